@@ -1,0 +1,70 @@
+"""Tell a person turned down by a model what to change to be accepted."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+import gymnasium
+
+from .errors import (
+    DataError,
+    FileError,
+    ModelError,
+    NotFittedError,
+    ProblemError,
+    RecourseError,
+    SettingError,
+)
+
+if TYPE_CHECKING:
+    from .agents.ppo import PPO
+    from .agents.saving import load
+    from .envs import rewards
+    from .models.scorecard import Scorecard
+    from .plans.method import Method, Proposals
+    from .plans.plans import Plans
+    from .problem.features import Categorical, Numeric, OneHot, Ordinal
+    from .problem.problem import Problem
+    from .problem.query import Query
+    from .problem.target import Target
+    from .search.methods import Greedy, Policy
+
+__all__ = [
+    "PPO", "Categorical", "DataError", "FileError", "Greedy", "Method", "ModelError",
+    "NotFittedError", "Numeric", "OneHot", "Ordinal", "Plans", "Policy", "Problem", "ProblemError",
+    "Proposals", "Query", "RecourseError", "Scorecard", "SettingError", "Target", "load", "rewards",
+]  # fmt: skip
+
+# Imported on first use, so that `recourse --help` does not wait for scikit-learn and Numba.
+_HOMES = {
+    "agents.ppo": ["PPO"],
+    "agents.saving": ["load"],
+    "envs": ["rewards"],
+    "models.scorecard": ["Scorecard"],
+    "plans.method": ["Method", "Proposals"],
+    "plans.plans": ["Plans"],
+    "problem.features": ["Categorical", "Numeric", "OneHot", "Ordinal"],
+    "problem.problem": ["Problem"],
+    "problem.query": ["Query"],
+    "problem.target": ["Target"],
+    "search.methods": ["Greedy", "Policy"],
+}
+
+
+def __getattr__(name: str) -> Any:
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f".{home}", __name__), name)
+    raise AttributeError(f"module 'recourse' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+gymnasium.register(
+    "recourse/Recourse-v0",
+    entry_point="recourse.envs:RecourseEnv",
+    vector_entry_point="recourse.envs:RecourseVectorEnv",
+)

@@ -1,0 +1,1 @@
+"""Methods that train once and then answer quickly, and their files."""

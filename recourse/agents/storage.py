@@ -1,0 +1,109 @@
+"""An agent's file: safetensors, with a JSON header. It holds no code and no rows."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import safetensors
+import safetensors.numpy
+
+from ..arrays import Array
+from ..errors import FileError, ModelError
+from ..files import FilePath, write_atomically
+from ..models.copies.network import Layer
+from ..problem.definition import Definition
+from ..problem.problem import Problem
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Stored:
+    kind: str
+    settings: dict[str, Any]
+    problem: Problem
+    shares: tuple[float, ...]  # the sizes of the actions that the policy was trained on
+    layers: list[Layer]
+    curve: pd.DataFrame
+
+
+def write(path: FilePath, stored: Stored) -> None:
+    judge = stored.problem.judge
+    if judge.typical is None:
+        raise FileError(
+            "The model scores none of the synthetic rows by which a saved agent would know it."
+        )
+    arrays = {"probes": judge.probes, "scores": judge.on_probes.score}
+    arrays["curve"] = np.ascontiguousarray(stored.curve.to_numpy(float))
+    for i, (weights, biases) in enumerate(stored.layers):
+        arrays[f"weights.{i}"], arrays[f"biases.{i}"] = weights, biases
+    header = {
+        "kind": stored.kind,
+        "settings": stored.settings,
+        "problem": stored.problem.definition.to_plain(),
+        "shares": stored.shares,
+        "layers": len(stored.layers),
+        "curve": list(stored.curve.columns),
+    }
+    text = json.dumps(header)
+    metadata = {"recourse_format": str(FORMAT), "agent": text, "sha256": _digest(text, arrays)}
+    write_atomically(path, safetensors.numpy.save(arrays, metadata))
+
+
+def read(path: FilePath, model: Any) -> Stored:
+    header, arrays = _contents(path)
+    definition = Definition.from_plain(header["problem"])
+    try:
+        problem = Problem.restore(definition, model, arrays["probes"])
+        judge = problem.judge
+        tolerance = 10 * judge.rounding + 1e-9 * judge.size
+        same = np.allclose(judge.on_probes.score, arrays["scores"], 0, tolerance, equal_nan=True)
+    except ModelError:
+        same = False
+    if not same:
+        raise FileError(
+            f"{path} was trained for another model: this one scores its test rows differently. "
+            "Pass the model that it was trained for, or train a new agent."
+        )
+    layers = [(arrays[f"weights.{i}"], arrays[f"biases.{i}"]) for i in range(header["layers"])]
+    curve = pd.DataFrame(arrays["curve"], columns=header["curve"]).astype({"steps": int})
+    return Stored(
+        header["kind"], header["settings"], problem, tuple(header["shares"]), layers, curve
+    )
+
+
+def _contents(path: FilePath) -> tuple[dict[str, Any], dict[str, Array]]:
+    if not Path(path).is_file():
+        raise FileError(f"There is no file {path}.")
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            metadata = file.metadata() or {}
+            _check_format(path, metadata.get("recourse_format"))
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    except (OSError, safetensors.SafetensorError) as error:
+        raise FileError(f"{path} is not a saved agent, or is damaged: {error}.") from None
+    if metadata.get("sha256") != _digest(metadata.get("agent", ""), arrays):
+        raise FileError(f"{path} is damaged: its contents do not match their checksum.")
+    return json.loads(metadata["agent"]), arrays
+
+
+def _check_format(path: FilePath, version: str | None) -> None:
+    if version is None:
+        raise FileError(f"{path} is not a saved agent.")
+    if version != str(FORMAT):
+        raise FileError(
+            f"{path} has format {version}; this version reads {FORMAT}. Upgrade recourse."
+        )
+
+
+def _digest(text: str, arrays: dict[str, Array]) -> str:
+    digest = hashlib.sha256(text.encode())
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name}{array.shape}{array.dtype}".encode() + array.tobytes())
+    return digest.hexdigest()

@@ -1,0 +1,130 @@
+"""The array layer.
+
+The transition and the search use the array API standard plus indexed assignment, so one
+implementation runs on NumPy arrays and on torch tensors. What the standard lacks is here.
+"""
+
+from __future__ import annotations
+
+from dataclasses import fields
+from typing import Any, ClassVar, Self, TypeAlias
+
+import array_api_compat
+import numba
+import numpy as np
+
+Array: TypeAlias = Any  # a NumPy array or a torch tensor
+
+
+def kernel(function: Any) -> Any:
+    """Compile a loop. Sums may be reordered, the same way for every row."""
+    return numba.njit(cache=True, nogil=True, fastmath={"reassoc"})(function)
+
+
+def namespace(array: Array) -> Any:
+    # NumPy follows the standard by itself, and is quicker without the wrapper.
+    return np if isinstance(array, np.ndarray) else array_api_compat.array_namespace(array)
+
+
+def to_numpy(array: Array) -> Array:
+    return array if isinstance(array, np.ndarray) else array.cpu().numpy()
+
+
+def like(values: Array, other: Array) -> Array:
+    """Put `values` in the library and on the device of `other`."""
+    return namespace(other).asarray(values, device=other.device)
+
+
+def positions(array: Array) -> Array:
+    return namespace(array).arange(array.shape[0], device=array.device)
+
+
+def where_true(mask: Array) -> Array:
+    return namespace(mask).nonzero(mask)[0]
+
+
+def filled(shape: int | tuple[int, ...], value: float, other: Array) -> Array:
+    xp = namespace(other)
+    return xp.full(shape, value, dtype=xp.float64, device=other.device)
+
+
+def at_least(array: Array, floor: float) -> Array:
+    return np.maximum(array, floor) if isinstance(array, np.ndarray) else array.clamp(min=floor)
+
+
+def clip(array: Array, low: Array, high: Array) -> Array:
+    xp = namespace(array)
+    return xp.minimum(xp.maximum(array, low), high)
+
+
+class Batch:
+    """Base of dataclasses whose fields are arrays with one entry for each item."""
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    def _arrays(self) -> list[Array]:
+        return [getattr(self, field.name) for field in fields(self)]
+
+    def __len__(self) -> int:
+        return int(self._arrays()[0].shape[0])
+
+    def __getitem__(self, index: Array) -> Self:
+        return type(self)(*(array[index] for array in self._arrays()))
+
+    def __setitem__(self, index: Array, other: Self) -> None:
+        for mine, theirs in zip(self._arrays(), other._arrays(), strict=True):
+            mine[index] = theirs
+
+    @classmethod
+    def join(cls, parts: list[Self]) -> Self:
+        columns = zip(*(part._arrays() for part in parts), strict=True)
+        return cls(*(namespace(arrays[0]).concat(arrays) for arrays in columns))
+
+
+def best_in_groups(group: Array, key: Array, count: int, tag: Array | None = None) -> Array:
+    """Index the `count` smallest keys of each group, in order; of equal keys, the earlier.
+
+    `group` must be sorted. Of the items in a group that share a `tag`, only the best counts.
+    """
+    if isinstance(group, np.ndarray):
+        tags = np.empty(0, np.int64) if tag is None else tag
+        return _best_in_groups(group, key.astype(np.float64, copy=False), count, tags)
+    xp = namespace(group)
+    order = xp.argsort(key, stable=True)
+    if tag is not None:
+        by_tag = _sorted_by(group, _sorted_by(tag, order))
+        later, earlier = by_tag[1:], by_tag[:-1]
+        repeated = xp.zeros_like(group, dtype=xp.bool)
+        repeated[later] = (group[later] == group[earlier]) & (tag[later] == tag[earlier])
+        order = order[~repeated[order]]
+    order = _sorted_by(group, order)
+    return order[positions(order) - xp.searchsorted(group[order], group[order]) < count]
+
+
+def _sorted_by(key: Array, order: Array) -> Array:
+    return order[namespace(key).argsort(key[order], stable=True)]
+
+
+@kernel
+def _best_in_groups(group: Array, key: Array, count: int, tag: Array) -> Array:
+    kept = np.empty(len(group) + 1, np.int64)
+    start = end = 0
+    for item in range(len(group)):
+        if item and group[item] != group[item - 1]:
+            start = end
+        if end - start == count and key[item] >= key[kept[end - 1]]:
+            continue
+        slot = end
+        if len(tag):
+            slot = start
+            while slot < end and tag[kept[slot]] != tag[item]:
+                slot += 1
+            if slot < end and key[kept[slot]] <= key[item]:
+                continue
+        if slot == end and end - start < count:
+            end += 1
+        while slot > start and key[kept[slot - 1]] > key[item]:
+            kept[slot] = kept[slot - 1]
+            slot -= 1
+        kept[slot] = item
+    return kept[:end]

@@ -1,0 +1,26 @@
+"""How far a row is from the training rows."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from ..arrays import Array
+from ..problem.problem import Problem
+from .standard import Standardiser
+
+
+class Neighbours:
+    """Distance is in scales for a number, and 1 for each level that differs."""
+
+    def __init__(self, problem: Problem, most_rows: int = 1_000) -> None:
+        self._standardise = Standardiser(problem)
+        self._rows = self._placed(problem.schema.encode(problem.sample(most_rows))[0])
+
+    def _placed(self, matrix: Array) -> Array:
+        numbers, blanks, levels = self._standardise(matrix)
+        return np.hstack([numbers, blanks, levels / 2])
+
+    def distance(self, matrix: Array) -> Array:
+        """Return each row's distance to the nearest training row."""
+        return cdist(self._placed(matrix), self._rows, "cityblock").min(axis=1)

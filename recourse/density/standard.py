@@ -1,0 +1,45 @@
+"""Rows on a common scale, from the problem's aggregates alone."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..arrays import Array, namespace
+from ..problem.problem import Problem
+
+MOST_LEVELS = 64  # flags for one column
+
+
+class Standardiser:
+    def __init__(self, problem: Problem) -> None:
+        held = list(
+            enumerate(zip(problem.schema.columns, problem.definition.profiles, strict=True))
+        )
+        numbers = {j: profile for j, (column, profile) in held if column.kind == "number"}
+        profiles = list(numbers.values())
+        self._numbers = np.array(list(numbers), np.int64)
+        self._centre = np.array([profile.centre for profile in profiles], float)
+        self._scale = np.array([profile.scale for profile in profiles], float)
+        self._gappy = np.flatnonzero([p.has_missing or bool(p.special) for p in profiles])
+        depth = max((len(profile.special) for profile in profiles), default=0)
+        padded = [[*profile.special, *[np.nan] * depth][:depth] for profile in profiles]
+        self._special = list(np.array(padded, float).T) if depth else []
+        levels = [
+            (j, code)
+            for j, (column, profile) in held
+            if column.kind == "level"
+            for code in profile.points[:MOST_LEVELS]
+        ]
+        self._level_column = np.array([j for j, _ in levels], np.int64)
+        self._level_code = np.array([code for _, code in levels], float)
+        self.width = len(profiles) + len(self._gappy) + len(levels)
+
+    def __call__(self, matrix: Array) -> tuple[Array, Array, Array]:
+        """Return standard scores (0 where there is no amount), flags for that, and level flags."""
+        xp = namespace(matrix)
+        numbers = matrix[:, self._numbers]
+        blank = xp.isnan(numbers)
+        for codes in self._special:
+            blank |= numbers == codes
+        scores = xp.where(blank, 0.0, (numbers - self._centre) / self._scale)
+        return scores, blank[:, self._gappy], matrix[:, self._level_column] == self._level_code

@@ -1,0 +1,113 @@
+"""The Gymnasium environments. See `Episodes` for their settings."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+
+from ..arrays import Array
+from ..errors import SettingError, require_count
+from ..problem.problem import Problem
+from .episodes import Episodes, Result
+from .observation import LIMIT
+
+Info = dict[str, Any]
+
+
+def _spaces(episodes: Episodes) -> tuple[spaces.Space[Any], spaces.Space[Any]]:
+    observations = spaces.Box(-LIMIT, LIMIT, (episodes.observer.size,), np.float32)
+    if not episodes.hybrid:
+        return observations, spaces.Discrete(len(episodes.actions))
+    amount = spaces.Box(-1.0, 1.0, (1,), np.float32)
+    return observations, spaces.Tuple((spaces.Discrete(len(episodes.problem.space)), amount))
+
+
+def _step(episodes: Episodes, action: Any) -> Result:
+    if not episodes.hybrid:
+        return episodes.step(action)
+    if not isinstance(action, tuple | list) or len(action) != 2:
+        raise SettingError("A hybrid action is a pair: a feature's number and an amount.")
+    return episodes.step(*action)
+
+
+def _info(episodes: Episodes, result: Result | None = None) -> Info:
+    # int8 is what Gymnasium's `sample(mask=...)` takes.
+    info = {"action_mask": episodes.mask.astype(np.int8), "cost": episodes.state.cost.copy()}
+    return info | ({"is_success": result.succeeded, "illegal": result.illegal} if result else {})
+
+
+class RecourseEnv(gymnasium.Env[Array, Any]):
+    """One applicant an episode."""
+
+    metadata: ClassVar[Info] = {"render_modes": []}  # type: ignore[misc]
+
+    def __init__(self, problem: Problem, render_mode: None = None, **settings: Any) -> None:
+        self.episodes = Episodes(problem, 1, **settings)
+        self.observation_space, self.action_space = _spaces(self.episodes)
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Array, Info]:
+        super().reset(seed=seed)
+        self.episodes.reset(self.np_random, options)
+        return self.episodes.observe()[0], _first(_info(self.episodes))
+
+    def step(self, action: Any) -> tuple[Array, float, bool, bool, Info]:
+        result = _step(self.episodes, action)
+        ends = bool(result.terminated[0]), bool(result.truncated[0])
+        info = _first(_info(self.episodes, result))
+        return self.episodes.observe()[0], float(result.reward[0]), *ends, info
+
+    def action_masks(self) -> Array:
+        """Return the legal actions, where sb3-contrib looks for them."""
+        return self.episodes.mask[0].copy()
+
+
+def _first(info: Info) -> Info:
+    return {key: value[0] if value.ndim > 1 else value[0].item() for key, value in info.items()}
+
+
+class RecourseVectorEnv(VectorEnv[Array, Any, Array]):
+    """Many episodes as one array. One that ends starts again within the same step."""
+
+    metadata: ClassVar[Info] = {"autoreset_mode": AutoresetMode.SAME_STEP}  # type: ignore[misc]
+
+    def __init__(self, problem: Problem, num_envs: int = 1, **settings: Any) -> None:
+        self.num_envs = require_count("num_envs", num_envs)
+        self.episodes = Episodes(problem, self.num_envs, **settings)
+        self.single_observation_space, self.single_action_space = _spaces(self.episodes)
+        self.observation_space = batch_space(self.single_observation_space, self.num_envs)
+        self.action_space = batch_space(self.single_action_space, self.num_envs)
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Array, Info]:
+        super().reset(seed=seed)
+        self.episodes.reset(self.np_random, options)
+        return self.episodes.observe(), self._flagged(_info(self.episodes))
+
+    def step(self, actions: Any) -> tuple[Array, Array, Array, Array, Info]:
+        episodes = self.episodes
+        result = _step(episodes, actions)
+        ended = result.terminated | result.truncated
+        info = self._flagged(_info(episodes, result))
+        if ended.any():
+            final = np.full(self.num_envs, None)
+            final[ended] = np.fromiter(episodes.observer(episodes.state[ended]), object)
+            episodes.restart(ended)
+            last = {
+                "final_obs": final,
+                "_final_obs": ended,
+                "final_info": info,
+                "_final_info": ended,
+            }
+            info = info | self._flagged(_info(episodes)) | last
+        return episodes.observe(), result.reward, result.terminated, result.truncated, info
+
+    def action_masks(self) -> Array:
+        return self.episodes.mask.copy()
+
+    def _flagged(self, info: Info) -> Info:
+        """Say, as Gymnasium's wrappers expect, that every episode has every key."""
+        return info | {f"_{key}": np.ones(self.num_envs, bool) for key in info}

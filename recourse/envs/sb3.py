@@ -1,0 +1,76 @@
+"""The vector environment as a stable-baselines3 `VecEnv`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from stable_baselines3.common.vec_env import VecEnv
+
+from ..arrays import Array
+from ..problem.problem import Problem
+from .gym import RecourseVectorEnv
+
+
+class RecourseVecEnv(VecEnv):
+    """Takes the settings of the Gymnasium environments.
+
+    stable-baselines3 has no hybrid space, so a hybrid action is a box here: a preference for each
+    feature, then an amount for each. The most preferred legal feature is changed.
+    """
+
+    def __init__(self, problem: Problem, num_envs: int = 256, **settings: Any) -> None:
+        self.env = RecourseVectorEnv(problem, num_envs, **settings)
+        actions = self.env.single_action_space
+        if self.env.episodes.hybrid:
+            actions = spaces.Box(-1.0, 1.0, (2 * len(problem.space),), np.float32)
+        self._returns, self._lengths = np.zeros(num_envs), np.zeros(num_envs, int)
+        super().__init__(num_envs, self.env.single_observation_space, actions)
+
+    def reset(self) -> Any:
+        observations, _ = self.env.reset(seed=self._seeds[0], options=self._options[0])
+        self._reset_seeds()
+        self._reset_options()
+        self._returns[:] = self._lengths[:] = 0
+        return observations
+
+    def step_async(self, actions: Array) -> None:
+        self._actions: Any = actions
+        if self.env.episodes.hybrid:
+            preferences, amounts = np.hsplit(actions, 2)
+            feature = np.where(self.env.episodes.mask, preferences, -np.inf).argmax(axis=1)
+            self._actions = feature, amounts[np.arange(self.num_envs), feature]
+
+    def step_wait(self) -> tuple[Array, Array, Array, list[dict[str, Any]]]:
+        observations, rewards, terminated, truncated, info = self.env.step(self._actions)
+        ended = terminated | truncated
+        self._returns += rewards
+        self._lengths += 1
+        infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
+        for i in np.flatnonzero(ended).tolist():
+            infos[i] = {
+                "terminal_observation": info["final_obs"][i],
+                "TimeLimit.truncated": truncated[i],
+                "is_success": info["is_success"][i],
+                "cost": info["final_info"]["cost"][i],
+                "episode": {"r": self._returns[i], "l": self._lengths[i]},
+            }
+        self._returns[ended] = self._lengths[ended] = 0
+        return observations, rewards.astype(np.float32), ended, infos
+
+    def env_method(self, method_name: str, *args: Any, indices: Any = None, **kwargs: Any) -> Any:
+        result = getattr(self.env, method_name)(*args, **kwargs)
+        return result if indices is None else result[list(self._get_indices(indices))]
+
+    def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
+        return [getattr(self.env, attr_name) for _ in self._get_indices(indices)]
+
+    def set_attr(self, attr_name: str, value: Any, indices: Any = None) -> None:
+        setattr(self.env, attr_name, value)
+
+    def env_is_wrapped(self, wrapper_class: Any, indices: Any = None) -> list[bool]:
+        return [False for _ in self._get_indices(indices)]
+
+    def close(self) -> None:
+        self.env.close()

@@ -1,0 +1,114 @@
+"""The one batched transition, behind the environments and the search."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ..arrays import Array, Batch, at_least, namespace, positions
+from ..problem.query import Query
+
+# Rows are scored in slices of this many cells: for a copy, to stay in the cache; for the real
+# model, as few calls as memory allows.
+_CELLS_ON_COPY, _CELLS_ON_MODEL = 60_000, 4_000_000
+
+
+@dataclass
+class Outcome(Batch):
+    gap: Array  # to the target: 0 or less on it, inf for a row that is unsound or has no score
+    breach: Array  # of the rules: 0 when all hold
+
+    @property
+    def distance(self) -> Array:
+        """How far from success; 0 at success."""
+        return at_least(self.gap, 0.0) + self.breach
+
+    @property
+    def solved(self) -> Array:
+        return (self.gap <= 0) & (self.breach == 0)
+
+
+@dataclass
+class State(Outcome):
+    """Applicants part-way through a plan."""
+
+    row: Array  # which applicant of the query
+    values: Array  # of the features
+    matrix: Array  # the current row
+    changed: Array
+    open: Array  # the features that may still be changed
+    cost: Array  # so far
+
+
+@dataclass
+class Moves(Batch):
+    """Each sets one feature of the state at `parent`."""
+
+    parent: Array
+    feature: Array
+    value: Array
+
+
+def start(query: Query, row: Array) -> State:
+    matrix, movable = query.origin[row], query.low[row] <= query.high[row]
+    gap, breach = query.gap(row, matrix), query.problem.links.breach(matrix)
+    unchanged = namespace(row).zeros_like(movable)
+    return State(gap, breach, row, query.start[row], matrix, unchanged, movable, breach * 0.0)
+
+
+def peek(query: Query, state: State, moves: Moves) -> Outcome:
+    """Score where moves would lead, without keeping the states."""
+    size = max(256, (_CELLS_ON_COPY if query.on_copy else _CELLS_ON_MODEL) // state.matrix.shape[1])
+    if len(moves) > size:
+        slices = (moves[first : first + size] for first in range(0, len(moves), size))
+        return Outcome.join([peek(query, state, part) for part in slices])
+    if not len(moves):
+        return Outcome(moves.value, moves.value)
+    matrix, sound = rows_after(query, state, moves)
+    gap = query.gap(state.row[moves.parent], matrix)
+    if sound is not None:
+        gap[~sound] = namespace(gap).inf
+    return Outcome(gap, query.problem.links.breach(matrix))
+
+
+def advance(query: Query, state: State, moves: Moves, outcome: Outcome | None = None) -> State:
+    """Carry out moves. Pass their `outcome` if it is already known."""
+    outcome = peek(query, state, moves) if outcome is None else outcome
+    xp, each = namespace(state.cost), positions(moves.parent)
+    row, values = state.row[moves.parent], _values_after(state, moves)
+    changed, still_open = values != query.start[row], state.open[moves.parent]
+    still_open[each, moves.feature] = False
+    still_open &= xp.sum(changed, axis=1, keepdims=True) < query.problem.max_changes
+    matrix, _ = rows_after(query, state, moves)
+    cost = state.cost[moves.parent] + added_cost(query, state, moves)
+    return State(outcome.gap, outcome.breach, row, values, matrix, changed, still_open, cost)
+
+
+def added_cost(query: Query, state: State, moves: Moves) -> Array:
+    space, first = query.problem.space, query.start[state.row[moves.parent], moves.feature]
+    paid = space.cost(moves.feature, first, state.values[moves.parent, moves.feature])
+    return space.cost(moves.feature, first, moves.value) - paid
+
+
+def legal(query: Query, state: State, moves: Moves) -> Array:
+    """Say which moves keep every limit. Rules bind only the final row, so they are not asked."""
+    allowed = state.open[moves.parent, moves.feature]
+    allowed &= query.permits(state.row[moves.parent], moves.feature, moves.value)
+    if not query.problem.links.simple:
+        allowed[allowed & True] = rows_after(query, state, moves[allowed])[1]
+    return allowed
+
+
+def rows_after(query: Query, state: State, moves: Moves) -> tuple[Array, Array | None]:
+    """Return the rows that moves lead to and, unless all must be, which of them are sound."""
+    if not query.problem.links.simple:
+        return query.apply(state.row[moves.parent], _values_after(state, moves))
+    space = query.problem.space
+    matrix = namespace(state.matrix).take(state.matrix, moves.parent, axis=0)
+    matrix[positions(matrix), space.column[moves.feature]] = space.cell(moves.feature, moves.value)
+    return matrix, None
+
+
+def _values_after(state: State, moves: Moves) -> Array:
+    values = state.values[moves.parent]
+    values[positions(values), moves.feature] = moves.value
+    return values

@@ -1,0 +1,92 @@
+"""Unwrap a model (pipelines, searches, calibration) down to a family that has a copy."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.pipeline import Pipeline
+
+from ...arrays import Array
+from ..columns import Column
+from ..model import Form, Model, library
+from ..scorecard import Scorecard
+from . import from_boosters, from_sklearn
+from .copy import PROBABILITIES, VALUES, Copy, Link
+from .inputs import Input, Line, NoCopy, raw_input, readable
+from .preprocessing import follow
+from .trees import from_tables
+
+_WRAPPED = {
+    "FrozenEstimator": "estimator",
+    "FixedThresholdClassifier": "estimator_",
+    "TunedThresholdClassifierCV": "estimator_",
+    "GridSearchCV": "best_estimator_",
+    "RandomizedSearchCV": "best_estimator_",
+}
+_BOOSTERS = {
+    "lightgbm": from_boosters.read_lightgbm,
+    "xgboost": from_boosters.read_xgboost,
+    "catboost": from_boosters.read_catboost,
+}
+
+
+def build_copy(model: Model, columns: list[Column]) -> Copy:
+    """Copy a model that takes `columns`, or raise `NoCopy`. The copy is not yet tested."""
+    return _read(model.native, [raw_input(*item) for item in enumerate(columns)], model.form)
+
+
+def _read(model: Any, inputs: list[Any], form: Form) -> Copy:
+    name = type(model).__name__
+    if isinstance(model, Pipeline):
+        for _, step in model.steps[:-1]:
+            inputs = follow(step, inputs)
+        return _read(model[-1], inputs, form)
+    if name in _WRAPPED:
+        return _read(getattr(model, _WRAPPED[name], None) or model.estimator, inputs, form)
+    if isinstance(model, CalibratedClassifierCV):
+        members = [_calibrated(member, inputs) for member in model.calibrated_classifiers_]
+        return members[0] if len(members) == 1 else Copy(members, VALUES)
+    if isinstance(model, Scorecard):
+        return _scorecard(model, readable(inputs))
+    if library(model) in _BOOSTERS:
+        return _BOOSTERS[library(model)](model, readable(inputs))
+    if library(model) == "torch":
+        from . import from_torch
+
+        return from_torch.read(model, readable(inputs), form)
+    if not hasattr(model, "predict"):
+        raise NoCopy("a function has no copy")
+    return from_sklearn.read(model, readable(inputs))
+
+
+def _scorecard(card: Scorecard, inputs: list[Input]) -> Copy:
+    tables = []
+    for item, bins in zip(inputs, card.bins.values(), strict=True):
+        table = item.cut_at(np.array(bins.edges())) if isinstance(item, Line) else item
+        tables.append(table.holding(bins.points(pd.Series(table.values))))
+    return Copy([from_tables(tables, card.base)], VALUES)
+
+
+def _calibrated(member: Any, inputs: list[Any]) -> Copy:
+    inner = _read(member.estimator, inputs, "probabilities")
+    # scikit-learn calibrates the decision function where there is one, else the probability.
+    source = None if hasattr(member.estimator, "decision_function") else inner.link
+    return Copy(inner.parts, partial(_calibrate, source, member.calibrators))
+
+
+def _calibrate(source: Link | None, calibrators: list[Any], margins: Array) -> Array:
+    scores = margins if source is None else source(margins)
+    if hasattr(calibrators[0], "beta_"):  # temperature scaling takes all classes at once
+        return calibrators[0].predict(scores)
+    scores = scores[:, -len(calibrators) :]
+    known = np.nan_to_num(scores)
+    each = np.column_stack([c.predict(known[:, k]) for k, c in enumerate(calibrators)])
+    each[np.isnan(scores)] = np.nan
+    if len(calibrators) == 1:
+        return PROBABILITIES(each)
+    total = each.sum(axis=1, keepdims=True)
+    return np.divide(each, total, out=np.full_like(each, 1 / len(calibrators)), where=total != 0)

@@ -1,0 +1,91 @@
+"""What every copy has in common: margins, and a link from them to the model's outputs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from ...arrays import Array, like, namespace, to_numpy
+from ..model import per_class
+from .inputs import Input, Table
+from .network import Layer, Network
+from .trees import Ensemble, from_tables
+
+Link = Callable[[Array], Array]
+LOGITS: Link = partial(per_class, form="logits")
+PROBABILITIES: Link = partial(per_class, form="probabilities")
+DECISIONS: Link = partial(per_class, form="decisions")
+VALUES: Link = np.asarray
+
+
+@dataclass(frozen=True)
+class Copy:
+    """Margins come from one network, one ensemble a margin, or the mean output of other copies.
+
+    With a single margin, every output is monotone in it.
+    """
+
+    parts: list[Network] | list[Ensemble] | list[Copy]
+    link: Link
+
+    def margins(self, matrix: Array) -> Array:
+        first = self.parts[0]
+        if isinstance(first, Network):
+            return first(matrix)
+        results = [part(matrix) for part in self.parts]
+        if isinstance(first, Ensemble):
+            return namespace(matrix).stack(results, axis=1)
+        return like(np.mean(results, axis=0), matrix)
+
+    def __call__(self, matrix: Array) -> Array:
+        return self.link(to_numpy(self.margins(matrix)))
+
+    @property
+    def bodies(self) -> list[Network | Ensemble]:
+        return [
+            b for part in self.parts for b in (part.bodies if isinstance(part, Copy) else [part])
+        ]
+
+    @property
+    def stepped(self) -> bool:
+        """Whether the output changes only at `cuts`."""
+        return all(isinstance(body, Ensemble) for body in self.bodies)
+
+    @property
+    def nominal(self) -> set[int]:
+        """The columns that the model reads as categories."""
+        return {column for body in self.bodies for column in body.nominal}
+
+    def cuts(self, column: int) -> Array:
+        """Return the last raw value before each jump of the output."""
+        return np.unique(np.concatenate([body.cuts.get(column, []) for body in self.bodies]))
+
+    def describe(self) -> str:
+        first = self.parts[0]
+        if isinstance(first, Copy):
+            return f"mean of {len(self.parts)} models, each a {first.describe()}"
+        if isinstance(first, Network):
+            return "ReLU network" if first.layers else "linear model"
+        count = sum(len(body.roots) - 1 for body in self.bodies if isinstance(body, Ensemble))
+        return f"sum of {count:,} trees"
+
+
+def dense(inputs: list[Input], layers: list[Layer], link: Link) -> Copy:
+    """Copy a network or a linear model. One that sees only bins is a scorecard, made of trees."""
+    network = Network(inputs, layers)
+    if network.layers or len(network.columns):
+        return Copy([network], link)
+    ensembles = [
+        from_tables(
+            [
+                Table(column, False, cuts, values[:, k], column in network.nominal)
+                for column, cuts, values in network.tables
+            ],
+            base,
+        )
+        for k, base in enumerate(network.biases)
+    ]
+    return Copy(ensembles, link)

@@ -1,0 +1,133 @@
+"""Read scikit-learn's linear models, networks and tree ensembles."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from ...arrays import Array
+from .copy import DECISIONS, LOGITS, PROBABILITIES, VALUES, Copy, Link, dense
+from .inputs import Input, NoCopy, as_single
+from .preprocessing import follow
+from .trees import Ensemble, Tree
+
+
+def read(model: Any, inputs: list[Input]) -> Copy:
+    name, module = type(model).__name__, type(model).__module__
+    if module.startswith("sklearn") and name in _READERS:
+        return _READERS[name](model, inputs)
+    linear = ("sklearn.linear_model", "sklearn.svm", "sklearn.discriminant_analysis")
+    if module.startswith(linear) and hasattr(model, "coef_"):
+        return _linear(model, inputs)
+    raise NoCopy(f"{name} has no copy")
+
+
+def _linear(model: Any, inputs: list[Input]) -> Copy:
+    weights = np.atleast_2d(model.coef_).T
+    layer = (weights, np.broadcast_to(model.intercept_, weights.shape[1]))
+    if not hasattr(model, "classes_"):
+        return dense(inputs, [layer], _inverse_link(getattr(model, "_base_loss", None)))
+    if not hasattr(model, "predict_proba"):
+        return dense(inputs, [layer], DECISIONS)
+    one_against_rest = type(model).__name__ == "SGDClassifier" and weights.shape[1] > 1
+    return dense(inputs, [layer], _shares if one_against_rest else LOGITS)
+
+
+def _shares(margins: Array) -> Array:
+    each = expit(margins)
+    return each / each.sum(axis=1, keepdims=True)
+
+
+def _inverse_link(loss: Any) -> Link:
+    return np.exp if loss is not None and type(loss.link).__name__ == "LogLink" else VALUES
+
+
+def _perceptron(model: Any, inputs: list[Input]) -> Copy:
+    if model.activation != "relu":
+        raise NoCopy(f"a network with {model.activation} activation has no copy")
+    link = {"identity": VALUES, "exp": np.exp}.get(model.out_activation_, LOGITS)
+    return dense(inputs, list(zip(model.coefs_, model.intercepts_, strict=True)), link)
+
+
+def _tree(fitted: Any, value: Array) -> Tree:
+    feature = np.where(fitted.children_left < 0, -1, fitted.feature)
+    sides = (fitted.children_left, fitted.children_right)
+    return Tree(feature, fitted.threshold, *sides, fitted.missing_go_to_left, value)
+
+
+def _forest(model: Any, inputs: list[Input]) -> Copy:
+    members = [member.tree_ for member in getattr(model, "estimators_", [model])]
+    inputs = [item.then(as_single) for item in inputs]
+    width = members[0].value.shape[2]
+    ensembles = [
+        Ensemble([_tree(m, m.value[:, 0, k] / len(members)) for m in members], inputs, 0.0)
+        for k in ([1] if width == 2 else range(width))
+    ]
+    return Copy(ensembles, PROBABILITIES if hasattr(model, "classes_") else VALUES)
+
+
+def _boosting(model: Any, inputs: list[Input]) -> Copy:
+    if model.init not in (None, "zero"):
+        raise NoCopy("gradient boosting from another model's predictions has no copy")
+    inputs = [item.then(as_single) for item in inputs]
+    bases = model._raw_predict_init(np.zeros((1, len(inputs)), np.float32))[0]
+    ensembles = [
+        Ensemble(
+            [_tree(m.tree_, m.tree_.value[:, 0, 0] * model.learning_rate) for m in members],
+            inputs,
+            base,
+        )
+        for members, base in zip(model.estimators_.T, bases, strict=True)
+    ]
+    if not hasattr(model, "classes_"):
+        return Copy(ensembles, VALUES)
+    return Copy(ensembles, partial(scaled_logits, 2 if model.loss == "exponential" else 1))
+
+
+def scaled_logits(factor: float, margins: Array) -> Array:
+    return LOGITS(factor * margins)
+
+
+def _histogram_boosting(model: Any, inputs: list[Input]) -> Copy:
+    if model.is_categorical_ is not None:  # categories are recoded and moved to the front
+        flagged = list(zip(inputs, model.is_categorical_, strict=True))
+        encoder = model._preprocessor.named_transformers_["encoder"]
+        inputs = follow(encoder, [item for item, is_category in flagged if is_category])
+        inputs += [item for item, is_category in flagged if not is_category]
+    ensembles = [
+        Ensemble([_histogram_tree(stage[k]) for stage in model._predictors], inputs, base)
+        for k, base in enumerate(model._baseline_prediction.ravel())
+    ]
+    return Copy(ensembles, LOGITS if hasattr(model, "classes_") else _inverse_link(model._loss))
+
+
+def _histogram_tree(predictor: Any) -> Tree:
+    nodes = predictor.nodes
+    feature = np.where(nodes["is_leaf"], -1, nodes["feature_idx"])
+    fields = ("num_threshold", "left", "right", "missing_go_to_left", "value")
+    bits = np.unpackbits(predictor.raw_left_cat_bitsets.view(np.uint8), 1, bitorder="little")
+    listed = {
+        int(node): np.flatnonzero(bits[nodes["bitset_idx"][node]]).tolist()
+        for node in np.flatnonzero(nodes["is_categorical"])
+    }
+    return replace(Tree(feature, *(nodes[name] for name in fields)), listed=listed)
+
+
+_READERS: dict[str, Callable[[Any, list[Input]], Copy]] = {
+    f"{family}{task}": reader
+    for task in ("Classifier", "Regressor")
+    for family, reader in {
+        "MLP": _perceptron,
+        "DecisionTree": _forest,
+        "ExtraTree": _forest,
+        "RandomForest": _forest,
+        "ExtraTrees": _forest,
+        "GradientBoosting": _boosting,
+        "HistGradientBoosting": _histogram_boosting,
+    }.items()
+}

@@ -1,0 +1,158 @@
+"""A sum of trees whose splits are restated, exactly, on the bins of raw columns."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ...arrays import Array, like, to_numpy
+from .inputs import Input, Line, Table
+from .tree_kernels import Nodes, Scorer
+
+
+@dataclass
+class Tree:
+    """One tree on a model's inputs, root first. A leaf has the feature -1.
+
+    A row goes left when its input is at most the threshold or, at a node in `listed`, is one of
+    the listed categories.
+    """
+
+    feature: Array
+    threshold: Array
+    left: Array
+    right: Array
+    missing_left: Array
+    value: Array
+    listed: dict[int, list[int]] = field(default_factory=dict)
+
+
+class Ensemble:
+    """`base` plus the leaves that a raw row reaches.
+
+    Each column's values fall in bins that no split divides: one up to each of its `cuts`, one
+    past the last, and one for a missing cell. Bins are numbered through all columns.
+    """
+
+    def __init__(self, trees: list[Tree], inputs: list[Input], base: float) -> None:
+        self.base = base
+        self.roots = np.cumsum([0, *(len(tree.feature) for tree in trees)])
+        whole = _joined(trees, self.roots)
+        inputs = _with_categories(whole, inputs)
+        users = {i: np.flatnonzero(whole.feature == i) for i in range(len(inputs))}
+        users = {i: nodes for i, nodes in users.items() if len(nodes)}
+        raw_limit = np.zeros(len(whole.feature))
+        found = defaultdict(list)
+        for i, nodes in users.items():
+            item = inputs[i]
+            if isinstance(item, Line):
+                limits, which = np.unique(whole.threshold[nodes], return_inverse=True)
+                raw_limit[nodes] = item.last_at_most(limits)[which]
+            found[item.column].append(raw_limit[nodes] if isinstance(item, Line) else item.cuts)
+        self.cuts = {column: np.unique(np.concatenate(found[column])) for column in sorted(found)}
+        self.nominal = {i.column for i in inputs if isinstance(i, Table) and i.nominal}
+        self.nodes = self._restated(whole, [(inputs[i], n) for i, n in users.items()], raw_limit)
+        self._scorer = Scorer(self.nodes, self.roots, self.cuts)
+
+    def __call__(self, matrix: Array) -> Array:
+        return like(self._scorer(to_numpy(matrix)) + self.base, matrix)
+
+    @property
+    def quick(self) -> bool:
+        return not len(self._scorer.deep)
+
+    def _restated(self, whole: Tree, users: list[tuple[Input, Array]], raw_limit: Array) -> Nodes:
+        count = len(whole.feature)
+        slots = {column: slot for slot, column in enumerate(self.cuts)}
+        starts = np.cumsum([0, *(len(cuts) + 2 for cuts in self.cuts.values())])
+        slot, last_left = np.full(count, -1, np.int32), np.zeros(count, np.int32)
+        subset, missing_left = np.full(count, -1, np.int64), whole.missing_left.copy()
+        subsets = [np.zeros(starts[-1], bool)]  # a lead, so that no offset is negative
+        size = int(starts[-1])
+        for item, nodes in users:
+            cuts, start = self.cuts[item.column], starts[slots[item.column]]
+            slot[nodes] = slots[item.column]
+            if isinstance(item, Line):
+                last_left[nodes] = start + np.searchsorted(cuts, raw_limit[nodes])
+                if not np.isnan(fill := item(np.array([np.nan]))[0]):
+                    missing_left[nodes] = fill <= whole.threshold[nodes]
+                continue
+            values = item(np.append(cuts, [np.inf, np.nan])).astype(float)
+            sides, which = _sides(whole, nodes, values)
+            subset[nodes] = size + which * len(values) - start
+            subsets.append(sides.ravel())
+            size += sides.size
+        left, right = whole.left.astype(np.int32), whole.right.astype(np.int32)
+        return Nodes(
+            slot, last_left, missing_left, subset, left, right, whole.value,
+            np.concatenate(subsets), starts,
+        )  # fmt: skip
+
+
+def _joined(trees: list[Tree], roots: Array) -> Tree:
+    def chain(name: str, dtype: type) -> Array:
+        return np.concatenate([getattr(tree, name) for tree in trees]).astype(dtype)
+
+    shift = np.repeat(roots[:-1], np.diff(roots))
+    return Tree(
+        chain("feature", int),
+        chain("threshold", float),
+        chain("left", int) + shift,
+        chain("right", int) + shift,
+        chain("missing_left", bool),
+        chain("value", float),
+        {r + n: v for tree, r in zip(trees, roots, strict=False) for n, v in tree.listed.items()},
+    )
+
+
+def _with_categories(whole: Tree, inputs: list[Input]) -> list[Input]:
+    """Tabulate the numeric columns that some split reads as category codes."""
+    codes = defaultdict(set)
+    for node, listed in whole.listed.items():
+        codes[whole.feature[node]].update(listed)
+    return [
+        item.as_levels(np.array(sorted(codes[i]))) if codes[i] and isinstance(item, Line) else item
+        for i, item in enumerate(inputs)
+    ]
+
+
+def _sides(whole: Tree, nodes: Array, values: Array) -> tuple[Array, Array]:
+    """Return the distinct ways in which `nodes` send `values` left, and each node's way."""
+    ways: dict[tuple[float, bool, tuple[int, ...] | None], int] = {}
+    which = np.empty(len(nodes), int)
+    for i, node in enumerate(nodes.tolist()):
+        listed = tuple(whole.listed[node]) if node in whole.listed else None
+        way = (whole.threshold[node], whole.missing_left[node], listed)
+        which[i] = ways.setdefault(way, len(ways))
+    sides = [
+        np.where(np.isnan(values), missing, values <= limit if of is None else np.isin(values, of))
+        for limit, missing, of in ways
+    ]
+    return np.array(sides), which
+
+
+def from_tables(tables: list[Table], base: float) -> Ensemble:
+    """Make one small tree a column from tables of points."""
+    positions: list[Input] = [t.holding(np.arange(len(t.values), dtype=float)) for t in tables]
+    return Ensemble([_lookup(i, t.values) for i, t in enumerate(tables)], positions, base)
+
+
+def _lookup(feature: int, points: Array) -> Tree:
+    """Make a balanced tree that finds `points[i]` from i."""
+    spans, lines = [(0, len(points) - 1)], []
+    for low, high in spans:
+        if np.all(points[low : high + 1] == points[low]) or low == high:
+            lines.append((-1, 0, 0, 0, False, points[low]))
+        else:
+            middle = (low + high) // 2
+            lines.append((feature, middle, len(spans), len(spans) + 1, False, 0.0))
+            spans += [(low, middle), (middle + 1, high)]
+    return tree_of(lines)
+
+
+def tree_of(lines: list[tuple[int, float, int, int, bool, float]]) -> Tree:
+    """Make a tree from a line a node, with the fields in the order of `Tree`."""
+    feature, threshold, left, right, missing_left, value = map(np.array, zip(*lines, strict=True))
+    return Tree(feature, threshold, left, right, missing_left, value)

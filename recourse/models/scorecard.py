@@ -1,0 +1,135 @@
+"""A points scorecard: each column falls in a bin, and the bins' points add up."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Array
+from ..errors import DataError, ModelError, is_number, suggest
+from .columns import Name
+
+_FIELDS = ("feature", "low", "high", "level", "bin", "points")
+
+
+@dataclass
+class Bins:
+    """One column's bins. A listed level or code wins over a range that holds it."""
+
+    ranges: list[tuple[pd.Interval, float]] = field(default_factory=list)
+    levels: dict[Any, float] = field(default_factory=dict)
+    missing: float = np.nan
+
+    def points(self, cells: pd.Series) -> Array:
+        """Return each cell's points, or NaN where no bin holds it."""
+        points = np.full(len(cells), np.nan)
+        if self.ranges:
+            x = pd.to_numeric(cells, errors="coerce").to_numpy(float, na_value=np.nan)
+            for span, value in self.ranges:
+                above = x >= span.left if span.closed_left else x > span.left
+                points[above & (x <= span.right if span.closed_right else x < span.right)] = value
+        if self.levels:
+            listed = cells.astype(object).map(self.levels).to_numpy(float, na_value=np.nan)
+            points = np.where(np.isnan(listed), points, listed)
+        points[cells.isna().to_numpy()] = self.missing
+        return points
+
+    def edges(self) -> list[float]:
+        ends = [end for span, _ in self.ranges for end in (span.left, span.right)]
+        return [float(edge) for edge in [*ends, *self.levels] if is_number(edge)]
+
+
+class Scorecard:
+    """A model made from a table with a line for each bin.
+
+    The table has the columns `feature` and `points`, and states a bin as `low` and `high`
+    (low <= x < high; empty for no limit) or as a `level`. A line with none of them is the bin for
+    missing values. One column `bin` may stand for all three, holding a `(low, high)` pair, a
+    `pandas.Interval`, a level, a list of levels, or None.
+    """
+
+    def __init__(self, table: Any, base: float = 0.0) -> None:
+        lines = table.to_pandas() if hasattr(table, "to_pandas") else pd.DataFrame(table)
+        _check_header(lines)
+        if not is_number(base):
+            raise ModelError(f"Scorecard: base must be a number, not {base!r}.")
+        self.base = float(base)
+        self.bins: dict[Name, Bins] = {}
+        for line in lines.to_dict("records"):
+            if pd.isna(line["feature"]) or not is_number(line["points"]):
+                raise ModelError(f"Scorecard: every line needs a feature and points: {line}.")
+            _add(self.bins.setdefault(line["feature"], Bins()), line)
+        for name, bins in self.bins.items():
+            _check_overlap(name, bins)
+        self.feature_names_in_ = list(self.bins)
+
+    def predict(self, rows: pd.DataFrame) -> Array:
+        """Return each row's total points."""
+        total = np.zeros(len(rows))
+        for name, bins in self.bins.items():
+            if name not in rows.columns:
+                raise DataError(f"The scorecard needs the column {name!r}.")
+            points = bins.points(rows[name])
+            if np.isnan(points).any():
+                raise DataError(f"A value of {name!r} is in no bin of the scorecard. Add a bin.")
+            total += points
+        return total + self.base
+
+
+def _check_header(lines: pd.DataFrame) -> None:
+    if lines.empty or not {"feature", "points"} <= set(lines.columns):
+        raise ModelError(
+            "Scorecard: the table needs lines with the columns feature and points, "
+            "and low and high, level or bin."
+        )
+    for name in lines.columns:
+        if name not in _FIELDS:
+            raise ModelError(f"Scorecard: unknown column {name!r}. {suggest(name, _FIELDS)}")
+
+
+def _add(bins: Bins, line: dict[str, Any]) -> None:
+    where, points = f"Scorecard: {line['feature']!r}", float(line["points"])
+    given = {k: v for k, v in line.items() if isinstance(v, tuple | list | set) or pd.notna(v)}
+    held = given.get("bin", given.get("level"))
+    if "low" in given or "high" in given:
+        if held is not None:
+            raise ModelError(f"{where} has a line with both a range and a level. Give one.")
+        held = (given.get("low"), given.get("high"))
+    if isinstance(held, tuple | pd.Interval):
+        bins.ranges.append((_interval(where, held), points))
+    elif held is None:
+        if not np.isnan(bins.missing):
+            raise ModelError(f"{where} has two lines for missing values. Keep one.")
+        bins.missing = points
+    else:
+        for level in held if isinstance(held, list | set) else [held]:
+            if level in bins.levels:
+                raise ModelError(f"{where} lists the level {level!r} twice. Keep one.")
+            bins.levels[level] = points
+
+
+def _interval(where: str, held: Any) -> pd.Interval:
+    if isinstance(held, pd.Interval):
+        return held
+    try:
+        low, high = held
+        return pd.Interval(
+            -np.inf if low is None else float(low), np.inf if high is None else float(high), "left"
+        )
+    except (TypeError, ValueError):
+        raise ModelError(f"{where} has the range {held}. Give two numbers, low first.") from None
+
+
+def _check_overlap(name: Name, bins: Bins) -> None:
+    for first, second in pairwise(sorted(span for span, _ in bins.ranges)):
+        if first.overlaps(second):
+            raise ModelError(f"Scorecard: the bins {first} and {second} of {name!r} overlap.")
+    if bins.ranges:  # a CSV file gives codes as text when other features have text levels
+        codes = pd.to_numeric(pd.Series(list(bins.levels), dtype=object), errors="coerce")
+        if codes.isna().any():
+            raise ModelError(f"Scorecard: {name!r} has ranges, so its levels must be numbers.")
+        bins.levels = dict(zip(codes, bins.levels.values(), strict=True))

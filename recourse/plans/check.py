@@ -1,0 +1,88 @@
+"""The final check. No plan reaches a user except through `final_check`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Array, Batch
+from ..problem.query import Query
+from ..problem.scoring import Verdict
+from .order import step_numbers
+
+
+@dataclass
+class Proposals(Batch):
+    """Candidate plans: the applicant of each, and the value of every feature after it."""
+
+    row: Array
+    values: Array
+
+
+@dataclass
+class Checked(Batch):
+    """Plans that passed, by applicant and then cheapest first."""
+
+    row: Array
+    values: Array
+    cost: Array
+    score: Array
+    matrix: Array  # the final rows
+    step: Array  # for each feature: when it is changed, from 1, or 0 if it is not
+    step_score: Array  # for each feature: the score once it is changed
+
+
+def final_check(query: Query, proposals: Proposals) -> tuple[Verdict, Checked, Proposals]:
+    """Check limits and rules, then score original, step and final rows in one call of the model.
+
+    Returns the verdict on each applicant, the plans that hold, and those that the model refused.
+    """
+    plans = proposals[_lawful(query, proposals)]
+    step = step_numbers(query, plans.row, plans.values)
+    plan, feature = np.nonzero(step)
+    row = plans.row[plan]
+    done = step[plan] <= step[plan, feature][:, None]
+    matrix, sound = query.apply(row, np.where(done, plans.values[plan], query.start[row]))
+    applicants = np.arange(len(query))
+    verdict = query.verdict(np.concatenate([applicants, row]), np.vstack([query.origin, matrix]))
+    before, after = verdict[: len(query)], verdict[len(query) :]
+    step_score = np.full(step.shape, np.nan)
+    step_score[plan, feature] = np.where(sound, after.score, np.nan)
+    last = np.flatnonzero(done.all(axis=1))
+    cost = query.cost(plans.row, plans.values)
+    checked = Checked(
+        plans.row, plans.values, cost, after.score[last], matrix[last], step, step_score
+    )
+    needed = (~before.met & np.isfinite(before.score))[plans.row]
+    accepted = after.cleared[last]
+    return before, _distinct(checked[needed & accepted], query.n_plans), plans[needed & ~accepted]
+
+
+def _lawful(query: Query, proposals: Proposals) -> Array:
+    problem, row = query.problem, proposals.row
+    space, start = problem.space, query.start[row]
+    changed = proposals.values != start
+    with np.errstate(invalid="ignore"):
+        allowed = query.permits(row[:, None], space.every, proposals.values)
+        allowed &= space.floor(space.every, proposals.values) == proposals.values
+    matrix, sound = query.apply(row, np.where(allowed, proposals.values, start))
+    count = changed.sum(axis=1)
+    within = (allowed | ~changed).all(axis=1) & (count > 0) & (count <= problem.max_changes)
+    return within & sound & (problem.links.breach(matrix) == 0)
+
+
+def _distinct(plans: Checked, count: int) -> Checked:
+    """Keep each applicant's cheapest plans, such that none changes all that another does."""
+    plans = plans[np.lexsort((plans.cost, plans.row))]
+    left, kept = np.arange(len(plans)), [np.empty(0, int)]
+    while len(left) and len(kept) <= count:
+        _, first, owner = np.unique(plans.row[left], return_index=True, return_inverse=True)
+        kept.append(left[first])
+        left = left[~nested(plans.step[left] > 0, plans.step[left[first[owner]]] > 0)]
+    return plans[np.sort(np.concatenate(kept))]
+
+
+def nested(first: Array, second: Array) -> Array:
+    """Say where one set of changed features holds all of the other."""
+    return ~(first & ~second).any(-1) | ~(second & ~first).any(-1)

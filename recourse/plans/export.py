@@ -1,0 +1,80 @@
+"""Plans as records, CSV and JSON."""
+
+from __future__ import annotations
+
+import csv
+import io
+import json
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import pandas as pd
+
+from ..errors import is_number
+from ..problem.schema import plain
+from .view import instruction
+
+Entry = dict[str, Any]
+_CSV_COLUMNS = (
+    "row", "id", "status", "cost", "n_changes", "score_before", "score_after", "lower_bound",
+    "method", "message", "plan",
+)  # fmt: skip
+
+
+def entries(
+    summary: pd.DataFrame,
+    steps: pd.DataFrame,
+    amounts: Collection[Any],
+    knock_ons: Mapping[tuple[int, int], list[Entry]],
+) -> list[Entry]:
+    """Make a record of plain values for each row, with its plans inside."""
+    lines = zip(
+        summary.index, summary.astype({"n_changes": "Int64"}).to_dict("records"), strict=True
+    )
+    found = [
+        {"row": row, **_plain({"id": label, **line}), "plans": []}
+        for row, (label, line) in enumerate(lines)
+    ]
+    for step in steps.to_dict("records"):
+        row, number = step.pop("row"), step.pop("plan")
+        plans = found[row]["plans"]
+        if len(plans) < number:
+            follows = [_plain(change) for change in knock_ons.get((row, number), [])]
+            plans.append({"cost": 0.0, "steps": [], "follows": follows})
+        plans[-1]["cost"] += step["cost"]
+        plans[-1]["steps"].append({**_plain(step), "text": instruction(step, amounts)})
+    return found
+
+
+def _plain(record: Mapping[str, Any]) -> Entry:
+    return {key: _plain_value(value) for key, value in record.items()}
+
+
+def _plain_value(value: Any) -> Any:
+    if isinstance(value, tuple):  # a label of a MultiIndex
+        return [_plain_value(part) for part in value]
+    if pd.isna(value):
+        return None
+    kept = plain(value)
+    return kept if isinstance(kept, str | bool) or is_number(kept) else str(value)
+
+
+def to_json(found: list[Entry]) -> str:
+    return json.dumps(found, allow_nan=False, ensure_ascii=False)
+
+
+def to_csv(found: list[Entry]) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(_CSV_COLUMNS)
+    for entry in found:
+        best = [step["text"] for plan in entry["plans"][:1] for step in plan["steps"]]
+        line = {**entry, "plan": "; ".join(best)}
+        writer.writerow(_inert(line[name]) for name in _CSV_COLUMNS)
+    return text.getvalue()
+
+
+def _inert(cell: Any) -> Any:
+    """Keep a spreadsheet from running text as a formula."""
+    risky = isinstance(cell, str) and cell.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r"))
+    return f"'{cell}" if risky else cell

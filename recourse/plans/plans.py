@@ -1,0 +1,184 @@
+"""`Plans`: what every method returns."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Array
+from ..files import FilePath, write_atomically
+from ..problem.query import Query
+from ..problem.schema import Faults, with_changes
+from ..problem.scoring import Verdict
+from . import export, view
+from .check import Checked
+
+_MESSAGES = {
+    "already_met": "The target is already met.",
+    "impossible": "Nothing can change for this row within the stated limits.",
+    "not_found": "The search found no plan. One may still exist.",
+    "found": "",
+}
+
+
+class Plans:
+    """Checked plans for a batch of applicants: `summary`, `counterfactuals` and `steps`."""
+
+    def __init__(
+        self, query: Query, faults: Faults, before: Verdict, plans: Checked, method: str
+    ) -> None:
+        # The tables are made on first use. Only arrays and names are kept, and not the problem,
+        # so that passing plans on never passes on the training data.
+        problem, rows = query.problem, query.source
+        self.method, self.target = method, problem.target
+        self._space, self._schema = problem.space, problem.schema
+        self._index, self._plans = rows.index, plans
+        self._position = query.position[plans.row]
+        self._origin, self._start = query.origin[plans.row], query.start[plans.row]
+        self._rank = np.arange(len(plans)) - np.searchsorted(plans.row, plans.row)
+        self._rows = rows.take(self._position[self._rank == 0])
+        self._score_before = self._spread(query.position, before.score)
+        self._status, self._message = _statuses(query, faults, before, plans)
+        self._pushed = _pushed_cells(query, plans)
+
+    def __len__(self) -> int:
+        return len(self._index)
+
+    def _spread(self, position: Array, values: Array) -> Array:
+        spread = np.full(len(self), np.nan)
+        spread[position] = values
+        return spread
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        """A line for each input row, in its order and with its index."""
+        best, position = self._plans[self._rank == 0], self._position[self._rank == 0]
+        met = self._status == "already_met"
+        changes = self._spread(position, np.count_nonzero(best.step, axis=1))
+        columns = {
+            "status": self._status,
+            "cost": np.where(met, 0.0, self._spread(position, best.cost)),
+            "n_changes": np.where(met, 0.0, changes),
+            "score_before": self._score_before,
+            "score_after": np.where(met, self._score_before, self._spread(position, best.score)),
+            "lower_bound": np.full(len(self), np.nan),
+            "method": self.method,
+            "message": self._message,
+        }
+        return pd.DataFrame(columns, self._index)
+
+    @cached_property
+    def counterfactuals(self) -> pd.DataFrame:
+        """The row after its best plan, for each input row that has one."""
+        best = self._rank == 0
+        rows, final, origin = self._rows.copy(), self._plans.matrix[best], self._origin[best]
+        changed = np.abs(final - origin) > 0
+        for j in np.flatnonzero(changed.any(axis=0)):
+            column, at = self._schema.columns[j], changed[:, j]
+            rows[column.name] = with_changes(rows[column.name], column, at, final[at, j])
+        return rows
+
+    @cached_property
+    def steps(self) -> pd.DataFrame:
+        """Every step of every plan. `row` counts from 0; `plan` and `step` count from 1."""
+        space, plans = self._space, self._plans
+        plan, feature = np.nonzero(plans.step)
+        order = np.lexsort((plans.step[plan, feature], plan))
+        plan, feature = plan[order], feature[order]
+        old, new = self._start[plan, feature], plans.values[plan, feature]
+        cost = space.cost(feature, old, new)
+        for i, (before, after) in self._pushed.items():
+            old[feature == i], new[feature == i] = before, after
+        labels = [
+            np.fromiter(map(space.label, feature.tolist(), values.tolist()), object)
+            for values in (old, new)
+        ]
+        columns = {
+            "row": self._position[plan],
+            "plan": self._rank[plan] + 1,
+            "step": plans.step[plan, feature],
+            "feature": np.fromiter(space.names, object)[feature],
+            "before": pd.Series(labels[0], dtype=object),
+            "after": pd.Series(labels[1], dtype=object),
+            "cost": cost,
+            "score": plans.step_score[plan, feature],
+        }
+        return pd.DataFrame(columns)
+
+    def to_csv(self, path: FilePath | None = None) -> str:
+        """Return a line for each input row: its summary and best plan. Write it if given a path."""
+        return _written(export.to_csv(self._entries()), path)
+
+    def to_json(self, path: FilePath | None = None) -> str:
+        """Return strict JSON: a record for each input row, with all its plans."""
+        return _written(export.to_json(self._entries()), path)
+
+    def to_text(self, limit: int | None = None) -> str:
+        """Return the plans in words, for the first `limit` rows or for all."""
+        return view.to_text(self._entries(limit), self.summary["status"], self.target)
+
+    def __repr__(self) -> str:
+        return self.to_text(view.SHOWN)
+
+    def _repr_html_(self) -> str:
+        return view.to_html(self._entries(view.SHOWN), self.summary["status"], self.target)
+
+    def _entries(self, limit: int | None = None) -> list[dict[str, Any]]:
+        summary = self.summary.iloc[:limit]
+        amounts = {f.name for f in self._space.features if f.kind == "numeric"}
+        steps = self.steps[self.steps["row"] < len(summary)]
+        return export.entries(summary, steps, amounts, self._knock_ons(len(summary)))
+
+    def _knock_ons(self, limit: int) -> dict[tuple[int, int], list[dict[str, Any]]]:
+        """List, by row and plan, the cells that effects and formulas moved."""
+        plans, space = self._plans, self._space
+        moved = (np.abs(plans.matrix - self._origin) > 0) & (self._position < limit)[:, None]
+        for i, columns in enumerate(space.columns):
+            moved[:, columns] &= plans.step[:, [i]] == 0
+        found: dict[tuple[int, int], list[dict[str, Any]]] = {}
+        for plan, j in np.argwhere(moved):
+            change = {"before": self._origin[plan, j], "after": plans.matrix[plan, j]}
+            key = (self._position[plan], self._rank[plan] + 1)
+            found.setdefault(key, []).append({"column": self._schema.columns[j].name, **change})
+        return found
+
+
+def _written(text: str, path: FilePath | None) -> str:
+    if path is not None:
+        write_atomically(path, text.encode())
+    return text
+
+
+def _statuses(query: Query, faults: Faults, before: Verdict, plans: Checked) -> tuple[Array, Array]:
+    count = len(query.source)
+    status, message = np.full(count, "invalid", object), np.full(count, "", object)
+    stuck = (query.low > query.high).all(axis=1)
+    for name, rows in zip(
+        ("not_found", "impossible", "found", "already_met"),
+        (slice(None), stuck, plans.row, before.met),
+        strict=True,
+    ):
+        status[query.position[rows]], message[query.position[rows]] = name, _MESSAGES[name]
+    for row in np.flatnonzero(np.isnan(before.score)):
+        inputs = zip(query.problem.schema.inputs, query.origin[row], strict=False)
+        missing = "".join(f" {column.name} is missing." for column, x in inputs if np.isnan(x))
+        faults[query.position[row]] = f"The model gives this row no score.{missing}"
+    status[list(faults)], message[list(faults)] = "invalid", list(faults.values())
+    return status, message
+
+
+def _pushed_cells(query: Query, plans: Checked) -> dict[int, tuple[Array, Array]]:
+    """For features that an effect moves too, find what they hold before and after their step."""
+    cells = {}
+    for i in query.problem.links.pushed:
+        own = plans[plans.step[:, i] > 0]
+        before, after = (
+            query.apply(own.row, np.where(own.step < end, own.values, query.start[own.row]))[0]
+            for end in (own.step[:, [i]], own.step[:, [i]] + 1)
+        )
+        j = query.problem.space.column[i]
+        cells[i] = before[:, j], after[:, j]
+    return cells

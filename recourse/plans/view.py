@@ -1,0 +1,94 @@
+"""Plans in words, for a terminal or a notebook."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Mapping
+from html import escape
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..problem.target import Target
+
+SHOWN = 10  # rows in a printed view
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+
+def instruction(step: Mapping[str, Any], amounts: Collection[Any]) -> str:
+    name, before, after = step["feature"], step["before"], step["after"]
+    if name not in amounts:
+        return f"Change {name} from {_level(before)} to {_level(after)}"
+    verb = "Increase" if after > before else "Reduce"
+    return f"{verb} {name} from {_amount(before, 8)} to {_amount(after, 15)}"
+
+
+def _level(value: Any) -> str:
+    return f'"{value}"' if isinstance(value, str) else str(value)
+
+
+def _amount(value: float, digits: int) -> str:
+    """Write a number out in full, with its fraction cut at `digits` significant digits."""
+    digits = max(digits, len(str(int(value))))
+    text = np.format_float_positional(abs(float(value)), digits, fractional=False, trim="-")
+    whole, point, fraction = text.partition(".")
+    return f"{'-' * bool(value < 0)}{int(whole):,}{point}{fraction}"
+
+
+def _score(value: float) -> str:
+    return _amount(value, 4)
+
+
+def _overview(statuses: pd.Series, target: Target) -> str:
+    counts = [f"{n:,} {status.replace('_', ' ')}" for status, n in statuses.value_counts().items()]
+    rows = f"{len(statuses):,} row{'s' * (len(statuses) != 1)}"
+    return f"{rows}: {', '.join(counts) or 'no plans'}. Target: {target}."
+
+
+def _heading(entry: Mapping[str, Any]) -> str:
+    score = "" if entry["score_before"] is None else f", score {_score(entry['score_before'])}"
+    return f"Row {entry['id']}{score}" + (f": {entry['message']}" if entry["message"] else "")
+
+
+def _plan(number: int, plan: Mapping[str, Any]) -> tuple[str, list[str], list[str]]:
+    """Return a plan's title, its steps and what follows from them."""
+    title = f"Plan {number}: score {_score(plan['steps'][-1]['score'])}, cost {plan['cost']:.2f}"
+    follows = [
+        f"{c['column']} then goes from {_amount(c['before'], 4)} to {_amount(c['after'], 4)}"
+        for c in plan["follows"]
+    ]
+    return title, [step["text"] for step in plan["steps"]], follows
+
+
+def _rest(shown: int, total: int) -> list[str]:
+    return [f"... and {total - shown:,} more; see summary, steps or to_text()."] * (shown < total)
+
+
+def to_text(entries: list[dict[str, Any]], statuses: pd.Series, target: Target) -> str:
+    lines = [_overview(statuses, target)]
+    for entry in entries:
+        lines += ["", _heading(entry)]
+        for number, plan in enumerate(entry["plans"], 1):
+            title, steps, follows = _plan(number, plan)
+            lines += [f"  {title}", *(f"    {i}. {step}" for i, step in enumerate(steps, 1))]
+            lines += [f"       ({text})" for text in follows]
+    lines += [text for rest in _rest(len(entries), len(statuses)) for text in ("", rest)]
+    return "\n".join(_CONTROL.sub(" ", line) for line in lines)  # a cell must not steer a terminal
+
+
+def to_html(entries: list[dict[str, Any]], statuses: pd.Series, target: Target) -> str:
+    parts = [f"<p>{escape(_overview(statuses, target))}</p>"]
+    for entry in entries:
+        parts.append(f"<p style='margin:1em 0 .2em'><b>{escape(_heading(entry))}</b></p>")
+        for number, plan in enumerate(entry["plans"], 1):
+            title, steps, follows = _plan(number, plan)
+            items = "".join(f"<li>{escape(step)}</li>" for step in steps)
+            notes = "".join(f"<div style='opacity:.7'>{escape(text)}</div>" for text in follows)
+            parts.append(
+                f"<div style='margin:0 0 .4em 1.5em'>{escape(title)}"
+                f"<ol style='margin:0'>{items}</ol>{notes}</div>"
+            )
+    parts += [f"<p>{rest}</p>" for rest in _rest(len(entries), len(statuses))]
+    # The classes keep a notebook from typesetting text between dollar signs.
+    return f"<div class='tex2jax_ignore mathjax_ignore'>{''.join(parts)}</div>"

@@ -1,0 +1,135 @@
+"""From a user's arguments and data to the parts of a `Definition`."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Array
+from ..errors import ProblemError, is_number
+from ..models.columns import Column, Name
+from .features import Categorical, Numeric, OneHot, Ordinal, Spec
+from .profile import Profile, blank, make_profile
+from .resolve import (
+    Feature,
+    listed,
+    resolve_categorical,
+    resolve_numeric,
+    resolve_onehot,
+    resolve_ordinal,
+)
+from .schema import Schema, cast, column_values, infer_column
+from .scoring import Judge
+from .statement import Statement
+
+
+class Builder:
+    def __init__(
+        self, data: pd.DataFrame, inputs: list[Name], statement: Statement, special: Any
+    ) -> None:
+        self.data, self.statement, self.special = data, statement, special
+        names = dict.fromkeys([*inputs, *statement.used])
+        self.schema = Schema([self._column(name) for name in names], len(inputs))
+        self.profiles = [self._profile(column) for column in self.schema.columns]
+        self._check_links()
+
+    def _column(self, name: Name) -> Column:
+        spec = self.statement.features.get(name)
+        declared = listed(f"features[{name!r}]", spec.levels) if isinstance(spec, Ordinal) else []
+        return infer_column(name, self.data[name], name in self.statement.used, declared)
+
+    def _values(self, column: Column) -> Array:
+        return column_values(column, self.data[column.name], {})
+
+    def _profile(self, column: Column) -> Profile:
+        own = getattr(self.statement.features.get(column.name), "special", None)
+        where = f"features[{column.name!r}]: special"
+        codes = [*listed("special", self.special), *listed(where, own)]
+        if column.kind == "number":
+            if not all(is_number(code) for code in listed(where, own)):
+                raise ProblemError(f"{where} must list numbers, not {own!r}.")
+            held = [code for code in codes if is_number(code)]
+            held = np.array(held, np.float32).tolist() if column.single else held
+        else:
+            held = [column.codes[code] for code in codes if code in column.codes]
+        return make_profile(column, self._values(column), tuple(sorted(set(map(float, held)))))
+
+    def _check_links(self) -> None:
+        features = self.statement.features
+        stepped = [name for name, spec in features.items() if isinstance(spec, Ordinal)]
+        sources = [("effects", a) for a, *_ in self.statement.effects if a not in stepped]
+        targets = [("effects", b) for _, b, _ in self.statement.effects]
+        for field, name in [*sources, *targets, *(("derived", n) for n in self.statement.derived)]:
+            kind = self.schema.columns[self.schema.position[name]].kind
+            if kind != "number" or not isinstance(features.get(name), Numeric | None):
+                raise ProblemError(
+                    f"{field}: {name!r} must hold amounts. Only an effect's source may be Ordinal."
+                )
+
+    def features(self, judge: Judge, nominal: set[int], percentile: bool) -> list[Feature]:
+        """`nominal` are the columns that the model is known to read as categories."""
+        features = []
+        for name, spec in self.statement.features.items():
+            places = [self.schema.position[column] for column in self.statement.columns_of[name]]
+            if isinstance(spec, OneHot):
+                features.append(self._onehot(name, spec, places))
+                continue
+            column, profile = self.schema.columns[places[0]], self.profiles[places[0]]
+            spec = spec or self._inferred(column, places[0] in nominal)
+            values = self._values(column)
+            known = values[~blank(values, profile.special)]
+            if isinstance(spec, Numeric):
+                declared = spec.special is not None or self.special is not None
+                feature = resolve_numeric(
+                    column, spec, known, codes_declared=declared, percentile=percentile
+                )
+            else:
+                feature = _with_levels(column, spec, profile, known, judge, places[0])
+            features.append(feature)
+        return features
+
+    def _onehot(self, name: Name, spec: OneHot, places: list[int]) -> Feature:
+        columns = [self.schema.columns[j] for j in places]
+        if any(column.kind != "number" for column in columns):
+            raise ProblemError(f"features[{name!r}]: its columns must be numbers or booleans.")
+        cells = np.column_stack([self._values(column) for column in columns])
+        return resolve_onehot(name, spec, [column.name for column in columns], cells)
+
+    def _inferred(self, column: Column, nominal: bool) -> Numeric | Ordinal | Categorical:
+        if column.ordered:
+            return Ordinal(column.levels)
+        flag = column.dtype.startswith("bool")
+        return Categorical() if column.kind == "level" or nominal or flag else Numeric()
+
+
+def _with_levels(
+    column: Column, spec: Spec, profile: Profile, known: Array, judge: Judge, position: int
+) -> Feature:
+    held = np.unique(known)
+    if column.kind == "level":
+        seen = [column.levels[int(code)] for code in held]
+    else:
+        seen = [float(str(v)) if column.single else v for v in cast(held, column.dtype)]
+        seen = listed("levels", seen)
+    if isinstance(spec, Ordinal):
+        feature = resolve_ordinal(column, spec, seen)
+    else:
+        assert isinstance(spec, Categorical)
+        listed_only = [v for v in column.levels if v not in seen]  # a category dtype's spare levels
+        spare = [v for v in listed_only if column.codes[v] not in profile.special]
+        feature = resolve_categorical(column, spec, [*seen, *spare])
+        if spec.levels is None and spec.transitions is None:
+            feature = replace(feature, closed=tuple(feature.levels.index(v) for v in spare))
+    cells = np.array([column.codes.get(level, level) for level in feature.levels], float)
+    closed = blank(cells, profile.special)
+    untried = np.array([level not in seen for level in feature.levels])
+    if judge.typical is not None and untried.any():  # never advise what the model would refuse
+        trials = np.repeat(judge.typical, untried.sum(), axis=0)
+        trials[:, position] = cells[untried]
+        closed[untried] |= np.isnan(judge(trials).score)
+    return replace(
+        feature, closed=tuple(sorted({*feature.closed, *np.flatnonzero(closed).tolist()}))
+    )

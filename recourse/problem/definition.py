@@ -1,0 +1,72 @@
+"""A problem as plain values, with no model and no rows. This is what a saved agent stores."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import pandas as pd
+
+from ..errors import FileError
+from ..models.columns import Column, Name
+from ..models.model import Container, Form
+from .profile import Profile
+from .resolve import Feature
+from .target import Target
+
+
+@dataclass(frozen=True)
+class Definition:
+    columns: tuple[Column, ...]  # the model's inputs come first
+    n_inputs: int
+    data_columns: tuple[Name, ...]  # every column of the data, to name those of an array
+    profiles: tuple[Profile, ...]
+    features: tuple[Feature, ...]
+    target: Target
+    rules: tuple[str, ...]
+    derived: tuple[tuple[Name, str], ...]
+    effects: tuple[tuple[Name, Name, float], ...]
+    protected: tuple[Name, ...]
+    max_changes: int | None
+    change_cost: float
+    cost: str
+    container: Container
+    form: Form
+    classes: tuple[Any, ...] | None
+    no_copy: str | None  # why the model is a black box, if it is
+
+    def to_plain(self) -> dict[str, Any]:
+        return dict(_storable(asdict(self)))
+
+    @classmethod
+    def from_plain(cls, stored: dict[str, Any]) -> Definition:
+        fields = _restored(stored)
+        for name, kind in (("columns", Column), ("profiles", Profile), ("features", Feature)):
+            fields[name] = tuple(kind(**item) for item in fields[name])
+        return cls(**{**fields, "target": Target(**fields["target"])})
+
+
+def _storable(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _storable(item) for key, item in value.items()}
+    if isinstance(value, tuple | list):
+        return [_storable(item) for item in value]
+    if isinstance(value, pd.Interval):  # the levels that pandas.cut makes
+        return {"interval": [str(value.left), str(value.right), value.closed]}
+    if value is None or isinstance(value, str | int | float):
+        return value
+    raise FileError(
+        f"Levels and names of the type {type(value).__name__} cannot be saved. "
+        "Convert them to text or numbers."
+    )
+
+
+def _restored(value: Any) -> Any:
+    if isinstance(value, list):
+        return tuple(_restored(item) for item in value)
+    if not isinstance(value, dict):
+        return value
+    if "interval" in value:
+        left, right, closed = value["interval"]
+        return pd.Interval(*pd.to_numeric([left, right]).tolist(), closed)
+    return {key: _restored(item) for key, item in value.items()}

@@ -1,0 +1,74 @@
+"""A problem in words."""
+
+from __future__ import annotations
+
+from .definition import Definition
+from .resolve import Feature
+from .space import Space
+
+
+class Description(str):
+    """Text that shows as itself at a prompt."""
+
+    __repr__ = str.__str__
+
+
+def describe(
+    problem: Definition, space: Space, copy: str | None, no_copy: str | None
+) -> Description:
+    width = max(len(str(name)) for name in space.names)
+    size = "percentile shift" if problem.cost == "percentile" else "change / scale"
+    lines = [
+        f"Target: {problem.target}",
+        f"Model: exact copy ({copy})" if copy else f"Model: black box ({no_copy})",
+        f"Cost: weight x {size}, plus {problem.change_cost:g} for each change",
+        f"Most changes in a plan: {problem.max_changes or 'no limit'}",
+        "May change (* inferred from the data):",
+    ]
+    for i, feature in enumerate(problem.features):
+        special = problem.profiles[space.column[i]].special
+        column = problem.columns[space.column[i]]
+        codes = [column.levels[int(c)] if column.kind == "level" else _number(c) for c in special]
+        limits = _amount(feature) if feature.kind == "numeric" else _levels(feature)
+        limits += [f"weight {feature.weight:g}"] + [f"special {_joined(codes)}"] * bool(codes)
+        lines.append(f"  {feature.name!s:{width}}  {'; '.join(limits)}")
+    lines += [f"Rule: {rule}" for rule in problem.rules]
+    lines += [f"Derived: {name} = {formula}" for name, formula in problem.derived]
+    lines += [f"Effect: each unit of {a} moves {b} by {rate:g}" for a, b, rate in problem.effects]
+    lines += [f"Protected: {_joined(list(problem.protected))}"] * bool(problem.protected)
+    return Description("\n".join(lines))
+
+
+def _amount(feature: Feature) -> list[str]:
+    def shown(field: str) -> str:
+        return _number(getattr(feature, field)) + "*" * (field in feature.inferred)
+
+    limits = [
+        f"direction {feature.direction}",
+        f"bounds {shown('low')} to {shown('high')}",
+        f"step {shown('step')}",
+    ]
+    limits += [f"by at most {shown('max_change')}"] if feature.max_change else []
+    return limits + ([] if feature.knots else [f"scale {shown('scale')}"])
+
+
+def _levels(feature: Feature) -> list[str]:
+    levels = feature.levels
+    if feature.kind == "ordinal":
+        limits = [f"direction {feature.direction}", " | ".join(map(str, levels))]
+        return limits + [f"never to {levels[i]}" for i in feature.closed]
+    if feature.transitions is None:
+        return [f"to {_joined([v for i, v in enumerate(levels) if i not in feature.closed])}"]
+    return [
+        f"{levels[old]} to {_joined([levels[i] for i in new if i not in feature.closed])}"
+        for old, new in enumerate(feature.transitions)
+        if new
+    ]
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if value % 1 == 0 else f"{value:,.6g}"
+
+
+def _joined(items: list[object]) -> str:
+    return ", ".join(map(str, items))

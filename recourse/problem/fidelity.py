@@ -1,0 +1,82 @@
+"""Test a copy against the real model, on real rows and on both sides of its splits."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Array
+from ..models.columns import Column
+from ..models.copies.build import build_copy
+from ..models.copies.copy import Copy
+from ..models.copies.inputs import NoCopy
+from .profile import Profile
+from .scoring import Judge, Verdict
+
+MOST_EDGES = 2_000
+
+
+def synthetic_rows(profiles: list[Profile], count: int = 128) -> Array:
+    """Draw each column by itself from its typical values, so that no row is a person's."""
+    rng = np.random.default_rng(0)
+    return np.column_stack([rng.choice(profile.points, count) for profile in profiles])
+
+
+def tested_copy(judge: Judge, matrix: Array, source: pd.DataFrame | None) -> Copy | str:
+    """Return a copy that agrees with the model, or the reason why there is none."""
+    try:
+        copy = build_copy(judge.model, judge.schema.inputs)
+    except NoCopy as reason:
+        return str(reason)
+    except Exception as error:  # libraries change their insides; the black box still works
+        return f"the model could not be read ({type(error).__name__})"
+    verdict = judge(matrix, source, np.arange(len(matrix)))
+    scored = np.flatnonzero(np.isfinite(verdict.score))
+    if not len(scored):
+        return "the model scored none of the rows that would test the copy"
+    edges, row = _edge_rows(copy, judge.schema.inputs, matrix, scored)
+    rows, verdict = np.vstack([matrix, edges]), Verdict.join([verdict, judge(edges, source, row)])
+    if disagrees(judge, copy, rows, verdict).any():
+        return "a copy was built, but its answers differ from the model's"
+    return copy
+
+
+def disagrees(judge: Judge, copy: Copy, matrix: Array, verdict: Verdict) -> Array:
+    """Mark the rows that the model scored and the copy scores or decides otherwise."""
+    with np.errstate(all="ignore"):
+        outputs = copy(matrix)
+        if outputs.shape[1] <= judge.goal.column:
+            return np.ones(len(matrix), bool)
+        measure = judge.goal.measure(outputs)
+    tolerance = (2e-5 if judge.single else 1e-9) * (judge.size + np.abs(verdict.measure))
+    gap = judge.goal.band.gap(measure)
+    same_side = ((gap <= 0) == verdict.met) | (np.abs(gap) <= tolerance)
+    return np.isfinite(verdict.score) & ~(
+        (np.abs(measure - verdict.measure) <= tolerance) & same_side
+    )
+
+
+def _edge_rows(
+    copy: Copy, columns: list[Column], matrix: Array, scored: Array
+) -> tuple[Array, Array]:
+    rng = np.random.default_rng(0)
+    cells = [
+        (j, value)
+        for j, column in enumerate(columns)
+        if column.kind == "number" and j not in copy.nominal
+        for value in _either_side(column, copy.cuts(j)).tolist()
+    ]
+    chosen = np.reshape(cells, (-1, 2))[rng.permutation(len(cells))[:MOST_EDGES]]
+    row = rng.choice(scored, len(chosen))
+    edges = matrix[row]
+    edges[np.arange(len(edges)), chosen[:, 0].astype(int)] = chosen[:, 1]
+    return edges, row
+
+
+def _either_side(column: Column, cuts: Array) -> Array:
+    """Return the closest values that the column can hold on each side of each cut."""
+    cuts = cuts[np.abs(cuts) < 1e30]
+    if column.whole:
+        return np.unique([np.floor(cuts), np.floor(cuts) + 1])
+    near = cuts.astype(np.float32) if column.single else cuts
+    return np.unique([np.nextafter(near, -np.inf), near, np.nextafter(near, np.inf)]).astype(float)

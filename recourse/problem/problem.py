@@ -1,0 +1,201 @@
+"""`Problem`: a model, what counts as accepted, and what a person may change."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from ..errors import DataError, ModelError, ProblemError, is_number, require_count
+from ..models.columns import Name
+from ..models.copies.copy import Copy
+from ..models.model import Container, Model, input_names
+from .builder import Builder
+from .definition import Definition
+from .describe import Description, describe
+from .features import Spec
+from .fidelity import synthetic_rows, tested_copy
+from .links import Links
+from .parser import Parser, Text
+from .schema import Schema, as_frame
+from .scoring import Gap, Judge
+from .space import Space
+from .statement import read_statement, spellings
+from .target import Goal, Target
+
+SAMPLE = 1_000  # training rows on which a model and its copy are tried
+
+
+class Problem:
+    """Everything that a method needs to know. A bad problem is refused here.
+
+    Args:
+        model: Fitted, and takes the raw columns.
+        data: Training rows (pandas, polars or NumPy), for limits and for training agents.
+        target: What counts as accepted.
+        features: What may change; all else is immutable. A list of names infers the rest.
+        rules: Conditions on the final row, such as "amount <= 400 * duration".
+        derived: Columns to recompute, such as {"debt_ratio": "debt / income"}.
+        effects: What each level or unit of a column moves, such as {"education": {"age": 2}}.
+        protected: Columns that no plan may ask to change.
+        special: Codes, in any column, that are states and not amounts.
+        max_changes: The most features that one plan may change.
+        change_cost: Added to the cost for each feature changed.
+        cost: Measure an amount's change in units of its "scale", or in "percentile" shift.
+        exact_copy: False forces the search to call the model itself.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        data: Any,
+        *,
+        target: Target,
+        features: Mapping[Any, Spec] | Sequence[Name],
+        rules: Sequence[str] = (),
+        derived: Mapping[Any, str] | None = None,
+        effects: Mapping[Any, Mapping[Any, float]] | None = None,
+        protected: Collection[Name] = (),
+        special: Collection[Any] | None = None,
+        max_changes: int | None = None,
+        change_cost: float = 0.1,
+        cost: Literal["scale", "percentile"] = "scale",
+        exact_copy: bool = True,
+    ) -> None:
+        frame, container = as_frame(data, "data")
+        _check_settings(frame, target, change_cost, cost)
+        if max_changes is not None:
+            max_changes = require_count("max_changes", max_changes, error=ProblemError)
+        statement = read_statement(frame.columns, features, rules, derived, effects, protected)
+        inputs = input_names(model, list(frame.columns), statement.protected)
+        builder = Builder(frame, inputs, statement, special)
+        self.data: pd.DataFrame | None = frame.copy(deep=int(pd.__version__[0]) < 3)
+        sample = self.sample(SAMPLE)
+        matrix, faults = builder.schema.encode(sample)
+        sample = sample.iloc[usable := np.setdiff1d(np.arange(len(sample)), list(faults))]
+        matrix = matrix[usable]
+        self.judge = _first_contact(model, container, target, builder, matrix, sample)
+        copy = tested_copy(self.judge, matrix, sample) if exact_copy else "exact_copy is False"
+        nominal = copy.nominal if isinstance(copy, Copy) else set()
+        called = self.judge.model
+        definition = Definition(
+            tuple(builder.schema.columns),
+            len(inputs),
+            tuple(frame.columns),
+            tuple(builder.profiles),
+            tuple(builder.features(self.judge, nominal, cost == "percentile")),
+            target,
+            tuple(statement.rules),
+            tuple(statement.derived.items()),
+            tuple(statement.effects),
+            tuple(statement.protected),
+            max_changes,
+            float(change_cost),
+            cost,
+            called.container,
+            called.form,
+            None if called.classes is None else tuple(called.classes),
+            copy if isinstance(copy, str) else None,
+        )
+        self._assemble(definition, copy)
+
+    @classmethod
+    def restore(cls, definition: Definition, model: Any, probes: Any) -> Problem:
+        """Rebuild a stored problem around `model`. It has no training rows."""
+        problem = cls.__new__(cls)
+        classes = None if definition.classes is None else list(definition.classes)
+        called = Model(model, definition.container, definition.form, classes)
+        schema = Schema(definition.columns, definition.n_inputs)
+        problem.data = None
+        problem.judge = Judge(called, Goal(definition.target, called), schema, probes)
+        problem._assemble(
+            definition, definition.no_copy or tested_copy(problem.judge, probes, None)
+        )
+        return problem
+
+    def _assemble(self, definition: Definition, copy: Copy | str) -> None:
+        self.definition = definition
+        self.model = self.judge.model.native
+        self.target = definition.target
+        self.schema = schema = self.judge.schema
+        self.space = Space(definition.features, schema, definition.profiles, definition.change_cost)
+        self.max_changes = min(definition.max_changes or len(self.space), len(self.space))
+        names = spellings([*schema.position, *self.space.names])
+
+        def parser(field: str, source: str) -> Parser:
+            return Parser(Text(field, source), schema, self.space.features, names)
+
+        derived = {
+            schema.position[name]: parser(f"derived[{name!r}]", formula).formula()
+            for name, formula in definition.derived
+        }
+        rules = {rule: parser("rules", rule).rule() for rule in definition.rules}
+        self.links = Links(
+            schema, self.space, definition.profiles, definition.effects, derived, rules
+        )
+        self.no_copy = copy if isinstance(copy, str) else None
+        self.copy = self.copy_gap = None
+        if isinstance(copy, Copy):
+            noisy = self.judge.single and not copy.stepped
+            self.copy = copy
+            self.copy_gap = Gap(self.judge, copy.margins(self.judge.probes), copy, noisy)
+
+    def sample(self, count: int) -> pd.DataFrame:
+        """Return up to `count` training rows, always the same ones."""
+        if self.data is None:
+            raise ProblemError(
+                "This problem came from a saved agent, which holds no training rows. "
+                "Build it again with Problem(model, data, ...)."
+            )
+        return self.data if len(self.data) <= count else self.data.sample(count, random_state=0)
+
+    def describe(self) -> Description:
+        """List the target, every limit, and how the model is searched."""
+        access = self.copy.describe() if self.copy else None
+        return describe(self.definition, self.space, access, self.no_copy)
+
+    def __repr__(self) -> str:
+        return f"Problem({self.target}; may change: {', '.join(map(str, self.space.names))})"
+
+
+def _check_settings(data: pd.DataFrame, target: Any, change_cost: Any, cost: Any) -> None:
+    if data.empty:
+        raise DataError("data is empty. Pass the rows that the model was trained on.")
+    if not isinstance(target, Target):
+        raise ProblemError(f"target must be a Target, such as Target({target!r}).")
+    if not (is_number(change_cost) and change_cost >= 0):
+        raise ProblemError(f"change_cost must be a number, 0 or more, not {change_cost!r}.")
+    if cost not in ("scale", "percentile"):
+        raise ProblemError(f"cost must be 'scale' or 'percentile', not {cost!r}.")
+
+
+def _first_contact(
+    native: Any, container: Container, target: Target, builder: Builder, matrix: Any, sample: Any
+) -> Judge:
+    """Learn how the model answers, and make sure that it takes the data."""
+    rows = builder.schema.decode(matrix, sample, np.arange(len(matrix)))
+    complete = rows.dropna()
+    failure: Exception | None = None
+    for trial in (rows, complete, complete.iloc[:1]):  # the data may hold rows that it refuses
+        try:
+            model = Model.inspect(native, container, trial, target.label)
+            model.outputs(trial)
+        except ModelError:
+            raise
+        except Exception as error:
+            failure = failure or error
+        else:
+            break
+    else:
+        # A model's message can quote cells of the data, so only its type is repeated here.
+        raise ModelError(
+            f"The model raised {type(failure).__name__} on the data. It must take the raw columns "
+            f"{list(rows.columns[:12])}; put any encoding in a Pipeline."
+        ) from failure
+    if target.label is not None and model.classes is None:
+        raise ProblemError("target has a label, but the model gives plain outputs. Leave it out.")
+    judge = Judge(model, Goal(target, model), builder.schema, synthetic_rows(builder.profiles))
+    judge.ask(trial.iloc[:1])
+    return judge

@@ -1,0 +1,106 @@
+"""Coarse aggregates of a column, and the defaults that follow from them.
+
+These are all that a saved agent knows of the data, so none may give away one person's value.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Array
+from ..models.columns import Column
+from .schema import COMMON
+
+
+@dataclass(frozen=True)
+class Profile:
+    """All in matrix values. `points` are typical values; `special` ones count in nothing."""
+
+    points: tuple[float, ...]
+    scale: float
+    special: tuple[float, ...]
+    has_missing: bool
+
+    @property
+    def centre(self) -> float:
+        return self.points[len(self.points) // 2]
+
+
+def blank(values: Array, special: tuple[float, ...]) -> Array:
+    """Mark the cells that hold no amount: missing ones and special codes."""
+    marked = values != values
+    for code in special:
+        marked = marked | (values == code)
+    return marked
+
+
+def make_profile(column: Column, values: Array, special: tuple[float, ...]) -> Profile:
+    known = values[~blank(values, special)]
+    missing = bool(np.isnan(values).any())
+    if not len(known):
+        return Profile((0.0,), 1.0, special, missing)
+    if column.kind != "number":
+        return Profile(tuple(np.unique(known).tolist()), 1.0, special, missing)
+    return Profile(tuple(coarse(known, 19).tolist()), robust_scale(known), special, missing)
+
+
+def robust_scale(known: Array) -> float:
+    """Return the standard deviation of a normal curve with the same middle 90%."""
+    low, high = np.quantile(known, [0.05, 0.95])
+    return float((high - low) / 3.29 or np.std(known) or 1.0)
+
+
+def round_step(known: Array) -> float:
+    if not np.any(known % 1):
+        return 1.0
+    return float(10.0 ** math.floor(math.log10(robust_scale(known) / 10)))
+
+
+def coarse(known: Array, count: int) -> Array:
+    """Return evenly spread quantiles, rounded unless many people share them."""
+    points = np.quantile(known, np.linspace(0, 1, count + 2)[1:-1], method="nearest")
+    return _blurred(known, points)
+
+
+def _blurred(known: Array, points: Array) -> Array:
+    digits = -math.floor(math.log10(robust_scale(known) / 10))
+    shared = np.array([np.count_nonzero(known == point) >= COMMON for point in points])
+    return np.where(shared, points, np.round(points, digits))
+
+
+def default_bounds(known: Array) -> tuple[float, float]:
+    """Return the middle 99% of the values, less any that lie far outside the middle 90%."""
+    low, inner_low, inner_high, high = np.quantile(
+        known, [0.005, 0.05, 0.95, 0.995], method="nearest"
+    )
+    if reach := 10 * (inner_high - inner_low):
+        near = known[(known >= inner_low - reach) & (known <= inner_high + reach)]
+        low, high = max(low, near.min()), min(high, near.max())
+    if low == high:  # a flag that few people have
+        low, high = known.min(), known.max()
+    low, high = _blurred(known, np.array([low, high])).tolist()
+    return low, high
+
+
+def suspected_codes(known: Array) -> list[float]:
+    """Find a few frequent, non-zero values that lie detached from the rest, such as -9 or 999."""
+    values, counts = np.unique(known, return_counts=True)
+    for size in (4, 3, 2, 1):
+        for end, rest in ((slice(size), slice(size, None)), (slice(-size, None), slice(-size))):
+            frequent = counts[end].sum() >= len(known) / 1_000 and counts[end].max(initial=0) >= 3
+            if len(values) >= size + 4 and frequent and _detached(values[end], values[rest]):
+                return list(values[end].tolist())
+    return []
+
+
+def _detached(codes: Array, rest: Array) -> bool:
+    if np.any(codes == 0) or np.any(codes % 1):
+        return False
+    gap = max(rest[0] - codes[-1], codes[0] - rest[-1])
+    if codes[-1] < 0 <= rest[0]:
+        return bool(gap > 1 or (len(codes) == 1 and len(rest) > 20))
+    # A long tail is detached too, but it thins out: its values do not sit side by side.
+    return bool(gap > rest[-1] - rest[0] and np.ptp(codes) < gap / 4)

@@ -1,0 +1,125 @@
+"""Rows put to a problem, as arrays. This is what a method works on."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Array, namespace
+from .narrowing import narrow
+from .problem import Problem
+from .schema import Faults, plain
+from .scoring import Verdict
+
+
+@dataclass(frozen=True)
+class Query:
+    """Applicants, and what each may do. `row` arguments are positions among them.
+
+    `start`, `low` and `high` have a column for each feature, and hold amounts or the positions of
+    levels. A feature that cannot move for an applicant has low > high.
+    """
+
+    problem: Problem
+    source: pd.DataFrame  # the rows as given, for cells that the matrix cannot hold
+    position: Array  # of each applicant in `source`
+    origin: Array  # a column for each of the schema's
+    start: Array
+    low: Array
+    high: Array
+    n_plans: int = 1
+    on_copy: bool = False
+
+    def __len__(self) -> int:
+        return int(self.origin.shape[0])
+
+    def select(self, row: Array) -> Query:
+        arrays = ("position", "origin", "start", "low", "high")
+        return replace(self, **{name: getattr(self, name)[row] for name in arrays})
+
+    def apply(self, row: Array, values: Array) -> tuple[Array, Array]:
+        """Return the rows that the features' `values` lead to, and whether each is sound.
+
+        A row is unsound if a derived cell is not finite, or if an effect pushes a feature that the
+        plan also sets past its limits.
+        """
+        links, start = self.problem.links, self.start[row]
+        matrix, sound = links.apply(self.origin[row], start, values)
+        for i in links.pushed:
+            final = matrix[:, links.space.column[i]]
+            inside = (final >= self.low[row, i]) & (final <= self.high[row, i])
+            sound &= inside | (values[:, i] == start[:, i])
+        return matrix, sound
+
+    def permits(self, row: Array, feature: Array, value: Array) -> Array:
+        """Say whether a feature may be changed to a value of its grid. Arguments broadcast."""
+        start = self.start[row, feature]
+        inside = (value >= self.low[row, feature]) & (value <= self.high[row, feature])
+        checked = namespace(value).where(inside, value, start)
+        return inside & (value != start) & self.problem.space.permits(feature, start, checked)
+
+    def cost(self, row: Array, values: Array) -> Array:
+        space = self.problem.space
+        return namespace(values).sum(space.cost(space.every, self.start[row], values), axis=1)
+
+    def gap(self, row: Array, matrix: Array) -> Array:
+        """Return each row's distance to the target: 0 or less on it, inf if it has no score."""
+        if self.on_copy:
+            assert self.problem.copy_gap is not None
+            gap = self.problem.copy_gap(matrix)
+        else:
+            gap = self.problem.judge.gap(matrix, self.source, self.position[row])
+        xp = namespace(gap)
+        return xp.where(xp.isnan(gap), xp.inf, gap)
+
+    def succeeds(self, row: Array, values: Array) -> Array:
+        """Say which sets of values reach the target and keep the rules."""
+        matrix, sound = self.apply(row, values)
+        return sound & (self.gap(row, matrix) <= 0) & (self.problem.links.breach(matrix) == 0)
+
+    def verdict(self, row: Array, matrix: Array) -> Verdict:
+        return self.problem.judge(matrix, self.source, self.position[row])
+
+
+def make_query(
+    problem: Problem, rows: pd.DataFrame, freeze: Any = (), bounds: Any = None, n_plans: int = 1
+) -> tuple[Query, Faults]:
+    """Return a query of the usable rows, and what is wrong with the others."""
+    origin, faults = problem.schema.encode(rows)
+    start = problem.space.values(origin, rows, faults)
+    _screen(problem, rows, origin, faults)
+    with np.errstate(invalid="ignore"):
+        low, high = problem.space.reach(start)
+        narrow(problem, rows.index, low, high, freeze, bounds)
+    stuck = ~(low <= high) | ((low == start) & (high == start))
+    low[stuck], high[stuck], start[np.isnan(start)] = 1.0, 0.0, 0.0
+    on_copy = problem.copy is not None
+    query = Query(problem, rows, np.arange(len(rows)), origin, start, low, high, n_plans, on_copy)
+    return (query.select(np.delete(query.position, list(faults))) if faults else query), faults
+
+
+def _screen(problem: Problem, rows: pd.DataFrame, origin: Array, faults: Faults) -> None:
+    """Try each kind of cell that the data never had on the model, to name any that it refuses."""
+    judge = problem.judge
+    if judge.typical is None:
+        return
+    columns = problem.schema.inputs
+    cells = origin[:, : len(columns)]
+    never_missing = [not profile.has_missing for profile in problem.definition.profiles]
+    unseen = [len(column.levels) if column.kind == "level" else np.nan for column in columns]
+    odd = (np.isnan(cells) & never_missing[: len(columns)]) | (cells == unseen)
+    for j in np.flatnonzero(odd.any(axis=0)):
+        suspects = np.flatnonzero(odd[:, j])
+        given = rows[columns[j].name].iloc[suspects]
+        _, first, kind = np.unique(given.map(repr).astype(object), True, True)
+        trials = np.repeat(judge.typical, len(first), axis=0)
+        trials[:, j] = origin[suspects[first], j]
+        refused = np.isnan(judge(trials, rows, suspects[first]).score)[kind]
+        for row, cell in zip(suspects[refused].tolist(), given[refused], strict=True):
+            value = "missing" if np.isnan(origin[row, j]) else repr(plain(cell))
+            faults.setdefault(
+                row, f"{columns[j].name} is {value}, which the model does not accept."
+            )

@@ -1,0 +1,219 @@
+"""Check what the user said about a feature, and fill in the rest from the data."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from ..arrays import Array
+from ..errors import ProblemError, is_number, suggest
+from ..models.columns import Column, Name
+from .features import Categorical, Direction, Numeric, OneHot, Ordinal
+from .profile import coarse, default_bounds, robust_scale, round_step, suspected_codes
+from .schema import MOST_LEVELS, plain
+
+
+@dataclass(frozen=True)
+class Feature:
+    """A feature with nothing left to infer. Levels are referred to by their positions."""
+
+    name: Name
+    kind: Literal["numeric", "ordinal", "categorical", "onehot"]
+    columns: tuple[Name, ...]
+    weight: float
+    direction: Direction = "any"
+    low: float = 0.0
+    high: float = 0.0
+    step: float = 1.0
+    max_change: float | None = None
+    scale: float = 1.0
+    inferred: tuple[str, ...] = ()
+    knots: tuple[float, ...] = ()  # with `shares`, the distribution for the percentile cost
+    shares: tuple[float, ...] = ()
+    levels: tuple[Any, ...] = ()
+    closed: tuple[int, ...] = ()  # levels that nothing may become
+    transitions: tuple[tuple[int, ...], ...] | None = None
+
+
+def listed(field: str, given: Any) -> list[Any]:
+    """Take a collection, or a single value as a collection of one."""
+    if given is None:
+        return []
+    if isinstance(given, Mapping):
+        raise ProblemError(f"{field} must be a list, not a mapping.")
+    if isinstance(given, str) or not isinstance(given, Iterable):
+        return [plain(given)]
+    items = sorted(given, key=str) if isinstance(given, set | frozenset) else given
+    return [plain(item) for item in items]
+
+
+def resolve_numeric(
+    column: Column, spec: Numeric, known: Array, *, codes_declared: bool, percentile: bool
+) -> Feature:
+    """`known` is the column without its missing cells and special codes."""
+    where = f"features[{column.name!r}]"
+    if column.kind != "number":
+        raise ProblemError(
+            f"{where} is Numeric, but the column has the dtype {column.dtype}. "
+            "Use Ordinal or Categorical, or convert the column to numbers."
+        )
+    if not len(known):
+        raise ProblemError(f"{where}: the column has no values besides missing and special ones.")
+    low, high = _given_bounds(where, spec.bounds)
+    guessed = {"low": low, "high": high, "step": spec.step, "scale": spec.scale}
+    if None in (low, high):
+        if not codes_declared and (codes := suspected_codes(known)):
+            raise ProblemError(
+                f"{where}: {[int(code) for code in codes]} look like codes, not amounts. "
+                "List them in special=, or pass special=() if they are amounts."
+            )
+        least, most = default_bounds(known)
+        low, high = least if low is None else low, most if high is None else high
+    step = _positive(where, "step", spec.step) or round_step(known)
+    assert low is not None
+    assert high is not None
+    _check_grid(where, low, high, step)
+    knots = np.unique([low, *coarse(known, 199), high]) if percentile else np.empty(0)
+    return Feature(
+        column.name,
+        "numeric",
+        (column.name,),
+        _weight(where, spec.weight),
+        _direction(where, spec.direction),
+        low,
+        high,
+        step,
+        _positive(where, "max_change", spec.max_change),
+        _positive(where, "scale", spec.scale) or robust_scale(known),
+        tuple(field for field, value in guessed.items() if value is None),
+        tuple(knots.tolist()),
+        tuple((np.searchsorted(np.sort(known), knots, "right") / len(known)).tolist()),
+    )
+
+
+def _given_bounds(where: str, bounds: Any) -> tuple[float | None, float | None]:
+    ends = [None, None] if bounds is None else listed(f"{where}: bounds", bounds)
+    if len(ends) != 2 or not all(end is None or is_number(end) for end in ends):
+        raise ProblemError(
+            f"{where}: bounds must be two finite numbers (low, high), not {bounds!r}. "
+            "Give None for an end that should come from the data."
+        )
+    low, high = (None if end is None else float(end) for end in ends)
+    return low, high
+
+
+def _check_grid(where: str, low: float, high: float, step: float) -> None:
+    if low > high:
+        raise ProblemError(f"{where}: bounds ({low:g}, {high:g}) must have the low end first.")
+    if max(abs(low), abs(high)) / step > 2**50:
+        raise ProblemError(f"{where}: step {step:g} is too fine for its bounds. Use a larger one.")
+    if math.ceil(low / step - 1e-9) > math.floor(high / step + 1e-9):
+        raise ProblemError(
+            f"{where}: no multiple of step {step:g} lies within bounds ({low:g}, {high:g}). "
+            "Use a smaller step or wider bounds."
+        )
+
+
+def resolve_ordinal(column: Column, spec: Ordinal, seen: list[Any]) -> Feature:
+    where = f"features[{column.name!r}]"
+    levels = listed(f"{where}: levels", spec.levels)
+    if isinstance(spec.levels, set | frozenset) or not 2 <= len(set(levels)) == len(levels):
+        raise ProblemError(f"{where}: levels must be a list of two or more distinct levels.")
+    _check_numbers(where, column, levels)
+    for level in seen:
+        if level not in levels:
+            raise ProblemError(
+                f"{where}: the data has the level {level!r}, which levels leaves out. "
+                "Add it to levels, or to special if it has no place in the order."
+            )
+    weight, direction = _weight(where, spec.weight), _direction(where, spec.direction)
+    return Feature(
+        column.name, "ordinal", (column.name,), weight, direction,
+        high=len(levels) - 1, levels=tuple(levels),
+    )  # fmt: skip
+
+
+def resolve_categorical(column: Column, spec: Categorical, seen: list[Any]) -> Feature:
+    where = f"features[{column.name!r}]"
+    if column.kind == "number":  # a number need not be in the data to be a level
+        declared = listed(f"{where}: levels", spec.levels)
+        _check_numbers(where, column, declared)
+        seen = sorted({*seen, *declared})
+    return _nominal(column.name, "categorical", (column.name,), spec, seen)
+
+
+def resolve_onehot(name: Name, spec: OneHot, columns: Sequence[Name], cells: Array) -> Feature:
+    where = f"features[{name!r}]"
+    cells = cells[~np.isnan(cells).any(axis=1)]
+    if not np.isin(cells, (0, 1)).all() or np.any(cells.sum(axis=1) > 1):
+        raise ProblemError(f"{where}: its columns must hold 0 or 1, with at most one 1 in a row.")
+    levels = list(columns)
+    if spec.dropped is not None or np.any(cells.sum(axis=1) == 0):
+        levels.append(spec.dropped or "other")
+    if len(set(levels)) != len(levels):
+        raise ProblemError(f"{where}: a level is named twice. Give dropped= a name of its own.")
+    return _nominal(name, "onehot", tuple(columns), spec, levels)
+
+
+def _nominal(
+    name: Name,
+    kind: Literal["categorical", "onehot"],
+    columns: tuple[Name, ...],
+    spec: Categorical | OneHot,
+    levels: list[Any],
+) -> Feature:
+    where = f"features[{name!r}]"
+    if not 1 <= len(levels) <= MOST_LEVELS:
+        raise ProblemError(f"{where} has {len(levels):,} levels; it needs 1 to {MOST_LEVELS:,}.")
+
+    def places(field: str, given: Any) -> tuple[int, ...]:
+        for level in (wanted := listed(f"{where}: {field}", given)):
+            if level not in levels:
+                raise ProblemError(
+                    f"{where}: {field} names {level!r}, which is not a level in the data. "
+                    f"{suggest(level, levels)}"
+                )
+        return tuple(levels.index(level) for level in wanted)
+
+    allowed = places("levels", levels if spec.levels is None else spec.levels)
+    transitions = None
+    if spec.transitions is not None:
+        if not isinstance(spec.transitions, Mapping):
+            raise ProblemError(f"{where}: transitions must map a level to those it may become.")
+        places("transitions", list(spec.transitions))
+        transitions = tuple(places("transitions", spec.transitions.get(old)) for old in levels)
+    return Feature(
+        name, kind, columns, _weight(where, spec.weight), high=len(levels) - 1,
+        levels=tuple(levels), closed=tuple(sorted(set(range(len(levels))) - set(allowed))),
+        transitions=transitions,
+    )  # fmt: skip
+
+
+def _check_numbers(where: str, column: Column, levels: list[Any]) -> None:
+    for level in levels if column.kind == "number" else []:
+        if not (is_number(level) or isinstance(level, bool)):
+            raise ProblemError(
+                f"{where}: the column holds numbers, so {level!r} is no level of it."
+            )
+
+
+def _positive(where: str, field: str, value: Any) -> float | None:
+    if value is not None and not (is_number(value) and value > 0):
+        raise ProblemError(f"{where}: {field} must be a number above 0, not {value!r}.")
+    return None if value is None else float(value)
+
+
+def _weight(where: str, value: Any) -> float:
+    if not (is_number(value) and value >= 0):
+        raise ProblemError(f"{where}: weight must be a number, 0 or more, not {value!r}.")
+    return float(value)
+
+
+def _direction(where: str, value: Direction) -> Direction:
+    if value not in ("any", "up", "down"):
+        raise ProblemError(f"{where}: direction must be 'any', 'up' or 'down', not {value!r}.")
+    return value

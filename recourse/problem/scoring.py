@@ -1,0 +1,182 @@
+"""Scores against the target, from the user's model or from its exact copy."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Array, Batch, like, namespace, to_numpy
+from ..errors import ModelError
+from ..models.copies.copy import Copy
+from ..models.copies.inputs import last_true
+from ..models.model import Model, library
+from .schema import Schema
+from .target import Band, Goal
+
+_FAR = 1e30  # a margin that no model reaches
+
+
+@dataclass
+class Verdict(Batch):
+    """The user's model's word on rows. The score is NaN where it fails or gives no number."""
+
+    score: Array
+    measure: Array
+    met: Array
+    cleared: Array  # met, with the margin to spare
+
+
+class Judge:
+    """Asks the user's own model. `probes` are synthetic rows, some of which it should take."""
+
+    def __init__(self, model: Model, goal: Goal, schema: Schema, probes: Array) -> None:
+        self.model, self.goal, self.schema = model, goal, schema
+        self.single = library(model.native) == "xgboost" or any(c.single for c in schema.inputs)
+        self.typical = None
+        self.probes, self.on_probes = probes, self(probes)
+        scored = np.flatnonzero(np.isfinite(self.on_probes.score))
+        self.typical = probes[scored[:1]] if len(scored) else None
+        sizes = np.abs([*self.on_probes.score[scored], goal.band.low, goal.band.high])
+        self.size = float(np.median(sizes[np.isfinite(sizes)])) + 1.0
+        self._gap = Gap(self, self.on_probes.measure, None, noisy=self.single)
+
+    @property
+    def rounding(self) -> float:
+        """How far two ways of working out the same score may differ."""
+        return (1e-6 if self.single else 1e-14) * self.size
+
+    def __call__(
+        self, matrix: Array, source: pd.DataFrame | None = None, row: Any = None
+    ) -> Verdict:
+        """Score rows in one call. If that fails, find the rows at fault and score the rest."""
+        frame = self.schema.decode(matrix, source, row)
+        try:
+            return self.ask(frame)
+        except ModelError:
+            raise
+        except Exception:
+            self._check_alive()
+        return self._halves(frame)
+
+    def gap(self, matrix: Array, source: pd.DataFrame, row: Array) -> Array:
+        verdict = self(to_numpy(matrix), source, to_numpy(row))
+        gap = self._gap.of(verdict.measure)
+        if self.goal.by_prediction:  # the model's own predict has the last word
+            gap = np.where(verdict.cleared, np.minimum(gap, 0), np.maximum(gap, 1e-9))
+        return like(gap, matrix)
+
+    def ask(self, frame: pd.DataFrame) -> Verdict:
+        goal = self.goal
+        if not len(frame):
+            return _unscored(0)
+        outputs = self.model.outputs(frame)
+        if self.model.classes is None and outputs.shape[1] > 1:
+            raise ModelError(
+                f"The model returns {outputs.shape[1]} numbers a row. If they are class "
+                "probabilities, name the column in the target: Target(1, at_least=...)."
+            )
+        self.single |= outputs.dtype == np.float32
+        outputs = np.where(np.isfinite(outputs), outputs, np.nan)
+        measure = goal.measure(outputs)
+        met = goal.band.gap(measure) <= 0
+        if goal.by_prediction and self.model.decides:
+            met = self.model.predictions(frame) == goal.target.label
+        elif goal.by_prediction:
+            met = (outputs.argmax(axis=1) == goal.column) & (outputs.shape[1] > 1 or met)
+        met &= ~np.isnan(measure)
+        spare = goal.band.narrowed(goal.target.margin).gap(measure) <= 0
+        return Verdict(goal.score(outputs), measure, met, met & (spare | (not goal.target.margin)))
+
+    def _halves(self, frame: pd.DataFrame) -> Verdict:
+        if len(frame) == 1:
+            return _unscored(1)
+        parts = []
+        for half in (frame.iloc[: len(frame) // 2], frame.iloc[len(frame) // 2 :]):
+            try:
+                parts.append(self.ask(half.reset_index(drop=True)))
+            except Exception:
+                parts.append(self._halves(half))
+        return Verdict.join(parts)
+
+    def _check_alive(self) -> None:
+        """Do not blame the rows for a model that has stopped working."""
+        if self.typical is not None:
+            try:
+                self.ask(self.schema.decode(self.typical, None, None))
+            except Exception as error:
+                raise ModelError(f"The model has stopped working: {error!r}") from error
+
+
+def _unscored(count: int) -> Verdict:
+    nothing = np.full(count, np.nan)
+    return Verdict(nothing, nothing.copy(), np.zeros(count, bool), np.zeros(count, bool))
+
+
+class Gap:
+    """The distance to the target, margin included, in typical spreads. 0 or less is on target.
+
+    It is taken on log-odds, or on a copy's one margin, where progress shows even when the
+    probability is flat. A copy's cut-off is loosened by its rounding error, so that a score exactly
+    on it counts. A `noisy` score (float32 sums) differs from batch to batch, so it must instead
+    clear the cut-off by that error, or hit it exactly.
+    """
+
+    def __init__(self, judge: Judge, typical: Array, copy: Copy | None, noisy: bool) -> None:
+        self._goal, self._copy = judge.goal, copy
+        self._on_margin = copy is not None and typical.ndim == 2 and typical.shape[1] == 1
+        exact = judge.goal.band.narrowed(judge.goal.target.margin)
+        room = judge.rounding * (1 if noisy or judge.goal.strict else -1)
+        self.band = self._carried(exact.narrowed(room) if noisy or copy else exact)
+        self._exact = self._carried(exact) if noisy and not judge.goal.strict else None
+        seen = self._position(typical)
+        self.spread = float(np.std(seen[np.isfinite(seen)])) if np.isfinite(seen).any() else 0.0
+        self.spread = self.spread if self.spread > 1e-9 * judge.size else 1.0
+
+    def __call__(self, matrix: Array) -> Array:
+        assert self._copy is not None
+        return self.of(self._copy.margins(matrix))
+
+    def of(self, scores: Array) -> Array:
+        """Take a copy's margins, or the real model's measure."""
+        position = self._position(scores)
+        gap = self.band.gap(position)
+        if self._exact is not None:
+            gap = namespace(gap).where(abs(self._exact.gap(position)) <= 1e-13, 0.0, gap)
+        return gap / self.spread
+
+    def _position(self, scores: Array) -> Array:
+        if self._on_margin:
+            return scores[:, 0]
+        if self._copy is None:
+            return self._stretched(scores)
+        return like(self._stretched(self._measure(to_numpy(scores))), scores)
+
+    def _measure(self, margins: Array) -> Array:
+        assert self._copy is not None
+        with np.errstate(all="ignore"):
+            return self._goal.measure(self._copy.link(margins))
+
+    def _stretched(self, measure: Array) -> Array:
+        if not self._goal.probability:
+            return measure
+        near = np.clip(measure, -5e-5, 1 + 5e-5)  # a forest's 0 and 1 must stay finite
+        return np.where(np.isinf(measure), measure, np.log((near + 1e-4) / (1 + 1e-4 - near)))
+
+    def _carried(self, band: Band) -> Band:
+        """Restate a band of the measure as one of `_position`."""
+        if not self._on_margin:
+            return Band(*self._stretched(np.array([band.low, band.high])).tolist())
+        left, right = self._measure(np.array([[-_FAR], [_FAR]]))
+        sign = 1.0 if right >= left else -1.0
+        low, high = sorted([sign * band.low, sign * band.high])
+
+        def before_ends(margins: Array) -> Array:
+            rising = sign * self._measure(np.clip(margins, -_FAR, _FAR)[:, None])
+            return np.array([rising[0] < low, rising[1] <= high])
+
+        last_below, last_within = last_true(before_ends, 2).tolist()
+        return Band(math.nextafter(last_below, math.inf), last_within)

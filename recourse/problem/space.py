@@ -1,0 +1,210 @@
+"""All features side by side: their grids, limits and costs, as arrays.
+
+A feature's value is a number for an amount, and the position of the level for the other kinds.
+Methods take `feature`, an array of feature numbers that broadcasts against the values.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Array, clip, namespace
+from .profile import Profile, blank
+from .resolve import Feature
+from .schema import Faults, Schema, plain
+
+
+class Space:
+    def __init__(
+        self,
+        features: Sequence[Feature],
+        schema: Schema,
+        profiles: Sequence[Profile],
+        change_cost: float,
+    ) -> None:
+        self.features = list(features)
+        self.names = [feature.name for feature in features]
+        self.change_cost = change_cost
+        self.every = np.arange(len(features))
+        self.columns = [[schema.position[name] for name in f.columns] for f in features]
+        self.column = np.array([columns[0] for columns in self.columns])
+        self.numeric = np.array([f.kind == "numeric" for f in features])
+        self.nominal = np.array([f.kind in ("categorical", "onehot") for f in features])
+        self.rate = np.array([f.weight / f.scale for f in features])
+        self._specials = [profiles[j].special for j in self.column]
+        self._curves = [
+            (i, np.array(f.knots), f.weight * np.array(f.shares))
+            for i, f in enumerate(features)
+            if f.knots
+        ]
+        self._lay_grids(schema)
+        self._lay_levels(schema)
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+    def _lay_grids(self, schema: Schema) -> None:
+        # 3 * 1 / 10 is 0.3, which 3 * 0.1 is not.
+        steps = [
+            Fraction(f.step).limit_denominator(int(1e6 / min(f.step, 1))) for f in self.features
+        ]
+        self._numerator = np.array([float(step.numerator) for step in steps])
+        self._denominator = np.array([float(step.denominator) for step in steps])
+        self._single = np.array([schema.columns[j].single for j in self.column]) & self.numeric
+        self._any_single = bool(self._single.any())
+        self.low = self.ceil(self.every, np.array([f.low for f in self.features], float))
+        self.high = self.floor(self.every, np.array([f.high for f in self.features], float))
+        self._codes = [
+            (i, code)
+            for i, codes in enumerate(self._specials)
+            for code in codes
+            if self.numeric[i] and self.low[i] <= code <= self.high[i]
+        ]
+
+    def _lay_levels(self, schema: Schema) -> None:
+        """Flatten each feature's levels and permitted moves. Amounts point at the first entry."""
+        cells, moves = [np.zeros(1)], [np.ones(1, bool)]
+        for feature, j in zip(self.features, self.column, strict=True):
+            column, count = schema.columns[j], len(feature.levels)
+            if feature.kind == "onehot":
+                cells.append(np.zeros(count))
+            else:
+                held = np.array([column.codes.get(v, v) for v in feature.levels], float)
+                cells.append(held.astype(np.float32) if column.single else held)
+            permitted = np.full((count, count), feature.transitions is None)
+            for old, new in enumerate(feature.transitions or ()):
+                permitted[old, list(new)] = True
+            permitted[:, list(feature.closed)] = False
+            moves.append(permitted.ravel())
+        self._count = np.array([len(f.levels) for f in self.features])
+        self._cells, self._moves = np.concatenate(cells), np.concatenate(moves)
+        self._first_cell = np.cumsum([len(part) for part in cells[:-1]]) * ~self.numeric
+        self._first_move = np.cumsum([len(part) for part in moves[:-1]]) * ~self.numeric
+
+    def at(self, feature: Array, index: Array) -> Array:
+        """Return the value that is `index` steps from zero."""
+        value = index * self._numerator[feature] / self._denominator[feature] + 0.0
+        if self._any_single:
+            xp = namespace(value)
+            rounded = xp.astype(xp.astype(value, xp.float32), xp.float64)
+            value = xp.where(self._single[feature], rounded, value)
+        return value
+
+    def index(self, feature: Array, value: Array) -> Array:
+        """Return the number of steps to the grid value nearest `value`."""
+        return namespace(value).round(value * self._denominator[feature] / self._numerator[feature])
+
+    def floor(self, feature: Array, value: Array) -> Array:
+        index = self.index(feature, value)
+        near = self.at(feature, index)
+        slack = self._slack(feature, value)
+        return namespace(value).where(near > value + slack, self.at(feature, index - 1), near)
+
+    def ceil(self, feature: Array, value: Array) -> Array:
+        return 0.0 - self.floor(feature, -value)
+
+    def _slack(self, feature: Array, value: Array) -> Array:
+        """A float32 column cannot tell 0.3 from the float32 nearest it."""
+        if not self._any_single:
+            return 0.0
+        return namespace(value).where(self._single[feature], abs(value) * 2.0**-24, 0.0)
+
+    def beyond(self, feature: Array, value: Array, sign: Array) -> Array:
+        """Return the first grid value past `value`: above it for the sign 1, below it for -1."""
+        xp = namespace(value)
+        index = self.index(feature, value)
+        near = self.at(feature, index)
+        return xp.where((near - value) * sign > 0, near, self.at(feature, index + sign))
+
+    def cost(self, feature: Array, old: Array, new: Array) -> Array:
+        xp = namespace(new)
+        size = xp.where(self.nominal[feature], 1.0, abs(new - old)) * self.rate[feature]
+        for i, knots, shares in self._curves:
+            chosen, before, after = xp.broadcast_arrays(feature == i, old, new)
+            shift = _curve(after[chosen], knots, shares) - _curve(before[chosen], knots, shares)
+            size[chosen] = abs(shift)
+        return xp.where(new == old, 0.0, size + self.change_cost)
+
+    def permits(self, feature: Array, old: Array, new: Array) -> Array:
+        """Say whether a level may become another, and that no amount becomes a special code."""
+        before, after = self._place(feature, old), self._place(feature, new)
+        allowed = self._moves[self._first_move[feature] + before * self._count[feature] + after]
+        for i, code in self._codes:
+            allowed = allowed & ~((feature == i) & (new == code))
+        return allowed
+
+    def cell(self, feature: Array, value: Array) -> Array:
+        """Return what the matrix holds for a feature's value."""
+        level = self._cells[self._first_cell[feature] + self._place(feature, value)]
+        return namespace(value).where(self.numeric[feature], value, level)
+
+    def _place(self, feature: Array, value: Array) -> Array:
+        xp = namespace(value)
+        return xp.astype(xp.where(self.numeric[feature], 0.0, value), xp.int64)
+
+    def values(self, matrix: Array, rows: pd.DataFrame, faults: Faults) -> Array:
+        """Read each feature's value off rows: NaN if missing or special. Note unknown levels."""
+        values = np.empty((len(matrix), len(self)))
+        for i, feature in enumerate(self.features):
+            cells = matrix[:, self.column[i]]
+            if feature.kind == "onehot":
+                dummies = matrix[:, self.columns[i]]
+                found, absent = _hot_level(dummies, feature), np.isnan(dummies).any(axis=1)
+            else:
+                found = cells if self.numeric[i] else self._level(i, cells)
+                absent = blank(cells, self._specials[i])
+            for row in np.flatnonzero(np.isnan(found) & ~absent).tolist():
+                held = ", ".join(f"{c} is {plain(rows[c].iloc[row])!r}" for c in feature.columns)
+                faults.setdefault(row, f"{held}, which is not a level of {feature.name}.")
+            values[:, i] = np.where(absent, np.nan, found)
+        return values
+
+    def _level(self, i: int, cells: Array) -> Array:
+        held = self._cells[self._first_cell[i] : self._first_cell[i] + self._count[i]]
+        order = np.argsort(held)
+        place = order[np.minimum(np.searchsorted(held[order], cells), len(held) - 1)]
+        return np.where(held[place] == cells, place, np.nan)
+
+    def reach(self, start: Array) -> tuple[Array, Array]:
+        """Return the lowest and highest new value of each feature; low > high if it has none."""
+        most = np.array([f.max_change or np.inf for f in self.features])
+        # Allow for the rounding in start + max_change, so that 0.1 + 0.2 reaches 0.3.
+        most = most + np.where(self._single, 2.0**-23, 2.0**-50) * (np.abs(start) + most)
+        directions = np.array([f.direction for f in self.features])
+        low = np.where(directions == "up", self.beyond(self.every, start, 1.0), start - most)
+        high = np.where(directions == "down", self.beyond(self.every, start, -1.0), start + most)
+        return (
+            self.ceil(self.every, np.maximum(low, self.low)),
+            self.floor(self.every, np.minimum(high, self.high)),
+        )
+
+    def label(self, i: int, value: float) -> Any:
+        """Return a value as the user would write it."""
+        if not self.numeric[i]:
+            return self.features[i].levels[int(value)]
+        if self._single[i]:
+            value = float(str(np.float32(value)))
+        return int(value) if value % 1 == 0 else value
+
+
+def _hot_level(dummies: Array, feature: Feature) -> Array:
+    ones = (dummies == 1).sum(axis=1)
+    level = np.where(ones == 1, dummies.argmax(axis=1), dummies.shape[1])
+    sound = np.isin(dummies, (0, 1)).all(axis=1) & (ones <= 1) & (level < len(feature.levels))
+    return np.where(sound, level, np.nan)
+
+
+def _curve(x: Array, knots: Array, heights: Array) -> Array:
+    """Interpolate between knots, and stay level outside them."""
+    xp = namespace(x)
+    if len(knots) == 1:
+        return x * 0.0
+    x = clip(x, knots[0], knots[-1])
+    right = xp.clip(xp.searchsorted(knots, x), 1, len(knots) - 1)
+    share = (x - knots[right - 1]) / (knots[right] - knots[right - 1])
+    return heights[right - 1] + share * (heights[right] - heights[right - 1])

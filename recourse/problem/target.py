@@ -1,0 +1,129 @@
+"""What counts as being accepted."""
+
+from __future__ import annotations
+
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array, namespace
+from ..errors import ProblemError, is_number, suggest
+from ..models.model import Model, last_step
+from .schema import plain
+
+
+@dataclass(frozen=True)
+class Target:
+    """Inclusive bounds on the probability of `label`, or on the output if there is no label.
+
+    With a label and no bound, the model must predict the label. A plan must clear the bound by
+    `margin`; an applicant who meets the bound itself needs no plan.
+    """
+
+    label: Any = None
+    _: KW_ONLY
+    at_least: float | None = None
+    at_most: float | None = None
+    margin: float = 0.0
+
+    def __post_init__(self) -> None:
+        for field in ("label", "at_least", "at_most", "margin"):
+            object.__setattr__(self, field, value := plain(getattr(self, field)))
+            if (
+                field != "label"
+                and not is_number(value)
+                and (value is not None or field == "margin")
+            ):
+                raise ProblemError(f"target: {field} must be a finite number, not {value!r}.")
+        bounds = [bound for bound in (self.at_least, self.at_most) if bound is not None]
+        if self.label is None and not bounds:
+            raise ProblemError("target needs a label, at_least or at_most.")
+        if self.margin < 0:
+            raise ProblemError(f"target: margin must be 0 or more, not {self.margin}.")
+        if len(bounds) == 2 and bounds[0] + self.margin > bounds[1] - self.margin:
+            raise ProblemError("target: at_least and at_most, less the margin, leave no room.")
+        if self.label is not None and not all(0 <= bound <= 1 for bound in bounds):
+            raise ProblemError(
+                "target: with a label, at_least and at_most are probabilities, from 0 to 1."
+            )
+
+    def __str__(self) -> str:
+        subject = "the score" if self.label is None else f"P({self.label})"
+        limits = [(word, getattr(self, f"at_{word}")) for word in ("least", "most")]
+        bounds = " and ".join(f"at {word} {bound:g}" for word, bound in limits if bound is not None)
+        text = f"{subject} is {bounds}" if bounds else f"the model predicts {self.label}"
+        return f"{text}, with a margin of {self.margin:g}" if self.margin else text
+
+
+@dataclass(frozen=True)
+class Band:
+    """A closed interval; either end may be infinite."""
+
+    low: float
+    high: float
+
+    def gap(self, x: Array) -> Array:
+        """Return the distance outside the band; 0 or less inside it."""
+        return namespace(x).maximum(self.low - x, x - self.high)
+
+    def narrowed(self, by: float) -> Band:
+        return replace(self, low=self.low + by, high=self.high - by)
+
+
+class Goal:
+    """A target read against one model: it is met when `measure` lies in `band`."""
+
+    def __init__(self, target: Target, model: Model) -> None:
+        self.target = target
+        self.by_prediction = target.at_least is None and target.at_most is None
+        self.probability = model.form in ("probabilities", "logits")
+        self.column = _label_column(target, model)
+        self._decisions = model.form == "decisions"
+        self.strict = False  # whether a score exactly on the cut-off fails
+        low, high = target.at_least, target.at_most
+        if self.by_prediction:
+            low, self.strict = _cut_off(model, self.column)
+            low = float(np.nextafter(low, np.inf)) if self.strict else low
+        elif self._decisions:
+            raise ProblemError(
+                "target bounds a probability, but the model has no predict_proba. "
+                f"Calibrate it, or use Target({target.label!r}) alone."
+            )
+        self.band = Band(-np.inf if low is None else low, np.inf if high is None else high)
+
+    def score(self, outputs: Array) -> Array:
+        return outputs[:, self.column].astype(float)
+
+    def measure(self, outputs: Array) -> Array:
+        """Return the score or, where the label must be predicted, its lead over the best rival."""
+        score = self.score(outputs)
+        if not self.by_prediction or outputs.shape[1] <= 2:
+            return score
+        rival = np.delete(outputs, self.column, axis=1).max(axis=1)
+        return (score - rival) / 2 if self._decisions else score / (score + rival)
+
+
+def _label_column(target: Target, model: Model) -> int:
+    if model.classes is None:
+        return 0
+    if target.label is None:
+        raise ProblemError(f"target needs a label for a classifier. {suggest('', model.classes)}")
+    if target.label not in model.classes:
+        known = ", ".join(repr(label) for label in model.classes[:12])
+        raise ProblemError(f"target: the model has no label {target.label!r}. It has {known}.")
+    return model.classes.index(target.label)
+
+
+def _cut_off(model: Model, column: int) -> tuple[float, bool]:
+    """Return the score from which the model predicts a class, and whether a tie goes against it."""
+    last = last_step(model.native)
+    threshold = getattr(last, "best_threshold_", getattr(last, "threshold", None))
+    if hasattr(last, "response_method") and model.form == "probabilities":
+        assert model.classes is not None
+        positive = getattr(last, "pos_label", None)
+        cut = float(threshold) if threshold not in (None, "auto") else 0.5
+        if model.classes[column] == (model.classes[1] if positive is None else positive):
+            return cut, False
+        return 1 - cut, True
+    return (0.0 if model.form == "decisions" else 0.5), column > 0  # argmax takes the first

@@ -1,0 +1,135 @@
+"""A guide picks the moves that the beam tries from each state."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol
+
+from ..arrays import Array, at_least, best_in_groups, filled, like, namespace, positions, to_numpy
+from ..envs.actions import Actions, Menu, hybrid_moves, make_menu
+from ..envs.observation import Observer
+from ..envs.transition import Moves, State, legal, peek, start
+from ..errors import SettingError
+from ..problem.query import Query
+
+HOPELESS = 1e9
+
+
+class Board:
+    """A batch of applicants under search, with what is worked out once for each."""
+
+    def __init__(self, query: Query, actions: Actions) -> None:
+        self.query, self.actions = query, actions
+        self.root = start(query, positions(query.origin))
+
+    @cached_property
+    def menu(self) -> Menu:
+        return make_menu(self.query, self.actions, self.root)
+
+    @cached_property
+    def lookahead(self) -> tuple[Array, Array]:
+        """Return each action's cost, and how much nearer success it takes the applicant alone."""
+        menu, root, space = self.menu, self.root, self.query.problem.space
+        row, action = namespace(menu.offered).nonzero(menu.offered)
+        distance = peek(self.query, root, menu.moves(root, row, action)).distance
+        gain = filled(menu.value.shape, 0.0, distance)
+        gain[row, action] = at_least(root.distance[row] - distance, -HOPELESS)
+        feature = self.actions.feature
+        return space.cost(feature, self.query.start[:, feature], menu.value), gain
+
+    def affordable(self, state: State, allowance: Array, mask: Array) -> Array:
+        return mask & (self.menu.least_cost[state.row] < allowance[:, None])
+
+
+class Guide(Protocol):
+    def __call__(self, board: Board, state: State, allowance: Array, count: int) -> Moves:
+        """Return up to `count` legal moves a state, by state. Those past `allowance` are no use."""
+
+
+def _best_actions(board: Board, state: State, mask: Array, key: Array, count: int) -> Moves:
+    parent, action = namespace(mask).nonzero(mask)
+    chosen = best_in_groups(parent, key[mask], count)
+    tried = namespace(mask).sort(chosen)  # in the menu's order, which trees score fastest
+    return board.menu.moves(state, parent[tried], action[tried])
+
+
+@dataclass(frozen=True)
+class Lookahead:
+    """Expects each action to help as much as it does alone.
+
+    If `thrifty` it prefers gain for cost, and otherwise gain at any cost.
+    """
+
+    thrifty: bool = True
+
+    def __call__(self, board: Board, state: State, allowance: Array, count: int) -> Moves:
+        xp = namespace(allowance)
+        mask = board.affordable(state, allowance, board.menu.mask(board.query, state))
+        cost, gain = (table[state.row] for table in board.lookahead)
+        key = -gain
+        if self.thrifty:
+            key = cost / at_least(xp.minimum(gain, state.distance[:, None]), 1 / HOPELESS)
+        # An action that does nothing alone may work with another, and most likely at full size.
+        idle = HOPELESS - gain - 1e-3 * (board.actions.amount > 1e299)
+        return _best_actions(board, state, mask, xp.where(gain > 0, key, idle), count)
+
+
+@dataclass(frozen=True)
+class Discrete:
+    """Follows `policy(observations, masks)`: a preference for every action, or one action a row."""
+
+    policy: Callable[[Array, Array], Any]
+    observe: Observer
+
+    def __call__(self, board: Board, state: State, allowance: Array, count: int) -> Moves:
+        mask = board.menu.mask(board.query, state)
+        alive = namespace(mask).any(mask, axis=1)
+        key = _as_key(self.policy(self.observe(state), mask | ~alive[:, None]), mask)
+        mask = board.affordable(state, allowance, mask) & (key < HOPELESS)
+        return _best_actions(board, state, mask, key, count)
+
+
+@dataclass(frozen=True)
+class Hybrid:
+    """Follows `policy(observations, masks)`, which returns features and amounts.
+
+    Features are a preference for each, or one a row; amounts are one for each, or one a row.
+    """
+
+    policy: Callable[[Array, Array], Any]
+    observe: Observer
+
+    def __call__(self, board: Board, state: State, allowance: Array, count: int) -> Moves:
+        xp, mask = namespace(allowance), state.open
+        answer = self.policy(self.observe(state), mask | ~xp.any(mask, axis=1, keepdims=True))
+        if not isinstance(answer, tuple) or len(answer) != 2:
+            raise SettingError("A hybrid policy must return a pair: features and amounts.")
+        key, amounts = _as_key(answer[0], mask), _as_array(answer[1], mask)
+        if tuple(amounts.shape) not in (tuple(mask.shape), (len(state), 1), (len(state),)):
+            raise SettingError("A hybrid policy must return an amount a row, or one a feature.")
+        parent, feature = xp.nonzero(mask & (key < HOPELESS))
+        amounts = xp.broadcast_to(xp.reshape(amounts, (len(state), -1)), mask.shape)
+        moves = hybrid_moves(board.query, state, parent, feature, amounts[parent, feature])
+        moves = moves[legal(board.query, state, moves)]
+        return moves[best_in_groups(moves.parent, key[moves.parent, moves.feature], count)]
+
+
+def _as_array(answer: Any, mask: Array) -> Array:
+    if hasattr(answer, "detach") and answer.device != mask.device:
+        answer = to_numpy(answer.detach())
+    return like(answer, mask)
+
+
+def _as_key(answer: Any, mask: Array) -> Array:
+    """Turn a policy's answer into a key for each action, lowest first."""
+    xp, answer = namespace(mask), _as_array(answer, mask)
+    if tuple(answer.shape) == tuple(mask.shape):
+        return -answer if xp.isdtype(answer.dtype, "real floating") else -1.0 * answer
+    if tuple(answer.shape) != tuple(mask.shape[:1]):
+        raise SettingError(
+            f"A policy must return the shape {tuple(mask.shape)} of its masks, or one action a "
+            f"row, not {tuple(answer.shape)}."
+        )
+    return xp.where(positions(mask[0]) == answer[:, None], 0.0, xp.inf)

@@ -1,0 +1,76 @@
+"""Methods that are the shared search with one guide or another."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+from ..arrays import Array
+from ..envs.actions import Actions
+from ..envs.episodes import ActionKind, check_action_kind
+from ..envs.observation import Observer
+from ..errors import SettingError, require_count
+from ..plans.method import Method, Proposals
+from ..problem.problem import Problem
+from ..problem.query import Query
+from .guides import Discrete, Guide, Hybrid, Lookahead
+from .searcher import Searcher
+
+
+class SearchMethod(Method):
+    """
+    Args:
+        beam: How many partial plans are kept for each applicant.
+        tighten: Whether to drop and shorten changes until none can be. Both may be set after
+            `fit`; `beam=1, tighten=False` is the guide alone.
+    """
+
+    def __init__(self, *, beam: int = 8, tighten: bool = True) -> None:
+        self.beam, self.tighten = require_count("beam", beam), tighten
+
+    @abstractmethod
+    def make_guide(self, problem: Problem) -> Guide:
+        """Return what picks the moves, training it if need be."""
+
+    def prepare(self, problem: Problem) -> None:
+        self._guide, self._actions = self.make_guide(problem), Actions(problem)
+
+    def propose(self, query: Query) -> Proposals:
+        beam = require_count("beam", self.beam)
+        return Searcher(query.problem, self._actions, self._guide, beam, self.tighten)(query)
+
+
+class Greedy(SearchMethod):
+    """The search with no training. It tries first the actions that gain most for their cost."""
+
+    def make_guide(self, problem: Problem) -> Guide:
+        return Lookahead()
+
+
+class Policy(SearchMethod):
+    """The search, guided by any policy trained on the environment.
+
+    Args:
+        policy: Takes a batch of observations and one of action masks. With discrete actions it
+            returns a preference for each action (such as logits or Q-values) or one action a row.
+            With hybrid actions it returns the same for features, paired with the amounts.
+        actions: The kind of action that the policy was trained with.
+    """
+
+    def __init__(
+        self,
+        policy: Callable[[Array, Array], Any],
+        *,
+        actions: ActionKind = "discrete",
+        beam: int = 8,
+        tighten: bool = True,
+    ) -> None:
+        super().__init__(beam=beam, tighten=tighten)
+        check_action_kind(actions)
+        if not callable(policy):
+            raise SettingError("policy must be a function of observations and action masks.")
+        self.policy, self.actions = policy, actions
+
+    def make_guide(self, problem: Problem) -> Guide:
+        return (Hybrid if self.actions == "hybrid" else Discrete)(self.policy, Observer(problem))

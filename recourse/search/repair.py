@@ -1,0 +1,46 @@
+"""Moves that make a broken rule hold exactly, which no fixed size of step would."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..arrays import Array, filled, namespace, where_true
+from ..envs.transition import Moves, State, legal, rows_after
+from ..problem.expressions import Comparison, columns_of, comparisons_of
+from ..problem.query import Query
+
+
+def with_repairs(query: Query, state: State, moves: Moves) -> Moves:
+    links = query.problem.links
+    xp = namespace(state.breach)
+    if not links.rules or not xp.any(state.breach > 0):
+        return moves
+    found = [moves]
+    for (_, rule, _), breach in zip(links.rules, links.breaches(state.matrix), strict=True):
+        for comparison in comparisons_of(rule):
+            read = columns_of(comparison)
+            for i, touched in enumerate(links.touched):
+                if links.space.numeric[i] and touched & read:
+                    parent = where_true((breach > 0) & state.open[:, i])
+                    found += _solutions(query, state, parent, i, comparison) if len(parent) else []
+    joined = Moves.join(found)
+    return joined[xp.argsort(joined.parent, stable=True)]
+
+
+def _solutions(query: Query, state: State, parent: Array, i: int, test: Comparison) -> list[Moves]:
+    """Solve for the feature that makes both sides equal, and offer the grid values around it."""
+    xp, space = namespace(parent), query.problem.space
+    feature = xp.full_like(parent, i)
+    now = state.values[parent, i]
+    ahead = now + filled(len(parent), space.features[i].step, now)
+    with np.errstate(all="ignore"):
+        here, there = (
+            test.left(matrix) - test.right(matrix)
+            for matrix in (
+                state.matrix[parent],
+                rows_after(query, state, Moves(parent, feature, ahead))[0],
+            )
+        )
+        index = space.index(feature, now + here / (here - there) * (ahead - now))
+        around = [Moves(parent, feature, space.at(feature, index + k)) for k in (-1, 0, 1)]
+        return [moves[legal(query, state, moves)] for moves in around]

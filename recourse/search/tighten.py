@@ -1,0 +1,110 @@
+"""Drop and shorten the changes of successful plans, all plans at once."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..arrays import Array, at_least, best_in_groups, clip, like, namespace, where_true
+from ..envs.thresholds import Thresholds
+from ..envs.transition import Moves, Outcome, State, added_cost, advance, peek
+from ..problem.query import Query
+
+MOST_ROUNDS = 200  # reached only where rules make two changes give way in turn, by tiny steps
+
+
+def tighten(query: Query, thresholds: Thresholds, plans: State) -> State:
+    """Make the one cut that saves most, and again until none is left. `plans` is changed."""
+    xp = namespace(plans.cost)
+    pending = plans.changed & True
+    for _ in range(MOST_ROUNDS):
+        plan, feature = xp.nonzero(pending)
+        if not len(plan):
+            break
+        present = Moves(plan, feature, plans.values[plan, feature])
+        cuts = _shortest(query, thresholds, plans, present)
+        cuts = cuts[cuts.value != present.value]
+        cuts = cuts[best_in_groups(cuts.parent, added_cost(query, plans, cuts), 1)]
+        plans[cuts.parent] = advance(query, plans, cuts)
+        # One cut can make room for another, but the change just cut is as short as it can be.
+        pending = xp.zeros_like(pending)
+        pending[cuts.parent] = plans.changed[cuts.parent]
+        pending[cuts.parent, cuts.feature] = False
+    return plans
+
+
+def _shortest(query: Query, thresholds: Thresholds, plans: State, present: Moves) -> Moves:
+    """Return for each change the least that still succeeds, with the plan's others as they are."""
+    xp, space = namespace(plans.cost), query.problem.space
+    first = query.start[plans.row[present.parent], present.feature]
+    dropped = peek(query, plans, Moves(present.parent, present.feature, first))
+    best = Moves(present.parent, present.feature, xp.where(dropped.solved, first, present.value))
+    sized = ~dropped.solved & ~space.nominal[present.feature]
+    if query.on_copy and len(stepped := where_true(sized & thresholds.known[present.feature])):
+        best[stepped], settled = _at_thresholds(query, thresholds, plans, best[stepped])
+        sized[stepped[settled]] = False
+    if len(rest := where_true(sized)):
+        best[rest] = _by_bracketing(query, plans, best[rest], dropped.gap[rest])
+    return best
+
+
+def _succeeds(query: Query, plans: State, moves: Moves) -> tuple[Array, Outcome]:
+    outcome = peek(query, plans, moves)
+    permitted = query.permits(plans.row[moves.parent], moves.feature, moves.value)
+    return outcome.solved & permitted, outcome
+
+
+def _at_thresholds(
+    query: Query, thresholds: Thresholds, plans: State, present: Moves
+) -> tuple[Moves, Array]:
+    """Try every threshold on the way, as trees are not monotone. Say where one step less fails."""
+    row, feature = plans.row[present.parent], present.feature
+    first = query.start[row, feature]
+    sign = np.sign(present.value - first)
+    owner, value = thresholds.between(feature, sign, first, present.value)
+    value = clip(value, query.low[row, feature][owner], query.high[row, feature][owner])
+    works, _ = _succeeds(query, plans, Moves(present.parent[owner], feature[owner], value))
+    shortened, nearest = np.unique(owner[works], return_index=True)
+    present.value[shortened] = value[works][nearest]
+    less = Moves(present.parent, feature, query.problem.space.beyond(feature, present.value, -sign))
+    return present, ~_succeeds(query, plans, less)[0]
+
+
+def _by_bracketing(query: Query, plans: State, present: Moves, gap_if_dropped: Array) -> Moves:
+    """Close in from a failing and a succeeding value until they are one step apart."""
+    xp, space, feature = namespace(plans.cost), query.problem.space, present.feature
+    row = plans.row[present.parent]
+    first = query.start[row, feature]
+    sign = xp.sign(present.value - first)
+    entry = clip(
+        space.beyond(feature, first, sign), query.low[row, feature], query.high[row, feature]
+    )
+    # Grid indices times the sign, so that shorter is always lower.
+    bad, good = sign * space.index(feature, entry) - 1, sign * space.index(feature, present.value)
+    bad_gap, good_gap = gap_if_dropped + 0.0, plans.gap[present.parent]
+    while len(live := where_true(good - bad > 1)):
+        points = _points(bad[live], good[live], bad_gap[live], good_gap[live])
+        fresh = points > xp.concat([bad[live, None], points[:, :-1]], axis=1)
+        item, place = xp.nonzero(fresh)
+        owner, index = live[item], points[item, place]
+        value = space.at(feature[owner], sign[owner] * index)
+        works, outcome = _succeeds(
+            query, plans, Moves(present.parent[owner], feature[owner], value)
+        )
+        hits = where_true(works)
+        hits = hits[best_in_groups(owner[hits], index[hits], 1)]
+        good[owner[hits]], good_gap[owner[hits]] = index[hits], outcome.gap[hits]
+        misses = where_true(index < good[owner])
+        misses = misses[best_in_groups(owner[misses], -index[misses], 1)]
+        bad[owner[misses]], bad_gap[owner[misses]] = index[misses], outcome.gap[misses]
+    return Moves(present.parent, feature, space.at(feature, sign * good))
+
+
+def _points(bad: Array, good: Array, bad_gap: Array, good_gap: Array) -> Array:
+    """Pick indices between two: evenly, and around where a straight line would cross the target."""
+    xp, width = namespace(bad), (good - bad)[:, None]
+    drop = xp.clip(bad_gap, 0.0, 1e9)
+    guess = xp.ceil(bad[:, None] + width * (drop / at_least(drop - good_gap, 1e-300))[:, None])
+    even = xp.floor(bad[:, None] + width * like([0.25, 0.5, 0.75, 1.0], bad))
+    near = xp.floor(width / 64)
+    points = xp.concat([even, guess - 1 - near, guess - 1, guess, guess + near], axis=1)
+    return xp.sort(clip(points, bad[:, None] + 1, good[:, None] - 1), axis=1)
