@@ -6,8 +6,7 @@ implementation runs on NumPy arrays and on torch tensors. What the standard lack
 
 from __future__ import annotations
 
-from dataclasses import fields
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import array_api_compat
 import numba
@@ -52,24 +51,40 @@ def at_least(array: Array, floor: float) -> Array:
     return np.maximum(array, floor) if isinstance(array, np.ndarray) else array.clamp(min=floor)
 
 
+def rectified(array: Array) -> Array:
+    """Set negative entries to 0, in place."""
+    return array.clip(0, np.inf, out=array) if isinstance(array, np.ndarray) else array.relu_()
+
+
 def clip(array: Array, low: Array, high: Array) -> Array:
     xp = namespace(array)
     return xp.minimum(xp.maximum(array, low), high)
 
 
+class Edits(NamedTuple):
+    """Rows that each differ in one cell from a row of some matrix."""
+
+    row: Array
+    column: Array
+    cell: Array
+
+    def applied_to(self, matrix: Array) -> Array:
+        edited = namespace(matrix).take(matrix, self.row, axis=0)
+        edited[positions(edited), self.column] = self.cell
+        return edited
+
+
 class Batch:
     """Base of dataclasses whose fields are arrays with one entry for each item."""
 
-    __dataclass_fields__: ClassVar[dict[str, Any]]
-
     def _arrays(self) -> list[Array]:
-        return [getattr(self, field.name) for field in fields(self)]
+        return list(self.__dict__.values())
 
     def __len__(self) -> int:
         return int(self._arrays()[0].shape[0])
 
     def __getitem__(self, index: Array) -> Self:
-        return type(self)(*(array[index] for array in self._arrays()))
+        return type(self)(*[array[index] for array in self._arrays()])
 
     def __setitem__(self, index: Array, other: Self) -> None:
         for mine, theirs in zip(self._arrays(), other._arrays(), strict=True):
@@ -99,6 +114,52 @@ def best_in_groups(group: Array, key: Array, count: int, tag: Array | None = Non
         order = order[~repeated[order]]
     order = _sorted_by(group, order)
     return order[positions(order) - xp.searchsorted(group[order], group[order]) < count]
+
+
+def best_in_rows(key: Array, mask: Array, count: int) -> tuple[Array, Array]:
+    """Locate the `count` smallest keys that `mask` allows in each row, in the order they stand."""
+    if isinstance(key, np.ndarray):
+        return _best_in_rows(np.ascontiguousarray(key, np.float32), mask.copy(), count)  # type: ignore[no-any-return]
+    xp = namespace(key)
+    row, column = xp.nonzero(mask)
+    chosen = xp.sort(best_in_groups(row, xp.astype(key[mask], xp.float32), count))
+    return row[chosen], column[chosen]
+
+
+@kernel
+def _best_in_rows(key: Array, mask: Array, count: int) -> Array:
+    rows, columns = np.empty((2, len(key) * min(count, key.shape[1])), np.int64)
+    places, keys = np.empty(key.shape[1], np.int64), np.empty(key.shape[1], np.float32)
+    filled = 0
+    for row in range(len(key)):
+        size = 0
+        for column in range(key.shape[1]):
+            places[size], keys[size] = column, key[row, column]
+            size += mask[row, column]
+        limit, ties = _limit(keys[:size], count)
+        for i in range(size):
+            if keys[i] < limit or (keys[i] == limit and ties > 0):
+                ties -= keys[i] == limit
+                rows[filled], columns[filled] = row, places[i]
+                filled += 1
+    return rows[:filled], columns[:filled]
+
+
+@kernel
+def _limit(keys: Array, count: int) -> tuple[float, int]:
+    """Return the `count`th smallest key, and how many keys equal to it are among the first `count`."""
+    low, high = np.float32(-np.inf), np.float32(np.inf)
+    if len(keys) > count:
+        for pivot in keys:  # counting is vectorised, and few keys fall between the two ends
+            if low < pivot < high:
+                below = equal = np.int32(0)
+                for i in range(len(keys)):
+                    below += np.int32(keys[i] < pivot)
+                    equal += np.int32(keys[i] == pivot)
+                if below < count <= below + equal:
+                    return pivot, count - below
+                low, high = (pivot, high) if below < count else (low, pivot)
+    return high, 0
 
 
 def _sorted_by(key: Array, order: Array) -> Array:

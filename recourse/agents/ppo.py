@@ -30,7 +30,9 @@ class Actor:
 
     def __call__(self, observations: Array, masks: Array) -> Array:
         weights, biases = self.layers[0]
-        return forward(self.layers[1:], observations @ weights + biases)
+        seen, merits = observations[:, : len(weights)], observations[:, len(weights) :]
+        outputs = forward(self.layers[1:], seen @ weights + biases)
+        return outputs[:, :-1] + outputs[:, -1:] * merits
 
 
 class PPO(SearchMethod):
@@ -48,12 +50,12 @@ class PPO(SearchMethod):
         self,
         *,
         seed: int = 0,
-        steps: int = 400_000,
+        steps: int = 300_000,
         patience: int | None = 12,
         reward: Term | None = None,
         hidden: Sequence[int] = (128, 128),
-        learning_rate: float = 2e-3,
-        beam: int = 8,
+        learning_rate: float = 3e-3,
+        beam: int = 6,
         tighten: bool = True,
         progress: bool = True,
     ) -> None:
@@ -67,12 +69,12 @@ class PPO(SearchMethod):
             raise SettingError(f"learning_rate must be a number above 0, not {learning_rate!r}.")
         self.learning_rate, self.reward, self.progress = float(learning_rate), reward, progress
 
-    def make_guide(self, problem: Problem) -> Guide:
+    def make_guide(self, problem: Problem, actions: Actions) -> Guide:
         from .training import train  # brings in torch
 
         layers, self._curve = train(problem, self)
         self._actor = Actor(layers)
-        return Discrete(self._actor, Observer(problem))
+        return Discrete(self._actor, Observer(problem, actions))
 
     @property
     def learning_curve(self) -> pd.DataFrame:
@@ -97,6 +99,6 @@ class PPO(SearchMethod):
     def restore(cls, stored: storage.Stored) -> PPO:
         agent = cls(**stored.settings)
         agent._actor, agent._curve = Actor(stored.layers), stored.curve
-        agent._guide = Discrete(agent._actor, Observer(stored.problem))
         agent._actions, agent._problem = Actions(stored.problem, stored.shares), stored.problem
+        agent._guide = Discrete(agent._actor, Observer(stored.problem, agent._actions))
         return agent

@@ -20,9 +20,9 @@ from ..envs import rewards
 from ..envs.sb3 import RecourseVecEnv
 from ..models.copies.network import Layer
 from ..problem.problem import Problem
+from .policy import MeritPolicy
 
-ENVS, ROLLOUT = 512, 8
-ENT, BATCH, EPOCHS, LAM = 0.02, 512, 3, 0.9
+ENVS, ROLLOUT = 512, 8  # episodes are a few steps long, so rollouts are wide and short
 
 
 class Settings(Protocol):
@@ -44,29 +44,25 @@ def train(problem: Problem, settings: Settings) -> tuple[list[Layer], pd.DataFra
     env = RecourseVecEnv(problem, ENVS, reward=reward, freeze_rate=0.2)
     with _own_random_state(), _progress_bar(settings.progress) as bar:
         model = MaskablePPO(
-            "MlpPolicy",
+            MeritPolicy,
             env,
             learning_rate=lambda left: settings.learning_rate * max(left, 0.1),
             n_steps=ROLLOUT,
-            batch_size=BATCH,
-            n_epochs=EPOCHS,
+            batch_size=512,
+            n_epochs=3,
             gamma=1.0,
-            gae_lambda=LAM,
-            ent_coef=ENT,
-            policy_kwargs={"net_arch": settings.hidden, "activation_fn": torch.nn.ReLU},
+            gae_lambda=0.8,
+            ent_coef=0.01,
+            policy_kwargs={"net_arch": settings.hidden},
             seed=settings.seed,
             device="cpu",
         )
         model.set_logger(Logger(None, []))  # the default one makes a folder
         watcher = _Watcher(settings, unit, bar)
         model.learn(settings.steps, watcher, log_interval=10**9)
-    modules = [*model.policy.mlp_extractor.policy_net, model.policy.action_net]
-    layers = [
-        (m.weight.detach().numpy().T.copy(), m.bias.detach().numpy().copy())
-        for m in modules
-        if isinstance(m, torch.nn.Linear)
-    ]
-    return layers, pd.DataFrame(watcher.curve, columns=["steps", "reward", "success", "cost"])
+    assert isinstance(model.policy, MeritPolicy)
+    curve = pd.DataFrame(watcher.curve, columns=["steps", "reward", "success", "cost"])
+    return model.policy.actor_layers(), curve
 
 
 class _Watcher(BaseCallback):

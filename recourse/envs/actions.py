@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
-from ..arrays import Array, best_in_groups, clip, namespace, positions, where_true
+from ..arrays import Array, at_least, best_in_groups, clip, namespace, positions, where_true
 from ..problem.problem import Problem
 from ..problem.query import Query
 from .thresholds import Thresholds
@@ -15,13 +17,14 @@ from .transition import Moves, State, legal, peek
 
 # How far an action moves an amount, as a share of its range. One more goes to the limit.
 SHARES = (0.01, 0.025, 0.05, 0.09, 0.14, 0.2, 0.28, 0.38, 0.52, 0.72)
+_TO_LIMIT = 1e300
 
 
 class Actions:
     """The discrete actions: a feature with one of its levels, or with a direction and a size."""
 
     def __init__(self, problem: Problem, shares: Sequence[float] = SHARES) -> None:
-        self.shares = tuple(shares)
+        self.problem, self.shares = problem, tuple(shares)
         self.thresholds = Thresholds(problem)
         lines: list[tuple[int, float, float]] = []
         for i, feature in enumerate(problem.space.features):
@@ -31,15 +34,23 @@ class Actions:
             span = min(feature.high - feature.low, feature.max_change or np.inf)
             sizes = np.unique(np.ceil(np.array(shares) * span / feature.step)) * feature.step
             signs = {"up": [1.0], "down": [-1.0], "any": [1.0, -1.0]}[feature.direction]
-            lines += [(i, s, size) for s in signs for size in [*sizes[sizes < span], 1e300]]
+            lines += [(i, s, size) for s in signs for size in [*sizes[sizes < span], _TO_LIMIT]]
         self.feature, self.sign, self.amount = map(np.array, zip(*lines, strict=True))
         self.amount = self.amount.astype(float)  # a size, or the position of a level
+        self.to_limit = (self.amount == _TO_LIMIT).astype(float)
         self.step = np.array([problem.space.features[i].step for i in self.feature])
         same_lane = (np.diff(self.feature, prepend=-1) == 0) & (np.diff(self.sign, prepend=0) == 0)
         self.follows = same_lane & (self.sign != 0)  # whether a smaller size comes just before
+        firsts = np.searchsorted(self.feature, np.arange(len(problem.space) + 1)).tolist()
+        self.spans = list(pairwise(firsts))  # each feature's actions
 
     def __len__(self) -> int:
         return len(self.feature)
+
+    @cached_property
+    def finer(self) -> Actions:
+        """The same with more sizes, for applicants whom these fail."""
+        return Actions(self.problem, (0.005, 0.02, *np.arange(1, 25) / 25))
 
 
 @dataclass
@@ -49,7 +60,9 @@ class Menu:
     actions: Actions
     value: Array
     offered: Array
+    cost: Array
     least_cost: Array  # of any value that no smaller size reaches
+    gain: Array  # how much nearer success the action takes the applicant's own row
 
     def mask(self, query: Query, state: State) -> Array:
         """Return the legal actions of each state."""
@@ -59,6 +72,20 @@ class Menu:
             parent, action = namespace(mask).nonzero(mask & links.linked[self.actions.feature])
             mask[parent, action] = legal(query, state, self.moves(state, parent, action))
         return mask
+
+    def merit(self, state: State) -> Array:
+        """Return the log of each action's gain for its cost. Gain past the target does not count."""
+        xp = namespace(state.cost)
+        log_gain, log_cost = self._logs
+        needed = xp.astype(xp.log(at_least(state.distance, 1e-9)), xp.float32)
+        return xp.minimum(log_gain[state.row], needed[:, None]) - log_cost[state.row]
+
+    @cached_property
+    def _logs(self) -> list[Array]:
+        xp = namespace(self.gain)
+        helps = self.gain > 1e-9
+        tables = xp.where(helps, self.gain, 1e-20), xp.where(helps, self.cost + 1e-6, 1.0)
+        return [xp.log(xp.astype(table, xp.float32)) for table in tables]
 
     def moves(self, state: State, parent: Array, action: Array) -> Moves:
         return Moves(parent, self.actions.feature[action], self.value[state.row[parent], action])
@@ -75,39 +102,55 @@ def make_menu(query: Query, actions: Actions, root: State) -> Menu:
     shorter = xp.where(actions.follows, xp.roll(value, 1, axis=1), first)
     offered = query.permits(root.row[:, None], feature, value)
     offered &= (sign == 0) | ((value - shorter) * sign > 0)
-    least = space.cost(feature, first, xp.where(sign == 0, value, shorter))
-    menu = Menu(actions, value, offered, xp.where(least > 0, least, space.change_cost))
+    row, action = xp.nonzero(offered)
+    tried, owner = Moves(row, feature[action], value[row, action]), positions(row)
     if query.on_copy and actions.thresholds.known.any():
-        _snap(query, root, menu, shorter)
-    return menu
-
-
-def _snap(query: Query, root: State, menu: Menu, shorter: Array) -> None:
-    """Move each size to the best of the model's thresholds that a smaller size does not reach."""
-    actions = menu.actions
-    row, action = np.nonzero(menu.offered & actions.thresholds.known[actions.feature])
-    feature, sign = actions.feature[action], actions.sign[action]
-    owner, value = actions.thresholds.between(
-        feature, sign, shorter[row, action], menu.value[row, action]
+        tried, owner = _at_thresholds(query, actions, tried, sign[action], shorter[row, action])
+    distance = peek(query, root, tried).distance
+    best = _most_helpful(owner, distance)
+    row, action = row[owner[best]], action[owner[best]]
+    offered, gain = xp.zeros_like(offered), xp.zeros_like(value)
+    offered[row, action], value[row, action] = True, tried.value[best]
+    gain[row, action] = at_least(root.distance[row] - distance[best], -1e6)
+    cost = space.cost(feature, first, value)
+    least = xp.where(
+        sign == 0, cost, at_least(space.cost(feature, first, shorter), space.change_cost)
     )
-    # A size that crosses no threshold does nothing, unless a rule reads the feature.
-    menu.offered[row, action] = query.problem.links.ruled[feature]
-    row, action, feature = row[owner], action[owner], feature[owner]
+    return Menu(actions, value, offered, cost, least, gain)
+
+
+def _at_thresholds(
+    query: Query, actions: Actions, moves: Moves, sign: Array, shorter: Array
+) -> tuple[Moves, Array]:
+    """Replace each move by the thresholds that it passes and a smaller size does not.
+
+    Returns the new moves, and which move each came from. A move that passes no threshold is
+    dropped, unless a rule reads its feature.
+    """
+    thresholds, links = actions.thresholds, query.problem.links
+    owner, value = thresholds.between(moves.feature, sign, shorter, moves.value)
+    row, feature = moves.parent[owner], moves.feature[owner]
     value = clip(value, query.low[row, feature], query.high[row, feature])
-    distance = peek(query, root, Moves(row, feature, value)).distance
-    # Of equals, take the nearest if it succeeds, else the farthest: it may help with another change.
-    key = np.where(distance > 0, distance - 1e-12 * (positions(owner) - _first_of(owner)), -1.0)
-    best = best_in_groups(owner, key, 1)
-    row, action, feature, value = row[best], action[best], feature[best], value[best]
-    kept = ~query.problem.links.ruled[feature] | (distance[best] < root.distance[row])
-    kept &= query.permits(row, feature, value)
-    menu.value[row[kept], action[kept]] = value[kept]
-    menu.offered[row[kept], action[kept]] = True
+    if query.problem.space.has_codes:
+        permitted = query.permits(row, feature, value)
+        owner, value = owner[permitted], value[permitted]
+    plain = where_true((links.ruled | ~thresholds.known)[moves.feature])
+    if len(plain):
+        owner, value = np.append(owner, plain), np.append(value, moves.value[plain])
+        order = np.argsort(owner, kind="stable")
+        owner, value = owner[order], value[order]
+    return Moves(moves.parent[owner], moves.feature[owner], value), owner
 
 
-def _first_of(group: Array) -> Array:
-    """Return, for each item of sorted groups, where its group begins."""
-    return np.maximum.accumulate(np.where(np.diff(group, prepend=-1) > 0, positions(group), 0))
+def _most_helpful(owner: Array, distance: Array) -> Array:
+    """Pick the nearest success of each owner, or else what leaves the least distance.
+
+    Of equal failures the farthest is taken, since it may help once something else has changed.
+    """
+    xp = namespace(owner)
+    backwards = len(owner) - 1 - positions(owner)
+    key = xp.where(distance > 0, distance, -1.0 - backwards)
+    return xp.flip(backwards[best_in_groups(-owner[backwards], key[backwards], 1)])
 
 
 def hybrid_moves(query: Query, state: State, parent: Array, feature: Array, amount: Array) -> Moves:

@@ -78,7 +78,8 @@ class Episodes:
         if not (is_number(freeze_rate) and 0 <= freeze_rate < 1 and is_number(illegal_penalty)):
             raise SettingError("freeze_rate must lie in [0, 1), and illegal_penalty be a number.")
         self.problem, self.count, self.hybrid = problem, count, actions == "hybrid"
-        self.actions, self.observer = Actions(problem), Observer(problem)
+        self.actions = Actions(problem)
+        self.observer = Observer(problem, self.actions)
         self.reward = bind(reward, problem)
         self.freeze_rate, self.illegal_penalty = freeze_rate, illegal_penalty
         self.most_steps = 4 * problem.max_changes + 8  # only illegal actions can use these up
@@ -144,7 +145,7 @@ class Episodes:
         self.mask = mask
 
     def observe(self) -> Array:
-        return self.observer(self.state)
+        return self.observer(self.state, self.pool.menu)
 
     def step(self, choice: Array, amount: Array | None = None) -> Result:
         """Take an action in each episode: a discrete one, or a feature and its `amount`."""

@@ -94,7 +94,9 @@ class RecourseVectorEnv(VectorEnv[Array, Any, Array]):
         info = self._flagged(_info(episodes, result))
         if ended.any():
             final = np.full(self.num_envs, None)
-            final[ended] = np.fromiter(episodes.observer(episodes.state[ended]), object)
+            final[ended] = np.fromiter(
+                episodes.observer(episodes.state[ended], episodes.pool.menu), object
+            )
             episodes.restart(ended)
             last = {
                 "final_obs": final,

@@ -92,7 +92,7 @@ def default() -> Reward:
 class Success(Reward):
     """`bonus` for reaching the target, and minus `penalty` for ending without it.
 
-    The penalty defaults to the cost of the three largest changes, so that giving up never pays.
+    The penalty defaults to the cost of the two largest changes, so that giving up seldom pays.
     """
 
     bonus: float = 1.0
@@ -100,7 +100,7 @@ class Success(Reward):
 
     def bound_to(self, problem: Problem) -> Reward:
         space = problem.space
-        largest = np.sort(space.cost(space.every, space.low, space.high))[-3:].sum()
+        largest = np.sort(space.cost(space.every, space.low, space.high))[-2:].sum()
         return replace(self, penalty=float(largest)) if self.penalty is None else self
 
     def __call__(self, step: Step) -> Array:

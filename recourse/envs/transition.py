@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ..arrays import Array, Batch, at_least, namespace, positions
+from ..arrays import Array, Batch, Edits, at_least, namespace, positions, where_true
 from ..problem.query import Query
 
-# Rows are scored in slices of this many cells: for a copy, to stay in the cache; for the real
-# model, as few calls as memory allows.
-_CELLS_ON_COPY, _CELLS_ON_MODEL = 60_000, 4_000_000
+_CELLS = 4_000_000  # of the rows that are scored at once
 
 
 @dataclass
@@ -57,17 +55,22 @@ def start(query: Query, row: Array) -> State:
 
 def peek(query: Query, state: State, moves: Moves) -> Outcome:
     """Score where moves would lead, without keeping the states."""
-    size = max(256, (_CELLS_ON_COPY if query.on_copy else _CELLS_ON_MODEL) // state.matrix.shape[1])
+    size = max(_CELLS // state.matrix.shape[1], 1)
     if len(moves) > size:
         slices = (moves[first : first + size] for first in range(0, len(moves), size))
         return Outcome.join([peek(query, state, part) for part in slices])
+    xp, links = namespace(moves.value), query.problem.links
     if not len(moves):
         return Outcome(moves.value, moves.value)
+    if links.simple:
+        edits = _edits(query, moves)
+        gap = query.gap(state.row, state.matrix, edits)
+        return Outcome(
+            gap, links.breach(edits.applied_to(state.matrix)) if links.rules else xp.zeros_like(gap)
+        )
     matrix, sound = rows_after(query, state, moves)
-    gap = query.gap(state.row[moves.parent], matrix)
-    if sound is not None:
-        gap[~sound] = namespace(gap).inf
-    return Outcome(gap, query.problem.links.breach(matrix))
+    gap = xp.where(sound, query.gap(state.row[moves.parent], matrix), xp.inf)
+    return Outcome(gap, links.breach(matrix))
 
 
 def advance(query: Query, state: State, moves: Moves, outcome: Outcome | None = None) -> State:
@@ -79,7 +82,7 @@ def advance(query: Query, state: State, moves: Moves, outcome: Outcome | None = 
     still_open[each, moves.feature] = False
     still_open &= xp.sum(changed, axis=1, keepdims=True) < query.problem.max_changes
     matrix, _ = rows_after(query, state, moves)
-    cost = state.cost[moves.parent] + added_cost(query, state, moves)
+    cost = query.cost(row, values)
     return State(outcome.gap, outcome.breach, row, values, matrix, changed, still_open, cost)
 
 
@@ -94,7 +97,8 @@ def legal(query: Query, state: State, moves: Moves) -> Array:
     allowed = state.open[moves.parent, moves.feature]
     allowed &= query.permits(state.row[moves.parent], moves.feature, moves.value)
     if not query.problem.links.simple:
-        allowed[allowed & True] = rows_after(query, state, moves[allowed])[1]
+        tried = where_true(allowed)
+        allowed[tried] = rows_after(query, state, moves[tried])[1]
     return allowed
 
 
@@ -102,10 +106,12 @@ def rows_after(query: Query, state: State, moves: Moves) -> tuple[Array, Array |
     """Return the rows that moves lead to and, unless all must be, which of them are sound."""
     if not query.problem.links.simple:
         return query.apply(state.row[moves.parent], _values_after(state, moves))
+    return _edits(query, moves).applied_to(state.matrix), None
+
+
+def _edits(query: Query, moves: Moves) -> Edits:
     space = query.problem.space
-    matrix = namespace(state.matrix).take(state.matrix, moves.parent, axis=0)
-    matrix[positions(matrix), space.column[moves.feature]] = space.cell(moves.feature, moves.value)
-    return matrix, None
+    return Edits(moves.parent, space.column[moves.feature], space.cell(moves.feature, moves.value))
 
 
 def _values_after(state: State, moves: Moves) -> Array:

@@ -65,16 +65,20 @@ class Plans:
             "score_before": self._score_before,
             "score_after": np.where(met, self._score_before, self._spread(position, best.score)),
             "lower_bound": np.full(len(self), np.nan),
-            "method": self.method,
+            "method": np.full(len(self), self.method, object),
             "message": self._message,
         }
-        return pd.DataFrame(columns, self._index)
+        return pd.DataFrame(columns, self._index, copy=False)
 
     @cached_property
     def counterfactuals(self) -> pd.DataFrame:
         """The row after its best plan, for each input row that has one."""
         best = self._rank == 0
-        rows, final, origin = self._rows.copy(), self._plans.matrix[best], self._origin[best]
+        rows, final, origin = (
+            self._rows.copy(deep=False),
+            self._plans.matrix[best],
+            self._origin[best],
+        )
         changed = np.abs(final - origin) > 0
         for j in np.flatnonzero(changed.any(axis=0)):
             column, at = self._schema.columns[j], changed[:, j]

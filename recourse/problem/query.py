@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array, namespace
+from ..arrays import Array, Edits, namespace
 from .narrowing import narrow
 from .problem import Problem
 from .schema import Faults, plain
@@ -32,6 +32,7 @@ class Query:
     high: Array
     n_plans: int = 1
     on_copy: bool = False
+    side: int = 0  # 1 or -1 to heed only one end of a target with two
 
     def __len__(self) -> int:
         return int(self.origin.shape[0])
@@ -65,13 +66,18 @@ class Query:
         space = self.problem.space
         return namespace(values).sum(space.cost(space.every, self.start[row], values), axis=1)
 
-    def gap(self, row: Array, matrix: Array) -> Array:
-        """Return each row's distance to the target: 0 or less on it, inf if it has no score."""
+    def gap(self, row: Array, matrix: Array, edits: Edits | None = None) -> Array:
+        """Return the distance to the target: 0 or less on it, inf where there is no score.
+
+        It is that of each row of `matrix`, or of each row that `edits` make of them.
+        """
         if self.on_copy:
             assert self.problem.copy_gap is not None
-            gap = self.problem.copy_gap(matrix)
+            gap = self.problem.copy_gap(matrix, edits, self.side)
         else:
-            gap = self.problem.judge.gap(matrix, self.source, self.position[row])
+            if edits is not None:
+                row, matrix = row[edits.row], edits.applied_to(matrix)
+            gap = self.problem.judge.gap(matrix, self.source, self.position[row], self.side)
         xp = namespace(gap)
         return xp.where(xp.isnan(gap), xp.inf, gap)
 

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -86,16 +85,19 @@ def column_values(column: Column, cells: pd.Series, faults: Faults) -> Array:
         codes, levels = _factorised(cells)
         known = [column.codes.get(level, len(column.levels)) for level in levels]
         return np.array([*known, np.nan], float)[codes]
-    if is_numeric_dtype(cells.dtype):
-        values = cells.to_numpy(float, na_value=np.nan)
+    if cells.dtype.kind in "iufb":
+        held = cells.values
+        quick = isinstance(held, np.ndarray)
+        values = held.astype(float) if quick else cells.to_numpy(float, na_value=np.nan)
         bad = np.isinf(values)
     else:
         cells = cells.astype(object)
         values = pd.to_numeric(cells, errors="coerce").to_numpy(float, na_value=np.nan)
         bad = ~np.isfinite(values) & cells.notna().to_numpy()
-    for row in np.flatnonzero(bad).tolist():
-        faults.setdefault(row, f"{column.name} is {plain(cells.iloc[row])!r}, not a finite number.")
-    values = np.where(bad, np.nan, values)
+    if bad.any():
+        for row, cell in zip(np.flatnonzero(bad).tolist(), cells[bad], strict=True):
+            faults.setdefault(row, f"{column.name} is {plain(cell)!r}, not a finite number.")
+        values = np.where(bad, np.nan, values)
     return values.astype(np.float32).astype(float) if column.single else values
 
 
@@ -111,19 +113,25 @@ def _factorised(cells: pd.Series) -> tuple[Array, list[Any]]:
 
 def cast(values: Array, dtype: Any) -> Any:
     """Give numbers a dtype, unless that would change one of them."""
-    dtype = pandas_dtype(dtype)
-    if not is_numeric_dtype(dtype):
+    dtype = _dtype_named(dtype) if isinstance(dtype, str) else dtype
+    if dtype.kind not in "iufb" or dtype == values.dtype:
         return values
-    with warnings.catch_warnings(action="ignore"):
+    with np.errstate(all="ignore"):
+        if isinstance(dtype, np.dtype):
+            result = values.astype(dtype)
+            return result if _fits(result, values) else values
         try:
-            if isinstance(dtype, np.dtype):
-                result = back = values.astype(dtype)
-            else:
-                result = pd.array(values, dtype="Float64").astype(dtype)
-                back = result.to_numpy(float, na_value=np.nan)
+            result = pd.array(values, dtype="Float64").astype(dtype)
         except (TypeError, ValueError):
             return values
-    return result if ((back == values) | (np.isnan(values) & pd.isna(back))).all() else values
+    return result if _fits(result.to_numpy(float, na_value=np.nan), values) else values
+
+
+def _fits(result: Array, values: Array) -> bool:
+    return bool(((result == values) | ((result != result) & (values != values))).all())
+
+
+_dtype_named = cache(pandas_dtype)
 
 
 class Schema:

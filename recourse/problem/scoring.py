@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array, Batch, like, namespace, to_numpy
+from ..arrays import Array, Batch, Edits, like, namespace, to_numpy
 from ..errors import ModelError
 from ..models.copies.copy import Copy
 from ..models.copies.inputs import last_true
@@ -62,9 +62,9 @@ class Judge:
             self._check_alive()
         return self._halves(frame)
 
-    def gap(self, matrix: Array, source: pd.DataFrame, row: Array) -> Array:
+    def gap(self, matrix: Array, source: pd.DataFrame, row: Array, side: int) -> Array:
         verdict = self(to_numpy(matrix), source, to_numpy(row))
-        gap = self._gap.of(verdict.measure)
+        gap = self._gap.of(verdict.measure, side)
         if self.goal.by_prediction:  # the model's own predict has the last word
             gap = np.where(verdict.cleared, np.minimum(gap, 0), np.maximum(gap, 1e-9))
         return like(gap, matrix)
@@ -136,16 +136,16 @@ class Gap:
         self.spread = float(np.std(seen[np.isfinite(seen)])) if np.isfinite(seen).any() else 0.0
         self.spread = self.spread if self.spread > 1e-9 * judge.size else 1.0
 
-    def __call__(self, matrix: Array) -> Array:
+    def __call__(self, matrix: Array, edits: Edits | None, side: int) -> Array:
         assert self._copy is not None
-        return self.of(self._copy.margins(matrix))
+        return self.of(self._copy.margins(matrix, edits), side)
 
-    def of(self, scores: Array) -> Array:
+    def of(self, scores: Array, side: int) -> Array:
         """Take a copy's margins, or the real model's measure."""
         position = self._position(scores)
-        gap = self.band.gap(position)
+        gap = self.band.gap(position, side)
         if self._exact is not None:
-            gap = namespace(gap).where(abs(self._exact.gap(position)) <= 1e-13, 0.0, gap)
+            gap = namespace(gap).where(abs(self._exact.gap(position, side)) <= 1e-13, 0.0, gap)
         return gap / self.spread
 
     def _position(self, scores: Array) -> Array:

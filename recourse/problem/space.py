@@ -31,6 +31,8 @@ class Space:
         self.names = [feature.name for feature in features]
         self.change_cost = change_cost
         self.every = np.arange(len(features))
+        # Sums of these tell sets of features apart, but for a rare collision.
+        self.marks = np.random.default_rng(0).integers(2**40, size=len(features))
         self.columns = [[schema.position[name] for name in f.columns] for f in features]
         self.column = np.array([columns[0] for columns in self.columns])
         self.numeric = np.array([f.kind == "numeric" for f in features])
@@ -66,6 +68,11 @@ class Space:
             if self.numeric[i] and self.low[i] <= code <= self.high[i]
         ]
 
+    @property
+    def has_codes(self) -> bool:
+        """Whether a special code lies within some amount's bounds."""
+        return bool(self._codes)
+
     def _lay_levels(self, schema: Schema) -> None:
         """Flatten each feature's levels and permitted moves. Amounts point at the first entry."""
         cells, moves = [np.zeros(1)], [np.ones(1, bool)]
@@ -83,6 +90,7 @@ class Space:
             moves.append(permitted.ravel())
         self._count = np.array([len(f.levels) for f in self.features])
         self._cells, self._moves = np.concatenate(cells), np.concatenate(moves)
+        self._any_levels, self._limited = not self.numeric.all(), not self._moves.all()
         self._first_cell = np.cumsum([len(part) for part in cells[:-1]]) * ~self.numeric
         self._first_move = np.cumsum([len(part) for part in moves[:-1]]) * ~self.numeric
 
@@ -132,6 +140,8 @@ class Space:
 
     def permits(self, feature: Array, old: Array, new: Array) -> Array:
         """Say whether a level may become another, and that no amount becomes a special code."""
+        if not (self._limited or self._codes):
+            return True
         before, after = self._place(feature, old), self._place(feature, new)
         allowed = self._moves[self._first_move[feature] + before * self._count[feature] + after]
         for i, code in self._codes:
@@ -140,6 +150,8 @@ class Space:
 
     def cell(self, feature: Array, value: Array) -> Array:
         """Return what the matrix holds for a feature's value."""
+        if not self._any_levels:
+            return value
         level = self._cells[self._first_cell[feature] + self._place(feature, value)]
         return namespace(value).where(self.numeric[feature], value, level)
 

@@ -48,6 +48,10 @@ class Target:
                 "target: with a label, at_least and at_most are probabilities, from 0 to 1."
             )
 
+    @property
+    def two_sided(self) -> bool:
+        return self.at_least is not None and self.at_most is not None
+
     def __str__(self) -> str:
         subject = "the score" if self.label is None else f"P({self.label})"
         limits = [(word, getattr(self, f"at_{word}")) for word in ("least", "most")]
@@ -63,8 +67,10 @@ class Band:
     low: float
     high: float
 
-    def gap(self, x: Array) -> Array:
-        """Return the distance outside the band; 0 or less inside it."""
+    def gap(self, x: Array, side: int = 0) -> Array:
+        """Return the distance outside; 0 or less inside. Side 1 heeds only `low`, -1 only `high`."""
+        if side:
+            return self.low - x if side > 0 else x - self.high
         return namespace(x).maximum(self.low - x, x - self.high)
 
     def narrowed(self, by: float) -> Band:

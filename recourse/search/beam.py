@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..arrays import Array, at_least, best_in_groups, filled, namespace, where_true
 from ..envs.transition import Moves, Outcome, State, added_cost, advance, peek
-from .guides import HOPELESS, Board, Guide
+from .guides import Board, Guide
 from .repair import with_repairs
 
-MOST_STEPS = 24
+MOST_STEPS = 32
+# The outlook is mostly too hopeful, so ranking weighs it up. It is too gloomy where changes help
+# each other, so pruning weighs it down.
+_WHEN_RANKING, _WHEN_PRUNING = 1.7, 0.8
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,14 @@ class Width:
     thrifty: bool = True  # rank states by likely cost; otherwise by nearness to success
 
 
+@dataclass
+class _Tried(Moves, Outcome):
+    """Moves with where they lead."""
+
+    row: Array
+    cost: Array
+
+
 def beam_search(board: Board, guide: Guide, width: Width, taken: Array) -> State:
     """Return each applicant's most promising successful states.
 
@@ -31,73 +42,66 @@ def beam_search(board: Board, guide: Guide, width: Width, taken: Array) -> State
     """
     query, state = board.query, board.root
     xp = namespace(state.cost)
-    cheapest = filled(len(state), xp.inf, state.cost)
+    to_beat = filled(len(state), xp.inf, state.cost)
     finished, promise = [state[:0]], [state.cost[:0]]
     for depth in range(min(query.problem.max_changes, MOST_STEPS)):
         state = _without_supersets(state, taken)
         count = width.moves if depth else width.first_moves
-        moves = guide(board, state, cheapest[state.row] - state.cost, count)
-        if width.first_moves > 1:
-            moves = with_repairs(query, state, moves)
-        outcome = peek(query, state, moves)
-        row = state.row[moves.parent]
-        cost = state.cost[moves.parent] + added_cost(query, state, moves)
-
-        won = where_true(outcome.solved)
-        won = won[~_part_of_taken(state, moves[won], taken)]
-        best = won[best_in_groups(row[won], cost[won], 1)]
-        cheapest[row[best]] = xp.minimum(cheapest[row[best]], cost[best])
-        likely = _cost_if_tightened(board, state, moves[won], outcome[won], cost[won])
-        lane = moves.parent[won] * state.open.shape[1] + moves.feature[won]
-        kept = best_in_groups(row[won], likely, width.finalists, lane)
-        finished.append(advance(query, state, moves[won[kept]], outcome[won[kept]]))
-        promise.append(likely[kept])
-
-        hopeful = cost + query.problem.space.change_cost < cheapest[row]
-        alive = where_true(hopeful & ~outcome.solved & xp.isfinite(outcome.gap))
-        alive = alive[_survivors(board, state, moves[alive], outcome[alive], cost[alive], width)]
-        state = advance(query, state, moves[alive], outcome[alive])
-        state = state[xp.any(state.open, axis=1)]
-        if not len(state):
+        moves = guide(board, state, to_beat[state.row] - state.cost, count)
+        tried = _try(board, state, with_repairs(query, state, moves) if count > 1 else moves)
+        solved = tried.solved
+        if xp.any(solved):
+            won, likely = _winners(board, state, tried[where_true(solved)], taken, width.finalists)
+            finished.append(advance(query, state, won, won))
+            promise.append(likely)
+            best = best_in_groups(won.row, likely, 1)
+            to_beat[won.row[best]] = xp.minimum(to_beat[won.row[best]], 1.02 * likely[best])
+        hopeful = tried.cost + query.problem.space.change_cost < to_beat[tried.row]
+        if not len(alive := where_true(hopeful & ~solved & xp.isfinite(tried.gap))):
             break
+        if not len(kept := _survivors(board, state, tried[alive], to_beat, width)):
+            break
+        state = advance(query, state, kept, kept)
     found, likely = State.join(finished), xp.concat(promise)
     order = xp.argsort(found.row, stable=True)
     return found[order[best_in_groups(found.row[order], likely[order], width.finalists)]]
 
 
-def _survivors(
-    board: Board, state: State, moves: Moves, outcome: Outcome, cost: Array, width: Width
-) -> Array:
-    xp, row = namespace(cost), state.row[moves.parent]
-    distance, first = outcome.distance, board.root.distance[row]
-    # With no progress to go by, a larger change is the more likely to matter later.
-    key = distance - 1e-9 * cost
-    if width.thrifty:
-        progress = first - distance
-        key = xp.where(
-            progress > 0, cost * first / at_least(progress, 1e-6), 1e3 * HOPELESS**0.5 + key
-        )
-    return best_in_groups(row, key, width.states, _tags(board, state, moves, width))
+def _try(board: Board, state: State, moves: Moves) -> _Tried:
+    outcome = peek(board.query, state, moves)
+    cost = state.cost[moves.parent] + added_cost(board.query, state, moves)
+    row = state.row[moves.parent]
+    return _Tried(outcome.gap, outcome.breach, moves.parent, moves.feature, moves.value, row, cost)
 
 
-def _tags(board: Board, state: State, moves: Moves, width: Width) -> Array:
-    """Give moves that end with the same features changed the same number."""
-    xp, every = namespace(moves.value), board.query.problem.space.every
-    marks = (every + 1) ** 3 * 2_654_435_761 % 1_000_000_007
-    sets = xp.sum(state.changed * marks, axis=1)
-    return sets[moves.parent] + marks[moves.feature]
-
-
-def _cost_if_tightened(
-    board: Board, state: State, moves: Moves, outcome: Outcome, cost: Array
-) -> Array:
-    """Guess the cost once the last change stops at the target instead of passing it."""
-    xp, space = namespace(cost), board.query.problem.space
-    before = at_least(state.gap[moves.parent], 0.0)
-    spare = -outcome.gap / at_least(before - outcome.gap, 1e-12)
-    size = cost - state.cost[moves.parent] - space.change_cost
+def _winners(
+    board: Board, state: State, won: _Tried, taken: Array, count: int
+) -> tuple[_Tried, Array]:
+    """Keep the successes likely to cost least once their last change stops at the target."""
+    xp, space = namespace(won.cost), board.query.problem.space
+    if taken.shape[1]:
+        within = ~xp.any(state.changed[won.parent][:, None] & ~taken[won.row], axis=2)
+        won = won[~xp.any(within & taken[won.row, :, won.feature], axis=1)]
+    spare = -won.gap / at_least(at_least(state.gap[won.parent], 0.0) - won.gap, 1e-12)
+    size = won.cost - state.cost[won.parent] - space.change_cost
     smooth = space.numeric & ~(board.actions.thresholds.known & board.query.on_copy)
-    return cost - xp.where(smooth[moves.feature], spare * size, 0.0)
+    smooth = (smooth & ~board.query.problem.links.ruled)[won.feature]
+    likely = won.cost - xp.where(smooth & (state.breach[won.parent] == 0), spare * size, 0.0)
+    kept = best_in_groups(won.row, likely, count, won.parent * len(space) + won.feature)
+    return won[kept], likely[kept]
+
+
+def _survivors(board: Board, state: State, tried: _Tried, to_beat: Array, width: Width) -> _Tried:
+    """Keep the best states, but only one of those that have changed the same features."""
+    if width.moves == 1:
+        return tried
+    xp, space, distance = namespace(tried.cost), board.query.problem.space, tried.distance
+    ahead = at_least(board.outlook.after(state, tried, distance), space.change_cost)
+    near = where_true(tried.cost + _WHEN_PRUNING * ahead < to_beat[tried.row])
+    # With no progress to go by, a larger change is the more likely to matter later.
+    key = tried.cost + _WHEN_RANKING * ahead if width.thrifty else distance - 1e-9 * tried.cost
+    tags = xp.sum(state.changed * space.marks, axis=1)[tried.parent] + space.marks[tried.feature]
+    return tried[near[best_in_groups(tried.row[near], key[near], width.states, tags[near])]]
 
 
 def _without_supersets(state: State, taken: Array) -> State:
@@ -106,12 +110,5 @@ def _without_supersets(state: State, taken: Array) -> State:
         return state
     xp = namespace(taken)
     lacking = taken[state.row] & ~state.changed[:, None]
-    state = state[where_true(state.row >= 0)]
-    state.open &= ~xp.any(lacking & (xp.sum(lacking, axis=2, keepdims=True) == 1), axis=1)
-    return state
-
-
-def _part_of_taken(state: State, moves: Moves, taken: Array) -> Array:
-    xp, sets = namespace(taken), taken[state.row[moves.parent]]
-    holds_earlier = ~xp.any(state.changed[moves.parent][:, None] & ~sets, axis=2)
-    return xp.any(holds_earlier & taken[state.row[moves.parent], :, moves.feature], axis=1)
+    last = xp.any(lacking & (xp.sum(lacking, axis=2, keepdims=True) == 1), axis=1)
+    return replace(state, open=state.open & ~last)

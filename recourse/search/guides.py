@@ -7,14 +7,21 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
 
-from ..arrays import Array, at_least, best_in_groups, filled, like, namespace, positions, to_numpy
+from ..arrays import (
+    Array,
+    best_in_groups,
+    best_in_rows,
+    like,
+    namespace,
+    positions,
+    to_numpy,
+)
 from ..envs.actions import Actions, Menu, hybrid_moves, make_menu
 from ..envs.observation import Observer
-from ..envs.transition import Moves, State, legal, peek, start
+from ..envs.transition import Moves, State, legal, start
 from ..errors import SettingError
 from ..problem.query import Query
-
-HOPELESS = 1e9
+from .outlook import Outlook
 
 
 class Board:
@@ -29,15 +36,8 @@ class Board:
         return make_menu(self.query, self.actions, self.root)
 
     @cached_property
-    def lookahead(self) -> tuple[Array, Array]:
-        """Return each action's cost, and how much nearer success it takes the applicant alone."""
-        menu, root, space = self.menu, self.root, self.query.problem.space
-        row, action = namespace(menu.offered).nonzero(menu.offered)
-        distance = peek(self.query, root, menu.moves(root, row, action)).distance
-        gain = filled(menu.value.shape, 0.0, distance)
-        gain[row, action] = at_least(root.distance[row] - distance, -HOPELESS)
-        feature = self.actions.feature
-        return space.cost(feature, self.query.start[:, feature], menu.value), gain
+    def outlook(self) -> Outlook:
+        return Outlook(self.menu, self.root)
 
     def affordable(self, state: State, allowance: Array, mask: Array) -> Array:
         return mask & (self.menu.least_cost[state.row] < allowance[:, None])
@@ -49,10 +49,7 @@ class Guide(Protocol):
 
 
 def _best_actions(board: Board, state: State, mask: Array, key: Array, count: int) -> Moves:
-    parent, action = namespace(mask).nonzero(mask)
-    chosen = best_in_groups(parent, key[mask], count)
-    tried = namespace(mask).sort(chosen)  # in the menu's order, which trees score fastest
-    return board.menu.moves(state, parent[tried], action[tried])
+    return board.menu.moves(state, *best_in_rows(key, mask, count))
 
 
 @dataclass(frozen=True)
@@ -65,15 +62,13 @@ class Lookahead:
     thrifty: bool = True
 
     def __call__(self, board: Board, state: State, allowance: Array, count: int) -> Moves:
-        xp = namespace(allowance)
-        mask = board.affordable(state, allowance, board.menu.mask(board.query, state))
-        cost, gain = (table[state.row] for table in board.lookahead)
-        key = -gain
-        if self.thrifty:
-            key = cost / at_least(xp.minimum(gain, state.distance[:, None]), 1 / HOPELESS)
+        xp, menu = namespace(allowance), board.menu
+        mask = board.affordable(state, allowance, menu.mask(board.query, state))
+        gain = menu.gain[state.row]
         # An action that does nothing alone may work with another, and most likely at full size.
-        idle = HOPELESS - gain - 1e-3 * (board.actions.amount > 1e299)
-        return _best_actions(board, state, mask, xp.where(gain > 0, key, idle), count)
+        idle = 100 - xp.tanh(gain) - 1e-3 * board.actions.to_limit
+        key = xp.where(gain > 1e-9, -menu.merit(state) if self.thrifty else -gain, idle)
+        return _best_actions(board, state, mask, key, count)
 
 
 @dataclass(frozen=True)
@@ -84,10 +79,10 @@ class Discrete:
     observe: Observer
 
     def __call__(self, board: Board, state: State, allowance: Array, count: int) -> Moves:
-        mask = board.menu.mask(board.query, state)
-        alive = namespace(mask).any(mask, axis=1)
-        key = _as_key(self.policy(self.observe(state), mask | ~alive[:, None]), mask)
-        mask = board.affordable(state, allowance, mask) & (key < HOPELESS)
+        xp, mask = namespace(allowance), board.menu.mask(board.query, state)
+        alive = xp.any(mask, axis=1)
+        key = _as_key(self.policy(self.observe(state, board.menu), mask | ~alive[:, None]), mask)
+        mask = board.affordable(state, allowance, mask) & (key < xp.inf)
         return _best_actions(board, state, mask, key, count)
 
 
@@ -103,13 +98,15 @@ class Hybrid:
 
     def __call__(self, board: Board, state: State, allowance: Array, count: int) -> Moves:
         xp, mask = namespace(allowance), state.open
-        answer = self.policy(self.observe(state), mask | ~xp.any(mask, axis=1, keepdims=True))
+        answer = self.policy(
+            self.observe(state, board.menu), mask | ~xp.any(mask, axis=1, keepdims=True)
+        )
         if not isinstance(answer, tuple) or len(answer) != 2:
             raise SettingError("A hybrid policy must return a pair: features and amounts.")
         key, amounts = _as_key(answer[0], mask), _as_array(answer[1], mask)
         if tuple(amounts.shape) not in (tuple(mask.shape), (len(state), 1), (len(state),)):
             raise SettingError("A hybrid policy must return an amount a row, or one a feature.")
-        parent, feature = xp.nonzero(mask & (key < HOPELESS))
+        parent, feature = xp.nonzero(mask & (key < xp.inf))
         amounts = xp.broadcast_to(xp.reshape(amounts, (len(state), -1)), mask.shape)
         moves = hybrid_moves(board.query, state, parent, feature, amounts[parent, feature])
         moves = moves[legal(board.query, state, moves)]

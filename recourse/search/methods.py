@@ -26,25 +26,26 @@ class SearchMethod(Method):
             `fit`; `beam=1, tighten=False` is the guide alone.
     """
 
-    def __init__(self, *, beam: int = 8, tighten: bool = True) -> None:
+    def __init__(self, *, beam: int = 6, tighten: bool = True) -> None:
         self.beam, self.tighten = require_count("beam", beam), tighten
 
     @abstractmethod
-    def make_guide(self, problem: Problem) -> Guide:
+    def make_guide(self, problem: Problem, actions: Actions) -> Guide:
         """Return what picks the moves, training it if need be."""
 
     def prepare(self, problem: Problem) -> None:
-        self._guide, self._actions = self.make_guide(problem), Actions(problem)
+        actions = Actions(problem)
+        self._guide, self._actions = self.make_guide(problem, actions), actions
 
     def propose(self, query: Query) -> Proposals:
         beam = require_count("beam", self.beam)
-        return Searcher(query.problem, self._actions, self._guide, beam, self.tighten)(query)
+        return Searcher(self._actions, self._guide, beam, self.tighten)(query)
 
 
 class Greedy(SearchMethod):
     """The search with no training. It tries first the actions that gain most for their cost."""
 
-    def make_guide(self, problem: Problem) -> Guide:
+    def make_guide(self, problem: Problem, actions: Actions) -> Guide:
         return Lookahead()
 
 
@@ -63,7 +64,7 @@ class Policy(SearchMethod):
         policy: Callable[[Array, Array], Any],
         *,
         actions: ActionKind = "discrete",
-        beam: int = 8,
+        beam: int = 6,
         tighten: bool = True,
     ) -> None:
         super().__init__(beam=beam, tighten=tighten)
@@ -72,5 +73,6 @@ class Policy(SearchMethod):
             raise SettingError("policy must be a function of observations and action masks.")
         self.policy, self.actions = policy, actions
 
-    def make_guide(self, problem: Problem) -> Guide:
-        return (Hybrid if self.actions == "hybrid" else Discrete)(self.policy, Observer(problem))
+    def make_guide(self, problem: Problem, actions: Actions) -> Guide:
+        kind = Hybrid if self.actions == "hybrid" else Discrete
+        return kind(self.policy, Observer(problem, actions))

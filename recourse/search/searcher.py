@@ -2,34 +2,33 @@
 
 from __future__ import annotations
 
-import numpy as np
+from dataclasses import replace
 
 from ..arrays import Array, best_in_groups, namespace, positions, where_true
 from ..envs.actions import Actions
 from ..envs.transition import State
 from ..plans.check import Proposals, nested
-from ..problem.problem import Problem
 from ..problem.query import Query
 from .beam import Width, beam_search
 from .guides import Board, Guide, Lookahead
 from .tighten import tighten
 
-_MENU_CELLS = 60_000  # applicants times actions searched at once; more would leave the cache
+# Applicants times actions searched at once: on a copy, what stays in the cache; on the real model,
+# more, to save calls.
+_CELLS_ON_COPY, _CELLS_ON_MODEL = 60_000, 400_000
 _RETRY = Width(states=8, moves=24, first_moves=96, finalists=4, thrifty=False)
 
 
 class Searcher:
-    def __init__(
-        self, problem: Problem, actions: Actions, guide: Guide, beam: int, tighten: bool
-    ) -> None:
-        self.tighten = tighten
+    def __init__(self, actions: Actions, guide: Guide, beam: int, tighten: bool) -> None:
+        self.actions, self.tighten = actions, tighten
         width = Width(beam, 2 * beam, 6 * beam, (beam + 1) // 2) if beam > 1 else Width(1, 1, 1, 1)
         self.passes = [(actions, guide, width)]
         if beam > 1 or tighten:
-            self.passes.append((actions, Lookahead(thrifty=False), _RETRY))
+            self.passes.append((actions.finer, Lookahead(thrifty=False), _RETRY))
 
     def __call__(self, query: Query) -> Proposals:
-        size = max(_MENU_CELLS // len(self.passes[0][0]), 16) * (1 if query.on_copy else 4)
+        size = max((_CELLS_ON_COPY if query.on_copy else _CELLS_ON_MODEL) // len(self.actions), 16)
         everyone, parts = positions(query.origin), []
         for first in range(0, len(query), size):
             found = self._plans(query.select(everyone[first : first + size]))
@@ -39,10 +38,8 @@ class Searcher:
     def _plans(self, query: Query) -> State:
         """Find one plan an applicant at a time, each on other features than those before it."""
         xp = namespace(query.origin)
-        wanting, found = positions(query.origin), []
-        taken = xp.zeros(
-            (len(query), 0, query.start.shape[1]), dtype=xp.bool, device=wanting.device
-        )
+        wanting, found = positions(query.origin), list[State]()
+        taken = xp.zeros_like(query.start, dtype=xp.bool)[:, None][:, :0]
         while len(wanting) and len(found) < query.n_plans:
             plans = self._next_plans(query, wanting, taken)
             found.append(plans)
@@ -54,12 +51,10 @@ class Searcher:
     def _next_plans(self, query: Query, wanting: Array, taken: Array) -> State:
         xp, found = namespace(wanting), []
         for actions, guide, width in self.passes:
-            board = Board(query.select(wanting), actions)
-            plans = beam_search(board, guide, width, taken[wanting])
-            if self.tighten:
-                plans = tighten(board.query, actions.thresholds, plans)
-                repeats = nested(plans.changed[:, None], taken[wanting[plans.row]])
-                plans = plans[~xp.any(repeats, axis=1)]
+            own = query.select(wanting)
+            plans = self._finalists(Board(own, actions), guide, width, taken[wanting])
+            if self.tighten and query.problem.target.two_sided:
+                plans = self._with_crossings(own, plans, taken[wanting])
             plans = plans[best_in_groups(plans.row, plans.cost, 1)]
             failed = xp.ones_like(wanting, dtype=xp.bool)
             failed[plans.row] = False
@@ -68,3 +63,26 @@ class Searcher:
             if not len(wanting := wanting[failed]):
                 break
         return State.join(found)
+
+    def _finalists(self, board: Board, guide: Guide, width: Width, taken: Array) -> State:
+        plans = beam_search(board, guide, width, taken)
+        if not self.tighten:
+            return plans
+        plans = tighten(board.query, board.actions.thresholds, plans)
+        if not taken.shape[1]:
+            return plans
+        return plans[
+            ~namespace(taken).any(nested(plans.changed[:, None], taken[plans.row]), axis=1)
+        ]
+
+    def _with_crossings(self, query: Query, plans: State, taken: Array) -> State:
+        """Actions may step over a narrow band. Aim past its near edge, and tighten back into it."""
+        found, (actions, guide, width) = [plans], self.passes[0]
+        for side in (1, -1):
+            half = replace(query, side=side)
+            if len(row := where_true(half.gap(positions(query.origin), query.origin) > 0)):
+                more = self._finalists(Board(half.select(row), actions), guide, width, taken[row])
+                more.row = row[more.row]
+                found.append(more[query.succeeds(more.row, more.values)] if len(more) else more)
+        joined = State.join(found)
+        return joined[namespace(taken).argsort(joined.row, stable=True)]

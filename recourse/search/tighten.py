@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..arrays import Array, at_least, best_in_groups, clip, like, namespace, where_true
+from ..arrays import Array, at_least, best_in_groups, clip, like, namespace, positions, where_true
 from ..envs.thresholds import Thresholds
 from ..envs.transition import Moves, Outcome, State, added_cost, advance, peek
 from ..problem.query import Query
@@ -15,20 +15,22 @@ MOST_ROUNDS = 200  # reached only where rules make two changes give way in turn,
 def tighten(query: Query, thresholds: Thresholds, plans: State) -> State:
     """Make the one cut that saves most, and again until none is left. `plans` is changed."""
     xp = namespace(plans.cost)
-    pending = plans.changed & True
+    live, pending = positions(plans.row), plans.changed
     for _ in range(MOST_ROUNDS):
         plan, feature = xp.nonzero(pending)
         if not len(plan):
             break
-        present = Moves(plan, feature, plans.values[plan, feature])
-        cuts = _shortest(query, thresholds, plans, present)
-        cuts = cuts[cuts.value != present.value]
-        cuts = cuts[best_in_groups(cuts.parent, added_cost(query, plans, cuts), 1)]
-        plans[cuts.parent] = advance(query, plans, cuts)
+        state = plans[live]
+        present = Moves(plan, feature, state.values[plan, feature])
+        cuts = _shortest(query, thresholds, state, present)
+        if not len(cuts := cuts[cuts.value != present.value]):
+            break
+        cuts = cuts[best_in_groups(cuts.parent, added_cost(query, state, cuts), 1)]
+        live = live[cuts.parent]
+        plans[live] = advance(query, state, cuts)
         # One cut can make room for another, but the change just cut is as short as it can be.
-        pending = xp.zeros_like(pending)
-        pending[cuts.parent] = plans.changed[cuts.parent]
-        pending[cuts.parent, cuts.feature] = False
+        pending = plans.changed[live]
+        pending[positions(live), cuts.feature] = False
     return plans
 
 

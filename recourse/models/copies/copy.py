@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from ...arrays import Array, like, namespace, to_numpy
+from ...arrays import Array, Edits, like, namespace, to_numpy
 from ..model import per_class
 from .inputs import Input, Table
 from .network import Layer, Network
@@ -31,17 +31,15 @@ class Copy:
     parts: list[Network] | list[Ensemble] | list[Copy]
     link: Link
 
-    def margins(self, matrix: Array) -> Array:
-        first = self.parts[0]
-        if isinstance(first, Network):
-            return first(matrix)
-        results = [part(matrix) for part in self.parts]
-        if isinstance(first, Ensemble):
-            return namespace(matrix).stack(results, axis=1)
-        return like(np.mean(results, axis=0), matrix)
+    def margins(self, matrix: Array, edits: Edits | None = None) -> Array:
+        """Score the rows of `matrix`, or else those that `edits` make of them."""
+        results = [part(matrix, edits) for part in self.parts]
+        if isinstance(self.parts[0], Copy):
+            return like(np.mean(results, axis=0), matrix)
+        return results[0] if len(results) == 1 else namespace(matrix).concat(results, axis=1)
 
-    def __call__(self, matrix: Array) -> Array:
-        return self.link(to_numpy(self.margins(matrix)))
+    def __call__(self, matrix: Array, edits: Edits | None = None) -> Array:
+        return self.link(to_numpy(self.margins(matrix, edits)))
 
     @property
     def bodies(self) -> list[Network | Ensemble]:

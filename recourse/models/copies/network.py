@@ -7,16 +7,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...arrays import Array, at_least, namespace
+from ...arrays import Array, Edits, filled, namespace, positions, rectified, where_true
 from .inputs import Input, Line, Table
+
+_CELLS = 65_536  # of a layer's output at a time, to stay in the cache
 
 Layer = tuple[Array, Array]  # weights of shape (inputs, outputs), and biases
 
 
 def forward(layers: list[Layer], hidden: Array) -> Array:
-    """Run the layers after the first, given the first layer's output."""
+    """Run the layers after the first, given the first layer's output, which is overwritten."""
     for weights, biases in layers:
-        hidden = at_least(hidden, 0.0) @ weights
+        hidden = rectified(hidden) @ weights
         hidden += biases
     return hidden
 
@@ -32,20 +34,44 @@ class Network:
         self.fill = fill.copy()
         self.weights = slope[:, None] * weights[list(lines)]
         self.biases = biases + offset @ weights[list(lines)]
+        self._slopes = np.zeros((max(self.columns, default=0) + 1, len(biases)))  # by raw column
+        np.add.at(self._slopes, self.columns, self.weights)
         tables = _merged(inputs, weights)
         self.tables = [(table.column, table.cuts, table.values) for table in tables]
         self.cuts = {table.column: table.cuts for table in tables}
         self.nominal = {table.column for table in tables if table.nominal}
 
-    def __call__(self, matrix: Array) -> Array:
+    def __call__(self, matrix: Array, edits: Edits | None = None) -> Array:
         xp = namespace(matrix)
         numbers = matrix[:, self.columns]
-        hidden = xp.where(xp.isnan(numbers), self.fill, numbers) @ self.weights
-        hidden += self.biases
+        numbers = xp.where(xp.isnan(numbers), self.fill, numbers)
+        looked_up = self.biases + xp.zeros_like(matrix[:, :1])
         for column, cuts, values in self.tables:
-            cells = matrix[:, column] + 0.0
-            hidden += values[xp.where(xp.isnan(cells), -1, xp.searchsorted(cuts, cells))]
-        return forward(self.layers, hidden)
+            looked_up += _look_up(cuts, values, matrix[:, column])
+        if edits is None:
+            return forward(self.layers, numbers @ self.weights + looked_up)
+        # An edited row starts from the first layer of the row that it came from.
+        first, count = numbers @ self.weights + looked_up, len(edits.row)
+        size = max(_CELLS // first.shape[1], 1)
+        parts = (Edits(*(a[i : i + size] for a in edits)) for i in range(0, max(count, 1), size))
+        return xp.concat([forward(self.layers, self._edited(matrix, first, p)) for p in parts])
+
+    def _edited(self, matrix: Array, first: Array, edits: Edits) -> Array:
+        xp, (row, column, cell) = namespace(matrix), edits
+        old = matrix[row, column]
+        shift = filled((len(row), matrix.shape[1]), 0.0, matrix)
+        shift[positions(row), column] = cell - old
+        hidden = shift[:, : len(self._slopes)] @ self._slopes
+        hidden += xp.take(first, row, axis=0)
+        for j, cuts, values in self.tables:
+            if len(own := where_true(column == j)):
+                hidden[own] += _look_up(cuts, values, cell[own]) - _look_up(cuts, values, old[own])
+        return hidden
+
+
+def _look_up(cuts: Array, values: Array, cells: Array) -> Array:
+    xp = namespace(cells)
+    return values[xp.where(xp.isnan(cells), -1, xp.searchsorted(cuts, cells + 0.0))]
 
 
 def _affine(line: Line) -> tuple[float, float, float]:

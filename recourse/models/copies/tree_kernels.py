@@ -2,7 +2,8 @@
 
 A tree of up to 64 leaves is scored without walking it, as in QuickScorer (Lucchese et al., 2015):
 each bin has a mask of the leaves it allows, and the masks of a row's bins leave exactly one.
-A search scores runs of rows that differ in one column, so the other columns' masks are reused.
+A search changes one cell of a row at a time, so only the trees in which that cell matters are
+looked at again.
 """
 
 from __future__ import annotations
@@ -12,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from ...arrays import Array, kernel
+from ...arrays import Array, Edits, kernel
 
 BLOCK = 128  # trees that share a table of masks; one table for all would grow quadratically
 
@@ -42,12 +43,21 @@ class Scorer:
             for trees in (small[i : i + BLOCK] for i in range(0, len(small), BLOCK))
         ]
 
-    def __call__(self, matrix: Array) -> Array:
-        bins = _find_bins(np.ascontiguousarray(matrix), self.columns, self.cuts, self.nodes.starts)
-        total = np.zeros(len(matrix))
-        for line_of_bin, masks, values in self.blocks:
-            _add_by_masks(total, bins, line_of_bin, masks, values)
+    def __call__(self, matrix: Array, edits: Edits | None = None) -> Array:
+        starts = self.nodes.starts
+        bins = _find_bins(np.ascontiguousarray(matrix), self.columns, self.cuts, starts)
+        if edits is None:
+            row, slot = np.arange(len(matrix)), np.full(len(matrix), -1)
+            new_bin = row
+        else:
+            row, column, cell = map(np.ascontiguousarray, edits)
+            slot, new_bin = _edited_bins(column, cell, self.columns, self.cuts, starts)
+        total = np.zeros(len(row))
+        for block in self.blocks:
+            _add_by_masks(total, bins, row, slot, new_bin, *block)
         if len(self.deep):
+            bins, edited = bins[row], np.flatnonzero(slot >= 0)
+            bins[edited, slot[edited]] = new_bin[edited]
             _add_by_descent(total, bins, self.nodes, self.deep)
         return total
 
@@ -109,6 +119,18 @@ def _fill_masks(nodes: Nodes, roots: Array, line_of_bin: Array, bin_of_line: Arr
 
 
 @kernel
+def _bin_of(x: float, cuts: Array, first: int, end: int) -> int:
+    if np.isnan(x):
+        return end - 1
+    size = end - first - 1
+    while size > 1:
+        half = size >> 1
+        first += half * (cuts[first + half - 1] < x)
+        size -= half
+    return first
+
+
+@kernel
 def _find_bins(matrix: Array, columns: Array, cuts: Array, starts: Array) -> Array:
     bins = np.empty((len(matrix), len(columns)), np.int32)
     for row in range(len(matrix)):
@@ -116,47 +138,75 @@ def _find_bins(matrix: Array, columns: Array, cuts: Array, starts: Array) -> Arr
             x = matrix[row, columns[slot]]
             if row and x == matrix[row - 1, columns[slot]]:
                 bins[row, slot] = bins[row - 1, slot]
-            elif np.isnan(x):
-                bins[row, slot] = starts[slot + 1] - 1
             else:
-                low, size = starts[slot], starts[slot + 1] - starts[slot] - 1
-                while size > 1:
-                    half = size >> 1
-                    low += half * (cuts[low + half - 1] < x)
-                    size -= half
-                bins[row, slot] = low
+                bins[row, slot] = _bin_of(x, cuts, starts[slot], starts[slot + 1])
     return bins
 
 
 @kernel
+def _edited_bins(column: Array, cell: Array, columns: Array, cuts: Array, starts: Array) -> Array:
+    slots, bins = np.full(len(cell), -1), np.zeros(len(cell), np.int64)
+    slot = -1
+    for i in range(len(cell)):
+        if i == 0 or column[i] != column[i - 1]:
+            slot = int(np.searchsorted(columns, column[i]))
+        if slot < len(columns) and columns[slot] == column[i]:  # else no tree reads the column
+            slots[i], bins[i] = slot, _bin_of(cell[i], cuts, starts[slot], starts[slot + 1])
+    return slots, bins
+
+
+@kernel
 def _add_by_masks(
-    total: Array, bins: Array, line_of_bin: Array, masks: Array, values: Array
-) -> None:
-    count, width = bins.shape
+    total: Array, bins: Array, row: Array, slot: Array, new_bin: Array,
+    line_of_bin: Array, masks: Array, values: Array,
+) -> None:  # fmt: skip
     trees = masks.shape[1]
-    if width == 0:
-        total += values[:, 0].sum()
-        return
-    others = np.empty(trees, masks.dtype)  # the leaves that all columns but `moving` allow
-    moving = 0
-    for row in range(count):
-        differing = 0 if row else width + 1
-        for slot in range(width):
-            differing += bins[row, slot] != bins[row - 1, slot]
-        if differing > (bins[row, moving] != bins[row - 1, moving]):
-            moving, following = 0, min(row + 1, count - 1)
-            while moving < width - 1 and bins[row, moving] == bins[following, moving]:
-                moving += 1
-            others[:] = np.iinfo(masks.dtype).max
-            for slot in range(width):
-                if slot != moving:
-                    line = masks[line_of_bin[bins[row, slot]]]
-                    for tree in range(trees):
-                        others[tree] &= line[tree]
-        line, score = masks[line_of_bin[bins[row, moving]]], 0.0
-        for tree in range(trees):
-            score += values[tree, trailing_zeros(others[tree] & line[tree])]
-        total[row] += score
+    reached = np.empty(trees, masks.dtype)  # the leaf that no column rules out
+    nearly = np.empty(trees, masks.dtype)  # the leaves that at most one column rules out
+    choices, live = np.empty(trees, masks.dtype), np.empty(trees, np.uint32)
+    own = np.empty(trees)
+    whole, fixed, count = 0.0, 0.0, 0
+    for i in range(len(total)):
+        new_row = i == 0 or row[i] != row[i - 1]
+        if new_row:
+            whole = _locate(bins[row[i]], line_of_bin, masks, values, reached, nearly, own)
+        if slot[i] < 0:
+            total[i] += whole
+            continue
+        if new_row or slot[i] != slot[i - 1]:
+            old, fixed, count = line_of_bin[bins[row[i], slot[i]]], 0.0, 0
+            for tree in range(trees):
+                choices[tree] = nearly[tree] & ~masks[old, tree]
+                fixed += 0.0 if choices[tree] else own[tree]
+            for tree in range(trees):
+                live[count] = tree
+                count += choices[tree] != 0
+        new, score = np.uint32(line_of_bin[new_bin[i]]), fixed
+        for k in range(count):
+            tree = live[k]
+            score += values[
+                tree, trailing_zeros((choices[tree] | reached[tree]) & masks[new, tree])
+            ]
+        total[i] += score
+
+
+@kernel
+def _locate(
+    bins: Array, line_of_bin: Array, masks: Array, values: Array,
+    reached: Array, nearly: Array, own: Array,
+) -> float:  # fmt: skip
+    """Fill `reached`, `nearly` and each tree's `own` value for one row, and return their sum."""
+    reached[:] = nearly[:] = np.iinfo(masks.dtype).max
+    for held in bins:
+        line = masks[line_of_bin[held]]
+        for tree in range(len(line)):
+            nearly[tree] &= reached[tree] | line[tree]
+            reached[tree] &= line[tree]
+    total = 0.0
+    for tree in range(len(own)):
+        own[tree] = values[tree, trailing_zeros(reached[tree])]
+        total += own[tree]
+    return total
 
 
 @kernel

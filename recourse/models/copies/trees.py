@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ...arrays import Array, like, to_numpy
+from ...arrays import Array, Edits, like, to_numpy
 from .inputs import Input, Line, Table
 from .tree_kernels import Nodes, Scorer
 
@@ -56,8 +56,9 @@ class Ensemble:
         self.nodes = self._restated(whole, [(inputs[i], n) for i, n in users.items()], raw_limit)
         self._scorer = Scorer(self.nodes, self.roots, self.cuts)
 
-    def __call__(self, matrix: Array) -> Array:
-        return like(self._scorer(to_numpy(matrix)) + self.base, matrix)
+    def __call__(self, matrix: Array, edits: Edits | None = None) -> Array:
+        edits = edits and Edits(*map(to_numpy, edits))
+        return like(self._scorer(to_numpy(matrix), edits) + self.base, matrix)[:, None]
 
     @property
     def quick(self) -> bool:

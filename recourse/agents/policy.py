@@ -1,0 +1,63 @@
+"""The policy network: it learns what to add to the merits that the observation ends with."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
+from stable_baselines3.common.torch_layers import MlpExtractor
+from torch import Tensor, nn
+
+from ..models.copies.network import Layer
+
+
+class _Body(MlpExtractor):
+    """Runs on the observation without its merits, which bypass it."""
+
+    width: int
+
+    def forward_actor(self, features: Tensor) -> Tensor:
+        return torch.cat([self.policy_net(features[:, : self.width]), features[:, self.width :]], 1)
+
+    def forward_critic(self, features: Tensor) -> Tensor:
+        return super().forward_critic(features[:, : self.width])
+
+
+class _Head(nn.Module):
+    """One output for each action, and one more: how far to trust the merits in this state."""
+
+    def __init__(self, width: int, actions: int) -> None:
+        super().__init__()
+        self.linear = nn.Linear(width, actions + 1)
+        nn.init.orthogonal_(self.linear.weight, gain=0.01)
+        with torch.no_grad():
+            self.linear.bias.zero_()[-1] = 2.0
+
+    def forward(self, latent: Tensor) -> Tensor:
+        width = self.linear.in_features
+        outputs: Tensor = self.linear(latent[:, :width])
+        return outputs[:, :-1] + outputs[:, -1:] * latent[:, width:]
+
+
+class MeritPolicy(MaskableActorCriticPolicy):
+    """Starts out near the greedy choice, so that training goes to where greed is wrong."""
+
+    def _build_mlp_extractor(self) -> None:
+        width = self.features_dim - self.action_dist.action_dim  # type: ignore[attr-defined]
+        self.mlp_extractor = body = _Body(width, self.net_arch, nn.ReLU, "cpu")
+        body.width = width
+
+    def _build(self, lr_schedule: Any) -> None:
+        super()._build(lr_schedule)
+        actions = self.action_dist.action_dim  # type: ignore[attr-defined]
+        self.action_net = _Head(self.mlp_extractor.latent_dim_pi, actions)
+        self.optimizer = torch.optim.Adam(self.parameters(), lr_schedule(1), eps=1e-5, fused=True)
+
+    def actor_layers(self) -> list[Layer]:
+        modules = [*self.mlp_extractor.policy_net, *self.action_net.children()]
+        return [
+            (m.weight.detach().numpy().T.copy(), m.bias.detach().numpy().copy())
+            for m in modules
+            if isinstance(m, nn.Linear)
+        ]
