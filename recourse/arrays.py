@@ -17,7 +17,11 @@ Array: TypeAlias = Any  # a NumPy array or a torch tensor
 
 def kernel(function: Any) -> Any:
     """Compile a loop. Sums may be reordered, the same way for every row."""
-    return numba.njit(cache=True, nogil=True, fastmath={"reassoc"})(function)
+    options = {"nogil": True, "fastmath": {"reassoc"}}
+    try:
+        return numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # nowhere to keep the cache, as in a read-only container
+        return numba.njit(**options)(function)
 
 
 def namespace(array: Array) -> Any:
@@ -147,11 +151,11 @@ def _best_in_rows(key: Array, mask: Array, count: int) -> Array:
 
 @kernel
 def _limit(keys: Array, count: int) -> tuple[float, int]:
-    """Return the `count`th smallest key, and how many keys equal to it are among the first `count`."""
-    low, high = np.float32(-np.inf), np.float32(np.inf)
+    """Return the `count`th smallest key, and how many equal to it are among the first `count`."""
+    low = high = np.float32(np.nan)  # no limit yet
     if len(keys) > count:
         for pivot in keys:  # counting is vectorised, and few keys fall between the two ends
-            if low < pivot < high:
+            if not (pivot <= low or pivot >= high):
                 below = equal = np.int32(0)
                 for i in range(len(keys)):
                     below += np.int32(keys[i] < pivot)
@@ -159,7 +163,7 @@ def _limit(keys: Array, count: int) -> tuple[float, int]:
                 if below < count <= below + equal:
                     return pivot, count - below
                 low, high = (pivot, high) if below < count else (low, pivot)
-    return high, 0
+    return np.float32(np.inf), count
 
 
 def _sorted_by(key: Array, order: Array) -> Array:

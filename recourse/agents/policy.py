@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import torch
@@ -9,6 +10,7 @@ from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3.common.torch_layers import MlpExtractor
 from torch import Tensor, nn
 
+from ..envs.observation import MERIT_FLOOR
 from ..models.copies.network import Layer
 
 
@@ -31,8 +33,8 @@ class _Head(nn.Module):
         super().__init__()
         self.linear = nn.Linear(width, actions + 1)
         nn.init.orthogonal_(self.linear.weight, gain=0.01)
-        with torch.no_grad():
-            self.linear.bias.zero_()[-1] = 2.0
+        with torch.no_grad():  # at first, the least promising actions together rival the best one
+            self.linear.bias.zero_()[-1] = math.log(actions) / -MERIT_FLOOR
 
     def forward(self, latent: Tensor) -> Tensor:
         width = self.linear.in_features

@@ -51,7 +51,7 @@ class PPO(SearchMethod):
         *,
         seed: int = 0,
         steps: int = 300_000,
-        patience: int | None = 12,
+        patience: int | None = 16,
         reward: Term | None = None,
         hidden: Sequence[int] = (128, 128),
         learning_rate: float = 3e-3,

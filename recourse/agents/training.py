@@ -61,7 +61,8 @@ def train(problem: Problem, settings: Settings) -> tuple[list[Layer], pd.DataFra
         watcher = _Watcher(settings, unit, bar)
         model.learn(settings.steps, watcher, log_interval=10**9)
     assert isinstance(model.policy, MeritPolicy)
-    curve = pd.DataFrame(watcher.curve, columns=["steps", "reward", "success", "cost"])
+    lines = watcher.curve[1:] or watcher.curve  # by the first update only short episodes have ended
+    curve = pd.DataFrame(lines, columns=["steps", "reward", "success", "cost"])
     return model.policy.actor_layers(), curve
 
 

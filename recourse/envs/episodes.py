@@ -111,6 +111,7 @@ class Episodes:
         self._update_mask()
 
     def restart(self, which: Array) -> None:
+        self.state = self.state[np.arange(self.count)]  # a reward term may have kept the old one
         self.state[which] = self._draw(int(which.sum()))
         self.steps[which] = 0
         self._update_mask()
@@ -140,12 +141,12 @@ class Episodes:
     def _update_mask(self) -> None:
         mask = self.pool.menu.mask(self.pool.query, self.state) & ~self.state.solved[:, None]
         if self.hybrid:
-            firsts = np.searchsorted(self.actions.feature, self.problem.space.every)
+            firsts = [first for first, _ in self.actions.spans]
             mask = np.logical_or.reduceat(mask, firsts, axis=1)
         self.mask = mask
 
-    def observe(self) -> Array:
-        return self.observer(self.state, self.pool.menu)
+    def observe(self, which: Array = slice(None)) -> Array:
+        return self.observer(self.state[which], self.pool.menu)
 
     def step(self, choice: Array, amount: Array | None = None) -> Result:
         """Take an action in each episode: a discrete one, or a feature and its `amount`."""
@@ -168,12 +169,9 @@ class Episodes:
 
     def _legal_moves(self, choice: Array, amount: Array | None) -> Moves:
         choice, size = np.asarray(choice).reshape(-1), self.mask.shape[1]
-        if (
-            len(choice) != self.count
-            or choice.dtype.kind not in "iu"
-            or np.any(choice % size != choice)
-        ):
+        if len(choice) != self.count or not np.isin(choice, np.arange(size)).all():
             raise SettingError(f"An action must be a whole number from 0 to {size - 1}.")
+        choice = choice.astype(int)
         parent = np.flatnonzero(self.mask[np.arange(self.count), choice])
         if amount is None:
             return self.pool.menu.moves(self.state, parent, choice[parent])

@@ -23,14 +23,14 @@ def _spaces(episodes: Episodes) -> tuple[spaces.Space[Any], spaces.Space[Any]]:
     observations = spaces.Box(-LIMIT, LIMIT, (episodes.observer.size,), np.float32)
     if not episodes.hybrid:
         return observations, spaces.Discrete(len(episodes.actions))
-    amount = spaces.Box(-1.0, 1.0, (1,), np.float32)
+    amount = spaces.Box(-1.0, 1.0, (), np.float32)
     return observations, spaces.Tuple((spaces.Discrete(len(episodes.problem.space)), amount))
 
 
 def _step(episodes: Episodes, action: Any) -> Result:
     if not episodes.hybrid:
         return episodes.step(action)
-    if not isinstance(action, tuple | list) or len(action) != 2:
+    if not isinstance(action, tuple | list | np.ndarray) or len(action) != 2:
         raise SettingError("A hybrid action is a pair: a feature's number and an amount.")
     return episodes.step(*action)
 
@@ -94,9 +94,7 @@ class RecourseVectorEnv(VectorEnv[Array, Any, Array]):
         info = self._flagged(_info(episodes, result))
         if ended.any():
             final = np.full(self.num_envs, None)
-            final[ended] = np.fromiter(
-                episodes.observer(episodes.state[ended], episodes.pool.menu), object
-            )
+            final[ended] = np.fromiter(episodes.observe(ended), object)
             episodes.restart(ended)
             last = {
                 "final_obs": final,

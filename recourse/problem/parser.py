@@ -193,7 +193,7 @@ class Parser:
         return Cell(position, np.array([*column.levels, np.nan], float))
 
     def _atom(self, node: ast.expr) -> Any:
-        return self.text.atoms[node.id] if isinstance(node, ast.Name) else None
+        return self.text.atoms.get(node.id) if isinstance(node, ast.Name) else None
 
     def _name(self, node: ast.expr) -> Name:
         if not isinstance(word := self._atom(node), _Word):

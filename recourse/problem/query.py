@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array, Edits, namespace
+from ..arrays import Array, Edits, at_least, namespace
 from .narrowing import narrow
 from .problem import Problem
 from .schema import Faults, plain
 from .scoring import Verdict
+
+_GRAIN = 2.0**32
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,9 @@ class Query:
                 row, matrix = row[edits.row], edits.applied_to(matrix)
             gap = self.problem.judge.gap(matrix, self.source, self.position[row], self.side)
         xp = namespace(gap)
-        return xp.where(xp.isnan(gap), xp.inf, gap)
+        # The last bits of a score vary with the batch, and must not break ties in the search.
+        coarse = xp.round(gap * _GRAIN) / _GRAIN
+        return xp.where(gap <= 0, coarse, xp.where(gap > 0, at_least(coarse, 1 / _GRAIN), xp.inf))
 
     def succeeds(self, row: Array, values: Array) -> Array:
         """Say which sets of values reach the target and keep the rules."""

@@ -92,7 +92,7 @@ def _winners(
 
 
 def _survivors(board: Board, state: State, tried: _Tried, to_beat: Array, width: Width) -> _Tried:
-    """Keep the best states, but only one of those that have changed the same features."""
+    """Keep the best states, and the best for each set of changed features before any other."""
     if width.moves == 1:
         return tried
     xp, space, distance = namespace(tried.cost), board.query.problem.space, tried.distance
@@ -101,7 +101,9 @@ def _survivors(board: Board, state: State, tried: _Tried, to_beat: Array, width:
     # With no progress to go by, a larger change is the more likely to matter later.
     key = tried.cost + _WHEN_RANKING * ahead if width.thrifty else distance - 1e-9 * tried.cost
     tags = xp.sum(state.changed * space.marks, axis=1)[tried.parent] + space.marks[tried.feature]
-    return tried[near[best_in_groups(tried.row[near], key[near], width.states, tags[near])]]
+    row, key = tried.row[near], key[near]
+    key[best_in_groups(row, key, width.states, tags[near])] = -xp.inf
+    return tried[near[best_in_groups(row, key, width.states)]]
 
 
 def _without_supersets(state: State, taken: Array) -> State:

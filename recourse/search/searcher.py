@@ -54,7 +54,7 @@ class Searcher:
             own = query.select(wanting)
             plans = self._finalists(Board(own, actions), guide, width, taken[wanting])
             if self.tighten and query.problem.target.two_sided:
-                plans = self._with_crossings(own, plans, taken[wanting])
+                plans = self._with_crossings(own, plans, (actions, guide, width), taken[wanting])
             plans = plans[best_in_groups(plans.row, plans.cost, 1)]
             failed = xp.ones_like(wanting, dtype=xp.bool)
             failed[plans.row] = False
@@ -75,9 +75,11 @@ class Searcher:
             ~namespace(taken).any(nested(plans.changed[:, None], taken[plans.row]), axis=1)
         ]
 
-    def _with_crossings(self, query: Query, plans: State, taken: Array) -> State:
+    def _with_crossings(
+        self, query: Query, plans: State, search: tuple[Actions, Guide, Width], taken: Array
+    ) -> State:
         """Actions may step over a narrow band. Aim past its near edge, and tighten back into it."""
-        found, (actions, guide, width) = [plans], self.passes[0]
+        found, (actions, guide, width) = [plans], search
         for side in (1, -1):
             half = replace(query, side=side)
             if len(row := where_true(half.gap(positions(query.origin), query.origin) > 0)):

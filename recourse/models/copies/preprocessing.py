@@ -84,6 +84,8 @@ def _scale(step: Any, inputs: list[Input]) -> list[Input]:
     single = all(item.single for item in inputs)
     for operation, operands in operations:
         if operands is not None:
+            if single and hasattr(step, "with_mean"):  # only StandardScaler rounds its own numbers
+                operands = operands.astype(np.float32)
             inputs = [
                 replace(item.then(partial(_apply, operation, operand, single)), single=single)
                 for item, operand in zip(inputs, operands, strict=True)
@@ -93,7 +95,7 @@ def _scale(step: Any, inputs: list[Input]) -> list[Input]:
 
 def _apply(operation: Any, operand: float, single: bool, cells: Array) -> Array:
     dtype = np.float32 if single else np.float64
-    return operation(cells.astype(dtype), dtype(operand)).astype(float)
+    return operation(cells.astype(dtype), operand).astype(dtype).astype(float)
 
 
 def _encode(step: Any, inputs: list[Input]) -> list[Input]:

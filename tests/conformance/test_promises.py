@@ -1,0 +1,227 @@
+"""What every method promises, checked with the model and with plain pandas."""
+
+import random
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+import recourse as rc
+from helpers import (
+    CUT_OFF,
+    SAVINGS,
+    changed_sets,
+    denied_loans,
+    grid,
+    loan_model,
+    loan_problem,
+    loan_score,
+    toy,
+)
+
+RULE = "if housing == 'own' then debt <= 3000"
+
+
+@pytest.fixture(scope="module", params=["logit", "forest", "mlp", "black box"])
+def method(request, fit):
+    if request.param == "black box":
+        return fit(loan_problem("logit", rules=[RULE], exact_copy=False))
+    return fit(loan_problem(request.param, rules=[RULE]))
+
+
+@pytest.fixture(scope="module")
+def rows(method):
+    return denied_loans(method.problem.model)
+
+
+@pytest.fixture(scope="module")
+def plans(method, rows):
+    return method.explain(rows)
+
+
+def accepted(model, rows):
+    keeps_rule = (rows["housing"] != "own") | (rows["debt"] <= 3000)
+    return (loan_score(model, rows) >= CUT_OFF) & keeps_rule
+
+
+def test_plans_are_approved_and_keep_every_limit(method, rows, plans):
+    after = plans.counterfactuals
+    before = rows.loc[after.index]
+    assert len(after) >= 0.95 * len(rows)
+    assert accepted(method.problem.model, after).all()
+    moved = (after != before) & before.notna()
+    assert not moved[["age", "sex"]].any().any()
+    assert moved.sum(axis=1).between(1, 3).all()
+    income, debt = after["income"][moved["income"]], after["debt"][moved["debt"]]
+    assert (income == income.round(1)).all()
+    assert income.between(10, 90).all()
+    assert (income - before["income"]).dropna().between(0, 25).all()
+    assert (debt % 50 == 0).all()
+    assert debt.between(500, before["debt"][moved["debt"]]).all()
+    assert (after["savings"].map(SAVINGS.index) >= before["savings"].map(SAVINGS.index)).all()
+    housing = (before["housing"] + ">" + after["housing"])[moved["housing"]]
+    assert housing.isin(["rent>own", "free>rent"]).all()
+
+
+def test_the_tables_agree_with_the_model_and_the_stated_cost(method, rows, plans):
+    after, model = plans.counterfactuals, method.problem.model
+    before, summary = rows.loc[after.index], plans.summary.loc[after.index]
+    sizes = (after[["income", "debt", "late"]] - before[["income", "debt", "late"]]).abs().fillna(0)
+    sizes /= [15, 1_500, 1.5]
+    ranks = [table["savings"].map(SAVINGS.index).astype(int) for table in (after, before)]
+    sizes["savings"] = 0.6 * (ranks[0] - ranks[1])
+    sizes["housing"] = 1.2 * (after["housing"] != before["housing"])
+    np.testing.assert_allclose(summary["cost"], (sizes + 0.1 * (sizes > 0)).sum(axis=1))
+    np.testing.assert_array_equal(summary["n_changes"], (sizes > 0).sum(axis=1))
+    np.testing.assert_allclose(plans.summary["score_before"], loan_score(model, rows))
+    np.testing.assert_allclose(summary["score_after"], loan_score(model, after))
+    by_row = plans.steps.groupby("row")
+    np.testing.assert_allclose(by_row["cost"].sum(), summary["cost"])
+    np.testing.assert_allclose(by_row["score"].last(), summary["score_after"])
+
+
+def test_unchanged_cells_come_back_bit_for_bit(rows, plans):
+    expected = rows.copy()
+    for step in plans.steps.itertuples():
+        assert expected.iloc[step.row][step.feature] == step.before
+        expected.iloc[step.row, rows.columns.get_loc(step.feature)] = step.after
+    after = plans.counterfactuals
+    pd.testing.assert_frame_equal(after, expected.loc[after.index], check_exact=True)
+
+
+def test_no_change_can_be_dropped_or_shortened(method, rows, plans):
+    trials = []
+    for step in plans.steps.itertuples():
+        values = [step.before]
+        if step.feature == "savings":
+            values.append(SAVINGS[SAVINGS.index(step.after) - 1])
+        elif step.feature != "housing":
+            size = {"income": 0.1, "debt": 50, "late": 1}[step.feature]
+            shorter = round(step.after - np.sign(step.after - step.before) * size, 1)
+            low, high = sorted([step.before, step.after])
+            values += [shorter] * bool(max(low, 10 * (step.feature == "income")) <= shorter <= high)
+        final = plans.counterfactuals.loc[rows.index[step.row]]
+        trials += [{**final, step.feature: value} for value in values]
+    assert not accepted(method.problem.model, pd.DataFrame(trials)).any()
+
+
+def test_a_row_gets_the_same_plan_alone_and_in_any_batch(method, rows, plans):
+    pd.testing.assert_frame_equal(
+        method.explain(rows[::-1]).counterfactuals[::-1], plans.counterfactuals
+    )
+    for label in plans.counterfactuals.index[:3]:
+        alone = method.explain(rows.loc[[label]]).counterfactuals
+        pd.testing.assert_frame_equal(alone, plans.counterfactuals.loc[[label]])
+
+
+def test_columns_match_by_name_and_any_index_works(method, rows, plans):
+    odd = rows[rows.columns[::-1]].assign(note="x").set_axis(["same"] * len(rows))
+    answer = method.explain(odd)
+    assert answer.summary.index.equals(odd.index)
+    assert list(answer.counterfactuals.columns) == list(odd.columns)
+    pd.testing.assert_frame_equal(answer.steps, plans.steps)
+
+
+def test_several_plans_are_cheapest_first_and_none_holds_another(method, rows):
+    plans = method.explain(rows[:12], n_plans=3)
+    assert plans.steps["plan"].max() == 3
+    assert (plans.steps.groupby(["row", "plan"])["score"].last() >= CUT_OFF).all()
+    for row, steps in plans.steps.groupby("row"):
+        assert steps.groupby("plan")["cost"].sum().round(9).is_monotonic_increasing
+        sets = changed_sets(plans, row)
+        assert not any(a <= b for i, a in enumerate(sets) for b in sets[:i] + sets[i + 1 :])
+
+
+def test_freeze_and_bounds_narrow_the_whole_call(method, rows):
+    steps = method.explain(rows, freeze=["late"], bounds={"debt": (2_000, None)}).steps
+    assert "late" not in set(steps["feature"])
+    assert steps[steps["feature"] == "debt"]["after"].min() >= 2_000
+
+
+def test_freeze_and_bounds_narrow_row_by_row(method, rows, plans):
+    first = plans.steps.drop_duplicates("row").set_index("row")["feature"]
+    freeze = pd.DataFrame(False, rows.index, ["income", "debt", "late", "savings", "housing"])
+    for row, feature in first.items():
+        freeze.loc[rows.index[row], feature] = True
+    floor = rows["debt"] - 1_000
+    answer = method.explain(rows, freeze=freeze[::-1], bounds={"debt": (floor, None)})
+    steps, after = answer.steps, answer.counterfactuals
+    assert len(after) > len(rows) / 2
+    assert not (steps["feature"] == steps["row"].map(first)).any()
+    assert (after["debt"] >= floor[after.index]).all()
+
+
+def test_bad_rows_are_named_and_the_others_go_on(method, rows, plans):
+    bad = rows.astype({"debt": object})
+    bad.iloc[0, bad.columns.get_loc("debt")] = "lots"
+    bad.iloc[1, bad.columns.get_loc("income")] = np.inf
+    bad.iloc[2, bad.columns.get_loc("savings")] = "heaps"
+    bad.iloc[3, bad.columns.get_loc("sex")] = "x"
+    summary = method.explain(bad).summary
+    assert list(summary["status"][:4]) == ["invalid"] * 4
+    causes = ["debt is 'lots'", "income is inf", "savings is 'heaps'", "sex is 'x'"]
+    assert all(map(str.startswith, summary["message"], causes))
+    pd.testing.assert_frame_equal(summary[4:], plans.summary[4:])
+
+
+def test_no_rows_and_nothing_to_change(method, rows):
+    empty = method.explain(rows[:0])
+    assert len(empty.summary) == len(empty.steps) == len(empty.counterfactuals) == 0
+    stuck = method.explain(rows[:2], freeze=list(rows.columns)).summary
+    assert list(stuck["status"]) == ["impossible"] * 2
+    assert "Nothing can change" in stuck["message"].iloc[0]
+
+
+def test_global_random_state_and_inputs_are_left_alone(fit):
+    def states():
+        numpy = np.random.get_state()  # noqa: NPY002
+        return random.getstate(), numpy[1].tolist(), numpy[2], torch.get_rng_state().tolist()
+
+    rows = denied_loans(loan_model("logit"), 5)
+    before, kept = states(), rows.copy()
+    fit(loan_problem()).explain(rows).counterfactuals.iloc[:, 1] = 0
+    assert states() == before
+    pd.testing.assert_frame_equal(rows, kept)
+
+
+def test_the_real_model_is_called_once_for_a_batch(fit, monkeypatch):
+    method, calls = fit(loan_problem()), []
+    rows = denied_loans(method.problem.model)
+    original = method.problem.model.predict_proba
+    monkeypatch.setitem(
+        vars(method.problem.model), "predict_proba", lambda X: calls.append(len(X)) or original(X)
+    )
+    plans = method.explain(rows)
+    assert calls == [len(rows) + len(plans.steps)]
+
+
+def test_steps_keep_the_rules_on_the_way(fit):
+    features = {"a": rc.Numeric(weight=5), "b": rc.Numeric()}
+    data = grid(a=range(6), b=range(6))
+    method = fit(toy(lambda x: x["a"] / 3, data, features, rules=["a <= b"]))
+    assert list(method.explain(data[:1]).steps["feature"]) == ["b", "a"]
+
+
+def test_a_rule_of_equality_is_met_exactly(fit):
+    data = grid(a=range(0, 1001, 100), b=range(0, 1001, 100))
+    method = fit(toy(lambda x: x["a"] / 333, data, ["a", "b"], rules=["a + b == 977"]))
+    after = method.explain(pd.DataFrame({"a": [100], "b": [877]})).counterfactuals.iloc[0]
+    assert after["a"] >= 333
+    assert after.sum() == 977
+
+
+def test_a_narrow_band_is_not_stepped_over(fit):
+    data = grid(a=range(0, 1001, 10))
+    target = rc.Target(at_least=611, at_most=612)
+    method = fit(rc.Problem(lambda x: x["a"] * 1.0, data, target=target, features=["a"]))
+    assert list(method.explain(data.iloc[[0, -1]]).counterfactuals["a"]) == [611, 612]
+
+
+def test_a_margin_binds_plans_but_not_applicants(fit):
+    data = grid(a=range(11))
+    target = rc.Target(at_least=5, margin=2)
+    method = fit(rc.Problem(lambda x: x["a"] * 1.0, data, target=target, features=["a"]))
+    plans = method.explain(data.iloc[[4, 5]])
+    assert list(plans.summary["status"]) == ["found", "already_met"]
+    assert list(plans.counterfactuals["a"]) == [7]

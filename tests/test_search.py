@@ -1,0 +1,99 @@
+import copy
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import recourse as rc
+from helpers import (
+    CUT_OFF,
+    SAVINGS,
+    denied_loans,
+    grid,
+    loan_model,
+    loan_problem,
+    loan_score,
+    quick_ppo,
+)
+from recourse.arrays import best_in_groups, best_in_rows
+from recourse.problem.query import make_query
+
+
+@pytest.mark.parametrize("family", ["logit", "forest", "mlp"])
+def test_plans_cost_little_more_than_brute_force(family):
+    features = {
+        "debt": rc.Numeric(bounds=(0, 5_000), step=100, scale=1_500),
+        "late": rc.Numeric(bounds=(0, 6), scale=1.5),
+        "savings": rc.Ordinal(SAVINGS, weight=0.6),
+    }
+    model = loan_model(family)
+    rows, best = denied_loans(model, 25), []
+    for _, row in rows.iterrows():
+        options = grid(debt=[row.debt, *range(0, 5_001, 100)], late=range(7), savings=SAVINGS)
+        sizes = (options[["debt", "late"]] - [row.debt, row.late]).abs() / [1_500, 1.5]
+        rank = options["savings"].map(SAVINGS.index).astype(int)
+        sizes["savings"] = 0.6 * (rank - SAVINGS.index(row.savings)).abs()
+        approved = loan_score(model, options.assign(**row.drop(list(features)))) >= CUT_OFF
+        best.append((sizes + 0.1 * (sizes > 0)).sum(axis=1)[approved].min())
+    costs = rc.Greedy().fit(loan_problem(family, features=features)).explain(rows).summary["cost"]
+    assert list(costs.isna()) == list(np.isnan(best))
+    assert not (costs < np.array(best) - 1e-9).any()
+    assert costs.mean() <= 1.02 * np.nanmean(best)
+
+
+def on_torch(item, seen):
+    """Copy an object of ours with tensors in place of its arrays, as for another device."""
+    if isinstance(item, np.ndarray) and item.dtype != object:
+        return torch.from_numpy(item.copy())
+    if type(item) in (list, tuple):
+        return type(item)(on_torch(part, seen) for part in item)
+    ours = type(item).__module__.startswith("recourse") and hasattr(item, "__dict__")
+    if not ours or type(item).__name__ in ("Judge", "Ensemble"):
+        return item
+    if id(item) not in seen:
+        seen[id(item)] = twin = copy.copy(item)
+        vars(twin).update({name: on_torch(part, seen) for name, part in vars(item).items()})
+    return seen[id(item)]
+
+
+@pytest.mark.parametrize("make", [rc.Greedy, quick_ppo])
+@pytest.mark.parametrize("linked", [False, True])
+def test_the_same_search_runs_on_torch_tensors(make, linked):
+    links = {"rules": ["if savings == 'some' then debt <= 99 * income"], "cost": "percentile"}
+    links |= {"effects": {"savings": {"age": 1}}}
+    method = make().fit(loan_problem("mlp", **links if linked else {}))
+    query, _ = make_query(method.problem, denied_loans(method.problem.model), n_plans=2)
+    expected, seen = method.propose(query), {}
+    found = on_torch(method, seen).propose(on_torch(query, seen))
+    assert isinstance(found.values, torch.Tensor)
+    np.testing.assert_array_equal(found.row, expected.row)
+    np.testing.assert_allclose(found.values, expected.values)
+
+
+SMALL = st.integers(0, 3)
+
+
+@given(st.lists(st.tuples(SMALL, SMALL, SMALL), min_size=1), st.integers(1, 3), st.booleans())
+def test_best_in_groups(items, count, tagged):
+    table = pd.DataFrame(items, columns=["group", "key", "tag"])
+    table = table.sort_values("group", kind="stable", ignore_index=True)
+    ranked = table.sort_values(["group", "key"], kind="stable")
+    ranked = ranked.drop_duplicates(["group", "tag"]) if tagged else ranked
+    for convert in (np.array, torch.tensor):
+        group, key, tag = (convert(table[name].tolist()) for name in table)
+        found = best_in_groups(group, key, count, tag if tagged else None)
+        assert found.tolist() == list(ranked.groupby("group").head(count).index)
+
+
+@given(st.integers(0, 10**6), st.integers(1, 9))
+def test_best_in_rows(seed, count):
+    rng = np.random.default_rng(seed)
+    key, mask = rng.choice([-np.inf, 0, 1, 2, 3], (4, 8)), rng.random((4, 8)) < 0.7
+    order = np.argsort(np.where(mask, key, np.inf), kind="stable")[:, :count]
+    expected = [(i, j) for i, best in enumerate(order) for j in sorted(best) if mask[i, j]]
+    for convert in (np.array, torch.tensor):
+        rows, columns = best_in_rows(convert(key), convert(mask), count)
+        assert list(zip(rows.tolist(), columns.tolist(), strict=True)) == expected
