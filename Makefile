@@ -7,7 +7,7 @@ demo: .venv/core
 	$(BIN)/recourse demo
 
 test: .venv/dev
-	$(BIN)/pytest -n 2 --dist loadgroup
+	$(BIN)/pytest -n 2
 
 lint: .venv/dev
 	$(BIN)/ruff check .

@@ -150,7 +150,7 @@ def _best_in_rows(key: Array, mask: Array, count: int) -> Array:
 
 
 @kernel
-def _limit(keys: Array, count: int) -> tuple[float, int]:
+def _limit(keys: Array, count: int) -> tuple[Any, Any]:
     """Return the `count`th smallest key, and how many equal to it are among the first `count`."""
     low = high = np.float32(np.nan)  # no limit yet
     if len(keys) > count:

@@ -66,7 +66,9 @@ REGRESSORS = {
     "boosting": lambda: ensemble.GradientBoostingRegressor(n_estimators=8),
     "histogram": lambda: ensemble.HistGradientBoostingRegressor(loss="poisson", max_iter=8),
     "lightgbm": lambda: LGBMRegressor(objective="poisson", **LGBM),
-    "lightgbm forest": lambda: LGBMRegressor(boosting_type="rf", subsample=0.5, subsample_freq=1, **LGBM),
+    "lightgbm forest": lambda: LGBMRegressor(
+        boosting_type="rf", subsample=0.5, subsample_freq=1, **LGBM
+    ),
     "xgboost": lambda: XGBRegressor(objective="reg:gamma", **XGB),
     "catboost": lambda: CatBoostRegressor(**CAT),
 }

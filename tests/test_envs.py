@@ -9,8 +9,8 @@ from stable_baselines3.common.logger import Logger
 
 import recourse as rc
 from helpers import CUT_OFF, SAVINGS, denied_loans, grid, loan_problem, loan_score, toy
-from recourse.envs.sb3 import RecourseVecEnv
 from recourse.envs.rewards import Cost, DataDistance, Progress, Sparsity, Success
+from recourse.envs.sb3 import RecourseVecEnv
 
 NAME = "recourse/Recourse-v0"
 KINDS = ["discrete", "hybrid"]
@@ -66,7 +66,9 @@ def test_any_actions_keep_every_limit_and_success_keeps_every_rule(family, actio
 
 def two_steps():
     features = {name: rc.Numeric(direction="up", scale=2) for name in "ab"}
-    return toy(lambda x: (x["a"] + x["b"]) / 6, grid(a=range(4), b=range(4)), features, special=[-9])
+    return toy(
+        lambda x: (x["a"] + x["b"]) / 6, grid(a=range(4), b=range(4)), features, special=[-9]
+    )
 
 
 def play(actions, row=None, **settings):

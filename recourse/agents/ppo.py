@@ -78,7 +78,7 @@ class PPO(SearchMethod):
 
     @property
     def learning_curve(self) -> pd.DataFrame:
-        """A line for each update: `steps`, and its episodes' mean `reward`, `success` and `cost`."""
+        """A line for each update: `steps`, and episodes' mean `reward`, `success` and `cost`."""
         _ = self.problem  # raises unless fitted
         return self._curve
 

@@ -119,7 +119,7 @@ def _own_random_state() -> Iterator[None]:
     torch.set_num_threads(1)  # the same agent on any number of cores, and no slower at this size
     torch.distributions.Distribution.set_default_validate_args(False)
     try:
-        with torch.random.fork_rng(), torch.enable_grad():  # type: ignore[no-untyped-call]
+        with torch.random.fork_rng(), torch.enable_grad():
             yield
     finally:
         random.setstate(python_state)

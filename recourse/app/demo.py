@@ -104,7 +104,7 @@ def run(show: int, steps: int) -> None:
     console.print(f"Trained for {trained:,} steps in {time.perf_counter() - began:.0f} s.")
     section("4. Plans", agent.explain(denied, n_plans=2).to_text(show))
     section(f"5. All {len(denied)} denied applicants", "Valid: the model itself approves the plan.")
-    methods = {"PPO": agent, "Greedy (no training)": Greedy().fit(problem)}
+    methods: dict[str, Method] = {"PPO": agent, "Greedy (no training)": Greedy().fit(problem)}
     console.print(_figures(methods, model, denied))
 
 

@@ -68,13 +68,13 @@ class Menu:
         """Return the legal actions of each state."""
         mask = self.offered[state.row] & state.open[:, self.actions.feature]
         links = query.problem.links
-        if links.linked.any():
-            parent, action = namespace(mask).nonzero(mask & links.linked[self.actions.feature])
+        if not links.simple:
+            parent, action = namespace(mask).nonzero(mask & ~links.one_cell[self.actions.feature])
             mask[parent, action] = legal(query, state, self.moves(state, parent, action))
         return mask
 
     def merit(self, state: State) -> Array:
-        """Return the log of each action's gain for its cost. Gain past the target does not count."""
+        """Return the log of each action's gain for its cost, counting no gain past the target."""
         xp = namespace(state.cost)
         log_gain, log_cost = self._logs
         needed = xp.astype(xp.log(at_least(state.distance, 1e-9)), xp.float32)

@@ -23,7 +23,7 @@ class Thresholds:
         stepped = copy is not None and copy.stepped
         self.known = space.numeric & ~problem.links.linked & stepped
         lanes = [np.empty(0)] * (2 * len(space))
-        for i in np.flatnonzero(self.known):
+        for i in np.flatnonzero(self.known).tolist():
             assert copy is not None
             quick = all(isinstance(body, Ensemble) and body.quick for body in copy.bodies)
             most = MOST_STOPS if quick else MOST_STOPS_IF_SLOW

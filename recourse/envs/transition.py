@@ -59,18 +59,32 @@ def peek(query: Query, state: State, moves: Moves) -> Outcome:
     if len(moves) > size:
         slices = (moves[first : first + size] for first in range(0, len(moves), size))
         return Outcome.join([peek(query, state, part) for part in slices])
-    xp, links = namespace(moves.value), query.problem.links
-    if not len(moves):
-        return Outcome(moves.value, moves.value)
+    links = query.problem.links
     if links.simple:
-        edits = _edits(query, moves)
-        gap = query.gap(state.row, state.matrix, edits)
-        return Outcome(
-            gap, links.breach(edits.applied_to(state.matrix)) if links.rules else xp.zeros_like(gap)
-        )
-    matrix, sound = rows_after(query, state, moves)
+        return _peek_cells(query, state, moves)
+    gap = namespace(moves.value).zeros_like(moves.value)
+    outcome, quick = Outcome(gap, gap + 0.0), links.one_cell[moves.feature]
+    if not query.on_copy:  # calls of the real model are dearer than whole rows
+        quick &= False
+    for which, look in ((where_true(quick), _peek_cells), (where_true(~quick), _peek_rows)):
+        if len(which):
+            outcome[which] = look(query, state, moves[which])
+    return outcome
+
+
+def _peek_cells(query: Query, state: State, moves: Moves) -> Outcome:
+    links, edits = query.problem.links, _edits(query, moves)
+    gap = query.gap(state.row, state.matrix, edits) if len(moves) else moves.value
+    breach = state.breach[moves.parent]
+    if links.rules and len(ruled := where_true(links.ruled[moves.feature])):
+        breach[ruled] = links.breach(_edits(query, moves[ruled]).applied_to(state.matrix))
+    return Outcome(gap, breach)
+
+
+def _peek_rows(query: Query, state: State, moves: Moves) -> Outcome:
+    xp, (matrix, sound) = namespace(moves.value), rows_after(query, state, moves)
     gap = xp.where(sound, query.gap(state.row[moves.parent], matrix), xp.inf)
-    return Outcome(gap, links.breach(matrix))
+    return Outcome(gap, query.problem.links.breach(matrix))
 
 
 def advance(query: Query, state: State, moves: Moves, outcome: Outcome | None = None) -> State:

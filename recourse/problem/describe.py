@@ -16,7 +16,6 @@ class Description(str):
 def describe(
     problem: Definition, space: Space, copy: str | None, no_copy: str | None
 ) -> Description:
-    width = max(len(str(name)) for name in space.names)
     size = "percentile shift" if problem.cost == "percentile" else "change / scale"
     lines = [
         f"Target: {problem.target}",
@@ -31,7 +30,8 @@ def describe(
         codes = [column.levels[int(c)] if column.kind == "level" else _number(c) for c in special]
         limits = _amount(feature) if feature.kind == "numeric" else _levels(feature)
         limits += [f"weight {feature.weight:g}"] + [f"special {_joined(codes)}"] * bool(codes)
-        lines.append(f"  {feature.name!s:{width}}  {'; '.join(limits)}")
+        lines.append(f"  {feature.name}: {'; '.join(limits)}")
+        lines += [f"    {move}" for move in _transitions(feature)]
     lines += [f"Rule: {rule}" for rule in problem.rules]
     lines += [f"Derived: {name} = {formula}" for name, formula in problem.derived]
     lines += [f"Effect: each unit of {a} moves {b} by {rate:g}" for a, b, rate in problem.effects]
@@ -59,9 +59,14 @@ def _levels(feature: Feature) -> list[str]:
         return limits + [f"never to {levels[i]}" for i in feature.closed]
     if feature.transitions is None:
         return [f"to {_joined([v for i, v in enumerate(levels) if i not in feature.closed])}"]
+    return []
+
+
+def _transitions(feature: Feature) -> list[str]:
+    levels = feature.levels
     return [
-        f"{levels[old]} to {_joined([levels[i] for i in new if i not in feature.closed])}"
-        for old, new in enumerate(feature.transitions)
+        f"from {levels[old]}: to {_joined([levels[i] for i in new if i not in feature.closed])}"
+        for old, new in enumerate(feature.transitions or ())
         if new
     ]
 

@@ -51,7 +51,9 @@ class Links:
         self.ruled = np.array([bool(columns & read) for columns in self.touched])
         moved = {self._feature_of.get(target) for _, target, _ in self.effects}
         self.pushed = [i for i in range(len(space)) if i in moved]  # features that an effect moves
-        self.simple = not (self._hot or self.linked.any())  # each change sets one cell
+        self.one_cell = ~self.linked  # whether a change sets one cell and nothing else
+        self.one_cell[self._hot + self.pushed] = False
+        self.simple = bool(self.one_cell.all())
 
     def apply(self, origin: Array, start: Array, values: Array) -> tuple[Array, Array]:
         """Return the rows that features' `values` make of `origin`, and which are sound."""
@@ -67,9 +69,9 @@ class Links:
         sound = xp.ones_like(changed[:, 0])
         with np.errstate(all="ignore"):
             for source, target, rate in self.effects:
-                i = self._feature_of.get(source)
+                i = self._feature_of.get(source, -1)
                 moved = matrix[:, source] - origin[:, source]
-                if i is not None and not space.numeric[i]:
+                if i >= 0 and not space.numeric[i]:
                     moved = values[:, i] - start[:, i]
                 new = matrix[:, target] + rate * moved
                 sound &= self._update(matrix, target, new, abs(moved) > 0)

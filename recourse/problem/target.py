@@ -68,7 +68,7 @@ class Band:
     high: float
 
     def gap(self, x: Array, side: int = 0) -> Array:
-        """Return the distance outside; 0 or less inside. Side 1 heeds only `low`, -1 only `high`."""
+        """Return the distance outside, 0 or less inside. Side 1 drops `high`; -1 `low`."""
         if side:
             return self.low - x if side > 0 else x - self.high
         return namespace(x).maximum(self.low - x, x - self.high)

@@ -180,7 +180,8 @@ def test_global_random_state_and_inputs_are_left_alone(fit):
 
     rows = denied_loans(loan_model("logit"), 5)
     before, kept = states(), rows.copy()
-    fit(loan_problem()).explain(rows).counterfactuals.iloc[:, 1] = 0
+    after = fit(loan_problem()).explain(rows).counterfactuals
+    after.iloc[:, 3] = 0
     assert states() == before
     pd.testing.assert_frame_equal(rows, kept)
 

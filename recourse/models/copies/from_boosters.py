@@ -15,7 +15,7 @@ from scipy.special import expit, logit
 from .copy import LOGITS, VALUES, Copy, Link
 from .from_sklearn import scaled_logits
 from .inputs import Input, NoCopy, Table, as_single
-from .trees import Ensemble, Tree, tree_of
+from .trees import Ensemble, NodeLine, Tree, tree_of
 
 _LOG_LINKED = ("poisson", "gamma", "tweedie")
 _LIGHTGBM_ZERO = float(np.float32(1e-35))  # anything this small is read as 0
@@ -141,7 +141,7 @@ def read_catboost(model: Any, inputs: list[Input]) -> Copy:
 
 def _catboost_tree(splits: list[Any], features: list[Any], leaves: Any, scale: float) -> Tree:
     """Unfold a symmetric tree. Its last split sets the highest bit of a leaf's number."""
-    lines: list[tuple[int, float, int, int, bool, float]] = []
+    lines: list[NodeLine] = []
     for depth, split in enumerate(reversed(splits)):
         feature = features[split["float_feature_index"]]
         column, border = feature["flat_feature_index"], float(np.float32(split["border"]))

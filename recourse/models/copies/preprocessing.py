@@ -76,6 +76,7 @@ def _missing_flag(item: Input) -> Table:
 def _scale(step: Any, inputs: list[Input]) -> list[Input]:
     if getattr(step, "clip", False):
         raise NoCopy("a scaler that clips has no copy")
+    operations: list[tuple[Any, Any]]
     if hasattr(step, "min_"):
         operations = [(np.multiply, step.scale_), (np.add, step.min_)]
     else:

@@ -56,9 +56,7 @@ class Scorer:
         for block in self.blocks:
             _add_by_masks(total, bins, row, slot, new_bin, *block)
         if len(self.deep):
-            bins, edited = bins[row], np.flatnonzero(slot >= 0)
-            bins[edited, slot[edited]] = new_bin[edited]
-            _add_by_descent(total, bins, self.nodes, self.deep)
+            _add_by_descent(total, bins, row, slot, new_bin, self.nodes, self.deep)
         return total
 
 
@@ -184,9 +182,8 @@ def _add_by_masks(
         new, score = np.uint32(line_of_bin[new_bin[i]]), fixed
         for k in range(count):
             tree = live[k]
-            score += values[
-                tree, trailing_zeros((choices[tree] | reached[tree]) & masks[new, tree])
-            ]
+            leaf = (choices[tree] | reached[tree]) & masks[new, tree]
+            score += values[tree, trailing_zeros(leaf)]
         total[i] += score
 
 
@@ -210,11 +207,26 @@ def _locate(
 
 
 @kernel
-def _add_by_descent(total: Array, bins: Array, nodes: Nodes, roots: Array) -> None:
+def _add_by_descent(
+    total: Array, bins: Array, row: Array, slot: Array, new_bin: Array, nodes: Nodes, roots: Array
+) -> None:
+    """Walk each row's path once. An edited row leaves it only at a split on the edited column."""
+    fork = np.zeros(bins.shape[1] + 1, np.int64)  # each column's first node on the path
+    walk = np.full(bins.shape[1] + 1, -1)  # on which walk that was set; the spare is for slot -1
+    walks, leaf = 0, 0
     for root in roots:
-        for row in range(len(bins)):
-            node = root
+        for i in range(len(total)):
+            if i == 0 or row[i] != row[i - 1]:
+                walks, leaf = walks + 1, root
+                while nodes.slot[leaf] >= 0:
+                    split = nodes.slot[leaf]
+                    if walk[split] != walks:
+                        walk[split], fork[split] = walks, leaf
+                    left = _goes_left(nodes, leaf, bins[row[i], split])
+                    leaf = nodes.left[leaf] if left else nodes.right[leaf]
+            node = fork[slot[i]] if walk[slot[i]] == walks else leaf
             while nodes.slot[node] >= 0:
-                left = _goes_left(nodes, node, bins[row, nodes.slot[node]])
-                node = nodes.left[node] if left else nodes.right[node]
-            total[row] += nodes.value[node]
+                split = nodes.slot[node]
+                held = new_bin[i] if split == slot[i] else bins[row[i], split]
+                node = nodes.left[node] if _goes_left(nodes, node, held) else nodes.right[node]
+            total[i] += nodes.value[node]

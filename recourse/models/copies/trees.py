@@ -11,6 +11,8 @@ from ...arrays import Array, Edits, like, to_numpy
 from .inputs import Input, Line, Table
 from .tree_kernels import Nodes, Scorer
 
+NodeLine = tuple[int, float, int, int, bool, float]  # one node, in the order of Tree's fields
+
 
 @dataclass
 class Tree:
@@ -142,7 +144,8 @@ def from_tables(tables: list[Table], base: float) -> Ensemble:
 
 def _lookup(feature: int, points: Array) -> Tree:
     """Make a balanced tree that finds `points[i]` from i."""
-    spans, lines = [(0, len(points) - 1)], []
+    spans = [(0, len(points) - 1)]
+    lines: list[NodeLine] = []
     for low, high in spans:
         if np.all(points[low : high + 1] == points[low]) or low == high:
             lines.append((-1, 0, 0, 0, False, points[low]))
@@ -153,7 +156,6 @@ def _lookup(feature: int, points: Array) -> Tree:
     return tree_of(lines)
 
 
-def tree_of(lines: list[tuple[int, float, int, int, bool, float]]) -> Tree:
-    """Make a tree from a line a node, with the fields in the order of `Tree`."""
+def tree_of(lines: list[NodeLine]) -> Tree:
     feature, threshold, left, right, missing_left, value = map(np.array, zip(*lines, strict=True))
     return Tree(feature, threshold, left, right, missing_left, value)
