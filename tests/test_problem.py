@@ -43,6 +43,7 @@ def only(name, spec):
         ({"derived": {"debt": "age * 2"}}, "'debt' is derived"),
         ({"derived": {"age": "age + 1"}}, "cycle"),
         ({"derived": {"ratio": "debt / income"}}, "derived.*'ratio'"),
+        ({"derived": {"age": "debt * 100"}}, "disagrees with most rows"),
         ({"derived": {"age": "debt > 1"}}, r"derived\['age'\]"),
         ({"effects": {"debt": {"late": 1}, "late": {"debt": 1}}}, "cycle"),
         ({"effects": {"housing": {"age": 1}}}, "effects: 'housing'"),
@@ -130,10 +131,11 @@ def test_defaults_ignore_outliers_and_give_round_steps():
     assert feature.scale == pytest.approx(100, rel=0.2)
     assert inferred(values / 1_000).step in (0.001, 0.01)
     assert inferred([0] * 999 + [1]).high == 1
+    assert inferred([*(values / 1_000), *values[:30]]).step == 0.01  # a long tail
     assert inferred([3] * 10).scale == 1
 
 
-@pytest.mark.parametrize("codes", [[-9], [-9, -8, -7], [-1], [999], [996, 998]])
+@pytest.mark.parametrize("codes", [[-9], [-9, -8, -7], [-1], [-2, -1], [999], [996, 998]])
 def test_undeclared_codes_are_refused_until_declared(codes):
     values = [*range(100)] * 5 + codes * 20
     with pytest.raises(rc.ProblemError, match=rf"'a'.*{codes[0]}.*special"):
@@ -182,7 +184,8 @@ def test_a_whole_column_widens_rather_than_rounds():
 
 
 def test_effects_chain_and_feed_formulas():
-    data = grid(degree=["school", "bachelor", "master"], age=[20, 40], wait=[0, 9], twice=[0, 18])
+    data = grid(degree=["school", "bachelor", "master"], age=[20, 40], wait=[0, 9])
+    data["twice"] = 2 * data["wait"]
     problem = toy(
         lambda x: (x["degree"] == "master") * 1.0,
         data,
@@ -210,7 +213,7 @@ def test_an_effect_adds_to_a_features_own_change():
 
 
 def test_a_change_that_makes_a_formula_infinite_is_illegal():
-    data = grid(debt=[1, 2], income=range(5)).eval("dti = debt / (income + 1)")
+    data = grid(debt=[1, 2], income=range(5)).eval("dti = debt / income")
     problem = toy(lambda x: 1.0 - x["income"], data, ["income"], derived={"dti": "debt / income"})
     assert rc.Greedy().fit(problem).explain(data[3:4]).counterfactuals.empty
 

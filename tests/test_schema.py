@@ -3,7 +3,8 @@ import pandas as pd
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recourse.problem.schema import Schema, infer_column
+from recourse.problem.inference import infer_column
+from recourse.problem.schema import Schema
 
 TEXT = st.sampled_from(["none", "NA", "", " a", "é", "1"])
 CELLS = {

@@ -75,7 +75,9 @@ class RecourseVectorEnv(VectorEnv[Array, Any, Array]):
 
     metadata: ClassVar[Info] = {"autoreset_mode": AutoresetMode.SAME_STEP}  # type: ignore[misc]
 
-    def __init__(self, problem: Problem, num_envs: int = 1, **settings: Any) -> None:
+    def __init__(
+        self, problem: Problem, num_envs: int = 1, render_mode: None = None, **settings: Any
+    ) -> None:
         self.num_envs = require_count("num_envs", num_envs)
         self.episodes = Episodes(problem, self.num_envs, **settings)
         self.single_observation_space, self.single_action_space = _spaces(self.episodes)

@@ -53,6 +53,14 @@ def start(query: Query, row: Array) -> State:
     return State(gap, breach, row, query.start[row], matrix, unchanged, movable, breach * 0.0)
 
 
+def arrived(query: Query, row: Array, values: Array) -> State:
+    """Return the states at the end of whole plans."""
+    xp, (matrix, sound) = namespace(values), query.apply(row, values)
+    gap, changed = xp.where(sound, query.gap(row, matrix), xp.inf), values != query.start[row]
+    breach, cost = query.problem.links.breach(matrix), query.cost(row, values)
+    return State(gap, breach, row, values, matrix, changed, changed & False, cost)
+
+
 def peek(query: Query, state: State, moves: Moves) -> Outcome:
     """Score where moves would lead, without keeping the states."""
     size = max(_CELLS // state.matrix.shape[1], 1)

@@ -49,6 +49,9 @@ def input_names(model: Any, columns: Sequence[Name], protected: Sequence[Name]) 
                 )
         return [known[name] for name in names]
     count = getattr(model, "n_features_in_", None) or len(columns)
+    if library(model) == "torch" and protected:
+        widths = [part.in_features for part in model.modules() if hasattr(part, "in_features")]
+        count = widths[0] if widths[:1] == [len(columns) - len(protected)] else count
     for candidate in (list(columns), [c for c in columns if c not in protected]):
         if len(candidate) == count:
             return candidate
@@ -56,6 +59,15 @@ def input_names(model: Any, columns: Sequence[Name], protected: Sequence[Name]) 
         f"The model takes {count} unnamed columns and the data has {len(columns)}. "
         "Pass the model's columns, in its order."
     )
+
+
+def containers(model: Any, given: Container) -> list[Container]:
+    """List the kinds of table to try on the model, when the data was of the kind `given`."""
+    if given == "numpy" or not (hasattr(model, "fit") and hasattr(model, "n_features_in_")):
+        return [given]
+    if _fitted_names(model) is None and library(model) != "catboost":
+        return ["numpy"]
+    return ["pandas"] if given == "pandas" else ["pandas", given]
 
 
 def _check_usable(model: Any) -> None:
@@ -99,12 +111,8 @@ class Model:
     @classmethod
     def inspect(cls, native: Any, container: Container, sample: pd.DataFrame, label: Any) -> Model:
         """Find out, by calling it on training rows, what the model returns."""
-        estimator = hasattr(native, "fit") and hasattr(native, "n_features_in_")
-        if estimator and container != "numpy":
-            by_name = _fitted_names(native) is not None or library(native) == "catboost"
-            container = "pandas" if by_name else "numpy"
         model = cls(native, container, "values", None)
-        if (classes := _classes(native)) is not None:
+        if (classes := classes_of(native)) is not None:
             model.classes = classes
             model.form = _classifier_form(native)
         elif label is not None:
@@ -115,12 +123,17 @@ class Model:
     def decides(self) -> bool:
         """Whether the model has a `predict` that may disagree with its scores."""
         scored = self.form in ("probabilities", "decisions")
-        return scored and _classes(self.native) is not None and hasattr(self.native, "predict")
+        return scored and classes_of(self.native) is not None and hasattr(self.native, "predict")
 
     def outputs(self, rows: pd.DataFrame) -> Array:
         """Return a column for each class, or the model's own outputs. float32 stays float32."""
-        answer = np.asarray(self.call(rows))
-        if answer.ndim == 0 or len(answer) != len(rows):
+        given = self.call(rows)
+        if isinstance(given, pd.Series | pd.DataFrame) and given.index.sort_values().equals(
+            rows.index
+        ):
+            given = given.loc[rows.index]  # a function may have sorted the rows
+        answer = np.asarray(given)
+        if len(rows) > 1 and answer.shape[:1] != (len(rows),):  # a lone answer may be squeezed
             raise ModelError("The model must return one answer for each row that it is given.")
         answer = answer.reshape(len(rows), -1)
         if self.form == "labels":
@@ -139,7 +152,7 @@ class Model:
             return _call_torch(model, rows.to_numpy(float, na_value=np.nan))
         given = self._contained(rows)
         if library(model) == "xgboost" and hasattr(model, "inplace_predict"):
-            return model.inplace_predict(given)
+            return model.predict(sys.modules["xgboost"].DMatrix(given, enable_categorical=True))
         if self.form == "decisions":
             return model.decision_function(given)
         if hasattr(model, "predict_proba"):
@@ -165,7 +178,7 @@ def per_class(values: Array, form: Form) -> Array:
     return np.hstack([1 - positive, positive])
 
 
-def _classes(model: Any) -> list[Any] | None:
+def classes_of(model: Any) -> list[Any] | None:
     classes = getattr(model, "classes_", None)
     if classes is None or len(classes) == 0:
         return None
@@ -218,7 +231,7 @@ def _torch_is_bounded(model: Model, sample: pd.DataFrame) -> bool:
             answer = _call_torch(model.native, probe)
         except (IndexError, RuntimeError):  # an embedding takes no such input
             continue
-        if not _are_probabilities(answer.reshape(len(rows), -1)):
+        if not _are_probabilities(answer.reshape(-1, 1)):
             return False
     return True
 

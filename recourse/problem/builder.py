@@ -12,6 +12,7 @@ from ..arrays import Array
 from ..errors import ProblemError, is_number
 from ..models.columns import Column, Name
 from .features import Categorical, Numeric, OneHot, Ordinal, Spec
+from .inference import infer_column
 from .profile import Profile, blank, make_profile
 from .resolve import (
     Feature,
@@ -21,15 +22,16 @@ from .resolve import (
     resolve_onehot,
     resolve_ordinal,
 )
-from .schema import Schema, cast, column_values, infer_column
+from .schema import Schema, cast, column_values
 from .scoring import Judge
 from .statement import Statement
 
 
 class Builder:
     def __init__(
-        self, data: pd.DataFrame, inputs: list[Name], statement: Statement, special: Any
+        self, data: pd.DataFrame, inputs: list[Name], statement: Statement, special: Any, wary: bool
     ) -> None:
+        self._wary = wary
         self.data, self.statement, self.special = data, statement, special
         names = dict.fromkeys([*inputs, *statement.used])
         self.schema = Schema([self._column(name) for name in names], len(inputs))
@@ -39,19 +41,25 @@ class Builder:
     def _column(self, name: Name) -> Column:
         spec = self.statement.features.get(name)
         declared = listed(f"features[{name!r}]", spec.levels) if isinstance(spec, Ordinal) else []
-        return infer_column(name, self.data[name], name in self.statement.used, declared)
+        named = name in self.statement.used
+        if named and self.data[name].dtype != "category":  # a code need not be in the data
+            declared += [code for code in self._codes(name) if isinstance(code, str)]
+        return infer_column(name, self.data[name], named, declared, self._wary)
+
+    def _codes(self, name: Name) -> list[Any]:
+        own = getattr(self.statement.features.get(name), "special", None)
+        return [*listed("special", self.special), *listed(f"features[{name!r}]: special", own)]
 
     def _values(self, column: Column) -> Array:
         return column_values(column, self.data[column.name], {})
 
     def _profile(self, column: Column) -> Profile:
-        own = getattr(self.statement.features.get(column.name), "special", None)
-        where = f"features[{column.name!r}]: special"
-        codes = [*listed("special", self.special), *listed(where, own)]
+        codes = self._codes(column.name)
         if column.kind == "number":
-            if not all(is_number(code) for code in listed(where, own)):
-                raise ProblemError(f"{where} must list numbers, not {own!r}.")
-            held = [code for code in codes if is_number(code)]
+            held = pd.to_numeric(pd.Series(codes, dtype=object), errors="coerce").dropna().tolist()
+            own = getattr(self.statement.features.get(column.name), "special", None)
+            if not all(is_number(code) for code in listed("special", own)):
+                raise ProblemError(f"features[{column.name!r}]: special must list numbers.")
             held = np.array(held, np.float32).tolist() if column.single else held
         else:
             held = [column.codes[code] for code in codes if code in column.codes]

@@ -30,6 +30,8 @@ class Links:
     ) -> None:
         self.space = space
         self._special = [profile.special for profile in profiles]
+        self._names = [column.name for column in schema.columns]
+        self._scale = [profile.scale for profile in profiles]
         self._single = [column.single for column in schema.columns]
         self._hot = [i for i, feature in enumerate(space.features) if feature.kind == "onehot"]
         self._feature_of = {j: i for i, columns in enumerate(space.columns) for j in columns}
@@ -54,6 +56,19 @@ class Links:
         self.one_cell = ~self.linked  # whether a change sets one cell and nothing else
         self.one_cell[self._hot + self.pushed] = False
         self.simple = bool(self.one_cell.all())
+
+    def check_formulas(self, matrix: Array) -> None:
+        """Refuse a formula that the data contradicts: the least change would make its cell jump."""
+        for j, formula, inputs in self.derived:
+            rows = matrix[~self._any_blank(matrix, [j, *inputs])]
+            with np.errstate(all="ignore"):
+                error = np.abs(formula(rows) - rows[:, j])
+            rounding = 1.0 * np.all(rows[:, j] % 1 == 0)
+            if np.sum(error > rounding + 0.25 * self._scale[j]) > len(rows) / 2:
+                raise ProblemError(
+                    f"derived[{self._names[j]!r}]: the formula disagrees with most rows of the "
+                    "data. Check its units."
+                )
 
     def apply(self, origin: Array, start: Array, values: Array) -> tuple[Array, Array]:
         """Return the rows that features' `values` make of `origin`, and which are sound."""

@@ -20,6 +20,7 @@ def narrow(
 ) -> None:
     """Tighten each row's lowest and highest new values, in place."""
     space = problem.space
+    freeze, bounds = (_in_pandas(given, index) for given in (freeze, bounds))
     for name, flags in _frozen(freeze, index):
         if (i := _feature(problem, "freeze", name)) is not None:
             low[flags, i] = np.inf
@@ -28,10 +29,19 @@ def narrow(
         if i is None or space.nominal[i]:
             raise SettingError(f"bounds: {name!r} is not a Numeric or Ordinal feature.")
         least, most = (_ends(space.features[i], end, index) for end in (least, most))
-        if np.any(least > most):
+        if len(index) and np.all(least > most):  # on some rows only, it leaves those no room
             raise SettingError(f"bounds[{name!r}] must have the low end first.")
         low[:, i] = np.maximum(low[:, i], space.ceil(i, np.fmax(least, -np.inf)))
         high[:, i] = np.minimum(high[:, i], space.floor(i, np.fmin(most, np.inf)))
+
+
+def _in_pandas(given: Any, index: pd.Index) -> Any:
+    """A polars table has no index, so its lines go with the rows in order."""
+    if not (hasattr(given, "to_pandas") and hasattr(given, "columns")):
+        return given
+    if len(given) != len(index):
+        raise SettingError(f"freeze or bounds has {len(given)} lines for {len(index)} rows.")
+    return given.to_pandas().set_axis(index)
 
 
 def _feature(problem: Problem, field: str, name: Any) -> int | None:

@@ -10,13 +10,16 @@ import pandas as pd
 
 from ..errors import DataError, ModelError, ProblemError, is_number, require_count
 from ..models.columns import Name
+from ..models.copies.build import nominal_columns
 from ..models.copies.copy import Copy
-from ..models.model import Container, Model, input_names
+from ..models.copies.inputs import NOT_ENCODED
+from ..models.model import Model, classes_of, input_names
 from .builder import Builder
+from .contact import first_contact
 from .definition import Definition
 from .describe import Description, describe
 from .features import Spec
-from .fidelity import synthetic_rows, tested_copy
+from .fidelity import tested_copy
 from .links import Links
 from .parser import Parser, Text
 from .schema import Schema, as_frame
@@ -70,15 +73,17 @@ class Problem:
             max_changes = require_count("max_changes", max_changes, error=ProblemError)
         statement = read_statement(frame.columns, features, rules, derived, effects, protected)
         inputs = input_names(model, list(frame.columns), statement.protected)
-        builder = Builder(frame, inputs, statement, special)
         self.data: pd.DataFrame | None = frame.copy(deep=int(pd.__version__[0]) < 3)
-        sample = self.sample(SAMPLE)
-        matrix, faults = builder.schema.encode(sample)
-        sample = sample.iloc[usable := np.setdiff1d(np.arange(len(sample)), list(faults))]
-        matrix = matrix[usable]
-        self.judge = _first_contact(model, container, target, builder, matrix, sample)
-        copy = tested_copy(self.judge, matrix, sample) if exact_copy else "exact_copy is False"
-        nominal = copy.nominal if isinstance(copy, Copy) else set()
+        for wary in (True, False):  # a column of rare values is encoded only if a copy needs it
+            builder = Builder(frame, inputs, statement, special, wary)
+            matrix, sample = _usable(builder.schema, self.sample(SAMPLE))
+            self.judge = first_contact(model, container, target, builder, matrix, sample)
+            copy = tested_copy(self.judge, matrix, sample) if exact_copy else "exact_copy is False"
+            if not (isinstance(copy, str) and copy.endswith(NOT_ENCODED)):
+                break
+        nominal: set[int] = set()
+        if None in statement.features.values():
+            nominal = nominal_columns(model, builder.schema.inputs)
         called = self.judge.model
         definition = Definition(
             tuple(builder.schema.columns),
@@ -100,12 +105,15 @@ class Problem:
             copy if isinstance(copy, str) else None,
         )
         self._assemble(definition, copy)
+        self.links.check_formulas(matrix)
 
     @classmethod
     def restore(cls, definition: Definition, model: Any, probes: Any) -> Problem:
         """Rebuild a stored problem around `model`. It has no training rows."""
         problem = cls.__new__(cls)
         classes = None if definition.classes is None else list(definition.classes)
+        if classes_of(model) not in (None, classes):
+            raise ModelError("The model has other labels.")
         called = Model(model, definition.container, definition.form, classes)
         schema = Schema(definition.columns, definition.n_inputs)
         problem.data = None
@@ -171,31 +179,7 @@ def _check_settings(data: pd.DataFrame, target: Any, change_cost: Any, cost: Any
         raise ProblemError(f"cost must be 'scale' or 'percentile', not {cost!r}.")
 
 
-def _first_contact(
-    native: Any, container: Container, target: Target, builder: Builder, matrix: Any, sample: Any
-) -> Judge:
-    """Learn how the model answers, and make sure that it takes the data."""
-    rows = builder.schema.decode(matrix, sample, np.arange(len(matrix)))
-    complete = rows.dropna()
-    failure: Exception | None = None
-    for trial in (rows, complete, complete.iloc[:1]):  # the data may hold rows that it refuses
-        try:
-            model = Model.inspect(native, container, trial, target.label)
-            model.outputs(trial)
-        except ModelError:
-            raise
-        except Exception as error:
-            failure = failure or error
-        else:
-            break
-    else:
-        # A model's message can quote cells of the data, so only its type is repeated here.
-        raise ModelError(
-            f"The model raised {type(failure).__name__} on the data. It must take the raw columns "
-            f"{list(rows.columns[:12])}; put any encoding in a Pipeline."
-        ) from failure
-    if target.label is not None and model.classes is None:
-        raise ProblemError("target has a label, but the model gives plain outputs. Leave it out.")
-    judge = Judge(model, Goal(target, model), builder.schema, synthetic_rows(builder.profiles))
-    judge.ask(trial.iloc[:1])
-    return judge
+def _usable(schema: Schema, rows: pd.DataFrame) -> tuple[Any, pd.DataFrame]:
+    matrix, faults = schema.encode(rows)
+    kept = np.delete(np.arange(len(rows)), list(faults))
+    return matrix[kept], rows.iloc[kept]

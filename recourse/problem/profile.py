@@ -12,7 +12,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..models.columns import Column
-from .schema import COMMON
+from .inference import COMMON
 
 
 @dataclass(frozen=True)
@@ -48,9 +48,13 @@ def make_profile(column: Column, values: Array, special: tuple[float, ...]) -> P
 
 
 def robust_scale(known: Array) -> float:
-    """Return the standard deviation of a normal curve with the same middle 90%."""
-    low, high = np.quantile(known, [0.05, 0.95])
-    return float((high - low) / 3.29 or np.std(known) or 1.0)
+    """Return the standard deviation of a normal curve with the same middle 90%.
+
+    If a long tail reaches far into that, the middle half is used instead.
+    """
+    low, lower, upper, high = np.quantile(known, [0.05, 0.25, 0.75, 0.95])
+    wide, narrow = (high - low) / 3.29, (upper - lower) / 1.35
+    return float((narrow if 0 < 10 * narrow < wide else wide) or np.std(known) or 1.0)
 
 
 def round_step(known: Array) -> float:
@@ -101,6 +105,6 @@ def _detached(codes: Array, rest: Array) -> bool:
         return False
     gap = max(rest[0] - codes[-1], codes[0] - rest[-1])
     if codes[-1] < 0 <= rest[0]:
-        return bool(gap > 1 or (len(codes) == 1 and len(rest) > 20))
+        return bool(gap > 1 or (len(codes) <= 2 and len(rest) > 20))
     # A long tail is detached too, but it thins out: its values do not sit side by side.
     return bool(gap > rest[-1] - rest[0] and np.ptp(codes) < gap / 4)

@@ -121,6 +121,7 @@ def _screen(problem: Problem, rows: pd.DataFrame, origin: Array, faults: Faults)
     never_missing = [not profile.has_missing for profile in problem.definition.profiles]
     unseen = [len(column.levels) if column.kind == "level" else np.nan for column in columns]
     odd = (np.isnan(cells) & never_missing[: len(columns)]) | (cells == unseen)
+    odd |= problem.schema.misfits(origin)
     for j in np.flatnonzero(odd.any(axis=0)):
         suspects = np.flatnonzero(odd[:, j])
         given = rows[columns[j].name].iloc[suspects]

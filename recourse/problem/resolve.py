@@ -13,8 +13,9 @@ from ..arrays import Array
 from ..errors import ProblemError, is_number, suggest
 from ..models.columns import Column, Name
 from .features import Categorical, Direction, Numeric, OneHot, Ordinal
+from .inference import MOST_LEVELS
 from .profile import coarse, default_bounds, robust_scale, round_step, suspected_codes
-from .schema import MOST_LEVELS, plain
+from .schema import plain
 
 
 @dataclass(frozen=True)

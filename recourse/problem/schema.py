@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import infer_dtype, is_numeric_dtype, pandas_dtype
+from pandas.api.types import is_list_like, pandas_dtype
 
 from ..arrays import Array
-from ..errors import DataError, ProblemError, suggest
+from ..errors import DataError, suggest
 from ..models.columns import Column, Name
 from ..models.model import Container
-
-MOST_LEVELS = 1_000
-COMMON = 5  # a value that this many people share says nothing about one of them
-_NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal")
 
 Faults = dict[int, str]  # why a row is invalid, by position
 
@@ -31,11 +27,11 @@ def as_frame(table: Any, what: str, names: Sequence[Name] = ()) -> tuple[pd.Data
     """Take any supported table. An array gets `names` for its columns."""
     container: Container = "pandas"
     if type(table).__module__.startswith("polars") and hasattr(table, "columns"):
-        table, container = table.to_pandas(), "polars"
+        table, container = _from_polars(table), "polars"
     elif isinstance(table, pd.Series):
         table = pd.DataFrame([table])
     elif isinstance(table, Mapping):
-        table = pd.DataFrame([table]) if all(map(np.isscalar, table.values())) else table
+        table = table if any(map(is_list_like, table.values())) else pd.DataFrame([table])
     elif isinstance(table, np.ndarray) and table.ndim in (1, 2):
         table, container = pd.DataFrame(np.atleast_2d(table)), "numpy"
         if names and table.shape[1] != len(names):
@@ -52,29 +48,14 @@ def as_frame(table: Any, what: str, names: Sequence[Name] = ()) -> tuple[pd.Data
     return table, container
 
 
-def infer_column(name: Name, cells: pd.Series, named: bool, declared: Iterable[Any]) -> Column:
-    """Decide how to hold a column. One that the problem `named` is always encoded."""
-    dtype = str(cells.dtype)
-    if is_numeric_dtype(cells.dtype) or (dtype == "object" and infer_dtype(cells) in _NUMBERS):
-        if "int" in dtype.lower() and not named and (cells.abs() >= 2**53).any():
-            return Column(name, dtype, "opaque", (0,))  # a float would round such an ID
-        return Column(name, dtype, "number")
-    if cells.dtype.kind in "mM" or any(isinstance(c, list | dict | np.ndarray) for c in cells[:1]):
-        if named:
-            raise ProblemError(f"{name!r} has the dtype {dtype}. Use a number or text instead.")
-        return Column(name, dtype, "opaque", (0,))
-    counts = cells.value_counts(sort=False)
-    if len(counts) > MOST_LEVELS and named:
-        raise ProblemError(
-            f"{name!r} has {len(counts):,} levels, past the limit of {MOST_LEVELS:,}. Group them."
-        )
-    like_an_id = np.count_nonzero(counts) > max(20, len(cells) / 2)
-    if len(counts) > MOST_LEVELS or (like_an_id and not named):
-        return Column(name, dtype, "opaque", (counts.idxmax() if counts.max() >= COMMON else "0",))
-    seen = counts.index.tolist() if dtype == "category" else sorted(counts.index, key=str)
-    levels = tuple(dict.fromkeys(map(plain, [*seen, *declared])))
-    none = dtype == "object" and any(cell is None for cell in cells[cells.isna()][:1])
-    return Column(name, dtype, "level", levels, dtype == "category" and cells.cat.ordered, none)
+def _from_polars(table: Any) -> pd.DataFrame:
+    frame = table.to_pandas()
+    for cells in table:  # by default, integers with a gap would become floats, and dates times
+        if cells.dtype.is_integer() and cells.null_count():
+            frame[cells.name] = pd.array(cells.to_list(), dtype=str(cells.dtype))
+        elif str(cells.dtype) == "Date":
+            frame[cells.name] = cells.to_pandas(use_pyarrow_extension_array=True)
+    return frame
 
 
 def column_values(column: Column, cells: pd.Series, faults: Faults) -> Array:
@@ -166,9 +147,9 @@ class Schema:
             elif column.kind == "level":
                 cells[column.name] = self._levels(column, values, source, row)
             elif source is not None:
-                cells[column.name] = source[column.name].array.take(row)
+                cells[column.name] = _as(source[column.name].take(row), column.dtype)
             else:
-                cells[column.name] = pd.Series(column.levels * len(values)).astype(column.dtype)
+                cells[column.name] = _as(pd.Series(column.levels * len(values)), column.dtype)
         return pd.DataFrame(cells, copy=False)
 
     @cached_property
@@ -190,9 +171,37 @@ class Schema:
             dtype = pd.CategoricalDtype(levels, column.ordered) if unseen.any() else None
             return pd.Categorical.from_codes(codes, dtype=dtype or self._categories[column.name])
         choices = np.fromiter([*levels, None if column.blank_is_none else np.nan], object)
+        gaps = np.flatnonzero(codes < 0)
+        if column.dtype in ("object", "str") and source is not None and len(gaps):
+            # Encoders tell None from NaN, so the model must see the one that the row has.
+            cells, given = choices[codes], source[column.name].take(row[gaps]).to_numpy(object)
+            cells[gaps] = [None if cell is None else np.nan for cell in given]
+            if column.dtype == "object" or any(cell is None for cell in given):
+                return pd.Series(cells, dtype=object)
         if column.dtype == "object":
             return pd.Series(choices[codes], dtype=object)
         return pd.array(choices, dtype=column.dtype).take(codes)
+
+    def misfits(self, matrix: Array) -> Array:
+        """Mark the cells that their column's integer dtype cannot hold."""
+        cells = matrix[:, : len(self.inputs)]
+        whole, nullable = self._whole
+        return whole & (cells != np.rint(cells)) & ~(nullable & np.isnan(cells))
+
+    @cached_property
+    def _whole(self) -> tuple[Array, Array]:
+        whole = np.array([c.kind == "number" and c.whole for c in self.inputs])
+        dtypes = [_dtype_named(c.dtype) if c.whole else None for c in self.inputs]
+        return whole, np.array([not isinstance(dtype, np.dtype) for dtype in dtypes])
+
+
+def _as(cells: pd.Series, dtype: str) -> pd.Series:
+    """Give opaque cells their training dtype, if they can take it."""
+    cells = cells.reset_index(drop=True)
+    try:
+        return cells if str(cells.dtype) == dtype else cells.astype(dtype)
+    except (TypeError, ValueError):
+        return cells
 
 
 def with_changes(cells: pd.Series, column: Column, changed: Array, values: Array) -> pd.Series:
@@ -200,19 +209,19 @@ def with_changes(cells: pd.Series, column: Column, changed: Array, values: Array
     new = values
     if column.kind == "level":
         new = np.fromiter(column.levels, object)[values.astype(int)]
+    if isinstance(cells.dtype, pd.SparseDtype):
+        return with_changes(cells.sparse.to_dense(), column, changed, values).astype(cells.dtype)
     if isinstance(cells.dtype, pd.CategoricalDtype):
-        cells = cells.cat.add_categories(
-            [v for v in pd.unique(new) if v not in cells.cat.categories]
-        )
-    elif column.kind == "number" and is_numeric_dtype(cells.dtype):
-        new = cast(values, cells.dtype)
-        if new.dtype != cells.dtype:
-            cells = cells.astype(float)
-    elif column.kind == "number":
-        cells, new = cells.astype(object), cast(values, column.dtype)
-    elif not all(isinstance(level, str) for level in new) or is_numeric_dtype(cells.dtype):
-        new = pd.Series(new).infer_objects().array
-        cells = cells if new.dtype == cells.dtype else cells.astype(object)
+        known = cells.cat.categories
+        cells = cells.cat.add_categories([value for value in pd.unique(new) if value not in known])
+    elif new.dtype == object and not all(isinstance(value, int | float) for value in new):
+        cells = cells if isinstance(cells.dtype, pd.StringDtype) else cells.astype(object)
+    elif cells.dtype.kind in "iufb":
+        new = cast(new.astype(float), cells.dtype)
+        cells = cells if new.dtype == cells.dtype else cells.astype(float)
+    else:
+        cells = cells.astype(object)
+        new = cast(values, column.dtype) if column.kind == "number" else new
     result = cells.array.copy()
     result[changed] = new
     return pd.Series(result, cells.index, cells.dtype, copy=False)

@@ -53,6 +53,13 @@ class Judge:
         self, matrix: Array, source: pd.DataFrame | None = None, row: Any = None
     ) -> Verdict:
         """Score rows in one call. If that fails, find the rows at fault and score the rest."""
+        row = np.zeros(len(matrix), int) if row is None else row
+        odd = self.schema.misfits(matrix).any(axis=1)
+        if odd.any() and not odd.all():  # they widen a dtype, which must not affect other rows
+            verdict = _unscored(len(matrix))
+            for part in (odd, ~odd):
+                verdict[part] = self(matrix[part], source, row[part])
+            return verdict
         frame = self.schema.decode(matrix, source, row)
         try:
             return self.ask(frame)

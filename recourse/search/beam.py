@@ -34,7 +34,7 @@ class _Tried(Moves, Outcome):
     cost: Array
 
 
-def beam_search(board: Board, guide: Guide, width: Width, taken: Array) -> State:
+def beam_search(guide: Guide, width: Width, board: Board, taken: Array) -> State:
     """Return each applicant's most promising successful states.
 
     `taken` (applicants, plans, features) holds the features changed by earlier plans. No state

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from ..arrays import Array, best_in_groups, namespace, positions, where_true
 from ..envs.actions import Actions
@@ -10,6 +12,7 @@ from ..envs.transition import State
 from ..plans.check import Proposals, nested
 from ..problem.query import Query
 from .beam import Width, beam_search
+from .corners import corner_search
 from .guides import Board, Guide, Lookahead
 from .tighten import tighten
 
@@ -19,13 +22,20 @@ _CELLS_ON_COPY, _CELLS_ON_MODEL = 60_000, 400_000
 _RETRY = Width(states=8, moves=24, first_moves=96, finalists=4, thrifty=False)
 
 
+Finder = Callable[[Board, Array], State]  # successes, given the features that earlier plans took
+
+
 class Searcher:
+    """Each pass takes the applicants for whom those before it found nothing."""
+
     def __init__(self, actions: Actions, guide: Guide, beam: int, tighten: bool) -> None:
         self.actions, self.tighten = actions, tighten
         width = Width(beam, 2 * beam, 6 * beam, (beam + 1) // 2) if beam > 1 else Width(1, 1, 1, 1)
-        self.passes = [(actions, guide, width)]
+        self.passes: list[tuple[Actions, Finder]] = [(actions, partial(beam_search, guide, width))]
         if beam > 1 or tighten:
-            self.passes.append((actions.finer, Lookahead(thrifty=False), _RETRY))
+            self.passes.append((actions.finer, partial(beam_search, Lookahead(False), _RETRY)))
+            if actions.problem.copy is None:
+                self.passes.append((actions, corner_search))
 
     def __call__(self, query: Query) -> Proposals:
         size = max((_CELLS_ON_COPY if query.on_copy else _CELLS_ON_MODEL) // len(self.actions), 16)
@@ -50,11 +60,11 @@ class Searcher:
 
     def _next_plans(self, query: Query, wanting: Array, taken: Array) -> State:
         xp, found = namespace(wanting), []
-        for actions, guide, width in self.passes:
+        for actions, find in self.passes:
             own = query.select(wanting)
-            plans = self._finalists(Board(own, actions), guide, width, taken[wanting])
+            plans = self._finalists(Board(own, actions), find, taken[wanting])
             if self.tighten and query.problem.target.two_sided:
-                plans = self._with_crossings(own, plans, (actions, guide, width), taken[wanting])
+                plans = self._with_crossings(own, plans, (actions, find), taken[wanting])
             plans = plans[best_in_groups(plans.row, plans.cost, 1)]
             failed = xp.ones_like(wanting, dtype=xp.bool)
             failed[plans.row] = False
@@ -64,8 +74,8 @@ class Searcher:
                 break
         return State.join(found)
 
-    def _finalists(self, board: Board, guide: Guide, width: Width, taken: Array) -> State:
-        plans = beam_search(board, guide, width, taken)
+    def _finalists(self, board: Board, find: Finder, taken: Array) -> State:
+        plans = find(board, taken)
         if not self.tighten:
             return plans
         plans = tighten(board.query, board.actions.thresholds, plans)
@@ -76,14 +86,14 @@ class Searcher:
         ]
 
     def _with_crossings(
-        self, query: Query, plans: State, search: tuple[Actions, Guide, Width], taken: Array
+        self, query: Query, plans: State, search: tuple[Actions, Finder], taken: Array
     ) -> State:
         """Actions may step over a narrow band. Aim past its near edge, and tighten back into it."""
-        found, (actions, guide, width) = [plans], search
+        found, (actions, find) = [plans], search
         for side in (1, -1):
             half = replace(query, side=side)
             if len(row := where_true(half.gap(positions(query.origin), query.origin) > 0)):
-                more = self._finalists(Board(half.select(row), actions), guide, width, taken[row])
+                more = self._finalists(Board(half.select(row), actions), find, taken[row])
                 more.row = row[more.row]
                 found.append(more[query.succeeds(more.row, more.values)] if len(more) else more)
         joined = State.join(found)

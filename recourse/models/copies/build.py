@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -12,11 +13,11 @@ from sklearn.pipeline import Pipeline
 
 from ...arrays import Array
 from ..columns import Column
-from ..model import Form, Model, library
+from ..model import Form, Model, last_step, library
 from ..scorecard import Scorecard
 from . import from_boosters, from_sklearn
 from .copy import PROBABILITIES, VALUES, Copy, Link
-from .inputs import Input, Line, NoCopy, raw_input, readable
+from .inputs import Input, Line, NoCopy, Table, raw_input, readable
 from .preprocessing import follow
 from .trees import from_tables
 
@@ -37,6 +38,19 @@ _BOOSTERS = {
 def build_copy(model: Model, columns: list[Column]) -> Copy:
     """Copy a model that takes `columns`, or raise `NoCopy`. The copy is not yet tested."""
     return _read(model.native, [raw_input(*item) for item in enumerate(columns)], model.form)
+
+
+def nominal_columns(model: Any, columns: list[Column]) -> set[int]:
+    """Find the columns that a model is known to read as categories, even if it has no copy."""
+    inputs: list[Any] = [raw_input(*item) for item in enumerate(columns)]
+    with suppress(Exception):
+        return _read(model, inputs, "values").nominal
+    with suppress(Exception):
+        for _, step in model.steps[:-1] if isinstance(model, Pipeline) else []:
+            inputs = follow(step, inputs)
+        if library(last_step(model)) == "catboost":
+            return {inputs[i].column for i in last_step(model).get_cat_feature_indices()}
+    return {item.column for item in inputs if isinstance(item, Table) and item.nominal}
 
 
 def _read(model: Any, inputs: list[Any], form: Form) -> Copy:

@@ -12,6 +12,7 @@ from ...arrays import Array
 from ..columns import Column
 
 LARGEST = float(np.finfo(np.float64).max)
+NOT_ENCODED = "which has too many values to encode"
 UNSEEN = "\N{REPLACEMENT CHARACTER}unseen"
 
 Step = Callable[[Array], Array]
@@ -108,7 +109,7 @@ def raw_input(position: int, column: Column) -> Input | Opaque:
 def readable(inputs: list[Any]) -> list[Input]:
     for item in inputs:
         if isinstance(item, Opaque):
-            raise NoCopy(f"the model reads {item.name!r}, which has too many values to encode")
+            raise NoCopy(f"the model reads {item.name!r}, {NOT_ENCODED}")
     return inputs
 
 
