@@ -22,18 +22,23 @@ if TYPE_CHECKING:
     from .agents.saving import load
     from .envs import rewards
     from .models.scorecard import Scorecard
-    from .plans.method import Method, Proposals
+    from .plans.method import Findings, Method, Proposals
     from .plans.plans import Plans
     from .problem.features import Categorical, Numeric, OneHot, Ordinal
     from .problem.problem import Problem
     from .problem.query import Query
     from .problem.target import Target
     from .search.methods import Greedy, Policy
+    from .solvers.auto import Auto, explain
+    from .solvers.mip.method import MIP
+    from .solvers.prototype import Prototype
+    from .solvers.tree.method import TreeSearch
 
 __all__ = [
-    "PPO", "Categorical", "DataError", "FileError", "Greedy", "Method", "ModelError",
-    "NotFittedError", "Numeric", "OneHot", "Ordinal", "Plans", "Policy", "Problem", "ProblemError",
-    "Proposals", "Query", "RecourseError", "Scorecard", "SettingError", "Target", "load", "rewards",
+    "MIP", "PPO", "Auto", "Categorical", "DataError", "FileError", "Findings", "Greedy", "Method",
+    "ModelError", "NotFittedError", "Numeric", "OneHot", "Ordinal", "Plans", "Policy", "Problem",
+    "ProblemError", "Proposals", "Prototype", "Query", "RecourseError", "Scorecard", "SettingError",
+    "Target", "TreeSearch", "explain", "load", "rewards",
 ]  # fmt: skip
 
 # Imported on first use, so that `recourse --help` does not wait for scikit-learn and Numba.
@@ -42,13 +47,17 @@ _HOMES = {
     "agents.saving": ["load"],
     "envs": ["rewards"],
     "models.scorecard": ["Scorecard"],
-    "plans.method": ["Method", "Proposals"],
+    "plans.method": ["Findings", "Method", "Proposals"],
     "plans.plans": ["Plans"],
     "problem.features": ["Categorical", "Numeric", "OneHot", "Ordinal"],
     "problem.problem": ["Problem"],
     "problem.query": ["Query"],
     "problem.target": ["Target"],
     "search.methods": ["Greedy", "Policy"],
+    "solvers.auto": ["Auto", "explain"],
+    "solvers.mip.method": ["MIP"],
+    "solvers.prototype": ["Prototype"],
+    "solvers.tree.method": ["TreeSearch"],
 }
 
 

@@ -51,4 +51,4 @@ def test_the_examples_in_the_docs_run(page, tmp_path, monkeypatch):
     exec(examples(ROOT / "README.md"), names)  # the other pages carry on from its example
     if page.name != "README.md":
         exec(examples(page), names)
-    assert "found" in set(names["plans"].summary["status"])
+    assert len(names["plans"].counterfactuals) > 0

@@ -55,6 +55,7 @@ CLASSIFIERS = {
     "catboost": lambda: CatBoostClassifier(**CAT),
     "sigmoid": lambda: CalibratedClassifierCV(forest(max_depth=3), cv=2),
     "isotonic": lambda: CalibratedClassifierCV(LinearSVC(), method="isotonic", ensemble=False),
+    "calibrated xgboost": lambda: CalibratedClassifierCV(XGBClassifier(**XGB), cv=2),
     "temperature": lambda: CalibratedClassifierCV(LOGIT(), method="temperature", cv=2),
     "search": lambda: GridSearchCV(LOGIT(), {"C": [0.1, 1]}, cv=2),
 }

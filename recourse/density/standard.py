@@ -11,10 +11,11 @@ MOST_LEVELS = 64  # flags for one column
 
 
 class Standardiser:
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, only: set[int] | None = None) -> None:
         held = list(
             enumerate(zip(problem.schema.columns, problem.definition.profiles, strict=True))
         )
+        held = [(j, both) for j, both in held if only is None or j in only]
         numbers = {j: profile for j, (column, profile) in held if column.kind == "number"}
         profiles = list(numbers.values())
         self._numbers = np.array(list(numbers), np.int64)

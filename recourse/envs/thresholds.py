@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+
 import numpy as np
 
 from ..arrays import Array, kernel
@@ -18,15 +20,15 @@ class Thresholds:
     because their splits matter too.
     """
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, thinned: bool = True) -> None:
         space, copy = problem.space, problem.copy
-        stepped = copy is not None and copy.stepped
-        self.known = space.numeric & ~problem.links.linked & stepped
+        self.stepped = copy is not None and copy.stepped
+        self.known = space.numeric & ~problem.links.linked & self.stepped
         lanes = [np.empty(0)] * (2 * len(space))
         for i in np.flatnonzero(self.known).tolist():
             assert copy is not None
             quick = all(isinstance(body, Ensemble) and body.quick for body in copy.bodies)
-            most = MOST_STOPS if quick else MOST_STOPS_IF_SLOW
+            most = (MOST_STOPS if quick else MOST_STOPS_IF_SLOW) if thinned else sys.maxsize
             cuts = np.clip(copy.cuts(space.column[i]), *_just_outside(problem, i))
             up = space.beyond(i, cuts, 1.0)
             # A lane holds sign * value, so that both directions run upwards.

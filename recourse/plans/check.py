@@ -38,7 +38,7 @@ def final_check(query: Query, proposals: Proposals) -> tuple[Verdict, Checked, P
 
     Returns the verdict on each applicant, the plans that hold, and those that the model refused.
     """
-    plans = proposals[_lawful(query, proposals)]
+    plans = proposals[lawful(query, proposals)]
     step = step_numbers(query, plans.row, plans.values)
     plan, feature = np.nonzero(step)
     row = plans.row[plan]
@@ -56,10 +56,10 @@ def final_check(query: Query, proposals: Proposals) -> tuple[Verdict, Checked, P
     )
     needed = (~before.met & np.isfinite(before.score))[plans.row]
     accepted = after.cleared[last]
-    return before, _distinct(checked[needed & accepted], query.n_plans), plans[needed & ~accepted]
+    return before, distinct(checked[needed & accepted], query.n_plans), plans[needed & ~accepted]
 
 
-def _lawful(query: Query, proposals: Proposals) -> Array:
+def lawful(query: Query, proposals: Proposals) -> Array:
     problem, row = query.problem, proposals.row
     space, start = problem.space, query.start[row]
     changed = proposals.values != start
@@ -72,7 +72,7 @@ def _lawful(query: Query, proposals: Proposals) -> Array:
     return within & sound & (problem.links.breach(matrix) == 0)
 
 
-def _distinct(plans: Checked, count: int) -> Checked:
+def distinct(plans: Checked, count: int) -> Checked:
     """Keep each applicant's cheapest plans, such that none changes all that another does."""
     plans = plans[np.lexsort((plans.cost, plans.row))]
     left, kept = np.arange(len(plans)), [np.empty(0, int)]

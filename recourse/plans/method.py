@@ -15,10 +15,11 @@ from ..problem.problem import Problem
 from ..problem.query import Query, make_query
 from ..problem.schema import as_frame
 from ..problem.scoring import Verdict
-from .check import Checked, Proposals, final_check
+from .check import Checked, Proposals, distinct, final_check
+from .findings import Claims, Findings
 from .plans import Plans
 
-__all__ = ["Method", "Proposals"]
+__all__ = ["Findings", "Method", "Proposals"]
 
 
 class Method(ABC):
@@ -32,6 +33,10 @@ class Method(ABC):
     @property
     def name(self) -> str:
         return type(self).__name__.lower()
+
+    @property
+    def fitted(self) -> bool:
+        return self._problem is not None
 
     @property
     def problem(self) -> Problem:
@@ -50,7 +55,7 @@ class Method(ABC):
         """Learn what `propose` needs, or refuse a problem that this method cannot honour."""
 
     @abstractmethod
-    def propose(self, query: Query) -> Proposals:
+    def propose(self, query: Query) -> Proposals | Findings:
         """Return any number of candidate plans for applicants who miss the target."""
 
     def explain(self, rows: Any, n_plans: int = 1, freeze: Any = (), bounds: Any = None) -> Plans:
@@ -67,39 +72,38 @@ class Method(ABC):
         query, faults = make_query(
             problem, frame, freeze, bounds, require_count("n_plans", n_plans)
         )
-        before, plans, refused = final_check(query, self._proposals(query))
-        if query.on_copy and len(again := _misled(query, before, refused)):
-            second = replace(query.select(again), on_copy=False)
-            _, more, _ = final_check(second, self._proposals(second))
-            more.row = again[more.row]
-            plans = Checked.join([plans[~np.isin(plans.row, more.row)], more])
-            plans = plans[np.argsort(plans.row, kind="stable")]
-        return Plans(query, faults, before, plans, self.name)
+        proposals, claims = self._proposals(query)
+        before, plans, refused = final_check(query, proposals)
+        if query.on_copy and len(query):
+            untrue, again = _misled(query, before, refused)
+            claims.drop(untrue)
+            if len(again):
+                second = replace(query.select(again), on_copy=False)
+                _, more, _ = final_check(second, self._proposals(second)[0])
+                more.row = again[more.row]
+                plans = distinct(Checked.join([plans, more]), query.n_plans)
+        return Plans(query, faults, before, plans, claims)
 
-    def _proposals(self, query: Query) -> Proposals:
-        movable = np.flatnonzero((query.low <= query.high).any(axis=1))
-        gap = query.gap(movable, query.origin[movable])
-        wanting = movable[(gap > 0) & np.isfinite(gap)]
-        if not len(wanting):
-            return Proposals(wanting, query.start[wanting])
-        found = self.propose(query.select(wanting))
-        row, values = np.asarray(found.row, int), np.asarray(found.values, float)
-        if values.shape != (len(row), query.start.shape[1]) or np.any(row % len(wanting) != row):
-            raise SettingError(
-                f"{type(self).__name__}.propose must give, for each plan, a row of the query "
-                "and a value for every feature."
-            )
-        return Proposals(wanting[row], values)
+    def _proposals(self, query: Query) -> tuple[Proposals, Claims]:
+        gap = query.gap(np.arange(len(query)), query.origin)
+        wanting = np.flatnonzero((gap > 0) & np.isfinite(gap))
+        found = Findings(Proposals(wanting, query.start[wanting]))
+        if len(wanting):
+            own = query.select(wanting)
+            found = Findings.of(self.propose(own), own, self)
+        proposals = Proposals(wanting[found.plans.row], found.plans.values)
+        return proposals, found.claims(wanting, len(query), self.name)
 
 
-def _misled(query: Query, before: Verdict, refused: Proposals) -> Array:
-    """Find the applicants on whom the copy and the real model part ways."""
-    problem, everyone = query.problem, np.arange(len(query))
+def _misled(query: Query, before: Verdict, refused: Proposals) -> tuple[Array, Array]:
+    """Find the applicants whom the copy scores wrongly, and all who must be searched again."""
+    problem = query.problem
     assert problem.copy is not None
-    if not len(query):
-        return everyone
-    misled = disagrees(problem.judge, problem.copy, query.origin, before)
-    misled |= query.gap(everyone, query.origin) <= 0
-    if len(refused):
-        misled[refused.row[query.succeeds(refused.row, refused.values)]] = True
-    return np.flatnonzero(misled & ~before.met & np.isfinite(before.score))
+    untrue = disagrees(problem.judge, problem.copy, query.origin, before)
+    again = untrue | (query.gap(np.arange(len(query)), query.origin) <= 0)
+    if len(refused) and len(refused := refused[query.succeeds(refused.row, refused.values)]):
+        again[refused.row] = True
+        matrix, _ = query.apply(refused.row, refused.values)
+        wrong = disagrees(problem.judge, problem.copy, matrix, query.verdict(refused.row, matrix))
+        untrue[refused.row[wrong]] = True
+    return untrue, np.flatnonzero(again & ~before.met & np.isfinite(before.score))

@@ -15,25 +15,20 @@ from ..problem.schema import Faults, with_changes
 from ..problem.scoring import Verdict
 from . import export, view
 from .check import Checked
-
-_MESSAGES = {
-    "already_met": "The target is already met.",
-    "impossible": "Nothing can change for this row within the stated limits.",
-    "not_found": "The search found no plan. One may still exist.",
-    "found": "",
-}
+from .findings import Claims
+from .status import statuses
 
 
 class Plans:
     """Checked plans for a batch of applicants: `summary`, `counterfactuals` and `steps`."""
 
     def __init__(
-        self, query: Query, faults: Faults, before: Verdict, plans: Checked, method: str
+        self, query: Query, faults: Faults, before: Verdict, plans: Checked, claims: Claims
     ) -> None:
         # The tables are made on first use. Only arrays and names are kept, and not the problem,
         # so that passing plans on never passes on the training data.
         problem, rows = query.problem, query.source
-        self.method, self.target = method, problem.target
+        self.method, self.target = claims.method, problem.target
         self._space, self._schema = problem.space, problem.schema
         self._index, self._plans = rows.index, plans
         self._position = query.position[plans.row]
@@ -41,7 +36,8 @@ class Plans:
         self._rank = np.arange(len(plans)) - np.searchsorted(plans.row, plans.row)
         self._rows = rows.take(self._position[self._rank == 0])
         self._score_before = self._spread(query.position, before.score)
-        self._status, self._message = _statuses(query, faults, before, plans)
+        best = plans[self._rank == 0]
+        self._status, self._message, self._bound = statuses(query, faults, before, best, claims)
         self._pushed = _pushed_cells(query, plans)
 
     def __len__(self) -> int:
@@ -64,7 +60,7 @@ class Plans:
             "n_changes": np.where(met, 0.0, changes),
             "score_before": self._score_before,
             "score_after": np.where(met, self._score_before, self._spread(position, best.score)),
-            "lower_bound": np.full(len(self), np.nan),
+            "lower_bound": self._bound,
             "method": np.full(len(self), self.method, object),
             "message": self._message,
         }
@@ -154,24 +150,6 @@ def _written(text: str, path: FilePath | None) -> str:
     if path is not None:
         write_atomically(path, text.encode())
     return text
-
-
-def _statuses(query: Query, faults: Faults, before: Verdict, plans: Checked) -> tuple[Array, Array]:
-    count = len(query.source)
-    status, message = np.full(count, "invalid", object), np.full(count, "", object)
-    stuck = (query.low > query.high).all(axis=1)
-    for name, rows in zip(
-        ("not_found", "impossible", "found", "already_met"),
-        (slice(None), stuck, plans.row, before.met),
-        strict=True,
-    ):
-        status[query.position[rows]], message[query.position[rows]] = name, _MESSAGES[name]
-    for row in np.flatnonzero(np.isnan(before.score)):
-        inputs = zip(query.problem.schema.inputs, query.origin[row], strict=False)
-        missing = "".join(f" {column.name} is missing." for column, x in inputs if np.isnan(x))
-        faults[query.position[row]] = f"The model gives this row no score.{missing}"
-    status[list(faults)], message[list(faults)] = "invalid", list(faults.values())
-    return status, message
 
 
 def _pushed_cells(query: Query, plans: Checked) -> dict[int, tuple[Array, Array]]:

@@ -51,9 +51,10 @@ def _heading(entry: Mapping[str, Any]) -> str:
     return f"Row {entry['id']}{score}" + (f": {entry['message']}" if entry["message"] else "")
 
 
-def _plan(number: int, plan: Mapping[str, Any]) -> tuple[str, list[str], list[str]]:
+def _plan(number: int, plan: Mapping[str, Any], status: str) -> tuple[str, list[str], list[str]]:
     """Return a plan's title, its steps and what follows from them."""
     title = f"Plan {number}: score {_score(plan['steps'][-1]['score'])}, cost {plan['cost']:.2f}"
+    title += ", proved cheapest" * (number == 1 and status == "optimal")
     follows = [
         f"{c['column']} then goes from {_amount(c['before'], 4)} to {_amount(c['after'], 4)}"
         for c in plan["follows"]
@@ -70,7 +71,7 @@ def to_text(entries: list[dict[str, Any]], statuses: pd.Series, target: Target) 
     for entry in entries:
         lines += ["", _heading(entry)]
         for number, plan in enumerate(entry["plans"], 1):
-            title, steps, follows = _plan(number, plan)
+            title, steps, follows = _plan(number, plan, entry["status"])
             lines += [f"  {title}", *(f"    {i}. {step}" for i, step in enumerate(steps, 1))]
             lines += [f"       ({text})" for text in follows]
     lines += [text for rest in _rest(len(entries), len(statuses)) for text in ("", rest)]
@@ -82,7 +83,7 @@ def to_html(entries: list[dict[str, Any]], statuses: pd.Series, target: Target) 
     for entry in entries:
         parts.append(f"<p style='margin:1em 0 .2em'><b>{escape(_heading(entry))}</b></p>")
         for number, plan in enumerate(entry["plans"], 1):
-            title, steps, follows = _plan(number, plan)
+            title, steps, follows = _plan(number, plan, entry["status"])
             items = "".join(f"<li>{escape(step)}</li>" for step in steps)
             notes = "".join(f"<div style='opacity:.7'>{escape(text)}</div>" for text in follows)
             parts.append(

@@ -30,6 +30,7 @@ def tested_copy(judge: Judge, matrix: Array, source: pd.DataFrame | None) -> Cop
         return str(reason)
     except Exception as error:  # libraries change their insides; the black box still works
         return f"the model could not be read ({type(error).__name__})"
+    judge.single |= copy.single
     verdict = judge(matrix, source, np.arange(len(matrix)))
     scored = np.flatnonzero(np.isfinite(verdict.score))
     if not len(scored):

@@ -15,12 +15,12 @@ from .resolve import Feature, listed
 from .statement import spellings
 
 
-def narrow(
-    problem: Problem, index: pd.Index, low: Array, high: Array, freeze: Any, bounds: Any
-) -> None:
-    """Tighten each row's lowest and highest new values, in place."""
+def call_limits(problem: Problem, index: pd.Index, freeze: Any, bounds: Any) -> tuple[Array, Array]:
+    """Return the floor and the ceiling of each row's features. A frozen one has the floor inf."""
     space = problem.space
     freeze, bounds = (_in_pandas(given, index) for given in (freeze, bounds))
+    high = np.full((len(index), len(space)), np.inf)
+    low = -high
     for name, flags in _frozen(freeze, index):
         if (i := _feature(problem, "freeze", name)) is not None:
             low[flags, i] = np.inf
@@ -33,6 +33,7 @@ def narrow(
             raise SettingError(f"bounds[{name!r}] must have the low end first.")
         low[:, i] = np.maximum(low[:, i], space.ceil(i, np.fmax(least, -np.inf)))
         high[:, i] = np.minimum(high[:, i], space.floor(i, np.fmin(most, np.inf)))
+    return low, high
 
 
 def _in_pandas(given: Any, index: pd.Index) -> Any:

@@ -123,7 +123,23 @@ class Problem:
         )
         return problem
 
+    def variant(self, definition: Definition) -> Problem:
+        """Return the problem with other limits or rules, on the same model and copy."""
+        problem = Problem.__new__(Problem)
+        vars(problem).update(vars(self))
+        problem._lay_out(definition)
+        return problem
+
     def _assemble(self, definition: Definition, copy: Copy | str) -> None:
+        self._lay_out(definition)
+        self.no_copy = copy if isinstance(copy, str) else None
+        self.copy = self.copy_gap = None
+        if isinstance(copy, Copy):
+            noisy = self.judge.single and not copy.stepped
+            self.copy = copy
+            self.copy_gap = Gap(self.judge, copy.margins(self.judge.probes), copy, noisy)
+
+    def _lay_out(self, definition: Definition) -> None:
         self.definition = definition
         self.model = self.judge.model.native
         self.target = definition.target
@@ -143,12 +159,6 @@ class Problem:
         self.links = Links(
             schema, self.space, definition.profiles, definition.effects, derived, rules
         )
-        self.no_copy = copy if isinstance(copy, str) else None
-        self.copy = self.copy_gap = None
-        if isinstance(copy, Copy):
-            noisy = self.judge.single and not copy.stepped
-            self.copy = copy
-            self.copy_gap = Gap(self.judge, copy.margins(self.judge.probes), copy, noisy)
 
     def sample(self, count: int) -> pd.DataFrame:
         """Return up to `count` training rows, always the same ones."""

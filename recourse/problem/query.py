@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Array, Edits, at_least, namespace
-from .narrowing import narrow
+from .narrowing import call_limits
 from .problem import Problem
 from .schema import Faults, plain
 from .scoring import Verdict
@@ -30,8 +30,11 @@ class Query:
     position: Array  # of each applicant in `source`
     origin: Array  # a column for each of the schema's
     start: Array
+    blank: Array  # where the cell is missing or special, and `start` is 0
     low: Array
     high: Array
+    floor: Array  # the limits of this call alone
+    ceiling: Array
     n_plans: int = 1
     on_copy: bool = False
     side: int = 0  # 1 or -1 to heed only one end of a target with two
@@ -40,8 +43,18 @@ class Query:
         return int(self.origin.shape[0])
 
     def select(self, row: Array) -> Query:
-        arrays = ("position", "origin", "start", "low", "high")
+        arrays = ("position", "origin", "start", "blank", "low", "high", "floor", "ceiling")
         return replace(self, **{name: getattr(self, name)[row] for name in arrays})
+
+    def limited(self, floor: Array, ceiling: Array) -> Query:
+        """Return the query under other limits for the call."""
+        space = self.problem.space
+        with np.errstate(invalid="ignore"):
+            low, high = space.reach(np.where(self.blank, np.nan, self.start))
+        low, high = np.maximum(low, floor), np.minimum(high, ceiling)
+        stuck = ~(low <= high) | ((low == self.start) & (high == self.start))
+        low[stuck], high[stuck] = 1.0, 0.0
+        return replace(self, low=low, high=high, floor=floor, ceiling=ceiling)
 
     def apply(self, row: Array, values: Array) -> tuple[Array, Array]:
         """Return the rows that the features' `values` lead to, and whether each is sound.
@@ -102,12 +115,10 @@ def make_query(
     start = problem.space.values(origin, rows, faults)
     _screen(problem, rows, origin, faults)
     with np.errstate(invalid="ignore"):
-        low, high = problem.space.reach(start)
-        narrow(problem, rows.index, low, high, freeze, bounds)
-    stuck = ~(low <= high) | ((low == start) & (high == start))
-    low[stuck], high[stuck], start[np.isnan(start)] = 1.0, 0.0, 0.0
-    on_copy = problem.copy is not None
-    query = Query(problem, rows, np.arange(len(rows)), origin, start, low, high, n_plans, on_copy)
+        limits = call_limits(problem, rows.index, freeze, bounds)
+    blank, on_copy = np.isnan(start), problem.copy is not None
+    arrays = np.arange(len(rows)), origin, np.where(blank, 0.0, start), blank, *limits, *limits
+    query = Query(problem, rows, *arrays, n_plans, on_copy).limited(*limits)
     return (query.select(np.delete(query.position, list(faults))) if faults else query), faults
 
 

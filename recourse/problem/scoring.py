@@ -13,7 +13,7 @@ from ..arrays import Array, Batch, Edits, like, namespace, to_numpy
 from ..errors import ModelError
 from ..models.copies.copy import Copy
 from ..models.copies.inputs import last_true
-from ..models.model import Model, library
+from ..models.model import Model
 from .schema import Schema
 from .target import Band, Goal
 
@@ -35,7 +35,7 @@ class Judge:
 
     def __init__(self, model: Model, goal: Goal, schema: Schema, probes: Array) -> None:
         self.model, self.goal, self.schema = model, goal, schema
-        self.single = library(model.native) == "xgboost" or any(c.single for c in schema.inputs)
+        self.single = any(c.single for c in schema.inputs)
         self.typical = None
         self.probes, self.on_probes = probes, self(probes)
         scored = np.flatnonzero(np.isfinite(self.on_probes.score))
@@ -137,8 +137,8 @@ class Gap:
         self._on_margin = copy is not None and typical.ndim == 2 and typical.shape[1] == 1
         exact = judge.goal.band.narrowed(judge.goal.target.margin)
         room = judge.rounding * (1 if noisy or judge.goal.strict else -1)
-        self.band = self._carried(exact.narrowed(room) if noisy or copy else exact)
-        self._exact = self._carried(exact) if noisy and not judge.goal.strict else None
+        self.band = self.carried(exact.narrowed(room) if noisy or copy else exact)
+        self._exact = self.carried(exact) if noisy and not judge.goal.strict else None
         seen = self._position(typical)
         self.spread = float(np.std(seen[np.isfinite(seen)])) if np.isfinite(seen).any() else 0.0
         self.spread = self.spread if self.spread > 1e-9 * judge.size else 1.0
@@ -173,7 +173,7 @@ class Gap:
         near = np.clip(measure, -5e-5, 1 + 5e-5)  # a forest's 0 and 1 must stay finite
         return np.where(np.isinf(measure), measure, np.log((near + 1e-4) / (1 + 1e-4 - near)))
 
-    def _carried(self, band: Band) -> Band:
+    def carried(self, band: Band) -> Band:
         """Restate a band of the measure as one of `_position`."""
         if not self._on_margin:
             return Band(*self._stretched(np.array([band.low, band.high])).tolist())
@@ -185,5 +185,5 @@ class Gap:
             rising = sign * self._measure(np.clip(margins, -_FAR, _FAR)[:, None])
             return np.array([rising[0] < low, rising[1] <= high])
 
-        last_below, last_within = last_true(before_ends, 2).tolist()
+        last_below, last_within = np.clip(last_true(before_ends, 2), -_FAR, _FAR).tolist()
         return Band(math.nextafter(last_below, math.inf), last_within)

@@ -13,6 +13,9 @@ from ..models.model import Model, last_step
 from .schema import plain
 
 
+TIE = 1e-12  # added to the score of an earlier class, which wins a tie
+
+
 @dataclass(frozen=True)
 class Target:
     """Inclusive bounds on the probability of `label`, or on the output if there is no label.
@@ -106,7 +109,8 @@ class Goal:
         score = self.score(outputs)
         if not self.by_prediction or outputs.shape[1] <= 2:
             return score
-        rival = np.delete(outputs, self.column, axis=1).max(axis=1)
+        ties = TIE * (np.arange(outputs.shape[1]) < self.column)
+        rival = np.delete(outputs + ties, self.column, axis=1).max(axis=1)
         return (score - rival) / 2 if self._decisions else score / (score + rival)
 
 
@@ -132,4 +136,5 @@ def _cut_off(model: Model, column: int) -> tuple[float, bool]:
         if model.classes[column] == (model.classes[1] if positive is None else positive):
             return cut, False
         return 1 - cut, True
-    return (0.0 if model.form == "decisions" else 0.5), column > 0  # argmax takes the first
+    second_of_two = column == 1 and len(model.classes or ()) == 2  # argmax takes the first
+    return (0.0 if model.form == "decisions" else 0.5), second_of_two

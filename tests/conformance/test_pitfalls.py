@@ -213,7 +213,7 @@ def test_unseen_levels_and_large_values_go_as_the_model_says(fit):
 
 def test_many_rows_with_an_id_column(fit):
     count = 100_000
-    data = pd.DataFrame({"id": [f"id-{i}" for i in range(count)], "a": np.arange(count) % 10})
+    data = pd.DataFrame({"id": [f"id-{i}" for i in range(count)], "a": np.arange(count) % 150})
     model = make_pipeline(make_column_transformer(("passthrough", ["a"])), LinearRegression())
     model.fit(data, data["a"])
     method = fit(toy(model, data, ["a"], at_least=0.5))

@@ -63,7 +63,7 @@ def _read(model: Any, inputs: list[Any], form: Form) -> Copy:
         return _read(getattr(model, _WRAPPED[name], None) or model.estimator, inputs, form)
     if isinstance(model, CalibratedClassifierCV):
         members = [_calibrated(member, inputs) for member in model.calibrated_classifiers_]
-        return members[0] if len(members) == 1 else Copy(members, VALUES)
+        return members[0] if len(members) == 1 else Copy(members, VALUES, members[0].single)
     if isinstance(model, Scorecard):
         return _scorecard(model, readable(inputs))
     if library(model) in _BOOSTERS:
@@ -89,7 +89,7 @@ def _calibrated(member: Any, inputs: list[Any]) -> Copy:
     inner = _read(member.estimator, inputs, "probabilities")
     # scikit-learn calibrates the decision function where there is one, else the probability.
     source = None if hasattr(member.estimator, "decision_function") else inner.link
-    return Copy(inner.parts, partial(_calibrate, source, member.calibrators))
+    return Copy(inner.parts, partial(_calibrate, source, member.calibrators), inner.single)
 
 
 def _calibrate(source: Link | None, calibrators: list[Any], margins: Array) -> Array:

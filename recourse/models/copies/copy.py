@@ -30,6 +30,7 @@ class Copy:
 
     parts: list[Network] | list[Ensemble] | list[Copy]
     link: Link
+    single: bool = False  # whether the model adds in float32
 
     def margins(self, matrix: Array, edits: Edits | None = None) -> Array:
         """Score the rows of `matrix`, or else those that `edits` make of them."""

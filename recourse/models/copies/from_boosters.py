@@ -98,7 +98,7 @@ def read_xgboost(model: Any, inputs: list[Input]) -> Copy:
         )
         for k, b in enumerate(np.broadcast_to(bases, groups.max() + 1))
     ]
-    return Copy(ensembles, link)
+    return Copy(ensembles, link, single=True)
 
 
 def _xgboost_tree(dump: dict[str, Any]) -> Tree:

@@ -34,34 +34,36 @@ class Network:
         self.fill = fill.copy()
         self.weights = slope[:, None] * weights[list(lines)]
         self.biases = biases + offset @ weights[list(lines)]
-        self._slopes = np.zeros((max(self.columns, default=0) + 1, len(biases)))  # by raw column
-        np.add.at(self._slopes, self.columns, self.weights)
+        self.slopes = np.zeros((max(self.columns, default=0) + 1, len(biases)))  # by raw column
+        np.add.at(self.slopes, self.columns, self.weights)
         tables = _merged(inputs, weights)
         self.tables = [(table.column, table.cuts, table.values) for table in tables]
         self.cuts = {table.column: table.cuts for table in tables}
         self.nominal = {table.column for table in tables if table.nominal}
 
     def __call__(self, matrix: Array, edits: Edits | None = None) -> Array:
-        xp = namespace(matrix)
-        numbers = matrix[:, self.columns]
-        numbers = xp.where(xp.isnan(numbers), self.fill, numbers)
-        looked_up = self.biases + xp.zeros_like(matrix[:, :1])
-        for column, cuts, values in self.tables:
-            looked_up += _look_up(cuts, values, matrix[:, column])
+        first = self.first_layer(matrix)
         if edits is None:
-            return forward(self.layers, numbers @ self.weights + looked_up)
+            return forward(self.layers, first)
         # An edited row starts from the first layer of the row that it came from.
-        first, count = numbers @ self.weights + looked_up, len(edits.row)
-        size = max(_CELLS // first.shape[1], 1)
+        count, size = len(edits.row), max(_CELLS // first.shape[1], 1)
         parts = (Edits(*(a[i : i + size] for a in edits)) for i in range(0, max(count, 1), size))
-        return xp.concat([forward(self.layers, self._edited(matrix, first, p)) for p in parts])
+        outputs = [forward(self.layers, self._edited(matrix, first, part)) for part in parts]
+        return namespace(matrix).concat(outputs)
+
+    def first_layer(self, matrix: Array) -> Array:
+        xp, numbers = namespace(matrix), matrix[:, self.columns]
+        first = xp.where(xp.isnan(numbers), self.fill, numbers) @ self.weights + self.biases
+        for column, cuts, values in self.tables:
+            first += _look_up(cuts, values, matrix[:, column])
+        return first
 
     def _edited(self, matrix: Array, first: Array, edits: Edits) -> Array:
         xp, (row, column, cell) = namespace(matrix), edits
         old = matrix[row, column]
         shift = filled((len(row), matrix.shape[1]), 0.0, matrix)
         shift[positions(row), column] = cell - old
-        hidden = shift[:, : len(self._slopes)] @ self._slopes
+        hidden = shift[:, : len(self.slopes)] @ self.slopes
         hidden += xp.take(first, row, axis=0)
         for j, cuts, values in self.tables:
             if len(own := where_true(column == j)):

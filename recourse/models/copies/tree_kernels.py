@@ -77,7 +77,7 @@ def _block(nodes: Nodes, roots: Array, ends: Array, most_leaves: int) -> tuple[A
 
 
 @kernel
-def _goes_left(nodes: Nodes, node: int, held: int) -> Array:
+def goes_left(nodes: Nodes, node: int, held: int) -> Array:
     if nodes.subset[node] >= 0:
         return nodes.subsets[nodes.subset[node] + held]
     if held == nodes.starts[nodes.slot[node] + 1] - 1:
@@ -112,12 +112,12 @@ def _fill_masks(nodes: Nodes, roots: Array, line_of_bin: Array, bin_of_line: Arr
             below[i] = left | right
             first, last = line_of_bin[nodes.starts[slot]], line_of_bin[nodes.starts[slot + 1] - 1]
             for line in range(first, last + 1):
-                masks[line, tree] &= ~right if _goes_left(nodes, node, bin_of_line[line]) else ~left
+                masks[line, tree] &= ~right if goes_left(nodes, node, bin_of_line[line]) else ~left
     return masks, values
 
 
 @kernel
-def _bin_of(x: float, cuts: Array, first: int, end: int) -> int:
+def bin_of(x: float, cuts: Array, first: int, end: int) -> int:
     if np.isnan(x):
         return end - 1
     size = end - first - 1
@@ -137,7 +137,7 @@ def _find_bins(matrix: Array, columns: Array, cuts: Array, starts: Array) -> Arr
             if row and x == matrix[row - 1, columns[slot]]:
                 bins[row, slot] = bins[row - 1, slot]
             else:
-                bins[row, slot] = _bin_of(x, cuts, starts[slot], starts[slot + 1])
+                bins[row, slot] = bin_of(x, cuts, starts[slot], starts[slot + 1])
     return bins
 
 
@@ -149,7 +149,7 @@ def _edited_bins(column: Array, cell: Array, columns: Array, cuts: Array, starts
         if i == 0 or column[i] != column[i - 1]:
             slot = int(np.searchsorted(columns, column[i]))
         if slot < len(columns) and columns[slot] == column[i]:  # else no tree reads the column
-            slots[i], bins[i] = slot, _bin_of(cell[i], cuts, starts[slot], starts[slot + 1])
+            slots[i], bins[i] = slot, bin_of(cell[i], cuts, starts[slot], starts[slot + 1])
     return slots, bins
 
 
@@ -222,11 +222,11 @@ def _add_by_descent(
                     split = nodes.slot[leaf]
                     if walk[split] != walks:
                         walk[split], fork[split] = walks, leaf
-                    left = _goes_left(nodes, leaf, bins[row[i], split])
+                    left = goes_left(nodes, leaf, bins[row[i], split])
                     leaf = nodes.left[leaf] if left else nodes.right[leaf]
             node = fork[slot[i]] if walk[slot[i]] == walks else leaf
             while nodes.slot[node] >= 0:
                 split = nodes.slot[node]
                 held = new_bin[i] if split == slot[i] else bins[row[i], split]
-                node = nodes.left[node] if _goes_left(nodes, node, held) else nodes.right[node]
+                node = nodes.left[node] if goes_left(nodes, node, held) else nodes.right[node]
             total[i] += nodes.value[node]

@@ -56,15 +56,15 @@ class Ensemble:
         self.cuts = {column: np.unique(np.concatenate(found[column])) for column in sorted(found)}
         self.nominal = {i.column for i in inputs if isinstance(i, Table) and i.nominal}
         self.nodes = self._restated(whole, [(inputs[i], n) for i, n in users.items()], raw_limit)
-        self._scorer = Scorer(self.nodes, self.roots, self.cuts)
+        self.scorer = Scorer(self.nodes, self.roots, self.cuts)
 
     def __call__(self, matrix: Array, edits: Edits | None = None) -> Array:
         edits = edits and Edits(*map(to_numpy, edits))
-        return like(self._scorer(to_numpy(matrix), edits) + self.base, matrix)[:, None]
+        return like(self.scorer(to_numpy(matrix), edits) + self.base, matrix)[:, None]
 
     @property
     def quick(self) -> bool:
-        return not len(self._scorer.deep)
+        return not len(self.scorer.deep)
 
     def _restated(self, whole: Tree, users: list[tuple[Input, Array]], raw_limit: Array) -> Nodes:
         count = len(whole.feature)

@@ -1,0 +1,1 @@
+"""Methods that answer one applicant at a time, with no training."""

@@ -1,0 +1,65 @@
+"""`Auto` and `explain`: the best method that the model and the rules allow, with no training."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..errors import ProblemError
+from ..models.copies.network import Network
+from ..plans.method import Findings, Method, Proposals
+from ..plans.plans import Plans
+from ..problem.problem import Problem
+from ..problem.query import Query
+from .exact import check_start, fitted_start
+from .mip.method import MIP
+from .tree.method import TreeSearch
+
+# Past these sizes a MIP takes seconds a row and seldom ends in a proof.
+_MOST_HIDDEN_UNITS, _MOST_NODES = 32, 20_000
+
+
+class Auto(Method):
+    """Tree search where it applies, else the MIP for a model small enough, else `Greedy`.
+
+    The solvers get small budgets. `chosen`, and the plans' `method`, say which method it is.
+
+    Args:
+        start: A method whose plans the solver starts from, and which stands in for `Greedy`.
+    """
+
+    def __init__(self, *, start: Method | None = None) -> None:
+        check_start(start)
+        self.start = start
+
+    @property
+    def name(self) -> str:
+        return self.chosen.name if self.fitted else "auto"
+
+    def prepare(self, problem: Problem) -> None:
+        self.chosen = start = fitted_start(self.start, problem)
+        solvers: list[Method] = [TreeSearch(start=start, max_nodes=1_000)]
+        if _is_small(problem):
+            solvers.append(MIP(start=start, max_nodes=500))
+        for solver in solvers:
+            try:
+                self.chosen = solver.fit(problem)
+                return
+            except ProblemError:  # it cannot honour this model or these rules
+                continue
+
+    def propose(self, query: Query) -> Proposals | Findings:
+        return self.chosen.propose(query)
+
+
+def _is_small(problem: Problem) -> bool:
+    bodies = problem.copy.bodies if problem.copy else []
+    hidden = sum(len(w) for body in bodies if isinstance(body, Network) for w, _ in body.layers)
+    nodes = sum(body.roots[-1] for body in bodies if not isinstance(body, Network))
+    return hidden <= _MOST_HIDDEN_UNITS and nodes <= _MOST_NODES
+
+
+def explain(
+    problem: Problem, rows: Any, n_plans: int = 1, freeze: Any = (), bounds: Any = None
+) -> Plans:
+    """Find plans with no training: `Auto().fit(problem).explain(rows, ...)`."""
+    return Auto().fit(problem).explain(rows, n_plans, freeze, bounds)

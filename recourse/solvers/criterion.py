@@ -1,0 +1,63 @@
+"""The target, restated as conditions on a copy's margins."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import logit, softmax
+
+from ..arrays import Array
+from ..models.copies.copy import Copy
+from ..problem.problem import Problem
+from ..problem.target import TIE, Band
+
+_HUGE = 1e25  # an end of a band this far out is no limit, or cannot be reached
+
+
+class Criterion(NamedTuple):
+    """Met when `weights @ margins >= floors` and, if `label` is not -1, when the log-odds of that
+    class under a softmax lie between `low` and `high`."""
+
+    weights: Array
+    floors: Array
+    label: int = -1
+    low: float = -np.inf
+    high: float = np.inf
+
+
+def criterion(problem: Problem, safe: bool = False) -> Criterion | None:
+    """Return None if the copy's link allows no proof.
+
+    For proofs the cut-off is loosened by the copy's rounding error. `safe` tightens it instead.
+    """
+    copy, judge, gap = problem.copy, problem.judge, problem.copy_gap
+    if copy is None or gap is None or isinstance(copy.parts[0], Copy):
+        return None
+    goal, margins = judge.goal, copy.margins(judge.probes)
+    tight = safe or (goal.strict and not judge.single)
+    band = goal.band.narrowed(goal.target.margin + judge.rounding * (1 if tight else -1))
+    unit = np.eye(margins.shape[1])
+    if len(unit) == 1:
+        return _within(unit[0], gap.carried(band))
+    margins = margins[np.isfinite(margins).all(axis=1)]
+    outputs, own = copy.link(margins), unit[goal.column]
+    rivals = np.delete(unit, goal.column, axis=0)
+    ties = TIE * (np.arange(len(rivals)) < goal.column)
+    if np.allclose(outputs, softmax(margins, axis=1), rtol=0, atol=1e-12):
+        low, high = logit(np.clip([band.low, band.high], 0, 1)).tolist()
+        if goal.by_prediction:
+            return Criterion(own - rivals, min(low, _HUGE) + ties)
+        return Criterion(unit[:0], np.empty(0), goal.column, min(low, _HUGE), max(high, -_HUGE))
+    if not np.array_equal(outputs, margins):
+        return None
+    if not goal.by_prediction:
+        return _within(own, band)
+    if goal.probability:
+        return Criterion((1 - band.low) * own - band.low * rivals, ties / 2)
+    return Criterion((own - rivals) / 2, band.low + ties / 2)
+
+
+def _within(weights: Array, band: Band) -> Criterion:
+    floors = np.minimum([band.low, -band.high], _HUGE)
+    return Criterion(np.array([weights, -weights])[floors > -_HUGE], floors[floors > -_HUGE])

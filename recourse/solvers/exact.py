@@ -1,0 +1,171 @@
+"""What the exact solvers share: a first plan, further plans, proofs, and what stands in the way."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Array, Batch, best_in_groups
+from ..envs.thresholds import Thresholds
+from ..envs.transition import arrived
+from ..errors import SettingError, require_count
+from ..plans.check import lawful, nested
+from ..plans.method import Findings, Method, Proposals
+from ..problem.problem import Problem
+from ..problem.query import Query
+from ..search.methods import Greedy
+from ..search.tighten import tighten
+from .criterion import Criterion, criterion
+from .obstacles import obstacles
+
+
+@dataclass(frozen=True)
+class Task:
+    """What to solve for each applicant of a query."""
+
+    criterion: Criterion
+    limit: Array  # only cheaper plans are wanted
+    taken: Array  # (applicants, sets, features): no plan may change all of a set
+    best_effort: bool = False  # get as near the target as can be, at any cost
+
+
+@dataclass
+class Solved(Batch):
+    values: Array  # NaN if nothing under the limit was found
+    bound: Array  # no plan is cheaper; for a best effort, inf if no plan gets nearer
+
+
+class ExactSolver(Method):
+    def __init__(self, start: Method | None, n_jobs: int | None) -> None:
+        check_start(start)
+        self.start = start
+        self.n_jobs = None if n_jobs is None else require_count("n_jobs", n_jobs)
+
+    @abstractmethod
+    def solve(self, query: Query, task: Task) -> Solved:
+        """Find each applicant's cheapest plan, or as good a bound as the budget allows."""
+
+    def prepare(self, problem: Problem) -> None:
+        self._starter = fitted_start(self.start, problem)
+        self._loose, self._safe = criterion(problem), criterion(problem, safe=True)
+        self._thresholds = Thresholds(problem)
+
+    def propose(self, query: Query) -> Findings:
+        seeds = _working(
+            query, Findings.of(self._starter.propose(query), query, self._starter).plans
+        )
+        if not query.on_copy or self._loose is None:  # nothing to prove on
+            return Findings(seeds, method=self._starter.name)
+        plans, bound = self._plans(query, seeds)
+        hopeless = np.flatnonzero(np.isinf(bound))
+        notes = self._why_impossible(query.select(hopeless)) if len(hopeless) else []
+        return Findings(plans, bound, dict(zip(hopeless.tolist(), notes, strict=True)))
+
+    def _plans(self, query: Query, seeds: Proposals) -> tuple[Proposals, Array]:
+        """Find plans in order of cost, each time ruling out the supersets of those before."""
+        taken = np.zeros((len(query), 0, query.start.shape[1]), bool)
+        wanting, count = np.arange(len(query)), np.zeros(len(query), int)
+        found, bounds = [], []
+        # A plan on fewer features than a cheaper one is not reported, so allow some spare rounds.
+        while len(wanting) and taken.shape[1] < 3 * query.n_plans:
+            best = self._cheapest(
+                query.select(wanting), _seed(query, seeds, taken)[wanting], taken[wanting]
+            )
+            bounds.append(best.bound)
+            has = ~np.isnan(best.values[:, 0])
+            plans = Proposals(wanting[has], best.values[has])
+            latest = np.ones_like(query.start, bool)
+            latest[plans.row] = plans.values != query.start[plans.row]
+            count[plans.row] += ~nested(latest[:, None], taken)[plans.row].any(axis=1)
+            found.append(plans)
+            taken = np.concatenate([taken, latest[:, None]], axis=1)
+            wanting = plans.row[count[plans.row] < query.n_plans]
+        return Proposals.join(found), bounds[0]
+
+    def _cheapest(self, query: Query, seed: Array, taken: Array) -> Solved:
+        assert self._loose is not None
+        assert self._safe is not None
+        everyone = np.arange(len(query))
+        limit = np.where(np.isnan(seed[:, 0]), np.inf, query.cost(everyone, np.nan_to_num(seed)))
+        task = Task(self._loose, limit, taken)
+        best = self.solve(query, task)
+        if len(edge := _failing(query, best.values)):
+            # The solver's answer sat on an edge and fell the wrong way. What it now rules out lies
+            # within rounding of that edge, unless the model itself is noisier than that.
+            again = self.solve(query.select(edge), Task(self._safe, limit[edge], taken[edge]))
+            noisy = query.problem.judge.single and not self._thresholds.stepped
+            best[edge] = Solved(again.values, best.bound[edge] if noisy else again.bound)
+            best.values[_failing(query, best.values)] = np.nan
+        best.values = np.where(np.isnan(best.values), seed, best.values)
+        if len(row := np.flatnonzero(~np.isnan(best.values[:, 0]))):
+            best.values[row] = tighten(
+                query, self._thresholds, arrived(query, row, best.values[row])
+            ).values
+        return best
+
+    def _why_impossible(self, query: Query) -> list[str]:
+        problem, count = query.problem, len(query)
+        assert problem.copy is not None
+        assert self._loose is not None
+        none = np.zeros((count, 0, query.start.shape[1]), bool)
+        best = self.solve(query, Task(self._loose, np.full(count, np.inf), none, best_effort=True))
+        reached = ~np.isnan(best.values[:, 0])
+        matrix, _ = query.apply(
+            np.arange(count), np.where(reached[:, None], best.values, query.start)
+        )
+        scores = problem.judge.goal.score(problem.copy(matrix))
+        notes = []
+        for score, has, proved, limit in zip(
+            scores, reached, np.isinf(best.bound), obstacles(query), strict=True
+        ):
+            reach = f"The best score {'within reach' if proved else 'found'} is {score:.6g}."
+            if not has:
+                reach = "No change keeps every rule." if proved else ""
+            cause = (
+                f"What stands in the way is {limit}."
+                if limit
+                else "No single limit was found to stand in the way."
+            )
+            notes.append(f"{reach} {cause}".strip())
+        return notes
+
+
+def check_start(start: object) -> None:
+    if start is not None and not isinstance(start, Method):
+        raise SettingError(f"start must be a method, such as a fitted agent, not {start!r}.")
+
+
+def fitted_start(start: Method | None, problem: Problem) -> Method:
+    """Fit a method that is not fitted yet. One that is must share the problem's features."""
+    if start is None or not start.fitted:
+        return (start or Greedy()).fit(problem)
+    theirs, ours = start.problem.definition, problem.definition
+    if (theirs.columns, theirs.features) != (ours.columns, ours.features):
+        raise SettingError(
+            "start was fitted to a problem with other columns or features. Fit it to this one."
+        )
+    return start
+
+
+def _working(query: Query, plans: Proposals) -> Proposals:
+    """Keep the proposals that succeed, since another method's word is no bound."""
+    plans = plans[lawful(query, plans)]
+    return plans[query.succeeds(plans.row, plans.values)] if len(plans) else plans
+
+
+def _seed(query: Query, seeds: Proposals, taken: Array) -> Array:
+    """Return each applicant's cheapest seed that no earlier plan rules out, or NaN."""
+    unchanged = seeds.values == query.start[seeds.row]
+    seeds = seeds[(taken[seeds.row] & unchanged[:, None]).any(axis=2).all(axis=1)]
+    seeds = seeds[np.argsort(seeds.row, kind="stable")]
+    seeds = seeds[best_in_groups(seeds.row, query.cost(seeds.row, seeds.values), 1)]
+    values = np.full(query.start.shape, np.nan)
+    values[seeds.row] = seeds.values
+    return values
+
+
+def _failing(query: Query, values: Array) -> Array:
+    row = np.flatnonzero(~np.isnan(values[:, 0]))
+    return np.setdiff1d(row, _working(query, Proposals(row, values[row])).row) if len(row) else row

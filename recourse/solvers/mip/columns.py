@@ -1,0 +1,200 @@
+"""The final row's columns as linear expressions, through effects and formulas; and the rules."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...arrays import Array
+from ...problem.expressions import (
+    ROUNDING,
+    Arithmetic,
+    Cell,
+    Comparison,
+    Condition,
+    Expression,
+    Junction,
+    columns_of,
+)
+from ...problem.profile import blank
+from ...problem.query import Query
+from .features import Encoded
+from .program import Linear, Program, extent, total, value_of
+
+_APART = 1e-6  # how far a strict inequality keeps from equality; solvers cannot tell less
+
+
+@dataclass
+class Partition:
+    """Cases of which one holds, in each of which the model's splits treat a column alike."""
+
+    cells: Array  # a value of the column in each case
+    taken: list[Linear]
+    least_cost: Array
+    feature: int | None = None  # whose pieces the cases are
+    near: float = 0.0  # how close to a cut a computed value may be mistaken
+
+
+class Row:
+    """`value` has the columns that can differ from `origin`."""
+
+    def __init__(self, program: Program, query: Query, row: int, features: list[Encoded]) -> None:
+        self.program, self.query, self.features = program, query, features
+        self.origin = query.origin[row]
+        self.value: dict[int, Linear] = {}
+        self._partitions: dict[int, Partition] = {}
+        self._set_features()
+        self._apply_effects(row)
+        self._derive()
+        for _, rule, read in query.problem.links.rules:
+            if not any(map(self._blank, read)):
+                self._require(rule, 1.0)
+
+    def _blank(self, j: int) -> bool:
+        return bool(blank(self.origin[j], self.query.problem.definition.profiles[j].special))
+
+    def _set_features(self) -> None:
+        space = self.query.problem.space
+        for i, encoded in enumerate(self.features):
+            for place, j in enumerate(space.columns[i] if len(encoded.taken) > 1 else []):
+                cells = space.cell(np.full(len(encoded.nearest), i), encoded.nearest)
+                if space.features[i].kind == "onehot":
+                    cells = 1.0 * (encoded.nearest == place)
+                self._partitions[j] = Partition(cells, encoded.taken, encoded.least_cost, i)
+                by_case = total(zip(encoded.taken, cells, strict=True))
+                self.value[j] = encoded.value if space.numeric[i] else by_case
+
+    def _apply_effects(self, row: int) -> None:
+        query, space = self.query, self.query.problem.space
+        stepped = {int(space.column[i]): i for i in np.flatnonzero(~space.numeric).tolist()}
+        for source, target, rate in query.problem.links.effects:
+            if source in self.value and not self._blank(target):
+                now, before = self.value[source], self.origin[source]
+                if source in stepped:
+                    now, before = (
+                        self.features[stepped[source]].value,
+                        query.start[row, stepped[source]],
+                    )
+                own = self.value.get(target, self.origin[target])
+                self.value[target] = total([(own, 1.0), (now, rate), (before, -rate)])
+                self._partitions.pop(target, None)
+        for i in query.problem.links.pushed:
+            if len(self.features[i].taken) > 1:
+                changed, final = self.features[i].changed, self.value[space.column[i]]
+                self.program.at_most_if(changed, final, query.high[row, i])
+                self.program.at_most_if(changed, query.low[row, i], final)
+
+    def _derive(self) -> None:
+        links = self.query.problem.links
+        for j, formula, inputs in links.derived:
+            if self._blank(j) or not self.value.keys() & inputs:
+                continue
+            causes = [
+                encoded.changed
+                for encoded, touched in zip(self.features, links.touched, strict=True)
+                if touched & self.value.keys() & set(inputs)
+            ]
+            with np.errstate(all="ignore"):
+                stale = self.origin[j] - formula(self.origin[None])[0]
+            if not np.isfinite(stale) or any(map(self._blank, inputs)):
+                self.program.at_most(total((cause, 1.0) for cause in causes), 0.0)
+                continue
+            # The row's own cell may differ from the formula, and stays until an input changes.
+            untouched = self._none_of(causes) if stale else 0.0
+            self.value[j] = total([(self._linear(formula), 1.0), (untouched, stale)])
+
+    def _none_of(self, flags: list[Linear]) -> Linear:
+        none = self.program.variable()
+        for flag in flags:
+            self.program.at_most(total([(none, 1.0), (flag, 1.0)]), 1.0)
+        self.program.at_most(1.0, total((flag, 1.0) for flag in [none, *flags]))
+        return none
+
+    def _linear(self, node: Expression) -> Linear:
+        if not columns_of(node) & self.value.keys():
+            with np.errstate(all="ignore"):
+                return node(self.origin[None])[0]
+        if isinstance(node, Cell):
+            if node.table is None:
+                return self.value[node.column]
+            cases = self._partitions[node.column]
+            return total(zip(cases.taken, node.table[cases.cells.astype(int)], strict=True))
+        assert isinstance(node, Arithmetic)
+        left, right = self._linear(node.left), self._linear(node.right)
+        if node.sign in "+-":
+            return total([(left, 1.0), (right, 1.0 if node.sign == "+" else -1.0)])
+        if node.sign == "/":
+            return total([(left, 1 / right if right else np.nan)])
+        return total([(left, right) if isinstance(right, float) else (right, left)])
+
+    def _require(self, rule: Condition, active: Linear) -> None:
+        """Make a condition hold wherever `active` is 1."""
+        if isinstance(rule, Comparison):
+            self._compare(rule, active)
+        elif rule.needs_all or len(rule.parts) == 1:
+            for part in rule.parts:
+                self._require(part, active)
+        else:
+            flags = [self.program.flag() for _ in rule.parts]
+            self.program.at_most(active, total((flag, 1.0) for flag in flags))
+            for part, flag in zip(rule.parts, flags, strict=True):
+                self._require(part, flag)
+
+    def _compare(self, test: Comparison, active: Linear) -> None:
+        if test.sign == "!=":
+            below, above = (
+                Comparison("<", test.left, test.right),
+                Comparison("<", test.right, test.left),
+            )
+            self._require(Junction(False, (below, above)), active)
+            return
+        left, right = self._linear(test.left), self._linear(test.right)
+        excess = total([(left, 1.0), (right, -1.0)])
+        if not np.isfinite([excess.constant, *excess.values()]).all():
+            self.program.at_most(active, 0.0)
+            return
+        size = max(map(abs, (*extent(left), *extent(right))))
+        room = -max(_APART, 1e-7 * size) if test.sign == "<" else ROUNDING * size
+        self.program.at_most_if(active, excess, room)
+        if test.sign == "==":
+            self.program.at_most_if(active, -room, excess)
+
+    def partition(self, j: int) -> Partition:
+        """Return the cases of a column that can move.
+
+        A solver cannot tell a value on a cut from one just past it, so at first the cases of a
+        computed column overlap. `refine` parts them where that mattered.
+        """
+        if j not in self._partitions:
+            assert self.query.problem.copy is not None
+            low, high = extent(self.value[j])
+            cuts, near = self.query.problem.copy.cuts(j), _APART * max(abs(low), abs(high), 1e-3)
+            cuts = cuts[(cuts >= low - near) & (cuts <= high + near)]
+            taken, lows, highs = (
+                self.program.one_of(len(cuts) + 1),
+                cuts - near / 4,
+                cuts + near / 4,
+            )
+            self.program.at_most(total(zip(taken, [low, *lows], strict=True)), self.value[j])
+            self.program.at_most(self.value[j], total(zip(taken, [*highs, high], strict=True)))
+            cells = np.append(cuts, np.nextafter(cuts[-1], np.inf) if len(cuts) else low)
+            self._partitions[j] = Partition(cells, taken, np.zeros(len(taken)), near=near)
+        return self._partitions[j]
+
+    def refine(self, final: Array) -> bool:
+        """Cut off a solution that put a cell of its true row, `final`, in the wrong case."""
+        wrong = False
+        for j, cases in self._partitions.items():
+            if cases.feature is not None:
+                continue
+            true = int(np.searchsorted(cases.cells[:-1], final[j]))
+            chosen = int(np.argmax([value_of(indicator) for indicator in cases.taken]))
+            if chosen > true:
+                above = total((indicator, 1.0) for indicator in cases.taken[true + 1 :])
+                self.program.at_most_if(above, cases.cells[true] + cases.near, self.value[j])
+            elif chosen < true:
+                below = total((indicator, 1.0) for indicator in cases.taken[:true])
+                self.program.at_most_if(below, self.value[j], cases.cells[true - 1] - cases.near)
+            wrong |= chosen != true
+        return wrong

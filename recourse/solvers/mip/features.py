@@ -1,0 +1,99 @@
+"""One applicant's features, limits and cost.
+
+A feature takes one of several pieces: staying, a level, or a run of grid values over which the
+cost is linear and no split or special code falls. This generalises the action grids of Ustun et
+al. (2019) and the mixed polytope of Russell (2019).
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...arrays import Array
+from ...problem.query import Query
+from .program import Linear, Program, total, value_of
+
+_FINEST = 2e-7  # a step that costs less than this is left continuous, and rounded afterwards
+
+
+@dataclass
+class Encoded:
+    """A feature's pieces. Each starts at `nearest` and runs `steps` grid steps further."""
+
+    nearest: Array
+    least_cost: Array
+    taken: list[Linear]  # indicators
+    steps: list[Linear]
+    signs: Array
+    changed: Linear
+    value: Linear
+    cost: Linear
+
+    def solution(self, query: Query, i: int) -> float:
+        piece = int(np.argmax([value_of(indicator) for indicator in self.taken]))
+        if not (steps := np.ceil(value_of(self.steps[piece]) - 1e-4)) > 0:
+            return float(self.nearest[piece])
+        space = query.problem.space
+        return float(space.at(i, space.index(i, self.nearest[piece]) + self.signs[piece] * steps))
+
+
+def encode_feature(program: Program, query: Query, row: int, i: int, limit: float) -> Encoded:
+    space, links, start = query.problem.space, query.problem.links, query.start[row, i]
+    assert query.problem.copy is not None
+    if space.numeric[i]:
+        nearest, farthest = _runs(query, row, i)
+        if query.problem.copy.stepped and links.one_cell[i] and not links.ruled[i]:
+            farthest = nearest  # within a run nothing but the cost changes
+    else:
+        nearest = farthest = np.arange(len(space.features[i].levels), dtype=float)
+    feature = np.full(len(nearest), i)
+    least, most = (space.cost(feature, start, ends) for ends in (nearest, farthest))
+    kept = query.permits(row, feature, nearest) & (least <= limit)
+    stay = (start, start, 0.0, 0.0)
+    pieces = sorted(
+        [stay, *zip(nearest[kept], farthest[kept], least[kept], most[kept], strict=True)]
+    )
+    taken = program.one_of(len(pieces), ordered=not space.nominal[i])
+    step, steps = space.features[i].step, list[Linear]()
+    value, cost = [], []
+    for (first, last, low, high), indicator in zip(pieces, taken, strict=True):
+        count = round(abs(last - first) / step)
+        rate = (high - low) / max(count, 1)
+        count = min(count, np.floor((limit - low) / rate + 1e-6)) if rate > 0 else count
+        steps.append(0.0)
+        if count > 0:
+            # Scaled to the run's length if continuous, as a tiny coefficient would be dropped.
+            fine = rate < _FINEST and count > 1e5
+            steps[-1] = (
+                total([(program.variable(), count)]) if fine else program.variable(0, count, True)
+            )
+            program.at_most(
+                total([(steps[-1], 1 / count if fine else 1.0)]),
+                total([(indicator, 1.0 if fine else count)]),
+            )
+        value += [(indicator, first), (steps[-1], np.sign(last - first) * step)]
+        cost += [(indicator, low), (steps[-1], rate)]
+    firsts, _, lows, _ = map(np.array, zip(*pieces, strict=True))
+    changed = total([(1.0, 1.0), (taken[pieces.index(stay)], -1.0)])
+    return Encoded(
+        firsts, lows, taken, steps, np.sign(firsts - start), changed, total(value), total(cost)
+    )
+
+
+def _runs(query: Query, row: int, i: int) -> tuple[Array, Array]:
+    """Cut an amount's reach into runs, and return the near and the far end of each."""
+    problem, space = query.problem, query.problem.space
+    start, low, high = query.start[row, i], query.low[row, i], query.high[row, i]
+    if low > high:
+        return np.empty(0), np.empty(0)
+    assert problem.copy is not None
+    j = space.column[i]
+    alone = np.array([start, *problem.definition.profiles[j].special])  # each a run of its own
+    cuts = np.concatenate(
+        [problem.copy.cuts(j), space.features[i].knots, alone, np.nextafter(alone, -np.inf)]
+    )
+    firsts = np.unique([low, *space.beyond(i, cuts[(cuts >= low) & (cuts < high)], 1.0)])
+    lasts = np.append(space.beyond(i, firsts[1:], -1.0), high)
+    return np.where(firsts > start, firsts, lasts), np.where(firsts > start, lasts, firsts)

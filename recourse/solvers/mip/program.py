@@ -1,0 +1,187 @@
+"""A PuLP model, and solving it without taking PuLP's word for the status."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import highspy
+import numpy as np
+import pulp
+
+from ...arrays import Array
+
+Linear: TypeAlias = Any  # a number, or a PuLP variable or expression
+_Status = highspy.HighsModelStatus
+_OPTIONS = {
+    "threads": 1,
+    "mip_feasibility_tolerance": 1e-8,
+    "primal_feasibility_tolerance": 1e-8,
+    # The search starts from a good plan, so time spent on finding one is mostly lost.
+    "mip_heuristic_run_feasibility_jump": False,
+    "mip_heuristic_run_rins": False,
+    "mip_heuristic_run_rens": False,
+    "mip_heuristic_run_root_reduced_cost": False,
+    "mip_detect_symmetry": False,
+    "mip_allow_restart": False,
+}
+
+
+@dataclass(frozen=True)
+class Result:
+    found: bool  # whether the variables now hold a solution
+    bound: float  # on the objective: inf if there is no solution, -inf if nothing is known
+
+
+def total(terms: Iterable[tuple[Linear, float]]) -> Linear:
+    """Return a weighted sum. PuLP's own operators copy the expression at every step."""
+    weights: dict[Any, float] = {}
+    constant = 0.0
+    for term, weight in terms:
+        if isinstance(term, pulp.LpVariable):
+            weights[term] = weights.get(term, 0.0) + weight
+        elif isinstance(term, pulp.LpAffineExpression):
+            constant += term.constant * weight
+            for variable, own in term.items():
+                weights[variable] = weights.get(variable, 0.0) + own * weight
+        else:
+            constant += term * weight
+    return pulp.LpAffineExpression([item for item in weights.items() if item[1]], float(constant))
+
+
+def extent(term: Linear) -> tuple[float, float]:
+    """Return the least and the most that the variables' own bounds allow."""
+    term = total([(term, 1.0)])
+    ends = [sorted((w * v.lowBound, w * v.upBound)) for v, w in term.items()]
+    return term.constant + sum(e[0] for e in ends), term.constant + sum(e[1] for e in ends)
+
+
+class Program:
+    def __init__(self) -> None:
+        self.lp = pulp.LpProblem("recourse")
+        self.lp.setObjective(total([]))
+        self.feasible = True  # until a constraint without variables fails
+        self._count = 0
+
+    def variable(self, low: float = 0.0, high: float = 1.0, whole: bool = False) -> Linear:
+        self._count += 1  # names are by index, as PuLP would merge "a-b" and "a b"
+        kind = pulp.LpInteger if whole else pulp.LpContinuous
+        return self.lp.add_variable(f"v{self._count:07}", float(low), float(high), kind)
+
+    def flag(self) -> Linear:
+        return self.variable(whole=True)
+
+    def at_most(self, left: Linear, right: Linear) -> None:
+        self._add(total([(left, 1.0), (right, -1.0)]), pulp.LpConstraintLE)
+
+    def equal(self, left: Linear, right: Linear) -> None:
+        self._add(total([(left, 1.0), (right, -1.0)]), pulp.LpConstraintEQ)
+
+    def _add(self, excess: Linear, sense: int) -> None:
+        if len(excess):
+            self.lp.addConstraint(pulp.LpConstraint(excess, sense))
+        elif (abs(excess.constant) if sense == pulp.LpConstraintEQ else excess.constant) > 1e-12:
+            self.feasible = False
+
+    def at_most_if(self, flag: Linear, left: Linear, right: Linear) -> None:
+        excess = total([(left, 1.0), (right, -1.0)])
+        if (most := extent(excess)[1]) > 0:
+            self.at_most(excess, total([(most, 1.0), (flag, -most)]))
+
+    def one_of(self, count: int, ordered: bool = True) -> list[Linear]:
+        """Return indicators of which exactly one is 1. Ordered ones branch as "up to here"."""
+        flags = [self.flag() for _ in range(count - 1)]
+        if not ordered:
+            rest = total([(1.0, 1.0), *((flag, -1.0) for flag in flags)])
+            self.at_most(0.0, rest)
+            return [rest, *flags]
+        ladder = [1.0, *flags, 0.0]
+        indicators = [total([(ladder[k], 1.0), (ladder[k + 1], -1.0)]) for k in range(count)]
+        for indicator in indicators[1:-1]:
+            self.at_most(0.0, indicator)
+        return indicators
+
+    def extents(self, terms: list[Linear]) -> Array:
+        """Bound each term over the linear relaxation of the model so far."""
+        ends = np.array([extent(term) for term in terms]).reshape(-1, 2)
+        undecided = np.flatnonzero((ends[:, 0] < 0) & (ends[:, 1] > 0))
+        if not len(undecided):
+            return ends
+        # PuLP passes on only the variables that the model names.
+        self.lp.setObjective(total((v, 1.0) for k in undecided for v in terms[k]))
+        highs = self._load(pulp.HiGHS(mip=False, msg=False, threads=1, presolve="off"))
+        for k in undecided.tolist():
+            costs = np.zeros(highs.getNumCol())
+            costs[[variable.index for variable in terms[k]]] = list(terms[k].values())
+            for side, sign in enumerate((1.0, -1.0)):
+                highs.changeColsCost(len(costs), np.arange(len(costs)), sign * costs)
+                highs.run()
+                if highs.getModelStatus() == _Status.kOptimal:
+                    end = sign * highs.getObjectiveValue() + terms[k].constant
+                    ends[k, side] = end - sign * 1e-6 * (1 + abs(end))
+                if ends[k, 0] >= 0:
+                    break
+        return ends
+
+    def _load(self, solver: Any) -> Any:
+        solver.createAndConfigureSolver(self.lp)
+        solver.buildSolverModel(self.lp)
+        return self.lp.solverModel
+
+    def minimise(self, objective: Linear, solver: Any, stop: Array) -> Result:
+        objective = total([(objective, 1.0)])
+        self.lp.setObjective(objective)
+        if not self.feasible:
+            return Result(False, np.inf)
+        if not self.lp.variables():
+            return Result(True, objective.constant)
+        if not isinstance(solver, pulp.HiGHS):
+            return self._by_other(objective, copy.copy(solver))
+        highs = self._load(solver)
+        highs.cbMipInterrupt.subscribe(lambda event: event.interrupt(bool(stop[0])))
+        highs.run()
+        status, info = highs.getModelStatus(), highs.getInfo()
+        if status == _Status.kInfeasible:
+            return Result(False, np.inf)
+        found = info.primal_solution_status == highspy.kSolutionStatusFeasible
+        for variable, value in zip(
+            self.lp.variables(), highs.getSolution().col_value, strict=False
+        ):
+            variable.varValue = value
+        if self.lp.isMIP() and solver.mip:
+            cut_short = (_Status.kSolutionLimit, _Status.kTimeLimit, _Status.kOptimal)
+            bound = info.mip_dual_bound if status in cut_short else -np.inf
+        else:
+            bound = info.objective_function_value if status == _Status.kOptimal else -np.inf
+        return Result(found, bound + objective.constant)  # HiGHS leaves the constant out
+
+    def _by_other(self, objective: Linear, solver: Any) -> Result:
+        """Other solvers give no bound through PuLP, so ask for better until there is none."""
+        best: dict[Any, float] = {}
+        bound = np.inf
+        for _ in range(5):
+            status = self.lp.solve(solver) if self.feasible else pulp.LpStatusInfeasible
+            if status != pulp.LpStatusOptimal or self.lp.sol_status < 1:
+                break
+            best = {variable: variable.varValue for variable in self.lp.variables()}
+            bound = objective.value() - 5e-7
+            self.at_most(objective, bound)
+        for variable, value in best.items():
+            variable.varValue = value
+        proved = status == pulp.LpStatusInfeasible and not solver.timeLimit
+        return Result(bool(best), bound if proved else -np.inf)
+
+
+def default_solver(max_nodes: int, time_limit: float | None) -> Any:
+    return pulp.HiGHS(
+        msg=False, gapRel=0, gapAbs=2e-7, timeLimit=time_limit, mip_max_nodes=max_nodes, **_OPTIONS
+    )
+
+
+def value_of(term: Linear) -> float:
+    """Read a term off the solution. A variable that no constraint names sits at its lower bound."""
+    term = total([(term, 1.0)])
+    values = (w * (v.lowBound if v.varValue is None else v.varValue) for v, w in term.items())
+    return float(term.constant + sum(values))

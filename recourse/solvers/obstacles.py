@@ -1,0 +1,74 @@
+"""Which single limit makes a plan impossible. A limit is named only once a plan without it is seen."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array
+from ..envs.actions import Actions
+from ..problem.query import Query
+from ..problem.resolve import Feature
+from ..search.guides import Lookahead
+from ..search.searcher import Searcher
+
+
+def obstacles(query: Query) -> list[str]:
+    """Return for each applicant the first limit whose lifting allows a plan, or ""."""
+    named, left = [""] * len(query), np.arange(len(query))
+    for name, changes, freed in _limits(query):
+        eased = _eased(query.select(left), changes, freed)
+        found = Searcher(Actions(eased.problem), Lookahead(), beam=2, tighten=False)(eased)
+        for row in left[found.row].tolist():
+            named[row] = name
+        if not len(left := np.delete(left, found.row)):
+            break
+    return named
+
+
+def _eased(query: Query, changes: dict[str, Any], freed: int | None) -> Query:
+    problem = query.problem.variant(replace(query.problem.definition, **changes))
+    floor, ceiling = query.floor.copy(), query.ceiling.copy()
+    if freed is not None:
+        floor[:, freed], ceiling[:, freed] = -np.inf, np.inf
+    return replace(query, problem=problem, n_plans=1).limited(floor, ceiling)
+
+
+def _limits(query: Query) -> Iterator[tuple[str, dict[str, Any], int | None]]:
+    """List each limit's name, the change to the problem that lifts it, and a feature to set free."""
+    problem = query.problem.definition
+    narrowed: Array = (
+        np.isfinite(query.floor) | np.isfinite(query.ceiling) | (query.floor > 0)
+    ).any(axis=0)
+    for i in np.flatnonzero(narrowed).tolist():
+        yield f"this call's freeze or bounds on {problem.features[i].name}", {}, i
+    if query.problem.max_changes < len(problem.features):
+        yield f"max_changes ({problem.max_changes})", {"max_changes": None}, None
+    for rule in problem.rules:
+        yield f"the rule {rule}", {"rules": tuple(r for r in problem.rules if r != rule)}, None
+    for i, feature in enumerate(problem.features):
+        for name, eased in _feature_limits(feature):
+            features = (*problem.features[:i], eased, *problem.features[i + 1 :])
+            yield f"the {name} of {feature.name}", {"features": features}, None
+
+
+def _feature_limits(feature: Feature) -> Iterator[tuple[str, Feature]]:
+    if feature.max_change:
+        yield "max_change", replace(feature, max_change=None)
+    if feature.kind == "numeric":
+        span = 4 * max(feature.high - feature.low, feature.scale, feature.step)
+        low = max(feature.low - span, 0.0 if feature.low >= 0 else -np.inf)
+        for end, eased in (
+            ("low", replace(feature, low=low)),
+            ("high", replace(feature, high=feature.high + span)),
+        ):
+            if eased != feature:
+                side = "lower" if end == "low" else "upper"
+                yield f"{'inferred ' * (end in feature.inferred)}{side} bound", eased
+    elif feature.kind != "ordinal" and (feature.closed or feature.transitions):
+        yield "choice of levels", replace(feature, closed=(), transitions=None)
+    if feature.direction != "any":
+        yield "direction", replace(feature, direction="any")

@@ -1,0 +1,131 @@
+"""Plans that lead towards people whom the model accepts (Van Looveren and Klaise, 2021)."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from ..arrays import Array, best_in_groups
+from ..density.autoencoder import Autoencoder
+from ..density.embedding import Embedding
+from ..envs.actions import Actions
+from ..envs.transition import State, arrived
+from ..errors import SettingError, require_count
+from ..plans.method import Method, Proposals
+from ..problem.inference import COMMON
+from ..problem.problem import Problem
+from ..problem.query import Query, make_query
+from ..search.guides import Board, Lookahead
+from ..search.searcher import Searcher
+
+_MOST_ROWS = 20_000
+_PULLS = (0.3, 1.0, 4.0)  # the prototype term's weight, against the size of the change
+_STRETCHES = (
+    1.0,
+    2.0,
+    5.0,
+    25.0,
+)  # immutable columns stay behind, so the rest may have to go further
+_SPARSITY, _RECONSTRUCTION, _ITERATIONS = 0.1, 0.1, 25
+
+
+class Prototype(Method):
+    """Moves each applicant towards the mean of their nearest accepted rows, then tightens.
+
+    Args:
+        encoder: "kdtree" measures nearness on the rows themselves; "autoencoder" on learned codes.
+        k: How many rows make a prototype. Means of 4k and 16k rows are tried as well. It is at
+            least 5, so that no plan leads to one person's row.
+    """
+
+    def __init__(
+        self, *, encoder: Literal["kdtree", "autoencoder"] = "kdtree", k: int = 5, seed: int = 0
+    ) -> None:
+        if encoder not in ("kdtree", "autoencoder"):
+            raise SettingError(f"encoder must be 'kdtree' or 'autoencoder', not {encoder!r}.")
+        self.encoder, self.k = encoder, require_count("k", k, COMMON)
+        self.seed = require_count("seed", seed, 0)
+
+    def prepare(self, problem: Problem) -> None:
+        query, _ = make_query(problem, problem.sample(_MOST_ROWS))
+        self._embed = Embedding(query)
+        points = self._embed(query)
+        self._network = Autoencoder(points, self.seed) if self.encoder == "autoencoder" else None
+        accepted = points[query.gap(np.arange(len(query)), query.origin) <= 0]
+        self._accepted = KDTree(self._encode(accepted))
+        actions = Actions(problem)
+        self._search = Searcher(actions, Lookahead(), beam=4, tighten=True)
+        if len(accepted) >= self.k:  # with fewer, only the shared search is safe
+            self._search.passes.insert(0, (actions, self._towards_prototypes))
+
+    def propose(self, query: Query) -> Proposals:
+        return self._search(query)
+
+    def _encode(self, points: Array) -> Array:
+        return points if self._network is None else self._network.encode(points)
+
+    def _towards_prototypes(self, board: Board, taken: Array) -> State:
+        query = board.query
+        points = self._embed(query)
+        most = min(16 * self.k, self._accepted.n)
+        nearest = self._accepted.data[self._accepted.query(self._encode(points), most)[1]]
+        free = board.root.open.copy()
+        for earlier in np.swapaxes(taken, 0, 1):  # leave out one feature of each earlier plan
+            free[
+                np.arange(len(free)), (earlier * board.query.problem.space.marks).argmax(axis=1)
+            ] = False
+        shifts = [
+            stretch * shift
+            for size in sorted({self.k, min(4 * self.k, most), most})
+            for pull in _PULLS
+            for shift in [self._descend(query, points, nearest[:, :size].mean(axis=1), pull, free)]
+            for stretch in _STRETCHES
+        ]
+        row = np.repeat(np.arange(len(query)), len(shifts))
+        shift = np.stack(shifts, axis=1).reshape(len(row), -1)
+        states = arrived(query, row, self._values(query, row, shift))
+        states = states[states.solved]
+        return states[best_in_groups(states.row, states.cost, 2)]
+
+    def _descend(self, query: Query, points: Array, goal: Array, pull: float, free: Array) -> Array:
+        """Minimise an elastic net on the change plus the distance to the prototype, by FISTA."""
+        count, network = free.shape[1], self._network
+        amounts = query.problem.space.numeric
+        low = np.where(amounts, np.minimum(query.low - query.start, 0) / self._embed.scale, -np.inf)
+        high = np.where(
+            amounts, np.maximum(query.high - query.start, 0) / self._embed.scale, np.inf
+        )
+        rate = 1 / (
+            1 + (pull if network is None else pull * network.steepness**2 / 4 + _RECONSTRUCTION)
+        )
+        shift = ahead = np.zeros(free.shape)
+        for t in range(
+            1 if network is None else _ITERATIONS
+        ):  # without a network, one step is exact
+            moved = np.hstack([points[:, :count] + ahead, points[:, count:]])
+            gradient = pull * (moved - goal if network is None else network.pull(moved, goal))
+            if network is not None:
+                gradient += _RECONSTRUCTION * (moved - network.reconstruct(moved))
+            step = ahead - rate * (ahead + gradient[:, :count])
+            shrunk = np.sign(step) * np.maximum(np.abs(step) - rate * _SPARSITY, 0)
+            before, shift = shift, np.clip(shrunk, low, high) * free
+            ahead = shift + t / (t + 3) * (shift - before)
+        return shift
+
+    def _values(self, query: Query, row: Array, shift: Array) -> Array:
+        """Turn shifts into permitted values, for the features that shift most."""
+        space, start = query.problem.space, query.start[row]
+        ideal = start + shift * self._embed.scale
+        wanted = np.clip(ideal, query.low[row], query.high[row])
+        values = space.at(space.every, space.index(space.every, wanted))
+        values = np.where(np.abs(values - ideal) < np.abs(start - ideal), values, start)
+        for i, line in self._embed.levels.items():
+            levels = np.arange(len(line), dtype=float)
+            allowed = query.permits(row[:, None], np.array(i), levels) | (levels == start[:, [i]])
+            off = np.abs(line - (line[start[:, i].astype(int)] + shift[:, i])[:, None])
+            values[:, i] = np.where(allowed, off, np.inf).argmin(axis=1)
+        size = np.abs(shift) * query.permits(row[:, None], space.every, values)
+        rank = np.argsort(np.argsort(-size, axis=1, kind="stable"), axis=1)
+        return np.where((size > 0) & (rank < query.problem.max_changes), values, start)

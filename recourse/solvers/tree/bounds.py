@@ -1,0 +1,162 @@
+"""How much a box of options can gain, and at what cost at least.
+
+Each leaf that beats its tree's current one credits the difference to one of the features that it
+needs moved, less what other leaves have already credited to those moves. The credits bound the
+gain from above and add up over features, so the least cost of a given gain is bounded by a
+knapsack problem's linear relaxation.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...arrays import Array, kernel
+from .leaves import Choices, Leaves, nearest
+
+
+class Box(NamedTuple):
+    """For each feature: its lowest and highest option, and the cheapest between them."""
+
+    low: Array
+    high: Array
+    at: Array
+
+
+@kernel
+def credit_leaves(
+    leaves: Leaves, choices: Choices, box: Box, alive: Array, current: Array, weight: Array,
+    credit: Array, most: Array, given: Array, amounts: Array,
+) -> None:  # fmt: skip
+    """Fill `credit` for each option, and `most` with the best gain of each tree.
+
+    `current` is each tree's value at `box.at`, and `weight` what a unit of it gains.
+    """
+    credit[:] = most[:] = 0.0
+    tree, count = -1, 0
+    for leaf in alive:
+        if leaves.tree[leaf] != tree:
+            tree, count = leaves.tree[leaf], 0
+        gain = weight[tree] * (leaves.value[leaf] - current[tree])
+        if gain <= 0:
+            continue
+        most[tree] = max(most[tree], gain)
+        dearest = -1.0
+        for k in range(leaves.first[leaf], leaves.first[leaf + 1]):
+            f, subset = leaves.needs[k, 0], leaves.needs[k, 3]
+            low, high = max(leaves.needs[k, 1], box.low[f]), min(leaves.needs[k, 2], box.high[f])
+            option = nearest(choices, leaves.pool, box.at[f], low, high, subset)
+            if option == box.at[f]:
+                continue
+            for i in range(count):
+                if given[i, 0] == f and given[i, 1] <= low and high <= given[i, 2]:
+                    gain -= amounts[i] * (given[i, 3] < 0 or given[i, 3] == subset)
+            if choices.cost[option] - choices.cost[box.at[f]] > dearest:
+                dearest = choices.cost[option] - choices.cost[box.at[f]]
+                if subset < 0 and choices.ordered[f]:  # credit all beyond too, to cover more leaves
+                    low, high = (low, box.high[f]) if option > box.at[f] else (box.low[f], high)
+                given[count, 0], given[count, 1], given[count, 2], given[count, 3] = (
+                    f,
+                    low,
+                    high,
+                    subset,
+                )
+        if gain > 0:
+            _add(credit, leaves.pool, given[count, 1], given[count, 2], given[count, 3], gain)
+            amounts[count] = gain
+            count += 1
+    total = 0.0
+    for option in range(len(credit)):
+        total += credit[option]
+        credit[option] = total
+
+
+@kernel
+def _add(steps: Array, pool: Array, low: int, high: int, subset: int, gain: float) -> None:
+    """Add to a range of options, kept as differences between neighbours."""
+    if subset < 0:
+        steps[low] += gain
+        steps[high + 1] -= gain
+        return
+    for option in range(low, high + 1):
+        steps[option] += gain * pool[subset + option]
+        steps[option + 1] -= gain * pool[subset + option]
+
+
+@kernel
+def _respond(choices: Choices, box: Box, credit: Array, price: float, picks: Array) -> Array:
+    """Pick what each feature would do if a unit of gain paid `price`; return gain and added cost."""
+    gain = cost = 0.0
+    for f in range(len(picks)):
+        best = box.at[f]
+        profit = price * credit[best] - choices.cost[best]
+        for option in range(box.low[f], box.high[f] + 1):
+            if price * credit[option] - choices.cost[option] > profit:
+                best, profit = option, price * credit[option] - choices.cost[option]
+        picks[f] = best
+        gain += credit[best]
+        cost += choices.cost[best] - choices.cost[box.at[f]]
+    return gain, cost
+
+
+@kernel
+def least_cost(
+    choices: Choices, box: Box, credit: Array, need: float, changes_left: int, picks: Array
+) -> Array:
+    """Return a lower bound on the added cost of gaining `need`, and the price that gives it."""
+    high_gain, high_cost = _respond(choices, box, credit, 1e15, picks)
+    if changes_left < len(picks):
+        unmoved = np.sort(credit[picks] * (choices.moved[box.at] == 0))
+        if high_gain - unmoved[: len(picks) - changes_left].sum() < need:
+            return np.inf, 0.0
+    if high_gain < need:
+        return np.inf, 0.0
+    low_gain = low_cost = bound = price = 0.0
+    for _ in range(8):  # each round cuts the two best lines so far
+        price = (high_cost - low_cost) / (high_gain - low_gain)
+        gain, cost = _respond(choices, box, credit, price, picks)
+        bound = cost + price * (need - gain)
+        if bound >= low_cost + price * (need - low_gain) - 1e-3 * bound:
+            break
+        if gain >= need:
+            high_gain, high_cost = gain, cost
+        else:
+            low_gain, low_cost = gain, cost
+    return bound, price
+
+
+@kernel
+def shrink(
+    choices: Choices, box: Box, credit: Array, price: float, spare: float, picks: Array
+) -> bool:
+    """Cut off the options that would raise the bound by `spare`. Say whether `box.at` went too."""
+    moved = False
+    for f in range(len(picks)):
+        floor = price * credit[picks[f]] - choices.cost[picks[f]] - spare
+        while price * credit[box.low[f]] - choices.cost[box.low[f]] < floor:
+            box.low[f] += 1
+        while price * credit[box.high[f]] - choices.cost[box.high[f]] < floor:
+            box.high[f] -= 1
+        moved |= not box.low[f] <= box.at[f] <= box.high[f]
+    return moved
+
+
+@kernel
+def best_split(choices: Choices, box: Box, credit: Array, price: float) -> Array:
+    """Choose a feature, and the option from which on it is to move; -1 if no move has credit."""
+    feature, target, best = -1, -1, 0.0
+    for f in range(len(box.at)):
+        for option in range(box.low[f], box.high[f] + 1):
+            if credit[option] > 1e-13 and option != box.at[f]:
+                extra = choices.cost[option] - choices.cost[box.at[f]]
+                score = (1.5 * price + 1e-9) * credit[option] - extra
+                if feature < 0 or score > best:
+                    feature, target, best = f, option, score
+    if feature < 0:
+        return -1, -1
+    option, step = box.at[feature], 1 if target > box.at[feature] else -1
+    option += step
+    while credit[option] < 0.5 * credit[target]:
+        option += step
+    return feature, option

@@ -1,0 +1,202 @@
+"""Depth-first branch and bound over boxes of one applicant's options."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...arrays import Array, kernel
+from ..criterion import Criterion
+from .bounds import Box, best_split, credit_leaves, least_cost, shrink
+from .leaves import Choices, Forest, Leaves, nearest
+
+_CLOSE = 1e-9  # a plan must be cheaper, or a score better, by this much to count
+
+
+class Aim(NamedTuple):
+    criterion: Criterion
+    taken: Array
+    best_effort: bool
+
+
+@kernel
+def search(
+    forest: Forest, leaves: Leaves, choices: Choices, aim: Aim,
+    limit: float, budget: int, best: Array, stop: Array,
+) -> Array:  # fmt: skip
+    """Put the options of the cheapest plan under `limit` in `best`.
+
+    Returns its cost (else `limit`), a bound under which there is no plan, and the nodes visited.
+    """
+    width, trees, room = len(choices.home), len(forest.roots), len(choices.cost) + 2
+    # A frame is a box, the span of `alive` with its parent's leaves, the margins of the trees
+    # that have only one leaf left, and its parent's bound.
+    boxes, spans = np.empty((room, 2, width), np.int64), np.empty((room, 2), np.int64)
+    settled, floors = np.empty((room, len(forest.base))), np.zeros(room)
+    alive = np.arange(4 * len(leaves.tree) + 1)
+    boxes[0, 0], boxes[0, 1] = choices.first[:-1], choices.first[1:] - 1
+    spans[0, 0], spans[0, 1], settled[0] = 0, len(leaves.tree), forest.base
+    at, picks = np.empty(width, np.int64), np.empty(width, np.int64)
+    current, weight, most = np.zeros(trees), np.empty(trees), np.empty(trees)
+    margins, slope = np.empty(len(forest.base)), np.empty(len(forest.base))
+    credit, amounts = np.empty(room), np.empty(len(leaves.tree) + 1)
+    given = np.empty((len(leaves.tree) + 1, 4), np.int64)
+    top, visited, wanted = 1, 0, -np.inf if aim.best_effort else 0.0
+    while top and visited < budget and not stop[0]:
+        top, visited = top - 1, visited + 1
+        box = Box(boxes[top, 0], boxes[top, 1], at)
+        cost, changes = _cheapest_point(choices, box, aim.taken)
+        if max(cost, floors[top]) >= limit - _CLOSE or changes > choices.max_changes:
+            continue
+        first, end = spans[top, 0], spans[top, 1]
+        if 2 * end - first > len(alive):
+            alive = np.concatenate((alive, alive))
+        left = choices.max_changes - changes
+        spare = limit - _CLOSE / 2 - cost
+        last = _filter(
+            forest,
+            leaves,
+            choices,
+            box,
+            alive,
+            first,
+            end,
+            spare,
+            left,
+            settled[top],
+            margins,
+            current,
+        )
+        slack, curved = _slack(aim.criterion, margins, slope)
+        if slack >= wanted:
+            best[:] = at
+            if not aim.best_effort:
+                limit = cost
+                continue
+            wanted = slack + _CLOSE * (1 + abs(slack))
+        for tree in range(trees):
+            weight[tree] = slope[forest.margin[tree]]
+        credit_leaves(
+            leaves, choices, box, alive[end:last], current, weight, credit, most, given, amounts
+        )
+        need = (wanted - slack) * (1 - 1e-9)  # the sums of credits round too
+        if curved:
+            if _best_case(forest, aim.criterion, margins, slope, most) < wanted:
+                continue
+            extra, price = 0.0, 1.0
+        else:
+            if most.sum() < need:
+                continue
+            extra, price = least_cost(choices, box, credit, need, left, picks)
+            if cost + extra >= limit - _CLOSE:
+                continue
+        spans[top, 0], spans[top, 1], floors[top] = end, last, max(floors[top], cost + extra)
+        if not curved and shrink(choices, box, credit, price, limit - cost - extra, picks):
+            top += 1
+            continue
+        feature, option = best_split(choices, box, credit, price)
+        if feature >= 0:
+            boxes[top + 1], spans[top + 1] = boxes[top], spans[top]
+            settled[top + 1], floors[top + 1] = settled[top], floors[top]
+            up = option > at[feature]  # the half that moves is on top, to be searched first
+            boxes[top + 1, 0 if up else 1, feature] = option
+            boxes[top, 1 if up else 0, feature] = option - 1 if up else option + 1
+            top += 2
+    return limit, min(limit, floors[:top].min()) if top else limit, visited
+
+
+@kernel
+def _cheapest_point(choices: Choices, box: Box, taken: Array) -> Array:
+    """Set `box.at`, and return its cost and changes; inf if it repeats an earlier plan."""
+    cost, changes = 0.0, 0
+    for f in range(len(box.at)):
+        box.at[f] = min(max(choices.home[f], box.low[f]), box.high[f])
+        cost += choices.cost[box.at[f]]
+        changes += choices.moved[box.at[f]]
+    for features in taken:
+        repeats = True
+        for f in range(len(box.at)):
+            repeats &= choices.moved[box.at[f]] >= features[f]
+        if repeats:
+            return np.inf, changes
+    return cost, changes
+
+
+@kernel
+def _filter(
+    forest: Forest, leaves: Leaves, choices: Choices, box: Box, alive: Array, first: int, end: int,
+    spare: float, changes_left: int, settled: Array, margins: Array, current: Array,
+) -> int:  # fmt: skip
+    """Copy past `end` the leaves still within reach, and score `box.at`. Return where they end."""
+    margins[:] = settled
+    last = run = end
+    for i in range(first, end):
+        leaf, extra, changes, here = alive[i], 0.0, 0, True
+        for k in range(leaves.first[leaf], leaves.first[leaf + 1]):
+            f = leaves.needs[k, 0]
+            low, high = max(leaves.needs[k, 1], box.low[f]), min(leaves.needs[k, 2], box.high[f])
+            option = nearest(choices, leaves.pool, box.at[f], low, high, leaves.needs[k, 3])
+            if option < 0:
+                extra, here = np.inf, False
+                break
+            extra += choices.cost[option] - choices.cost[box.at[f]]
+            changes += choices.moved[option] - choices.moved[box.at[f]]
+            here &= option == box.at[f]
+        tree = leaves.tree[leaf]
+        alive[last] = leaf
+        last += extra < spare and changes <= changes_left
+        if here:
+            current[tree] = leaves.value[leaf]
+        if i == end - 1 or leaves.tree[alive[i + 1]] != tree:
+            margins[forest.margin[tree]] += current[tree]
+            if last - run == 1:
+                settled[forest.margin[tree]] += current[tree]
+                last = run
+            run = last
+    return last
+
+
+@kernel
+def _slack(criterion: Criterion, margins: Array, slope: Array) -> Array:
+    """Return by how much the worst condition holds, and put its gradient in `slope`.
+
+    That tangent overestimates the condition elsewhere, unless it is flagged as curved.
+    """
+    worst = 1e300
+    slope[:] = 0.0
+    for i in range(len(criterion.floors)):
+        slack = -criterion.floors[i]
+        for k in range(len(margins)):
+            slack += criterion.weights[i, k] * margins[k]
+        if slack < worst:
+            worst, slope[:] = slack, criterion.weights[i]
+    if criterion.label < 0:
+        return worst, False
+    odds = _log_odds(margins, criterion.label, slope)
+    if odds - criterion.low <= criterion.high - odds:
+        return min(odds - criterion.low, worst), False
+    slope[:] = 1.0  # only the directions matter here
+    slope[criterion.label] = -1.0
+    return criterion.high - odds, True
+
+
+@kernel
+def _log_odds(margins: Array, label: int, slope: Array) -> float:
+    rivals = margins.copy()
+    rivals[label] = -np.inf
+    shares = np.exp(rivals - rivals.max())
+    slope[:] = -shares / shares.sum()
+    slope[label] = 1.0
+    return float(margins[label] - rivals.max() - np.log(shares.sum()))
+
+
+@kernel
+def _best_case(
+    forest: Forest, criterion: Criterion, margins: Array, slope: Array, most: Array
+) -> float:
+    """Return the slack of the upper limit on the log-odds if every tree gave its best."""
+    hoped = margins.copy()
+    for tree, k in enumerate(forest.margin):
+        hoped[k] += most[tree] * slope[k]
+    return float(criterion.high - _log_odds(hoped, criterion.label, np.empty(len(hoped))))

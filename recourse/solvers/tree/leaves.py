@@ -1,0 +1,251 @@
+"""One applicant's view of the trees: the leaves within reach, as conditions on their options."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...arrays import Array, kernel
+from ...models.copies.tree_kernels import Nodes, bin_of, goes_left
+from ...models.copies.trees import Ensemble
+
+
+class Forest(NamedTuple):
+    """The ensembles of all margins as one. A slot is a column of one ensemble."""
+
+    nodes: Nodes
+    cuts: Array
+    roots: Array
+    margin: Array  # that each tree adds to
+    base: Array
+    column: Array  # of each slot
+    owner: Array  # the feature that moves the slot, or -1
+    place: Array  # of the slot's column among that feature's cells
+
+
+class Choices(NamedTuple):
+    """One applicant's options. Those of feature f are first[f] to first[f + 1]."""
+
+    first: Array
+    cost: Array
+    moved: Array
+    home: Array  # each feature's cheapest option
+    ordered: Array  # whether a feature's options lie along a line
+    max_changes: int
+
+
+class Leaves(NamedTuple):
+    """Leaf i needs the conditions first[i] to first[i + 1].
+
+    A condition is a line of `needs`: a feature, its lowest and highest option, and either -1 or
+    an offset s, in which case only the options o with pool[s + o] set will do.
+    """
+
+    tree: Array
+    value: Array
+    first: Array
+    needs: Array
+    pool: Array
+
+
+def merged(ensembles: list[Ensemble], touched: list[list[int]]) -> Forest:
+    parts, roots, starts = [], [], [0]
+    node_count = subset_count = 0
+    for ensemble in ensembles:
+        n, slots, bins = ensemble.nodes, len(starts) - 1, starts[-1]
+        subset = np.where(n.subset < 0, -1, n.subset + subset_count)
+        parts.append((
+            np.where(n.slot < 0, -1, n.slot + slots), n.last_left + bins, n.missing_left, subset,
+            n.left + node_count, n.right + node_count, n.value,
+            np.append(np.zeros(bins, bool), n.subsets),
+        ))  # fmt: skip
+        roots.append(ensemble.roots[:-1] + node_count)
+        starts += (n.starts[1:] + bins).tolist()
+        node_count, subset_count = node_count + len(n.slot), subset_count + bins + len(n.subsets)
+    arrays = (
+        np.concatenate(a).astype(like.dtype)
+        for a, like in zip(zip(*parts, strict=True), ensembles[0].nodes, strict=False)
+    )
+    columns = [column for ensemble in ensembles for column in ensemble.cuts]
+    owners = {j: (i, k) for i, own in enumerate(touched) for k, j in enumerate(own)}
+    owner, place = np.array([owners.get(j, (-1, 0)) for j in columns], int).reshape(-1, 2).T.copy()
+    return Forest(
+        Nodes(*arrays, np.array(starts)),  # type: ignore[call-arg]
+        np.concatenate([ensemble.scorer.cuts for ensemble in ensembles]),
+        np.concatenate(roots),
+        np.repeat(np.arange(len(roots)), list(map(len, roots))),
+        np.array([ensemble.base for ensemble in ensembles], float),
+        np.array(columns, int),
+        owner,
+        place,
+    )
+
+
+@kernel
+def nearest(choices: Choices, pool: Array, at: int, low: int, high: int, subset: int) -> int:
+    """Return the cheapest option that a condition allows, or -1. `at` wins a tie."""
+    if subset < 0:
+        return min(max(at, low), high) if low <= high else -1
+    if low <= at <= high and pool[subset + at]:
+        return at
+    best = -1
+    for option in range(low, high + 1):
+        if pool[subset + option] and (best < 0 or choices.cost[option] < choices.cost[best]):
+            best = option
+    return best
+
+
+@kernel
+def _option_bins(forest: Forest, choices: Choices, origin: Array, cells: Array) -> Array:
+    """Return each slot's bin under each option (option 0 if none moves it), and if they rise."""
+    starts, width = forest.nodes.starts, len(forest.column)
+    offset, rising, size = np.empty(width, np.int64), np.ones(width, np.bool_), 0
+    for slot, f in enumerate(forest.owner):
+        offset[slot] = size - (choices.first[f] if f >= 0 else 0)
+        size += choices.first[f + 1] - choices.first[f] if f >= 0 else 1
+    bins = np.empty(size, np.int64)
+    for slot, f in enumerate(forest.owner):
+        own = range(choices.first[f], choices.first[f + 1]) if f >= 0 else range(0, 1)
+        for option in own:
+            x = cells[option, forest.place[slot]] if f >= 0 else origin[forest.column[slot]]
+            at = offset[slot] + option
+            bins[at] = bin_of(x, forest.cuts, starts[slot], starts[slot + 1])
+            if np.isnan(x) or (option > own.start and bins[at] < bins[at - 1]):
+                rising[slot] = False
+    return bins, offset, rising
+
+
+@kernel
+def _divide(
+    nodes: Nodes, node: int, bins: Array, offset: int, rising: bool,
+    need: Array, sides: Array, pool: Array, used: int,
+) -> int:  # fmt: skip
+    """Fill `sides` with the parts of a condition that go left and right; return the pool in use."""
+    feature, low, high, subset = need[0], need[1], need[2], need[3]
+    sides[:, 0] = feature
+    if rising and subset < 0 and nodes.subset[node] < 0:
+        split = low + np.searchsorted(
+            bins[offset + low : offset + high + 1], nodes.last_left[node], "right"
+        )
+        sides[0, 1], sides[0, 2], sides[0, 3] = low, split - 1, -1
+        sides[1, 1], sides[1, 2], sides[1, 3] = split, high, -1
+        return used
+    for side in range(2):
+        first, last, count, own = high + 1, low - 1, 0, used - low
+        for option in range(low, high + 1):
+            allowed = subset < 0 or pool[subset + option]
+            pool[own + option] = allowed and goes_left(nodes, node, bins[offset + option]) != side
+            if pool[own + option]:
+                first, last, count = min(first, option), option, count + 1
+        holes = count > 0 and count <= last - first
+        sides[side, 1], sides[side, 2], sides[side, 3] = first, last, own if holes else -1
+        used += (high - low + 1) * holes
+    return used
+
+
+@kernel
+def reachable(
+    forest: Forest, choices: Choices, origin: Array, cells: Array, limit: float
+) -> Leaves:
+    """Walk the trees, and keep the leaves that cost less than `limit` to reach."""
+    nodes, options = forest.nodes, len(choices.cost)
+    bins, offset, rising = _option_bins(forest, choices, origin, cells)
+    room = len(nodes.slot)
+    tree_of, value, first = np.empty(room, np.int64), np.empty(room), np.zeros(room + 1, np.int64)
+    needs, pool, used = np.empty((1024, 4), np.int64), np.empty(8 * options, np.bool_), options
+    # A stack line is a node, its depth, the changes so far, and the condition that leads to it.
+    stack, spent = np.empty((options + 2, 7), np.int64), np.empty(options + 2)
+    path, sides, need = (
+        np.empty((options + 1, 4), np.int64),
+        np.empty((2, 4), np.int64),
+        np.empty(4, np.int64),
+    )
+    seen, costs, count = np.full(len(choices.home), -1), np.empty(room), 0
+    for tree, root in enumerate(forest.roots):
+        stack[0, 0], stack[0, 1], stack[0, 2] = root, 0, choices.moved[choices.home].sum()
+        spent[0], top = choices.cost[choices.home].sum(), 1
+        while top:
+            top -= 1
+            node, depth, changes, cost = stack[top, 0], stack[top, 1], stack[top, 2], spent[top]
+            path[depth] = stack[top, 3:]
+            while nodes.slot[node] >= 0:
+                slot = nodes.slot[node]
+                f = forest.owner[slot]
+                if f < 0:
+                    left = goes_left(nodes, node, bins[offset[slot]])
+                else:
+                    if used + 2 * options > len(pool):
+                        pool = np.concatenate((pool, pool))
+                    _condition_on(f, path, depth, choices, need)
+                    used = _divide(
+                        nodes, node, bins, offset[slot], rising[slot], need, sides, pool, used
+                    )
+                    left = sides[0, 1] <= sides[0, 2]
+                    if left and sides[1, 1] <= sides[1, 2]:
+                        break
+                node = nodes.left[node] if left else nodes.right[node]
+            if nodes.slot[node] < 0:
+                if first[count] + depth > len(needs):
+                    needs = np.concatenate((needs, needs, np.empty((depth, 4), np.int64)))
+                first[count + 1] = _record(path, depth, needs, first[count], seen, count)
+                tree_of[count], value[count], costs[count] = tree, nodes.value[node], cost
+                count += 1
+                continue
+            home = choices.home[need[0]]
+            old = nearest(choices, pool, home, need[1], need[2], need[3])
+            for side in range(2):
+                new = nearest(choices, pool, home, sides[side, 1], sides[side, 2], sides[side, 3])
+                stack[top, 0], stack[top, 1] = (
+                    nodes.right[node] if side else nodes.left[node],
+                    depth + 1,
+                )
+                stack[top, 2] = changes + choices.moved[new] - choices.moved[old]
+                stack[top, 3:], spent[top] = (
+                    sides[side],
+                    cost + choices.cost[new] - choices.cost[old],
+                )
+                top += spent[top] < limit and stack[top, 2] <= choices.max_changes
+    return _cheapest_first(
+        Leaves(tree_of[:count], value[:count], first, needs, pool), costs[:count]
+    )
+
+
+@kernel
+def _condition_on(feature: int, path: Array, depth: int, choices: Choices, need: Array) -> None:
+    for step in range(depth, 0, -1):
+        if path[step, 0] == feature:
+            need[:] = path[step]
+            return
+    need[0], need[1], need[2], need[3] = (
+        feature,
+        choices.first[feature],
+        choices.first[feature + 1] - 1,
+        -1,
+    )
+
+
+@kernel
+def _record(path: Array, depth: int, needs: Array, end: int, seen: Array, leaf: int) -> int:
+    """Keep the last, and so the narrowest, condition on each feature."""
+    for step in range(depth, 0, -1):
+        if seen[path[step, 0]] != leaf:
+            seen[path[step, 0]], needs[end] = leaf, path[step]
+            end += 1
+    return end
+
+
+@kernel
+def _cheapest_first(leaves: Leaves, costs: Array) -> Leaves:
+    """Sort each tree's leaves by cost, which makes the bound tighter."""
+    order = np.argsort(leaves.tree * (costs.max() + 1) + costs) if len(costs) else leaves.tree
+    first, needs = (
+        np.zeros(len(order) + 1, np.int64),
+        np.empty((leaves.first[len(order)], 4), np.int64),
+    )
+    for i, leaf in enumerate(order):
+        first[i + 1] = first[i] + leaves.first[leaf + 1] - leaves.first[leaf]
+        for k in range(first[i + 1] - first[i]):
+            for field in range(4):
+                needs[first[i] + k, field] = leaves.needs[leaves.first[leaf] + k, field]
+    return Leaves(leaves.tree[order], leaves.value[order], first, needs, leaves.pool)

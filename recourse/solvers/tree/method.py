@@ -1,0 +1,93 @@
+"""`TreeSearch`."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+
+from ...arrays import Array
+from ...errors import ProblemError, require_count
+from ...models.copies.trees import Ensemble
+from ...plans.method import Method
+from ...problem.problem import Problem
+from ...problem.query import Query
+from ..exact import ExactSolver, Solved, Task
+from ..workers import in_threads
+from .branch import Aim, search
+from .leaves import Choices, Leaves, merged, reachable
+from .options import OptionMaker, Options
+
+_CHUNK = 256  # applicants whose options are listed at once
+
+
+class TreeSearch(ExactSolver):
+    """Proves the cheapest plan on a tree ensemble, by branch and bound.
+
+    Args:
+        start: A method whose plans the search starts from; `Greedy` by default.
+        max_nodes: The budget for each plan. Past it, the best so far is `found`, with a bound.
+        n_jobs: Threads, which share out the applicants; all cores by default.
+    """
+
+    def __init__(
+        self, *, start: Method | None = None, max_nodes: int = 100_000, n_jobs: int | None = None
+    ) -> None:
+        super().__init__(start, n_jobs)
+        self.max_nodes = require_count("max_nodes", max_nodes)
+
+    def prepare(self, problem: Problem) -> None:
+        if problem.copy is None:
+            raise ProblemError(
+                f"TreeSearch needs an exact copy, but {problem.no_copy}. Use Greedy."
+            )
+        if not problem.copy.stepped:
+            raise ProblemError(f"TreeSearch needs trees, not a {problem.copy.describe()}. Use MIP.")
+        self._options = OptionMaker(problem)
+        ensembles = [body for body in problem.copy.bodies if isinstance(body, Ensemble)]
+        self._forest = merged(ensembles, self._options.touched)
+        super().prepare(problem)
+
+    def solve(self, query: Query, task: Task) -> Solved:
+        solved = Solved(np.full(query.start.shape, np.nan), task.limit.copy())
+        for first in range(0, len(query), _CHUNK):
+            rows = np.arange(first, min(first + _CHUNK, len(query)))
+            options = self._options(query.select(rows), task.limit[rows])
+            lanes = np.searchsorted(options.lane, np.arange(len(rows) * query.start.shape[1] + 1))
+            one = partial(self._solve_one, query, task, options, lanes, first, solved)
+            in_threads(one, len(rows), self.n_jobs)
+        return solved
+
+    def _solve_one(
+        self, query: Query, task: Task, options: Options, lanes: Array,
+        offset: int, solved: Solved, i: int, stop: Array,
+    ) -> None:  # fmt: skip
+        space, row = query.problem.space, offset + i
+        first = lanes[i * len(space) : (i + 1) * len(space) + 1]
+        if np.any(first[1:] == first[:-1]):  # a rule leaves some feature no value at all
+            return
+        own, first = options[first[0] : first[-1]], first - first[0]
+        home = np.lexsort((own.moved, own.cost, own.lane))[first[:-1]]
+        moved = own.moved.astype(np.int64)
+        choices = Choices(first, own.cost, moved, home, ~space.nominal, query.problem.max_changes)
+        limit, best = float(task.limit[row]), np.full(len(space), -1)
+        leaves = reachable(self._forest, choices, query.origin[row], own.cells, limit)
+        aim = Aim(task.criterion, np.ascontiguousarray(task.taken[row]), task.best_effort)
+        solved.bound[row] = self._deepen(leaves, choices, aim, limit, best, stop)
+        if best[0] >= 0:
+            solved.values[row] = own.value[best]
+
+    def _deepen(
+        self, leaves: Leaves, choices: Choices, aim: Aim, limit: float, best: Array, stop: Array
+    ) -> float:
+        """Search. If most of the budget goes without a proof, spend the rest on the bound."""
+        run = partial(search, self._forest, leaves, choices, aim)
+        budget = self.max_nodes // (10 if aim.best_effort else 1)
+        limit, bound, spent = run(limit, max(2 * budget // 3, 1), best, stop)
+        while bound < limit and spent < budget and not (stop[0] or aim.best_effort):
+            # A lower limit prunes far more. Either it holds no plan, or it holds a better one.
+            trial = min(bound + 0.25 * (limit - bound), 1.5 * bound + choices.cost.max() / 20)
+            cost, proved, visited = run(trial, budget - spent, best, stop)
+            limit = cost if cost < trial else limit
+            bound, spent = max(bound, proved), spent + visited
+        return float(bound)

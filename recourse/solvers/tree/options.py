@@ -1,0 +1,146 @@
+"""The values worth trying for each feature: the nearest in each stretch that the trees treat alike."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...arrays import Array, Batch
+from ...envs.thresholds import Thresholds
+from ...errors import ProblemError
+from ...problem.expressions import comparisons_of
+from ...problem.problem import Problem
+from ...problem.query import Query
+from .ratios import TooCurved, combine, evaluate, follow
+
+MOST_LISTED = 2_000  # grid values that are simply listed, whatever formulas read them
+
+
+@dataclass
+class Options(Batch):
+    """Sorted by applicant and feature, and so that cost rises on both sides of the cheapest."""
+
+    lane: Array  # applicant * features + feature
+    value: Array
+    cost: Array
+    moved: Array
+    cells: Array  # of the columns that the feature touches, in their order
+
+
+class OptionMaker:
+    """Refuses problems in which one rule or column depends on two changeable features."""
+
+    def __init__(self, problem: Problem) -> None:
+        space, links = problem.space, problem.links
+        self.touched = [sorted(columns) for columns in links.touched]
+        for j in links.moving:
+            if sum(j in columns for columns in links.touched) > 1:
+                raise _refusal(f"the column {problem.schema.columns[j].name!r} follows several")
+        self._rules: dict[int | None, list[int]] = {}
+        for k, (text, _, read) in enumerate(links.rules):
+            owners = [i for i, columns in enumerate(links.touched) if columns & set(read)]
+            if len(owners) > 1:
+                raise _refusal(f"the rule {text!r} reads several")
+            self._rules.setdefault(owners[0] if owners else None, []).append(k)
+        self._thresholds = Thresholds(problem, thinned=False)
+        self._plain = self._thresholds.known & ~links.ruled & (not space.has_codes)
+        self._listed = ~space.numeric
+        for i in np.flatnonzero(space.numeric & ~self._plain).tolist():
+            try:
+                self._turning_points(problem, i, problem.judge.probes[:1])
+            except TooCurved:
+                feature, self._listed[i] = space.features[i], True
+                if (feature.high - feature.low) / feature.step > MOST_LISTED:
+                    raise ProblemError(
+                        f"TreeSearch cannot solve the formulas that read {feature.name!r}. Give "
+                        f"it a step that leaves at most {MOST_LISTED:,} values, or use Greedy."
+                    ) from None
+
+    def __call__(self, query: Query, limit: Array) -> Options:
+        """List each applicant's options that cost less than `limit`."""
+        space, count = query.problem.space, query.start.shape[1]
+        parts = [self._at_thresholds(query)]
+        for i in np.flatnonzero(~self._plain).tolist():
+            values = self._candidates(query, i)
+            row, place = np.nonzero(
+                query.permits(np.arange(len(query))[:, None], np.array(i), values)
+            )
+            parts.append((row * count + i, values[row, place]))
+        parts.append((np.arange(query.start.size), query.start.ravel()))
+        lane, value = map(np.concatenate, zip(*parts, strict=True))
+        row, feature = np.divmod(lane, count)
+        start = query.start[row, feature]
+        cost = space.cost(feature, start, value)
+        order = np.flatnonzero(cost < limit[row])
+        key = np.where(
+            space.nominal[feature] & (value == start), -1.0, value
+        )  # staying comes first
+        order = order[np.lexsort((key[order], lane[order]))]
+        order = order[
+            (np.diff(lane[order], prepend=-1) > 0) | (np.diff(key[order], prepend=np.nan) != 0)
+        ]
+        cells = np.zeros((len(order), max(map(len, self.touched))))
+        options = Options(lane[order], value[order], cost[order], (value != start)[order], cells)
+        return options[self._fill_cells(query, options)]
+
+    def _at_thresholds(self, query: Query) -> tuple[Array, Array]:
+        row, feature = np.nonzero((query.low <= query.high) & self._plain)
+        row, feature, sign = np.tile(row, 2), np.tile(feature, 2), np.repeat([1.0, -1.0], len(row))
+        low, high = query.low[row, feature], query.high[row, feature]
+        end = np.where(sign > 0, high, low)
+        owner, value = self._thresholds.between(feature, sign, query.start[row, feature], end)
+        return (row * len(self._plain) + feature)[owner], np.clip(value, low[owner], high[owner])
+
+    def _candidates(self, query: Query, i: int) -> Array:
+        """Return a line of values for each applicant, some of them not permitted."""
+        space = query.problem.space
+        if self._listed[i]:
+            first, last = space.index(i, np.array([space.low[i], space.high[i]]))
+            return np.tile(space.at(i, np.arange(first, last + 1)), (len(query), 1))
+        ends = np.column_stack([query.start[:, i], query.low[:, i], query.high[:, i]])
+        points = np.hstack([ends, self._turning_points(query.problem, i, query.origin)])
+        index = space.index(i, np.clip(np.nan_to_num(points), space.low[i], space.high[i]))
+        return space.at(i, np.hstack([index - 1, index, index + 1]))
+
+    def _turning_points(self, problem: Problem, i: int, origin: Array) -> Array:
+        """Find the amounts at which a split, a special code or a rule is met."""
+        assert problem.copy is not None
+        links, profiles = problem.links, problem.definition.profiles
+        with np.errstate(all="ignore"):
+            columns = follow(links, i, origin)
+            found = [
+                ratio.solutions(np.append(problem.copy.cuts(j), profiles[j].special))
+                for j, ratio in columns.items()
+            ]
+            for k in self._rules.get(i, []):
+                for test in comparisons_of(links.rules[k][1]):
+                    sides = [evaluate(side, columns, origin) for side in (test.left, test.right)]
+                    if not all(isinstance(side, np.ndarray) for side in sides):
+                        found.append(combine("-", *sides).solutions(np.zeros(1)))
+        return np.hstack(found)
+
+    def _fill_cells(self, query: Query, options: Options) -> Array:
+        """Work out what each option does to the row, and say which keep the rules."""
+        links, space = query.problem.links, query.problem.space
+        row, feature = np.divmod(options.lane, len(space))
+        unmoved = query.origin[row, space.column[feature]]
+        options.cells[:, 0] = np.where(options.moved, space.cell(feature, options.value), unmoved)
+        kept = np.ones(len(options), bool)
+        for k in self._rules.get(None, []):
+            kept &= (links.breaches(query.origin)[k] == 0)[row]
+        for i in np.flatnonzero(~links.one_cell | links.ruled).tolist():
+            own = np.flatnonzero(feature == i)
+            values = query.start[row[own]]
+            values[:, i] = options.value[own]
+            matrix, sound = query.apply(row[own], values)
+            options.cells[own, : len(self.touched[i])] = matrix[:, self.touched[i]]
+            breaches = links.breaches(matrix)
+            kept[own] &= sound & (sum(breaches[k] for k in self._rules.get(i, [])) == 0)
+        return kept
+
+
+def _refusal(reason: str) -> ProblemError:
+    return ProblemError(
+        f"TreeSearch takes rules and formulas on one changeable feature each, but {reason}. Use MIP."
+    )

@@ -1,0 +1,81 @@
+"""Columns as functions of one feature, in a form that can be solved for it exactly."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...arrays import Array
+from ...problem.expressions import Arithmetic, Cell, Expression, columns_of
+from ...problem.links import Links
+
+
+class TooCurved(Exception):
+    """The expression is no ratio of two straight lines."""
+
+
+@dataclass(frozen=True)
+class Ratio:
+    """(a * x + b) / (c * x + d), with an entry for each applicant; a straight line if not `curved`."""
+
+    a: Array
+    b: Array
+    c: Array = 0.0
+    d: Array = 1.0
+    curved: bool = False
+
+    def solutions(self, levels: Array) -> Array:
+        """Return, for each applicant, where the function equals each level, and then its pole."""
+        a, b, c, d = (
+            np.reshape(v, (-1, 1)) for v in np.broadcast_arrays(self.a, self.b, self.c, self.d)
+        )
+        return np.hstack([(levels * d - b) / (a - levels * c), -d / c])
+
+
+Value = Ratio | Array  # an array where the feature has no part
+
+
+def follow(links: Links, feature: int, origin: Array) -> dict[int, Ratio]:
+    """Return each column that an amount moves, as a function of the amount's new value."""
+    own = int(links.space.column[feature])
+    columns = {own: Ratio(np.ones(len(origin)), np.zeros(len(origin)))}
+    for source, target, rate in links.effects:
+        if source in columns:
+            shift = combine("*", combine("-", columns[source], origin[:, source]), np.float64(rate))
+            columns[target] = combine("+", columns.get(target, origin[:, target]), shift)
+    for j, formula, inputs in links.derived:
+        if columns.keys() & inputs:
+            columns[j] = evaluate(formula, columns, origin)
+    return columns
+
+
+def evaluate(node: Expression, columns: dict[int, Ratio], origin: Array) -> Value:
+    if not columns_of(node) & columns.keys():
+        return node(origin)
+    if isinstance(node, Cell):
+        return columns[node.column]
+    assert isinstance(node, Arithmetic)
+    return combine(
+        node.sign, *(evaluate(side, columns, origin) for side in (node.left, node.right))
+    )
+
+
+def combine(sign: str, left: Value, right: Value) -> Ratio:
+    if sign == "-":
+        return combine(
+            "+", left, combine("*", right, np.float64(-1)) if isinstance(right, Ratio) else -right
+        )
+    if isinstance(left, Ratio) and isinstance(right, Ratio):
+        if left.curved or right.curved or sign == "*":
+            raise TooCurved
+        if sign == "+":
+            return Ratio(left.a + right.a, left.b + right.b)
+        return Ratio(left.a, left.b, right.a, right.b, curved=True)
+    if sign == "/" and isinstance(right, Ratio):
+        return Ratio(left * right.c, left * right.d, right.a, right.b, curved=True)
+    f, k = (left, right) if isinstance(left, Ratio) else (right, left)
+    if sign == "+":
+        return Ratio(f.a + k * f.c, f.b + k * f.d, f.c, f.d, f.curved)
+    k = 1 / k if sign == "/" else k
+    return Ratio(f.a * k, f.b * k, f.c, f.d, f.curved)

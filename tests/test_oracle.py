@@ -1,0 +1,87 @@
+"""Every claim of the exact solvers against brute force."""
+
+import os
+import re
+
+import numpy as np
+import pytest
+
+import recourse as rc
+from helpers import changed_sets
+from oracle import FAMILIES, TREE_FAMILIES, random_case
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+SEEDS = range(int(os.environ.get("RECOURSE_ORACLE_SEEDS", "10")))
+
+
+def assert_true_to_brute_force(case, method):
+    plans = method.fit(case.problem).explain(case.rows, n_plans=3)
+    for i, ((_, row), line) in enumerate(
+        zip(case.rows.iterrows(), plans.summary.itertuples(), strict=True)
+    ):
+        everything = case.plans(row)
+        works = everything[everything["works"]].sort_values("cost")
+        if works.empty:
+            assert line.status == "impossible"
+            assert_best_score(case, everything, line.message)
+            continue
+        assert line.status == "optimal"
+        assert line.cost == line.lower_bound == pytest.approx(works["cost"].iloc[0], abs=1e-6)
+        costs = plans.steps[plans.steps["row"] == i].groupby("plan")["cost"].sum()
+        sets = changed_sets(plans, i)
+        for k, cost in enumerate(costs):  # each is the cheapest that no earlier one nests with
+            apart = [all(not (s <= t or t <= s) for t in sets[:k]) for s in works["set"]]
+            assert cost >= works["cost"][apart].min() - 1e-6
+            smallest = [s for s in set(works["set"][apart]) if not any(t < s for t in works["set"])]
+            assert not (works["cost"][works["set"].isin(smallest)] < cost - 1e-6).any()
+
+
+def assert_best_score(case, everything, message):
+    target = case.problem.target
+    if everything.empty:
+        assert "No change keeps every rule" in message
+    elif (target.at_least is None) != (target.at_most is None):
+        best = everything["score"].max() if target.at_most is None else everything["score"].min()
+        stated = re.search(r"within reach is (\S+)\. ", message)[1]
+        assert float(stated) == pytest.approx(best, rel=1e-4, abs=1e-5)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("family", TREE_FAMILIES)
+def test_tree_search(family, seed):
+    assert_true_to_brute_force(
+        random_case(seed, family, "curved" if seed % 2 else True), rc.TreeSearch()
+    )
+
+
+class Nothing(rc.Method):
+    def propose(self, query):
+        return rc.Proposals(np.zeros(0, int), query.start[:0])
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("family", FAMILIES)
+def test_mip(family, seed):
+    start = Nothing() if seed % 2 else None  # else the first plan is mostly the best already
+    assert_true_to_brute_force(random_case(100 + seed, family, False), rc.MIP(start=start))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_auto(seed):
+    family = list(FAMILIES)[seed % len(FAMILIES)]
+    assert_true_to_brute_force(random_case(200 + seed, family, seed % 4 == 1), rc.Auto())
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("max_nodes", [1, 6, 100_000])
+def test_tree_search_with_no_first_plan_on_any_budget(max_nodes, seed):
+    case = random_case(300 + seed, TREE_FAMILIES[seed % 4], True)
+    method = rc.TreeSearch(start=Nothing(), max_nodes=max_nodes)
+    if max_nodes > 6:
+        assert_true_to_brute_force(case, method)
+    summary = method.fit(case.problem).explain(case.rows).summary
+    for (_, row), line in zip(case.rows.iterrows(), summary.itertuples(), strict=True):
+        best = case.plans(row).query("works")["cost"].min()
+        assert not line.lower_bound > best + 1e-6
+        assert line.status != "impossible" or np.isnan(best)
+        assert line.status != "optimal" or line.cost == pytest.approx(best, abs=1e-6)
