@@ -5,10 +5,10 @@ import re
 
 import numpy as np
 import pytest
+from oracle import FAMILIES, TREE_FAMILIES, random_case
 
 import recourse as rc
 from helpers import changed_sets
-from oracle import FAMILIES, TREE_FAMILIES, random_case
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 SEEDS = range(int(os.environ.get("RECOURSE_ORACLE_SEEDS", "10")))

@@ -12,7 +12,6 @@ from ..errors import ProblemError, is_number, suggest
 from ..models.model import Model, last_step
 from .schema import plain
 
-
 TIE = 1e-12  # added to the score of an earlier class, which wins a tie
 
 

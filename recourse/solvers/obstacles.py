@@ -1,4 +1,4 @@
-"""Which single limit makes a plan impossible. A limit is named only once a plan without it is seen."""
+"""Which single limit makes a plan impossible. One is named only if a plan without it is seen."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ def _eased(query: Query, changes: dict[str, Any], freed: int | None) -> Query:
 
 
 def _limits(query: Query) -> Iterator[tuple[str, dict[str, Any], int | None]]:
-    """List each limit's name, the change to the problem that lifts it, and a feature to set free."""
+    """List each limit's name, and the change of problem or the freed feature that lifts it."""
     problem = query.problem.definition
     narrowed: Array = (
         np.isfinite(query.floor) | np.isfinite(query.ceiling) | (query.floor > 0)

@@ -83,6 +83,7 @@ class Prototype(Method):
             for shift in [self._descend(query, points, nearest[:, :size].mean(axis=1), pull, free)]
             for stretch in _STRETCHES
         ]
+        shifts += [shifts[-1] * alone for alone in np.eye(free.shape[1])]
         row = np.repeat(np.arange(len(query)), len(shifts))
         shift = np.stack(shifts, axis=1).reshape(len(row), -1)
         states = arrived(query, row, self._values(query, row, shift))

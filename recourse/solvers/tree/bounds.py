@@ -42,26 +42,7 @@ def credit_leaves(
         if gain <= 0:
             continue
         most[tree] = max(most[tree], gain)
-        dearest = -1.0
-        for k in range(leaves.first[leaf], leaves.first[leaf + 1]):
-            f, subset = leaves.needs[k, 0], leaves.needs[k, 3]
-            low, high = max(leaves.needs[k, 1], box.low[f]), min(leaves.needs[k, 2], box.high[f])
-            option = nearest(choices, leaves.pool, box.at[f], low, high, subset)
-            if option == box.at[f]:
-                continue
-            for i in range(count):
-                if given[i, 0] == f and given[i, 1] <= low and high <= given[i, 2]:
-                    gain -= amounts[i] * (given[i, 3] < 0 or given[i, 3] == subset)
-            if choices.cost[option] - choices.cost[box.at[f]] > dearest:
-                dearest = choices.cost[option] - choices.cost[box.at[f]]
-                if subset < 0 and choices.ordered[f]:  # credit all beyond too, to cover more leaves
-                    low, high = (low, box.high[f]) if option > box.at[f] else (box.low[f], high)
-                given[count, 0], given[count, 1], given[count, 2], given[count, 3] = (
-                    f,
-                    low,
-                    high,
-                    subset,
-                )
+        gain = _uncovered(leaves, choices, box, leaf, gain, given, amounts, count)
         if gain > 0:
             _add(credit, leaves.pool, given[count, 1], given[count, 2], given[count, 3], gain)
             amounts[count] = gain
@@ -70,6 +51,34 @@ def credit_leaves(
     for option in range(len(credit)):
         total += credit[option]
         credit[option] = total
+
+
+@kernel
+def _uncovered(
+    leaves: Leaves, choices: Choices, box: Box, leaf: int, gain: float,
+    given: Array, amounts: Array, count: int,
+) -> float:  # fmt: skip
+    """Take from a leaf's gain the `count` credits already given to the moves that it needs.
+
+    Line `count` of `given` gets its dearest move, as a condition.
+    """
+    dearest = -1.0
+    for k in range(leaves.first[leaf], leaves.first[leaf + 1]):
+        f, subset = leaves.needs[k, 0], leaves.needs[k, 3]
+        low, high = max(leaves.needs[k, 1], box.low[f]), min(leaves.needs[k, 2], box.high[f])
+        option = nearest(choices, leaves.pool, box.at[f], low, high, subset)
+        if option == box.at[f]:
+            continue
+        for i in range(count):
+            if given[i, 0] == f and given[i, 1] <= low and high <= given[i, 2]:
+                gain -= amounts[i] * (given[i, 3] < 0 or given[i, 3] == subset)
+        if choices.cost[option] - choices.cost[box.at[f]] > dearest:
+            dearest = choices.cost[option] - choices.cost[box.at[f]]
+            if subset < 0 and choices.ordered[f]:  # credit all beyond too, to cover more leaves
+                low, high = (low, box.high[f]) if option > box.at[f] else (box.low[f], high)
+            given[count, 0], given[count, 1] = f, low
+            given[count, 2], given[count, 3] = high, subset
+    return gain
 
 
 @kernel
@@ -86,7 +95,7 @@ def _add(steps: Array, pool: Array, low: int, high: int, subset: int, gain: floa
 
 @kernel
 def _respond(choices: Choices, box: Box, credit: Array, price: float, picks: Array) -> Array:
-    """Pick what each feature would do if a unit of gain paid `price`; return gain and added cost."""
+    """Pick what each feature would do if a unit of gain paid `price`; return gain and cost."""
     gain = cost = 0.0
     for f in range(len(picks)):
         best = box.at[f]
@@ -150,7 +159,7 @@ def best_split(choices: Choices, box: Box, credit: Array, price: float) -> Array
         for option in range(box.low[f], box.high[f] + 1):
             if credit[option] > 1e-13 and option != box.at[f]:
                 extra = choices.cost[option] - choices.cost[box.at[f]]
-                score = (1.5 * price + 1e-9) * credit[option] - extra
+                score = (price + 1e-9) * credit[option] - extra
                 if feature < 0 or score > best:
                     feature, target, best = f, option, score
     if feature < 0:

@@ -38,7 +38,7 @@ def search(
     boxes[0, 0], boxes[0, 1] = choices.first[:-1], choices.first[1:] - 1
     spans[0, 0], spans[0, 1], settled[0] = 0, len(leaves.tree), forest.base
     at, picks = np.empty(width, np.int64), np.empty(width, np.int64)
-    current, weight, most = np.zeros(trees), np.empty(trees), np.empty(trees)
+    current, most = np.zeros(trees), np.empty(trees)
     margins, slope = np.empty(len(forest.base)), np.empty(len(forest.base))
     credit, amounts = np.empty(room), np.empty(len(leaves.tree) + 1)
     given = np.empty((len(leaves.tree) + 1, 4), np.int64)
@@ -75,35 +75,47 @@ def search(
                 limit = cost
                 continue
             wanted = slack + _CLOSE * (1 + abs(slack))
-        for tree in range(trees):
-            weight[tree] = slope[forest.margin[tree]]
-        credit_leaves(
-            leaves, choices, box, alive[end:last], current, weight, credit, most, given, amounts
-        )
-        need = (wanted - slack) * (1 - 1e-9)  # the sums of credits round too
-        if curved:
-            if _best_case(forest, aim.criterion, margins, slope, most) < wanted:
-                continue
-            extra, price = 0.0, 1.0
-        else:
-            if most.sum() < need:
-                continue
+        weight = slope[forest.margin]
+        live = alive[end:last]
+        credit_leaves(leaves, choices, box, live, current, weight, credit, most, given, amounts)
+        need, extra, price = (wanted - slack) * (1 - 1e-9), np.inf, 1.0  # sums of credits round too
+        if curved and _best_case(forest, aim.criterion, margins, slope, most) >= wanted:
+            extra = 0.0
+        elif not curved and most.sum() >= need:
             extra, price = least_cost(choices, box, credit, need, left, picks)
-            if cost + extra >= limit - _CLOSE:
-                continue
+        if cost + extra >= limit - _CLOSE:
+            continue
         spans[top, 0], spans[top, 1], floors[top] = end, last, max(floors[top], cost + extra)
         if not curved and shrink(choices, box, credit, price, limit - cost - extra, picks):
-            top += 1
+            top += 1  # its cheapest point has moved, so look at it afresh
             continue
         feature, option = best_split(choices, box, credit, price)
-        if feature >= 0:
-            boxes[top + 1], spans[top + 1] = boxes[top], spans[top]
-            settled[top + 1], floors[top + 1] = settled[top], floors[top]
-            up = option > at[feature]  # the half that moves is on top, to be searched first
-            boxes[top + 1, 0 if up else 1, feature] = option
-            boxes[top, 1 if up else 0, feature] = option - 1 if up else option + 1
-            top += 2
+        top += _split(boxes, spans, settled, floors, top, at, feature, option)
     return limit, min(limit, floors[:top].min()) if top else limit, visited
+
+
+@kernel
+def _split(
+    boxes: Array, spans: Array, settled: Array, floors: Array,
+    top: int, at: Array, feature: int, option: int,
+) -> int:  # fmt: skip
+    """Replace frame `top` by its halves, the one that moves on top. Return how many there are."""
+    if feature < 0:
+        return 0
+    for f in range(len(at)):
+        boxes[top + 1, 0, f], boxes[top + 1, 1, f] = boxes[top, 0, f], boxes[top, 1, f]
+    for k in range(settled.shape[1]):
+        settled[top + 1, k] = settled[top, k]
+    spans[top + 1, 0], spans[top + 1, 1], floors[top + 1] = (
+        spans[top, 0],
+        spans[top, 1],
+        floors[top],
+    )
+    if option > at[feature]:
+        boxes[top + 1, 0, feature], boxes[top, 1, feature] = option, option - 1
+    else:
+        boxes[top + 1, 1, feature], boxes[top, 0, feature] = option, option + 1
+    return 2
 
 
 @kernel

@@ -145,9 +145,7 @@ def _divide(
 
 
 @kernel
-def reachable(
-    forest: Forest, choices: Choices, origin: Array, cells: Array, limit: float
-) -> Leaves:
+def reachable(forest: Forest, choices: Choices, origin: Array, cells: Array, limit: float) -> Array:
     """Walk the trees, and keep the leaves that cost less than `limit` to reach."""
     nodes, options = forest.nodes, len(choices.cost)
     bins, offset, rising = _option_bins(forest, choices, origin, cells)

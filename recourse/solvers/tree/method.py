@@ -31,7 +31,7 @@ class TreeSearch(ExactSolver):
     """
 
     def __init__(
-        self, *, start: Method | None = None, max_nodes: int = 100_000, n_jobs: int | None = None
+        self, *, start: Method | None = None, max_nodes: int = 20_000, n_jobs: int | None = None
     ) -> None:
         super().__init__(start, n_jobs)
         self.max_nodes = require_count("max_nodes", max_nodes)

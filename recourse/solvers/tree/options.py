@@ -1,4 +1,4 @@
-"""The values worth trying for each feature: the nearest in each stretch that the trees treat alike."""
+"""Each feature's values worth trying: the nearest in each stretch that the trees treat alike."""
 
 from __future__ import annotations
 
@@ -142,5 +142,5 @@ class OptionMaker:
 
 def _refusal(reason: str) -> ProblemError:
     return ProblemError(
-        f"TreeSearch takes rules and formulas on one changeable feature each, but {reason}. Use MIP."
+        f"TreeSearch takes rules and formulas on one changeable feature, but {reason}. Use MIP."
     )

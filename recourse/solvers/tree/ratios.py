@@ -17,7 +17,7 @@ class TooCurved(Exception):
 
 @dataclass(frozen=True)
 class Ratio:
-    """(a * x + b) / (c * x + d), with an entry for each applicant; a straight line if not `curved`."""
+    """(a * x + b) / (c * x + d), for each applicant. It is a straight line unless `curved`."""
 
     a: Array
     b: Array
@@ -74,8 +74,10 @@ def combine(sign: str, left: Value, right: Value) -> Ratio:
         return Ratio(left.a, left.b, right.a, right.b, curved=True)
     if sign == "/" and isinstance(right, Ratio):
         return Ratio(left * right.c, left * right.d, right.a, right.b, curved=True)
+    f: Ratio
+    k: Array
     f, k = (left, right) if isinstance(left, Ratio) else (right, left)
     if sign == "+":
         return Ratio(f.a + k * f.c, f.b + k * f.d, f.c, f.d, f.curved)
-    k = 1 / k if sign == "/" else k
+    k = np.reciprocal(k) if sign == "/" else k
     return Ratio(f.a * k, f.b * k, f.c, f.d, f.curved)
