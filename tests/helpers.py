@@ -104,3 +104,10 @@ def changed_sets(plans, row=0):
 
 def quick_ppo(**settings):
     return rc.PPO(**{"steps": 1, "hidden": [16]} | settings)
+
+
+class Nothing(rc.Method):
+    """A start that leaves all the work to the solver."""
+
+    def propose(self, query):
+        return rc.Proposals(np.zeros(0, int), query.start[:0])

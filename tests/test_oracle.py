@@ -8,7 +8,7 @@ import pytest
 from oracle import FAMILIES, TREE_FAMILIES, random_case
 
 import recourse as rc
-from helpers import changed_sets
+from helpers import Nothing, changed_sets
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 SEEDS = range(int(os.environ.get("RECOURSE_ORACLE_SEEDS", "10")))
@@ -52,11 +52,6 @@ def test_tree_search(family, seed):
     assert_true_to_brute_force(
         random_case(seed, family, "curved" if seed % 2 else True), rc.TreeSearch()
     )
-
-
-class Nothing(rc.Method):
-    def propose(self, query):
-        return rc.Proposals(np.zeros(0, int), query.start[:0])
 
 
 @pytest.mark.parametrize("seed", SEEDS)

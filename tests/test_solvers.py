@@ -12,10 +12,22 @@ from lightgbm import LGBMClassifier
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.linear_model import LinearRegression
 from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
 import recourse as rc
-from helpers import denied_loans, grid, loan_model, loan_problem, loans, quick_ppo, toy
+from helpers import (
+    Nothing,
+    changed_sets,
+    denied_loans,
+    grid,
+    loan_model,
+    loan_problem,
+    loans,
+    quick_ppo,
+    toy,
+)
 from recourse.density.embedding import Embedding
 from recourse.problem.query import make_query
 
@@ -114,7 +126,8 @@ def test_both_solvers_agree_from_any_start_on_any_number_of_threads(tmp_path):
 
 
 def test_a_start_from_another_problem_is_refused():
-    start = rc.Greedy().fit(loan_problem(features=["debt"]))
+    refitted = rc.MIP(start=rc.Greedy()).fit(loan_problem()).fit(loan_problem(features=["debt"]))
+    start = refitted.start.fit(refitted.problem)
     with pytest.raises(rc.SettingError, match="other columns or features"):
         rc.MIP(start=start).fit(loan_problem())
 
@@ -233,3 +246,49 @@ def test_levels_that_go_with_the_same_values_lie_close():
     query, _ = make_query(toy(lambda x: x["pay"] * 1.0, data, ["job"]), data)
     nurse, pilot, teacher = Embedding(query).levels[0]
     assert abs(nurse - teacher) < 0.1 * abs(nurse - pilot)
+
+
+@pytest.mark.parametrize(("low", "high", "most"), [(2e7, 2e7 + 1, 3e7), (100, 100.05, 1e6)])
+@pytest.mark.parametrize("features", [["c"], ["a", "c"]])
+def test_a_strict_rule_that_barely_holds_rules_nothing_out(low, high, most, features):
+    data = grid(a=[0.0, low], b=[high], c=range(9))
+    model = make_pipeline(StandardScaler(), LinearRegression())
+    model.fit(data, data["c"] + data["a"] / low)
+    specs = {"a": rc.Numeric(bounds=(0, most), step=1), "c": rc.Numeric()}
+    problem = toy(model, data, {n: specs[n] for n in features}, at_least=8.9999999, rules=["a < b"])
+    plans = rc.MIP(start=Nothing()).fit(problem).explain({"a": low, "b": high, "c": 0})
+    assert plans.summary["status"].item() == "optimal"
+    assert plans.counterfactuals["c"].item() == 8
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1e9])
+def test_the_units_do_not_change_a_proof(unit):
+    def costs(size):
+        rng = np.random.default_rng(0)
+        data = pd.DataFrame(rng.integers(0, 10, (300, 3)) * size, columns=list("abc")).eval(
+            "d = a + b"
+        )
+        y = (np.sin(data / size) + data / size / 4).sum(axis=1) * size
+        model = make_pipeline(StandardScaler(), DecisionTreeRegressor(max_depth=6, random_state=0))
+        features = dict.fromkeys("abc", rc.Numeric(bounds=(0, 9 * size), step=size, scale=size))
+        problem = toy(model.fit(data, y / size), data, features, at_least=7, derived={"d": "a + b"})
+        summary = rc.MIP(start=Nothing()).fit(problem).explain(data[:15]).summary
+        assert set(summary["status"]) <= {"optimal", "already_met"}
+        return summary["cost"]
+
+    np.testing.assert_allclose(costs(2.0 ** round(np.log2(unit))), costs(1.0))
+
+
+def test_many_dearer_subsets_do_not_hide_the_next_plan():
+    data = grid(**dict.fromkeys("abcd", (0, 1)), e=[0, 99], f=[0, 99])
+    features = dict.fromkeys("abcd", rc.Numeric(weight=0.1, scale=1))
+    features |= {"e": rc.Numeric(weight=5, scale=1), "f": rc.Numeric(weight=50, scale=1)}
+    problem = toy(LinearRegression().fit(data, data.sum(axis=1)), data, features, at_least=9.5)
+    assert changed_sets(rc.explain(problem, data[:1], n_plans=2)) == [set("abcde"), set("abcdf")]
+
+
+def test_points_that_add_up_to_the_cut_off_reach_it():
+    table = {"feature": list("aabb"), "level": [0, 1, 0, 1], "points": [0, 0.1, 0, 0.7]}
+    data = grid(a=[0, 1], b=[0, 1])
+    plans = rc.explain(toy(rc.Scorecard(table), data, ["a", "b"], at_least=0.8), data)
+    assert list(plans.summary["status"]) == ["optimal"] * 3 + ["already_met"]

@@ -77,7 +77,13 @@ class Scorecard:
             if np.isnan(points).any():
                 raise DataError(f"A value of {name!r} is in no bin of the scorecard. Add a bin.")
             total += points
-        return total + self.base
+        return _without_noise(total + self.base)
+
+
+def _without_noise(total: Array) -> Array:
+    """Keep 15 digits, so that 0.1 and 0.7 points reach a cut-off of 0.8."""
+    digits = 14 - np.floor(np.log10(np.maximum(np.abs(total), 1)))
+    return np.where(digits > 0, np.rint(total * 10**digits) / 10**digits, total)
 
 
 def _check_header(lines: pd.DataFrame) -> None:

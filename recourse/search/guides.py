@@ -7,15 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
 
-from ..arrays import (
-    Array,
-    best_in_groups,
-    best_in_rows,
-    like,
-    namespace,
-    positions,
-    to_numpy,
-)
+from ..arrays import Array, best_in_groups, best_in_rows, like, namespace, positions, to_numpy
 from ..envs.actions import Actions, Menu, hybrid_moves, make_menu
 from ..envs.observation import Observer
 from ..envs.transition import Moves, State, legal, start
@@ -48,10 +40,6 @@ class Guide(Protocol):
         """Return up to `count` legal moves a state, by state. Those past `allowance` are no use."""
 
 
-def _best_actions(board: Board, state: State, mask: Array, key: Array, count: int) -> Moves:
-    return board.menu.moves(state, *best_in_rows(key, mask, count))
-
-
 @dataclass(frozen=True)
 class Lookahead:
     """Expects each action to help as much as it does alone.
@@ -68,7 +56,7 @@ class Lookahead:
         # An action that does nothing alone may work with another, and most likely at full size.
         idle = 100 - xp.tanh(gain) - 1e-3 * board.actions.to_limit
         key = xp.where(gain > 1e-9, -menu.merit(state) if self.thrifty else -gain, idle)
-        return _best_actions(board, state, mask, key, count)
+        return board.menu.moves(state, *best_in_rows(key, mask, count))
 
 
 @dataclass(frozen=True)
@@ -83,7 +71,7 @@ class Discrete:
         alive = xp.any(mask, axis=1)
         key = _as_key(self.policy(self.observe(state, board.menu), mask | ~alive[:, None]), mask)
         mask = board.affordable(state, allowance, mask) & (key < xp.inf)
-        return _best_actions(board, state, mask, key, count)
+        return board.menu.moves(state, *best_in_rows(key, mask, count))
 
 
 @dataclass(frozen=True)

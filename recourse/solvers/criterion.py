@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -39,7 +40,9 @@ def criterion(problem: Problem, safe: bool = False) -> Criterion | None:
     band = goal.band.narrowed(goal.target.margin + judge.rounding * (1 if tight else -1))
     unit = np.eye(margins.shape[1])
     if len(unit) == 1:
-        return _within(unit[0], gap.carried(band))
+        ends = gap.carried(band)  # in units of the margin's spread, so that tolerances fit it
+        size = 2.0 ** round(math.log2(gap.spread))
+        return _within(unit[0], ends, size)
     margins = margins[np.isfinite(margins).all(axis=1)]
     outputs, own = copy.link(margins), unit[goal.column]
     rivals = np.delete(unit, goal.column, axis=0)
@@ -52,12 +55,13 @@ def criterion(problem: Problem, safe: bool = False) -> Criterion | None:
     if not np.array_equal(outputs, margins):
         return None
     if not goal.by_prediction:
-        return _within(own, band)
+        return _within(own, band, 1.0)
     if goal.probability:
         return Criterion((1 - band.low) * own - band.low * rivals, ties / 2)
     return Criterion((own - rivals) / 2, band.low + ties / 2)
 
 
-def _within(weights: Array, band: Band) -> Criterion:
+def _within(weights: Array, band: Band, size: float) -> Criterion:
     floors = np.minimum([band.low, -band.high], _HUGE)
-    return Criterion(np.array([weights, -weights])[floors > -_HUGE], floors[floors > -_HUGE])
+    kept = floors > -_HUGE
+    return Criterion(np.array([weights, -weights])[kept] / size, floors[kept] / size)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from abc import abstractmethod
 from dataclasses import dataclass
 
@@ -19,6 +20,8 @@ from ..search.methods import Greedy
 from ..search.tighten import tighten
 from .criterion import Criterion, criterion
 from .obstacles import obstacles
+
+_SPARE_ROUNDS = 32  # for plans on only some of a cheaper plan's features, which are not reported
 
 
 @dataclass(frozen=True)
@@ -53,9 +56,8 @@ class ExactSolver(Method):
         self._thresholds = Thresholds(problem)
 
     def propose(self, query: Query) -> Findings:
-        seeds = _working(
-            query, Findings.of(self._starter.propose(query), query, self._starter).plans
-        )
+        found = Findings.of(self._starter.propose(query), query, self._starter)
+        seeds = _working(query, found.plans)
         if not query.on_copy or self._loose is None:  # nothing to prove on
             return Findings(seeds, method=self._starter.name)
         plans, bound = self._plans(query, seeds)
@@ -68,11 +70,9 @@ class ExactSolver(Method):
         taken = np.zeros((len(query), 0, query.start.shape[1]), bool)
         wanting, count = np.arange(len(query)), np.zeros(len(query), int)
         found, bounds = [], []
-        # A plan on fewer features than a cheaper one is not reported, so allow some spare rounds.
-        while len(wanting) and taken.shape[1] < 3 * query.n_plans:
-            best = self._cheapest(
-                query.select(wanting), _seed(query, seeds, taken)[wanting], taken[wanting]
-            )
+        while len(wanting) and taken.shape[1] < query.n_plans + _SPARE_ROUNDS:
+            seed = _seed(query, seeds, taken)[wanting]
+            best = self._cheapest(query.select(wanting), seed, taken[wanting])
             bounds.append(best.bound)
             has = ~np.isnan(best.values[:, 0])
             plans = Proposals(wanting[has], best.values[has])
@@ -100,9 +100,8 @@ class ExactSolver(Method):
             best.values[_failing(query, best.values)] = np.nan
         best.values = np.where(np.isnan(best.values), seed, best.values)
         if len(row := np.flatnonzero(~np.isnan(best.values[:, 0]))):
-            best.values[row] = tighten(
-                query, self._thresholds, arrived(query, row, best.values[row])
-            ).values
+            plans = arrived(query, row, best.values[row])
+            best.values[row] = tighten(query, self._thresholds, plans).values
         return best
 
     def _why_impossible(self, query: Query) -> list[str]:
@@ -112,24 +111,18 @@ class ExactSolver(Method):
         none = np.zeros((count, 0, query.start.shape[1]), bool)
         best = self.solve(query, Task(self._loose, np.full(count, np.inf), none, best_effort=True))
         reached = ~np.isnan(best.values[:, 0])
-        matrix, _ = query.apply(
-            np.arange(count), np.where(reached[:, None], best.values, query.start)
-        )
-        scores = problem.judge.goal.score(problem.copy(matrix))
-        notes = []
-        for score, has, proved, limit in zip(
-            scores, reached, np.isinf(best.bound), obstacles(query), strict=True
-        ):
-            reach = f"The best score {'within reach' if proved else 'found'} is {score:.6g}."
-            if not has:
-                reach = "No change keeps every rule." if proved else ""
-            cause = (
-                f"What stands in the way is {limit}."
-                if limit
-                else "No single limit was found to stand in the way."
-            )
-            notes.append(f"{reach} {cause}".strip())
-        return notes
+        values = np.where(reached[:, None], best.values, query.start)
+        scores = problem.judge.goal.score(problem.copy(query.apply(np.arange(count), values)[0]))
+        return list(map(_note, scores, reached, np.isinf(best.bound), obstacles(query)))
+
+
+def _note(score: float, reached: bool, proved: bool, limit: str) -> str:
+    reach = f"The best score {'within reach' if proved else 'found'} is {score:.6g}. "
+    if not reached:
+        reach = "No change keeps every rule. " if proved else ""
+    if limit:
+        return f"{reach}What stands in the way is {limit}."
+    return f"{reach}No single limit was found to stand in the way."
 
 
 def check_start(start: object) -> None:
@@ -138,9 +131,9 @@ def check_start(start: object) -> None:
 
 
 def fitted_start(start: Method | None, problem: Problem) -> Method:
-    """Fit a method that is not fitted yet. One that is must share the problem's features."""
+    """Fit a copy of a method that is not fitted. One that is must share the problem's features."""
     if start is None or not start.fitted:
-        return (start or Greedy()).fit(problem)
+        return copy.copy(start or Greedy()).fit(problem)
     theirs, ours = start.problem.definition, problem.definition
     if (theirs.columns, theirs.features) != (ours.columns, ours.features):
         raise SettingError(

@@ -22,12 +22,8 @@ from ..search.searcher import Searcher
 
 _MOST_ROWS = 20_000
 _PULLS = (0.3, 1.0, 4.0)  # the prototype term's weight, against the size of the change
-_STRETCHES = (
-    1.0,
-    2.0,
-    5.0,
-    25.0,
-)  # immutable columns stay behind, so the rest may have to go further
+# Immutable columns stay behind, so the others may have to go further than the prototype.
+_STRETCHES = (1.0, 2.0, 5.0, 25.0)
 _SPARSITY, _RECONSTRUCTION, _ITERATIONS = 0.1, 0.1, 25
 
 
@@ -71,11 +67,9 @@ class Prototype(Method):
         points = self._embed(query)
         most = min(16 * self.k, self._accepted.n)
         nearest = self._accepted.data[self._accepted.query(self._encode(points), most)[1]]
-        free = board.root.open.copy()
+        free, marks = board.root.open.copy(), query.problem.space.marks
         for earlier in np.swapaxes(taken, 0, 1):  # leave out one feature of each earlier plan
-            free[
-                np.arange(len(free)), (earlier * board.query.problem.space.marks).argmax(axis=1)
-            ] = False
+            free[np.arange(len(free)), (earlier * marks).argmax(axis=1)] = False
         shifts = [
             stretch * shift
             for size in sorted({self.k, min(4 * self.k, most), most})
@@ -93,18 +87,15 @@ class Prototype(Method):
     def _descend(self, query: Query, points: Array, goal: Array, pull: float, free: Array) -> Array:
         """Minimise an elastic net on the change plus the distance to the prototype, by FISTA."""
         count, network = free.shape[1], self._network
-        amounts = query.problem.space.numeric
-        low = np.where(amounts, np.minimum(query.low - query.start, 0) / self._embed.scale, -np.inf)
-        high = np.where(
-            amounts, np.maximum(query.high - query.start, 0) / self._embed.scale, np.inf
-        )
-        rate = 1 / (
-            1 + (pull if network is None else pull * network.steepness**2 / 4 + _RECONSTRUCTION)
-        )
+        amounts, scale = query.problem.space.numeric, self._embed.scale
+        low = np.where(amounts, np.minimum(query.low - query.start, 0) / scale, -np.inf)
+        high = np.where(amounts, np.maximum(query.high - query.start, 0) / scale, np.inf)
+        rate, iterations = 1 / (1 + pull), 1  # without a network, one step is exact
+        if network is not None:
+            rate = 1 / (1 + pull * network.steepness**2 / 4 + _RECONSTRUCTION)
+            iterations = _ITERATIONS
         shift = ahead = np.zeros(free.shape)
-        for t in range(
-            1 if network is None else _ITERATIONS
-        ):  # without a network, one step is exact
+        for t in range(iterations):
             moved = np.hstack([points[:, :count] + ahead, points[:, count:]])
             gradient = pull * (moved - goal if network is None else network.pull(moved, goal))
             if network is not None:

@@ -22,7 +22,7 @@ from ...problem.query import Query
 from .features import Encoded
 from .program import Linear, Program, extent, total, value_of
 
-_APART = 1e-6  # how far a strict inequality keeps from equality; solvers cannot tell less
+_APART = 1e-6  # of a column's size: how near a cut the solver may put a value on the wrong side
 
 
 @dataclass
@@ -36,6 +36,14 @@ class Partition:
     near: float = 0.0  # how close to a cut a computed value may be mistaken
 
 
+@dataclass
+class _Strict:
+    test: Comparison
+    active: Linear
+    excess: Linear
+    room: float = 1e-6  # from equality, in the smallest step that `excess` can take
+
+
 class Row:
     """`value` has the columns that can differ from `origin`."""
 
@@ -44,6 +52,7 @@ class Row:
         self.origin = query.origin[row]
         self.value: dict[int, Linear] = {}
         self._partitions: dict[int, Partition] = {}
+        self._strict: list[_Strict] = []
         self._set_features()
         self._apply_effects(row)
         self._derive()
@@ -142,6 +151,10 @@ class Row:
                 self._require(part, flag)
 
     def _compare(self, test: Comparison, active: Linear) -> None:
+        if not columns_of(test) & self.value.keys():
+            with np.errstate(all="ignore"):
+                self.program.at_most(active, 1.0 * (test.breach(self.origin[None])[0] == 0))
+            return
         if test.sign == "!=":
             below, above = (
                 Comparison("<", test.left, test.right),
@@ -155,10 +168,11 @@ class Row:
             self.program.at_most(active, 0.0)
             return
         size = max(map(abs, (*extent(left), *extent(right))))
-        room = -max(_APART, 1e-7 * size) if test.sign == "<" else ROUNDING * size
-        self.program.at_most_if(active, excess, room)
+        self.program.at_most_if(active, excess, ROUNDING * size)
         if test.sign == "==":
-            self.program.at_most_if(active, -room, excess)
+            self.program.at_most_if(active, -ROUNDING * size, excess)
+        elif test.sign == "<":  # equality is let through until a solution makes use of it
+            self._strict.append(_Strict(test, active, excess))
 
     def partition(self, j: int) -> Partition:
         """Return the cases of a column that can move.
@@ -183,7 +197,20 @@ class Row:
         return self._partitions[j]
 
     def refine(self, final: Array) -> bool:
-        """Cut off a solution that put a cell of its true row, `final`, in the wrong case."""
+        """Cut off a solution whose true row, `final`, is on the wrong side of a rule or a cut."""
+        return self._part_rules(final) | self._part_cases(final)
+
+    def _part_rules(self, final: Array) -> bool:
+        """Keep a strict rule from equality by the least room that the solver respects."""
+        wrong = False
+        for strict in self._strict:
+            if value_of(strict.active) > 0.5 and strict.test.breach(final[None])[0] > 0:
+                strict.room, wrong = min(20 * strict.room, 0.5), True
+                step = min(map(abs, strict.excess.values()), default=1.0)
+                self.program.at_most_if(strict.active, strict.excess, -strict.room * step)
+        return wrong
+
+    def _part_cases(self, final: Array) -> bool:
         wrong = False
         for j, cases in self._partitions.items():
             if cases.feature is not None:

@@ -40,6 +40,25 @@ class Encoded:
 
 
 def encode_feature(program: Program, query: Query, row: int, i: int, limit: float) -> Encoded:
+    space, start = query.problem.space, query.start[row, i]
+    pieces, step = _pieces(query, row, i, limit), space.features[i].step
+    taken = program.one_of(len(pieces), ordered=not space.nominal[i])
+    steps, value, cost = [], [], []
+    for (first, last, low, high), indicator in zip(pieces, taken, strict=True):
+        count = round(abs(last - first) / step)
+        rate = (high - low) / max(count, 1)
+        count = min(count, np.floor((limit - low) / rate + 1e-6)) if rate > 0 else count
+        steps.append(_steps(program, indicator, count, rate))
+        value += [(indicator, first), (steps[-1], np.sign(last - first) * step)]
+        cost += [(indicator, low), (steps[-1], rate)]
+    firsts, _, lows, _ = map(np.array, zip(*pieces, strict=True))
+    signs = np.sign(firsts - start)
+    changed = total([(1.0, 1.0), (taken[int(np.flatnonzero(signs == 0)[0])], -1.0)])
+    return Encoded(firsts, lows, taken, steps, signs, changed, total(value), total(cost))
+
+
+def _pieces(query: Query, row: int, i: int, limit: float) -> list[tuple[float, ...]]:
+    """List the affordable pieces in order: the near and the far end of each, and their costs."""
     space, links, start = query.problem.space, query.problem.links, query.start[row, i]
     assert query.problem.copy is not None
     if space.numeric[i]:
@@ -51,35 +70,19 @@ def encode_feature(program: Program, query: Query, row: int, i: int, limit: floa
     feature = np.full(len(nearest), i)
     least, most = (space.cost(feature, start, ends) for ends in (nearest, farthest))
     kept = query.permits(row, feature, nearest) & (least <= limit)
-    stay = (start, start, 0.0, 0.0)
-    pieces = sorted(
-        [stay, *zip(nearest[kept], farthest[kept], least[kept], most[kept], strict=True)]
-    )
-    taken = program.one_of(len(pieces), ordered=not space.nominal[i])
-    step, steps = space.features[i].step, list[Linear]()
-    value, cost = [], []
-    for (first, last, low, high), indicator in zip(pieces, taken, strict=True):
-        count = round(abs(last - first) / step)
-        rate = (high - low) / max(count, 1)
-        count = min(count, np.floor((limit - low) / rate + 1e-6)) if rate > 0 else count
-        steps.append(0.0)
-        if count > 0:
-            # Scaled to the run's length if continuous, as a tiny coefficient would be dropped.
-            fine = rate < _FINEST and count > 1e5
-            steps[-1] = (
-                total([(program.variable(), count)]) if fine else program.variable(0, count, True)
-            )
-            program.at_most(
-                total([(steps[-1], 1 / count if fine else 1.0)]),
-                total([(indicator, 1.0 if fine else count)]),
-            )
-        value += [(indicator, first), (steps[-1], np.sign(last - first) * step)]
-        cost += [(indicator, low), (steps[-1], rate)]
-    firsts, _, lows, _ = map(np.array, zip(*pieces, strict=True))
-    changed = total([(1.0, 1.0), (taken[pieces.index(stay)], -1.0)])
-    return Encoded(
-        firsts, lows, taken, steps, np.sign(firsts - start), changed, total(value), total(cost)
-    )
+    moves = np.column_stack([nearest, farthest, least, most])[kept]
+    return sorted([(start, start, 0.0, 0.0), *map(tuple, moves.tolist())])
+
+
+def _steps(program: Program, indicator: Linear, count: float, rate: float) -> Linear:
+    """Return how many of `count` steps are taken along a piece: none unless it is chosen."""
+    if count <= 0:
+        return 0.0
+    if rate < _FINEST and count > 1e5:  # as a share, since so small a coefficient would be dropped
+        program.at_most(share := program.variable(), indicator)
+        return total([(share, count)])
+    program.at_most(steps := program.variable(0, count, whole=True), total([(indicator, count)]))
+    return steps
 
 
 def _runs(query: Query, row: int, i: int) -> tuple[Array, Array]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -17,6 +18,7 @@ Linear: TypeAlias = Any  # a number, or a PuLP variable or expression
 _Status = highspy.HighsModelStatus
 _OPTIONS = {
     "threads": 1,
+    "presolve": "off",  # it can cut off true solutions when amounts are very large or small
     "mip_feasibility_tolerance": 1e-8,
     "primal_feasibility_tolerance": 1e-8,
     # The search starts from a good plan, so time spent on finding one is mostly lost.
@@ -80,10 +82,18 @@ class Program:
         self._add(total([(left, 1.0), (right, -1.0)]), pulp.LpConstraintEQ)
 
     def _add(self, excess: Linear, sense: int) -> None:
-        if len(excess):
-            self.lp.addConstraint(pulp.LpConstraint(excess, sense))
-        elif (abs(excess.constant) if sense == pulp.LpConstraintEQ else excess.constant) > 1e-12:
-            self.feasible = False
+        """Add a constraint, scaled to numbers near 1, as the solver's tolerances are absolute."""
+        effects = {v: abs(w) * max(abs(v.lowBound), abs(v.upBound)) for v, w in excess.items()}
+        noise = 1e-14 * max([abs(excess.constant), *effects.values()])
+        terms = [(v, w) for v, w in excess.items() if effects[v] > noise]
+        if not terms:
+            miss = abs(excess.constant) if sense == pulp.LpConstraintEQ else excess.constant
+            self.feasible &= miss <= 1e-12
+            return
+        sizes = [abs(w) for _, w in terms]
+        unit = 2.0 ** round(math.log2(max(math.sqrt(min(sizes) * max(sizes)), max(sizes) / 1e4)))
+        scaled = pulp.LpAffineExpression([(v, w / unit) for v, w in terms], excess.constant / unit)
+        self.lp.addConstraint(pulp.LpConstraint(scaled, sense))
 
     def at_most_if(self, flag: Linear, left: Linear, right: Linear) -> None:
         excess = total([(left, 1.0), (right, -1.0)])

@@ -22,12 +22,12 @@ class TargetEncoder:
         self, program: Program, margins: list[Linear], criterion: Criterion, best_effort: bool
     ) -> None:
         self.program, self.criterion, self._best_effort = program, criterion, best_effort
-        far = 2 * sum(max(map(abs, extent(margin))) for margin in margins) + 10
+        self._sides = [total(zip(margins, weights, strict=True)) for weights in criterion.weights]
+        far = 2 * sum(max(map(abs, extent(term))) for term in self._sides or margins) + 10
         ends = [*np.abs(criterion.floors), abs(criterion.low), abs(criterion.high)]
-        far += max((end for end in ends if end < 1e20), default=0.0)
+        far += max((end for end in ends if end < 1e12), default=0.0)
         self.slack = program.variable(-2 * far, 0.0) if best_effort else 0.0
         self._low, self._high = min(criterion.low, far), max(criterion.high, -far)
-        self._sides = [total(zip(margins, weights, strict=True)) for weights in criterion.weights]
         for side, floor in zip(self._sides, criterion.floors, strict=True):
             program.at_most(total([(min(floor, far), 1.0), (self.slack, 1.0)]), side)
         # Each rival's margin less the label's: the log-odds are minus their log-sum-exp.

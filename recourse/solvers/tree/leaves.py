@@ -154,11 +154,8 @@ def reachable(forest: Forest, choices: Choices, origin: Array, cells: Array, lim
     needs, pool, used = np.empty((1024, 4), np.int64), np.empty(8 * options, np.bool_), options
     # A stack line is a node, its depth, the changes so far, and the condition that leads to it.
     stack, spent = np.empty((options + 2, 7), np.int64), np.empty(options + 2)
-    path, sides, need = (
-        np.empty((options + 1, 4), np.int64),
-        np.empty((2, 4), np.int64),
-        np.empty(4, np.int64),
-    )
+    path, sides = np.empty((options + 1, 4), np.int64), np.empty((2, 4), np.int64)
+    need = np.empty(4, np.int64)
     seen, costs, count = np.full(len(choices.home), -1), np.empty(room), 0
     for tree, root in enumerate(forest.roots):
         stack[0, 0], stack[0, 1], stack[0, 2] = root, 0, choices.moved[choices.home].sum()
@@ -194,15 +191,10 @@ def reachable(forest: Forest, choices: Choices, origin: Array, cells: Array, lim
             old = nearest(choices, pool, home, need[1], need[2], need[3])
             for side in range(2):
                 new = nearest(choices, pool, home, sides[side, 1], sides[side, 2], sides[side, 3])
-                stack[top, 0], stack[top, 1] = (
-                    nodes.right[node] if side else nodes.left[node],
-                    depth + 1,
-                )
+                stack[top, 0] = nodes.right[node] if side else nodes.left[node]
+                stack[top, 1], stack[top, 3:] = depth + 1, sides[side]
                 stack[top, 2] = changes + choices.moved[new] - choices.moved[old]
-                stack[top, 3:], spent[top] = (
-                    sides[side],
-                    cost + choices.cost[new] - choices.cost[old],
-                )
+                spent[top] = cost + choices.cost[new] - choices.cost[old]
                 top += spent[top] < limit and stack[top, 2] <= choices.max_changes
     return _cheapest_first(
         Leaves(tree_of[:count], value[:count], first, needs, pool), costs[:count]
