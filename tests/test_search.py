@@ -6,6 +6,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.tree import DecisionTreeRegressor
 
 import recourse as rc
 from helpers import (
@@ -17,6 +18,7 @@ from helpers import (
     loan_problem,
     loan_score,
     quick_ppo,
+    toy,
 )
 from recourse.arrays import best_in_groups, best_in_rows
 from recourse.problem.query import make_query
@@ -97,3 +99,13 @@ def test_best_in_rows(seed, count):
     for convert in (np.array, torch.tensor):
         rows, columns = best_in_rows(convert(key), convert(mask), count)
         assert list(zip(rows.tolist(), columns.tolist(), strict=True)) == expected
+
+
+def test_a_plan_that_needs_two_exact_thresholds_is_found():
+    data = grid(a=range(60, 120), b=range(60))
+    noise = (data["a"] * 7 % 5 + data["b"] * 3 % 7) / 100  # so that every value is a threshold
+    near = 0.5 * (data["a"] == 101)
+    y = near + 0.5 * ((data["a"] == 101) & (data["b"] == 54)) + noise
+    problem = toy(DecisionTreeRegressor().fit(data, y), data, ["a", "b"])
+    after = rc.Greedy().fit(problem).explain(data[:1]).counterfactuals
+    assert after.to_numpy().tolist() == [[101, 54]]

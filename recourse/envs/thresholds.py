@@ -9,8 +9,9 @@ import numpy as np
 from ..arrays import Array, kernel
 from ..models.copies.trees import Ensemble
 from ..problem.problem import Problem
+from ..problem.query import Query
 
-MOST_STOPS, MOST_STOPS_IF_SLOW = 256, 32  # for one feature and direction
+MOST_STOPS, MOST_STOPS_IF_SLOW = 256, 64  # for one feature and direction
 
 
 class Thresholds:
@@ -44,6 +45,16 @@ class Thresholds:
         lane = 2 * feature + (sign < 0)
         owner, stop = _between(self._stops, self._starts, lane, sign * after, sign * until)
         return owner, sign[owner] * stop + 0.0
+
+    def within_reach(self, query: Query, row: Array, feature: Array) -> tuple[Array, Array]:
+        """List the stops that applicants may move features to: whose each is, and its value."""
+        owner, sign = np.repeat(np.arange(len(row)), 2), np.tile([1.0, -1.0], len(row))
+        row, feature = row[owner], feature[owner]
+        low, high = query.low[row, feature], query.high[row, feature]
+        lane, value = self.between(
+            feature, sign, query.start[row, feature], np.where(sign > 0, high, low)
+        )
+        return owner[lane], np.clip(value, low[lane], high[lane])
 
 
 def _just_outside(problem: Problem, i: int) -> tuple[float, float]:

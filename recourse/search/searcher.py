@@ -12,6 +12,7 @@ from ..envs.transition import State
 from ..plans.check import Proposals, nested
 from ..problem.query import Query
 from .beam import Width, beam_search
+from .climb import climb
 from .corners import corner_search
 from .guides import Board, Guide, Lookahead
 from .tighten import tighten
@@ -34,7 +35,9 @@ class Searcher:
         self.passes: list[tuple[Actions, Finder]] = [(actions, partial(beam_search, guide, width))]
         if beam > 1 or tighten:
             self.passes.append((actions.finer, partial(beam_search, Lookahead(False), _RETRY)))
-            if actions.problem.copy is None:
+            if actions.thresholds.stepped:
+                self.passes.append((actions, climb))
+            elif actions.problem.copy is None:
                 self.passes.append((actions, corner_search))
 
     def __call__(self, query: Query) -> Proposals:

@@ -86,11 +86,8 @@ class OptionMaker:
 
     def _at_thresholds(self, query: Query) -> tuple[Array, Array]:
         row, feature = np.nonzero((query.low <= query.high) & self._plain)
-        row, feature, sign = np.tile(row, 2), np.tile(feature, 2), np.repeat([1.0, -1.0], len(row))
-        low, high = query.low[row, feature], query.high[row, feature]
-        end = np.where(sign > 0, high, low)
-        owner, value = self._thresholds.between(feature, sign, query.start[row, feature], end)
-        return (row * len(self._plain) + feature)[owner], np.clip(value, low[owner], high[owner])
+        owner, value = self._thresholds.within_reach(query, row, feature)
+        return (row * len(self._plain) + feature)[owner], value
 
     def _candidates(self, query: Query, i: int) -> Array:
         """Return a line of values for each applicant, some of them not permitted."""
