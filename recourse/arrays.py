@@ -15,13 +15,18 @@ import numpy as np
 Array: TypeAlias = Any  # a NumPy array or a torch tensor
 
 
-def kernel(function: Any) -> Any:
+def kernel(function: Any, **more: Any) -> Any:
     """Compile a loop. Sums may be reordered, the same way for every row."""
-    options = {"nogil": True, "fastmath": {"reassoc"}}
+    options = {"nogil": True, "fastmath": {"reassoc"}, **more}
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # nowhere to keep the cache, as in a read-only container
         return numba.njit(**options)(function)
+
+
+def inner_kernel(function: Any) -> Any:
+    """Compile a hot loop that makes no arrays, without counting references to those it is given."""
+    return kernel(function, _nrt=False, forceinline=True)
 
 
 def namespace(array: Array) -> Any:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from ...arrays import Array, Edits, kernel
+from ...arrays import Array, Edits, inner_kernel, kernel
 
 BLOCK = 128  # trees that share a table of masks; one table for all would grow quadratically
 
@@ -76,7 +76,7 @@ def _block(nodes: Nodes, roots: Array, ends: Array, most_leaves: int) -> tuple[A
     return line_of_bin, masks, values
 
 
-@kernel
+@inner_kernel
 def goes_left(nodes: Nodes, node: int, held: int) -> Array:
     if nodes.subset[node] >= 0:
         return nodes.subsets[nodes.subset[node] + held]
@@ -116,7 +116,7 @@ def _fill_masks(nodes: Nodes, roots: Array, line_of_bin: Array, bin_of_line: Arr
     return masks, values
 
 
-@kernel
+@inner_kernel
 def bin_of(x: float, cuts: Array, first: int, end: int) -> int:
     if np.isnan(x):
         return end - 1

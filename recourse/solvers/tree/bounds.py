@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import Array, kernel
+from ...arrays import Array, inner_kernel, kernel
 from .leaves import Choices, Leaves, nearest
 
 
@@ -24,7 +24,7 @@ class Box(NamedTuple):
     at: Array
 
 
-@kernel
+@inner_kernel
 def credit_leaves(
     leaves: Leaves, choices: Choices, box: Box, alive: Array, current: Array, weight: Array,
     credit: Array, most: Array, given: Array, amounts: Array,
@@ -53,7 +53,7 @@ def credit_leaves(
         credit[option] = total
 
 
-@kernel
+@inner_kernel
 def _uncovered(
     leaves: Leaves, choices: Choices, box: Box, leaf: int, gain: float,
     given: Array, amounts: Array, count: int,
@@ -81,7 +81,7 @@ def _uncovered(
     return gain
 
 
-@kernel
+@inner_kernel
 def _add(steps: Array, pool: Array, low: int, high: int, subset: int, gain: float) -> None:
     """Add to a range of options, kept as differences between neighbours."""
     if subset < 0:
@@ -93,7 +93,7 @@ def _add(steps: Array, pool: Array, low: int, high: int, subset: int, gain: floa
         steps[option + 1] -= gain * pool[subset + option]
 
 
-@kernel
+@inner_kernel
 def _respond(choices: Choices, box: Box, credit: Array, price: float, picks: Array) -> Array:
     """Pick what each feature would do if a unit of gain paid `price`; return gain and cost."""
     gain = cost = 0.0
@@ -135,7 +135,7 @@ def least_cost(
     return bound, price
 
 
-@kernel
+@inner_kernel
 def shrink(
     choices: Choices, box: Box, credit: Array, price: float, spare: float, picks: Array
 ) -> bool:
@@ -151,7 +151,7 @@ def shrink(
     return moved
 
 
-@kernel
+@inner_kernel
 def best_split(choices: Choices, box: Box, credit: Array, price: float) -> Array:
     """Choose a feature, and the option from which on it is to move; -1 if no move has credit."""
     feature, target, best = -1, -1, 0.0

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import Array, kernel
+from ...arrays import Array, inner_kernel, kernel
 from ..criterion import Criterion
 from .bounds import Box, best_split, credit_leaves, least_cost, shrink
 from .leaves import Choices, Forest, Leaves, nearest
@@ -94,7 +94,7 @@ def search(
     return limit, min(limit, floors[:top].min()) if top else limit, visited
 
 
-@kernel
+@inner_kernel
 def _split(
     boxes: Array, spans: Array, settled: Array, floors: Array,
     top: int, at: Array, feature: int, option: int,
@@ -118,7 +118,7 @@ def _split(
     return 2
 
 
-@kernel
+@inner_kernel
 def _cheapest_point(choices: Choices, box: Box, taken: Array) -> Array:
     """Set `box.at`, and return its cost and changes; inf if it repeats an earlier plan."""
     cost, changes = 0.0, 0
@@ -135,13 +135,14 @@ def _cheapest_point(choices: Choices, box: Box, taken: Array) -> Array:
     return cost, changes
 
 
-@kernel
+@inner_kernel
 def _filter(
     forest: Forest, leaves: Leaves, choices: Choices, box: Box, alive: Array, first: int, end: int,
     spare: float, changes_left: int, settled: Array, margins: Array, current: Array,
 ) -> int:  # fmt: skip
     """Copy past `end` the leaves still within reach, and score `box.at`. Return where they end."""
-    margins[:] = settled
+    for k in range(len(margins)):
+        margins[k] = settled[k]
     last = run = end
     for i in range(first, end):
         leaf, extra, changes, here = alive[i], 0.0, 0, True

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import Array, kernel
+from ...arrays import Array, inner_kernel, kernel
 from ...models.copies.tree_kernels import Nodes, bin_of, goes_left
 from ...models.copies.trees import Ensemble
 
@@ -82,7 +82,7 @@ def merged(ensembles: list[Ensemble], touched: list[list[int]]) -> Forest:
     )
 
 
-@kernel
+@inner_kernel
 def nearest(choices: Choices, pool: Array, at: int, low: int, high: int, subset: int) -> int:
     """Return the cheapest option that a condition allows, or -1. `at` wins a tie."""
     if subset < 0:
