@@ -23,9 +23,14 @@ _TO_LIMIT = 1e300
 class Actions:
     """The discrete actions: a feature with one of its levels, or with a direction and a size."""
 
-    def __init__(self, problem: Problem, shares: Sequence[float] = SHARES) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        shares: Sequence[float] = SHARES,
+        thresholds: Thresholds | None = None,
+    ) -> None:
         self.problem, self.shares = problem, tuple(shares)
-        self.thresholds = Thresholds(problem)
+        self.thresholds = thresholds or Thresholds(problem)
         lines: list[tuple[int, float, float]] = []
         for i, feature in enumerate(problem.space.features):
             if feature.kind != "numeric":
@@ -50,7 +55,7 @@ class Actions:
     @cached_property
     def finer(self) -> Actions:
         """The same with more sizes, for applicants whom these fail."""
-        return Actions(self.problem, (0.005, 0.02, *np.arange(1, 25) / 25))
+        return Actions(self.problem, (0.005, 0.02, *np.arange(1, 25) / 25), self.thresholds)
 
 
 @dataclass

@@ -55,10 +55,15 @@ def start(query: Query, row: Array) -> State:
 
 def arrived(query: Query, row: Array, values: Array) -> State:
     """Return the states at the end of whole plans."""
+    matrix, outcome = _whole_rows(query, row, values)
+    changed, cost = values != query.start[row], query.cost(row, values)
+    return State(outcome.gap, outcome.breach, row, values, matrix, changed, changed & False, cost)
+
+
+def _whole_rows(query: Query, row: Array, values: Array) -> tuple[Array, Outcome]:
     xp, (matrix, sound) = namespace(values), query.apply(row, values)
-    gap, changed = xp.where(sound, query.gap(row, matrix), xp.inf), values != query.start[row]
-    breach, cost = query.problem.links.breach(matrix), query.cost(row, values)
-    return State(gap, breach, row, values, matrix, changed, changed & False, cost)
+    gap = xp.where(sound, query.gap(row, matrix), xp.inf)
+    return matrix, Outcome(gap, query.problem.links.breach(matrix))
 
 
 def peek(query: Query, state: State, moves: Moves) -> Outcome:
@@ -90,9 +95,7 @@ def _peek_cells(query: Query, state: State, moves: Moves) -> Outcome:
 
 
 def _peek_rows(query: Query, state: State, moves: Moves) -> Outcome:
-    xp, (matrix, sound) = namespace(moves.value), rows_after(query, state, moves)
-    gap = xp.where(sound, query.gap(state.row[moves.parent], matrix), xp.inf)
-    return Outcome(gap, query.problem.links.breach(matrix))
+    return _whole_rows(query, state.row[moves.parent], _values_after(state, moves))[1]
 
 
 def advance(query: Query, state: State, moves: Moves, outcome: Outcome | None = None) -> State:

@@ -81,8 +81,8 @@ class Problem:
             copy = tested_copy(self.judge, matrix, sample) if exact_copy else "exact_copy is False"
             if not (isinstance(copy, str) and copy.endswith(NOT_ENCODED)):
                 break
-        nominal: set[int] = set()
-        if None in statement.features.values():
+        nominal = copy.nominal if isinstance(copy, Copy) else set()
+        if isinstance(copy, str) and None in statement.features.values():
             nominal = nominal_columns(model, builder.schema.inputs)
         called = self.judge.model
         definition = Definition(
