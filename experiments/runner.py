@@ -10,6 +10,8 @@ from rich.progress import track
 from scipy import stats
 from threadpoolctl import threadpool_limits
 
+from recourse.threads import using
+
 
 def options(description, **more):
     """Each of `more` is an option's default; a list takes several values."""
@@ -34,7 +36,7 @@ def run_all(work, jobs, folder):
     for job in track(jobs, folder.name, console=Console(stderr=True)):
         path = folder / f"{'_'.join(map(str, job.values()))}.json".replace(" ", "-")
         if not path.exists():
-            with threadpool_limits(1):
+            with threadpool_limits(1), using(1):
                 text = pd.DataFrame(work(**job)).to_json(orient="records")
             path.with_suffix(".part").write_text(text)
             path.with_suffix(".part").replace(path)

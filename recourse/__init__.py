@@ -22,10 +22,19 @@ if TYPE_CHECKING:
     from .agents.pdqn import PDQN
     from .agents.ppo import PPO
     from .agents.saving import fine_tune, load
+    from .app.problem_file import read_problem
     from .attribution import CounterfactualSHAP, Shapley
     from .envs import rewards
     from .evaluation.evaluate import evaluate
     from .evaluation.report import Report
+    from .lending.audit.audit import audit
+    from .lending.audit.report import Audit
+    from .lending.decisions import Decisions
+    from .lending.desk import Desk
+    from .lending.notices import Letterhead
+    from .lending.reasons import reasons
+    from .lending.verify import verify
+    from .lending.wording import ReasonCode, Wording
     from .models.scorecard import Scorecard
     from .plans.method import Findings, Method, Proposals
     from .plans.plans import Plans
@@ -44,13 +53,17 @@ __all__ = [
     "MIP",
     "PDQN",
     "PPO",
+    "Audit",
     "Auto",
     "Categorical",
     "CounterfactualSHAP",
     "DataError",
+    "Decisions",
+    "Desk",
     "FileError",
     "Findings",
     "Greedy",
+    "Letterhead",
     "Method",
     "ModelError",
     "NotFittedError",
@@ -64,6 +77,7 @@ __all__ = [
     "Proposals",
     "Prototype",
     "Query",
+    "ReasonCode",
     "RecourseError",
     "Report",
     "Scorecard",
@@ -71,14 +85,19 @@ __all__ = [
     "Shapley",
     "Target",
     "TreeSearch",
+    "Wording",
     "attribution",
+    "audit",
     "evaluate",
     "explain",
     "fine_tune",
     "load",
+    "read_problem",
+    "reasons",
     "rewards",
     "testing",
     "tightened",
+    "verify",
 ]  # fmt: skip
 
 # Imported on first use, so that `recourse --help` does not wait for scikit-learn and Numba.
@@ -86,10 +105,19 @@ _HOMES = {
     "agents.pdqn": ["PDQN"],
     "agents.ppo": ["PPO"],
     "agents.saving": ["fine_tune", "load"],
+    "app.problem_file": ["read_problem"],
     "attribution": ["CounterfactualSHAP", "Shapley"],
     "envs": ["rewards"],
     "evaluation.evaluate": ["evaluate"],
     "evaluation.report": ["Report"],
+    "lending.audit.audit": ["audit"],
+    "lending.audit.report": ["Audit"],
+    "lending.decisions": ["Decisions"],
+    "lending.desk": ["Desk"],
+    "lending.notices": ["Letterhead"],
+    "lending.reasons": ["reasons"],
+    "lending.verify": ["verify"],
+    "lending.wording": ["ReasonCode", "Wording"],
     "models.scorecard": ["Scorecard"],
     "plans.method": ["Findings", "Method", "Proposals"],
     "plans.plans": ["Plans"],

@@ -46,13 +46,13 @@ def needs(package: str, extra: str) -> Iterator[None]:
         raise RecourseError(f"This needs {package}. Install the extra named {extra}.") from None
 
 
-def suggest(name: object, known: Iterable[object]) -> str:
+def suggest(name: object, known: Iterable[object], lead: str = "Choose from") -> str:
     """Return a sentence that offers the closest known name, or else lists a few."""
     options = [str(option) for option in known]
     if close := difflib.get_close_matches(str(name), options, n=1):
         return f"Did you mean {close[0]!r}?"
     more = ", ..." if len(options) > 12 else ""
-    return f"Choose from: {', '.join(options[:12])}{more}."
+    return f"{lead}: {', '.join(options[:12])}{more}."
 
 
 def is_number(value: object) -> bool:

@@ -105,15 +105,15 @@ def test_both_solvers_agree_from_any_start_on_any_number_of_threads(tmp_path):
     problem = loan_problem("forest")
     quick_ppo().fit(problem).save(tmp_path / "agent.rc")
     agent, rows = rc.load(tmp_path / "agent.rc", problem.model), denied_loans(problem.model, 15)
-    expected = rc.TreeSearch(n_jobs=1).fit(problem).explain(rows).summary[["status", "cost"]]
+    expected = rc.TreeSearch().fit(problem).explain(rows, n_jobs=1).summary[["status", "cost"]]
     assert "found" not in set(expected["status"])
     for method in (
-        rc.TreeSearch(n_jobs=3, start=agent),
+        rc.TreeSearch(start=agent),
         rc.MIP(start=rc.Prototype()),
         rc.Auto(start=agent),
     ):
         pd.testing.assert_frame_equal(
-            method.fit(problem).explain(rows).summary[list(expected)], expected
+            method.fit(problem).explain(rows, n_jobs=3).summary[list(expected)], expected
         )
 
 

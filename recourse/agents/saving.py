@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..errors import FileError
+from ..errors import FileError, ModelError
 from ..files import FilePath
+from ..problem.definition import Definition
 from ..problem.problem import Problem
 from . import storage
 from .agent import Agent
@@ -16,15 +17,38 @@ _KINDS: dict[str, type[Agent]] = {agent.kind: agent for agent in (PPO, PDQN)}
 
 
 def load(path: FilePath, model: Any) -> Agent:
-    """Open a file from `save`, given the model that the agent was trained for."""
-    stored = storage.read(path)
-    return _untrained(path, stored).restore(stored, storage.read_problem(path, model))
+    """Open a file from `save`, given the model that the agent was trained for, or its problem."""
+    stored, origin = storage.read(path)
+    try:
+        if isinstance(problem := model, Problem):
+            _check_same(path, origin.definition, problem.definition)
+        else:
+            problem = Problem.restore(origin.definition, model, origin.probes)
+        same = problem.judge.agrees(origin.scores)
+    except ModelError:
+        same = False
+    if not same:
+        raise FileError(
+            f"{path} was trained for another model: this one scores its test rows differently. "
+            "Pass the model that it was trained for, or train again (fine_tune is quick)."
+        )
+    return _untrained(path, stored).restore(stored, problem)
 
 
 def fine_tune(path: FilePath, problem: Problem, *, steps: int | None = None) -> Agent:
     """Train a saved agent on for `problem`, whose model may be another than it was saved with."""
-    stored = storage.read(path)
+    stored, _ = storage.read(path)
     return _untrained(path, stored).tuned(stored.weights, problem, None, steps)
+
+
+def _check_same(path: FilePath, saved: Definition, given: Definition) -> None:
+    for name, value in vars(saved).items():
+        if value != getattr(given, name) and name not in ("data_columns", "protected", "no_copy"):
+            part = "training data" if name in ("columns", "n_inputs", "profiles") else name
+            raise FileError(
+                f"{path} was trained for another problem, which differs in its {part}. "
+                "Train an agent for this one."
+            )
 
 
 def _untrained(path: FilePath, stored: storage.Stored) -> Agent:

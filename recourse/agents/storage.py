@@ -14,7 +14,7 @@ import safetensors
 import safetensors.numpy
 
 from ..arrays import Array
-from ..errors import FileError, ModelError
+from ..errors import FileError
 from ..files import FilePath, write_atomically
 from ..problem.definition import Definition
 from ..problem.problem import Problem
@@ -30,6 +30,15 @@ class Stored:
     shares: tuple[float, ...]  # the sizes of the actions that the policy was trained on
     weights: Weights
     curve: pd.DataFrame
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The problem that an agent was trained for, and what its model said of synthetic rows."""
+
+    definition: Definition
+    probes: Array
+    scores: Array
 
 
 def write(path: FilePath, stored: Stored, problem: Problem) -> None:
@@ -58,7 +67,7 @@ def write(path: FilePath, stored: Stored, problem: Problem) -> None:
     write_atomically(path, safetensors.numpy.save(arrays, metadata))
 
 
-def read(path: FilePath) -> Stored:
+def read(path: FilePath) -> tuple[Stored, Origin]:
     header, arrays = _contents(path)
     networks = {
         name: [(arrays[f"{name}.{i}.weights"], arrays[f"{name}.{i}.biases"]) for i in range(count)]
@@ -66,24 +75,10 @@ def read(path: FilePath) -> Stored:
     }
     weights = Weights(networks, header["inputs"], header["outputs"])
     curve = pd.DataFrame(arrays["curve"], columns=header["curve"]).astype({"steps": int})
-    return Stored(header["kind"], header["settings"], tuple(header["shares"]), weights, curve)
-
-
-def read_problem(path: FilePath, model: Any) -> Problem:
-    """Rebuild the stored problem around `model`, which must be the one that it was made for."""
-    header, arrays = _contents(path)
-    definition = Definition.from_plain(header["problem"])
-    try:
-        problem = Problem.restore(definition, model, arrays["probes"])
-        same = problem.judge.agrees(arrays["scores"])
-    except ModelError:
-        same = False
-    if not same:
-        raise FileError(
-            f"{path} was trained for another model: this one scores its test rows differently. "
-            "Pass the model that it was trained for, or use fine_tune(path, problem)."
-        )
-    return problem
+    return (
+        Stored(header["kind"], header["settings"], tuple(header["shares"]), weights, curve),
+        Origin(Definition.from_plain(header["problem"]), arrays["probes"], arrays["scores"]),
+    )
 
 
 def _contents(path: FilePath) -> tuple[dict[str, Any], dict[str, Array]]:

@@ -2,13 +2,53 @@
 
 from __future__ import annotations
 
+import io
+import sys
 from importlib.metadata import version
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
+from typer import Argument, Option
+from typer.core import TyperGroup
+
+from ..errors import RecourseError
+from .choices import AnyMethod, Learner
+from .options import (
+    FILES,
+    AgentPath,
+    AllowPickle,
+    ApplicantsPath,
+    Decimal,
+    ProblemPath,
+    Sheet,
+    SolverName,
+)
+
+FAILED, REFUSED = 1, 2  # exit codes
+
+
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:  # as under `| head`, which typer passes over in silence
+            raise
+        except (RecourseError, OSError) as error:
+            from ..plans.view import printable
+
+            typer.echo(f"Error: {printable(str(error))}", err=True)
+            raise typer.Exit(REFUSED) from None
+
 
 # Local variables in a traceback could show applicants' rows.
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(
+    cls=_Commands,
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    epilog="Exit codes: 0 done; 1 a record failed verify; 2 bad input, and nothing was written.",
+)
 
 
 def _show_version(wanted: bool) -> None:
@@ -20,16 +60,222 @@ def _show_version(wanted: bool) -> None:
 @app.callback()
 def main(
     show_version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+        bool, Option("--version", callback=_show_version, help="Show the version and exit.")
     ] = False,
 ) -> None:
     """Tell a person turned down by a model what to change to be accepted."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+
+
+@app.command()
+def init(
+    model: Annotated[
+        str,
+        Argument(help="A skops, booster or ONNX file, a scorecard, or module:function."),
+    ],
+    data: Annotated[Path, Argument(help="The rows that the model was trained on.")],
+    output: Annotated[Path, Option("--output", "-o", help="It must be new.")] = Path(
+        "problem.toml"
+    ),
+    label: Annotated[str | None, Option(help="The label whose probability is judged.")] = None,
+    at_least: Annotated[float | None, Option(help="Approve from this score up.")] = None,
+    at_most: Annotated[float | None, Option(help="Approve up to this score.")] = None,
+    id_column: Annotated[str | None, Option("--id", help="The column of IDs.")] = None,
+    outcome: Annotated[str | None, Option(help="The column of outcomes.")] = None,
+    inputs: Annotated[
+        list[str] | None,
+        Option(
+            help="Each of the model's columns in order, if it does not name them.",
+            rich_help_panel=FILES,
+        ),
+    ] = None,
+    text: Annotated[
+        list[str] | None,
+        Option(help="A column that is text, though it looks like numbers.", rich_help_panel=FILES),
+    ] = None,
+    decimal: Decimal = None,
+    sheet: Sheet = None,
+    allow_pickle: AllowPickle = False,
+) -> None:
+    """Write a problem file to edit, with limits inferred from the data."""
+    from .commands.init import run
+
+    target = {"label": label, "at_least": at_least, "at_most": at_most}
+    keys = {"model": model, "data": str(data), "id": id_column, "outcome": outcome, "sheet": sheet}
+    more = {"inputs": inputs, "text": text, "decimal": decimal and decimal.value, "target": target}
+    run(keys | more, output, allow_pickle)
+
+
+@app.command()
+def fit(
+    problem: ProblemPath,
+    output: Annotated[Path, Option("--output", "-o", help="Where to save it.")] = Path("agent.rc"),
+    method: Annotated[Learner, Option(help="The kind of agent.")] = Learner.ppo,
+    steps: Annotated[int | None, Option(min=1, help="The most steps to train for.")] = None,
+    seed: Annotated[int, Option(min=0, help="The same seed gives the same agent.")] = 0,
+    start: Annotated[
+        Path | None, Option(help="An agent to train on from, as after the model was retrained.")
+    ] = None,
+    allow_pickle: AllowPickle = False,
+) -> None:
+    """Train an agent, which then answers in a fraction of a millisecond a row."""
+    from .commands.fit import run
+
+    run(problem, output, method, steps, seed, start, allow_pickle)
+
+
+@app.command()
+def explain(
+    problem: ProblemPath,
+    applicants: ApplicantsPath,
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", help="A file of any of those kinds.", show_default="CSV, printed"),
+    ] = None,
+    agent: AgentPath = None,
+    method: SolverName = None,
+    plans: Annotated[
+        int | None,
+        Option(min=1, max=20, help="The most plans a row.", show_default="1; 3 with notices"),
+    ] = None,
+    reasons: Annotated[
+        int | None,
+        Option(min=0, max=100, help="The most reasons a row; 0 is quicker.", show_default="4"),
+    ] = None,
+    freeze: Annotated[
+        list[str] | None, Option(help="A feature that must stay. Repeatable.")
+    ] = None,
+    notices: Annotated[
+        Path | None, Option(help="A new folder, for a notice to each denied applicant.")
+    ] = None,
+    records: Annotated[
+        Path | None, Option(help="A .jsonl file, for a record of each decision.")
+    ] = None,
+    jobs: Annotated[
+        int | None, Option("--jobs", "-j", min=1, help="Cores to use.", show_default="all")
+    ] = None,
+    decimal: Decimal = None,
+    sheet: Sheet = None,
+    allow_pickle: AllowPickle = False,
+) -> None:
+    """Give each applicant a status, reasons and a plan.
+
+    If it is stopped, the same command goes on from where it was.
+    """
+    from .commands.explain import Request, run
+    from .job import Outputs
+    from .tables.blocks import Source
+
+    request = Request(agent, method, plans or (3 if notices else 1), reasons, freeze or [])
+    source = Source(applicants, decimal, sheet)
+    run(problem, source, request, Outputs(output, records, notices), jobs, allow_pickle)
+
+
+@app.command()
+def compare(
+    problem: ProblemPath,
+    applicants: ApplicantsPath,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="A report: .html, .md, .tex, .csv or .json.")
+    ] = None,
+    method: Annotated[
+        list[AnyMethod] | None,
+        Option(
+            metavar="NAME",
+            help=f"Any of {', '.join(AnyMethod)}. Repeatable.",
+            show_default="greedy, prototype and auto",
+        ),
+    ] = None,
+    agent: Annotated[list[Path] | None, Option(help="An agent, from fit. Repeatable.")] = None,
+    answers: Annotated[
+        list[Path] | None, Option(help="Another tool's changed rows, with the IDs. Repeatable.")
+    ] = None,
+    rows: Annotated[int | None, Option(min=1, help="Use only so many rows.")] = None,
+    plans: Annotated[int, Option(min=1, max=20, help="Plans a row, for diversity.")] = 1,
+    seeds: Annotated[int | None, Option(min=1, help="Run each method so many times.")] = None,
+    time_limit: Annotated[float | None, Option(help="Seconds for each run.")] = None,
+    decimal: Decimal = None,
+    sheet: Sheet = None,
+    allow_pickle: AllowPickle = False,
+) -> None:
+    """Compare methods on validity, cost, sparsity and speed."""
+    from .commands.compare import Entrants, run
+    from .tables.blocks import Source
+
+    entrants = Entrants(method or [], agent or [], answers or [])
+    settings = {"n_plans": plans, "seeds": seeds, "time_limit": time_limit}
+    run(problem, Source(applicants, decimal, sheet), entrants, rows, settings, output, allow_pickle)
+
+
+@app.command()
+def audit(
+    problem: ProblemPath,
+    applicants: ApplicantsPath,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="A report: .html or .json.")
+    ] = None,
+    by: Annotated[
+        list[str] | None,
+        Option(help="A column to group by. Repeatable.", show_default="the protected ones"),
+    ] = None,
+    outcome: Annotated[
+        str | None,
+        Option(help="The column of outcomes.", show_default="the problem's, if the file has it"),
+    ] = None,
+    good: Annotated[str | None, Option(help="The good outcome, if not the target's label.")] = None,
+    second_model: Annotated[str | None, Option(help="Another model to try the plans on.")] = None,
+    agent: AgentPath = None,
+    method: SolverName = None,
+    decimal: Decimal = None,
+    sheet: Sheet = None,
+    allow_pickle: AllowPickle = False,
+) -> None:
+    """Report approval, recourse and cost by group, and checks for model validation."""
+    from .commands.audit import Questions, run
+    from .tables.blocks import Source
+
+    questions = Questions(by or [], outcome, good, second_model)
+    run(problem, Source(applicants, decimal, sheet), questions, agent, method, output, allow_pickle)
+
+
+@app.command()
+def verify(
+    problem: ProblemPath,
+    records: Annotated[Path, Argument(help="Records, from explain --records.")],
+    allow_pickle: AllowPickle = False,
+) -> None:
+    """Recheck records of decisions against the model and the problem."""
+    from .commands.verify import run
+
+    if not run(problem, records, allow_pickle):
+        raise typer.Exit(FAILED)
+
+
+@app.command()
+def serve(
+    problem: ProblemPath,
+    agent: AgentPath = None,
+    method: SolverName = None,
+    host: Annotated[
+        str, Option(help="Any address but loopback needs a token in RECOURSE_TOKEN.")
+    ] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65_535, help="0 takes any that is free.")] = 8_000,
+    allow_host: Annotated[
+        list[str] | None, Option(help="A host name that clients use. Repeatable.")
+    ] = None,
+    allow_pickle: AllowPickle = False,
+) -> None:
+    """Answer over HTTP, with a page for loan officers."""
+    from .commands.serve import run
+
+    run(problem, agent, method, (host, port), allow_host or [], allow_pickle)
 
 
 @app.command()
 def demo(
-    show: Annotated[int, typer.Option(min=0, help="How many applicants' plans to print.")] = 5,
-    steps: Annotated[int, typer.Option(min=1, help="The most steps to train for.")] = 300_000,
+    show: Annotated[int, Option(min=0, help="How many applicants' plans to print.")] = 5,
+    steps: Annotated[int, Option(min=1, help="The most steps to train for.")] = 300_000,
 ) -> None:
     """Fit a credit model, train an agent, and show plans for denied applicants."""
     from .demo import run

@@ -15,6 +15,7 @@ from ..plans.plans import Plans
 from ..problem.fidelity import disagrees
 from ..problem.query import Query, make_query
 from ..problem.schema import as_frame
+from ..problem.scoring import Verdict
 from .attributions import Attributions
 from .induced import Induced
 from .output import Output
@@ -61,16 +62,21 @@ class Attributor(Fittable, ABC):
         problem = self.problem
         frame, _ = as_frame(rows, "rows", problem.definition.data_columns)
         query, faults = make_query(problem, frame)
-        verdict = query.own_verdict()
+        shares = self.table(query, query.own_verdict())
+        return Attributions(query, faults, shares, Output(problem).unit, self.name)
+
+    def table(self, query: Query, verdict: Verdict) -> Shares:
+        """Return a line for each row of the query's source, NaN where there is no score."""
+        problem, count = query.problem, len(query.source)
         usable, untrue = np.isfinite(verdict.score), np.zeros(len(query), bool)
         if problem.copy is not None and len(query):
             untrue = disagrees(problem.judge, problem.copy, query.origin, verdict)
-        table = np.full((len(frame), len(problem.schema.inputs)), np.nan)
-        shares = Shares(table, np.full(len(frame), np.nan), table.copy())
+        table = np.full((count, len(problem.schema.inputs)), np.nan)
+        shares = Shares(table, np.full(count, np.nan), table.copy())
         for part in (query.select(usable & ~untrue), replace(query.select(untrue), on_copy=False)):
             if len(part):
                 shares[part.position] = self.shares(part)
-        return Attributions(query, faults, shares, Output(problem).unit, self.name)
+        return shares
 
     def induce(self, rows: Any, top: int = 3) -> Plans:
         """Move the `top` most harmful features along their trends until the model accepts.

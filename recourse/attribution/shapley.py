@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from numbers import Integral
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from ..problem.schema import as_frame
 from .engine import Engine
 from .method import Attributor, Shares
 from .output import Output
+from .pooled import pooled
 
 _CELLS = 4_000_000  # applicants times background rows times columns, at once
 
@@ -41,10 +42,7 @@ class _AgainstBackground(Attributor):
         return Shares.join([self._against(query.select(part), background[part]) for part in parts])
 
     def _against(self, query: Query, background: Array) -> Shares:
-        held = self._amounts[background]
-        count = np.sum(~np.isnan(held), axis=1)
-        towards = np.where(count > 0, np.nansum(held, axis=1) / np.maximum(count, 1), np.nan)
-        return Shares(*self._engine(query, background), towards)
+        return Shares(*self._engine(query, background), _mean_amounts(self._amounts[background]))
 
 
 class Shapley(_AgainstBackground):
@@ -66,7 +64,7 @@ class Shapley(_AgainstBackground):
             query, _ = make_query(problem, problem.sample(max(20 * self.background, 2_000)))
             scored = np.isfinite(query.own_verdict().score)
             drawn = np.random.default_rng(0).permutation(np.flatnonzero(scored))[: self.background]
-            self._refer_to(_enough(query.select(drawn), "scores"))
+            self._pool_from(enough(query.select(drawn), "scores"))
             return
         rows, _ = as_frame(self.background, "background", problem.definition.data_columns)
         query, faults = make_query(problem, rows)
@@ -76,7 +74,27 @@ class Shapley(_AgainstBackground):
             raise DataError(f"background: row {min(faults)} cannot be used. {faults[min(faults)]}")
         if not len(query):
             raise DataError("background is empty. Pass at least one row.")
-        self._refer_to(query)
+        self._pool_from(query)
+
+    def against(self, group: Query, sample: Array) -> Self:
+        """Fit to a large `group`, for which its `sample` stands in where the whole is too slow."""
+        self._pool_from(group, sample)
+        self._problem = group.problem
+        return self
+
+    def _pool_from(self, group: Query, sample: Array | None = None) -> None:
+        self._refer_to(group if sample is None else group.select(sample))
+        self._pool = pooled(group.problem.copy, self._engine.output.weights, group.origin)
+        if self._pool is not None:
+            self._base = self._engine.outputs(group).mean()
+            self._towards = _mean_amounts(amounts(group.problem, group.origin)[None])
+
+    def attribute(self, query: Query) -> Shares:
+        if self._pool is None or not query.on_copy:
+            return super().attribute(query)
+        towards = np.repeat(self._towards, len(query), axis=0)
+        values = self._pool(query.origin)[:, : towards.shape[1]]
+        return Shares(values, np.full(len(query), self._base), towards)
 
     def _background(self, query: Query) -> Array:
         size = len(self._engine.reference)
@@ -98,7 +116,7 @@ class CounterfactualSHAP(_AgainstBackground):
     def prepare(self, problem: Problem) -> None:
         query, _ = make_query(problem, problem.sample(np.iinfo(int).max))
         approved = query.select(query.own_verdict().met)
-        self._refer_to(_enough(approved, "approves"))
+        self._refer_to(enough(approved, "approves"))
         self._quantiles = Quantiles(problem, query.origin)
         self._places = np.asfortranarray(self._quantiles(approved.origin))
 
@@ -107,10 +125,17 @@ class CounterfactualSHAP(_AgainstBackground):
         return nearest(self._quantiles(query.origin), self._places, count)
 
 
-def _enough(reference: Query, verb: str) -> Query:
+def _mean_amounts(held: Array) -> Array:
+    count = np.sum(~np.isnan(held), axis=1)
+    return np.where(count > 0, np.nansum(held, axis=1) / np.maximum(count, 1), np.nan)
+
+
+def enough(
+    reference: Query, verb: str, mend: str = "Add such rows, or use Shapley(background=rows)."
+) -> Query:
     if len(reference) < COMMON:
         raise ProblemError(
             f"The model {verb} {len(reference)} rows of the data, and a background needs "
-            f"{COMMON}. Add such rows, or use Shapley(background=rows)."
+            f"{COMMON}. {mend}"
         )
     return reference

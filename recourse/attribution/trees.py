@@ -41,13 +41,17 @@ class _Walk(NamedTuple):
     failing: Array  # at a leaf: the rows that fail on exactly so many columns
 
 
+def leaf_shares(most_columns: int) -> Array:
+    """Return, by a and b, the share of a leaf's value that each of the a columns earns."""
+    counts = np.arange(most_columns + 1)
+    return np.vstack([0.0 * counts, beta(counts[1:, None], counts + 1)])
+
+
 class TreeShapley:
     def __init__(self, ensemble: Ensemble) -> None:
         self._ensemble = ensemble
         self._paths = Paths(*_paths(ensemble.nodes))
-        counts = np.arange(np.diff(self._paths.first).max() + 1)
-        self._shares = np.zeros((len(counts), len(counts)))  # by a and b, for each of the a
-        self._shares[1:] = beta(counts[1:, None], counts + 1)
+        self._shares = leaf_shares(np.diff(self._paths.first).max())
 
     def __call__(self, matrix: Array, reference: Array, background: Array) -> Array:
         """`background` lists, for each row of `matrix`, rows of `reference`."""
@@ -181,12 +185,12 @@ def _add_leaf(
         most = _count_failures(failing, most, passing, node)
     loss = 0.0
     for a in range(most + 1):
-        loss += shares[b, a] * (_count(failing[a, 0]) + _count(failing[a, 1]))
+        loss += shares[b, a] * (count_bits(failing[a, 0]) + count_bits(failing[a, 1]))
     for k in range(first, end):
         node, gain = paths.deciders[k] - root, 0.0
         for a in range(1, most + 1):
-            rows = _count(failing[a, 0] & ~passing[node, 0])
-            gain += shares[a, b] * (rows + _count(failing[a, 1] & ~passing[node, 1]))
+            rows = count_bits(failing[a, 0] & ~passing[node, 0])
+            gain += shares[a, b] * (rows + count_bits(failing[a, 1] & ~passing[node, 1]))
         total[paths.slot[node + root]] += value * (gain if own[node] else -loss)
 
 
@@ -206,7 +210,7 @@ def _count_failures(failing: Array, most: int, passing: Array, node: int) -> Arr
 
 
 @inner_kernel
-def _count(bits: Array) -> Array:
+def count_bits(bits: Array) -> Array:
     """Count the set bits. The compiler knows this for a single instruction."""
     bits -= (bits >> _ONE) & np.uint64(0x5555555555555555)
     pairs = np.uint64(0x3333333333333333)

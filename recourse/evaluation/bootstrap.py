@@ -25,19 +25,34 @@ class Bootstrap:
     def ratio(self, above: Array, below: Array) -> Estimate:
         if not below.sum():
             return np.nan, np.nan, np.nan
+        return above.sum() / below.sum(), *_middle(self._drawn(above, below))
+
+    def mean(self, table: Array) -> Estimate:
+        """The mean of the entries that are not NaN."""
+        return self.ratio(*_sums(table))
+
+    def difference(self, first: Array, second: Array) -> Estimate:
+        """One such mean less another."""
+        if np.isnan(first).all() or np.isnan(second).all():
+            return np.nan, np.nan, np.nan
+        drawn = self._drawn(*_sums(first)) - self._drawn(*_sums(second))
+        return float(np.nanmean(first) - np.nanmean(second)), *_middle(drawn)
+
+    def _drawn(self, above: Array, below: Array) -> Array:
+        """Return the ratio in each resample, NaN where that holds nothing to count."""
         seeds = _counts(np.random.default_rng(1), len(above))
         top, bottom = (
             np.sum(self._draws @ self._by_block(table) * seeds, axis=1) for table in (above, below)
         )
-        return above.sum() / below.sum(), *_middle(top[bottom > 0] / bottom[bottom > 0])
-
-    def mean(self, table: Array) -> Estimate:
-        """The mean of the entries that are not NaN."""
-        known = ~np.isnan(table)
-        return self.ratio(np.where(known, table, 0.0), known)
+        return np.divide(top, bottom, out=np.full(RESAMPLES, np.nan), where=bottom > 0)
 
     def _by_block(self, table: Array) -> Array:
         return np.column_stack([np.bincount(self._block, line) for line in table])
+
+
+def _sums(table: Array) -> tuple[Array, Array]:
+    known = ~np.isnan(table)
+    return np.where(known, table, 0.0), known
 
 
 def statistic(values: list[float], quantile: float | None = None) -> Estimate:
@@ -55,6 +70,8 @@ def _counts(rng: np.random.Generator, size: int) -> Array:
 
 
 def _middle(figures: Array) -> tuple[float, float]:
+    if np.isnan(figures).all():
+        return np.nan, np.nan
     with np.errstate(invalid="ignore"):  # a user's metric may be infinite
-        low, high = np.quantile(figures, [0.025, 0.975])
+        low, high = np.nanquantile(figures, [0.025, 0.975])
     return low, high

@@ -92,8 +92,13 @@ def written(value: float, name: str = "") -> str:
         return "\N{EN DASH}"
     if math.isinf(value):
         return "never" if name == "payback_rows" else f"{value}"
-    if column(name).share:  # no share is rounded to all or none
-        kept = min(max(value, 0.001), 0.999) if 0 < value < 1 and name != "gap" else value
-        return f"{round(kept, 3) + 0.0:.1%}"
+    if column(name).share:
+        return f"{round(value, 3) + 0.0:.1%}" if name == "gap" else percent(value)
     counted = name in ("model_calls", "discarded", "payback_rows") and value % 1 == 0
     return f"{value:,.0f}" if counted or abs(value) >= 99.95 else f"{value:#.3g}"
+
+
+def percent(share: float) -> str:
+    """No share is rounded to all or none."""
+    kept = min(max(share, 0.001), 0.999) if 0 < share < 1 else share
+    return written(share) if math.isnan(share) else f"{kept:.1%}"

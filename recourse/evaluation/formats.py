@@ -31,8 +31,12 @@ def _grid(sheet: Sheet, escape: Callable[[str], str]) -> list[list[str]]:
 
 
 def text(report: Report) -> str:
-    parts = [printable(report.heading)]
-    for sheet in sheets(report):
+    return plain_text(report.heading, sheets(report), notes(report))
+
+
+def plain_text(heading: str, tables: list[Sheet], remarks: list[str]) -> str:
+    parts = [printable(heading)]
+    for sheet in tables:
         grid = [[sheet.title, *sheet.header[1:]], *([c.text for c in line] for line in sheet.lines)]
         widths = np.vectorize(len)(grid).max(axis=0)
         lines = (
@@ -40,7 +44,7 @@ def text(report: Report) -> str:
             for line in grid
         )
         parts.append("\n".join(map(printable, lines)))
-    return "\n\n".join([*parts, "\n".join(map(printable, notes(report)))]).rstrip()
+    return "\n\n".join([*parts, "\n".join(map(printable, remarks))]).rstrip()
 
 
 def markdown(report: Report) -> str:
@@ -91,11 +95,11 @@ def json(report: Report) -> str:
         "rows": report.rows.assign(id=report.rows.index.to_flat_index()),
     }
     content = {"heading": report.heading, "notes": report.notes}
-    content |= {name: _records(table) for name, table in tables.items()}
+    content |= {name: records(table) for name, table in tables.items()}
     return json_module.dumps(content, allow_nan=False, ensure_ascii=False)
 
 
-def _records(table: pd.DataFrame) -> Any:
+def records(table: pd.DataFrame) -> Any:
     columns = [
         [x if np.isfinite(x) else None for x in cells.tolist()]
         if cells.dtype.kind == "f"

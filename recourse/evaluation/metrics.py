@@ -93,7 +93,7 @@ def noisy(query: Query, noise: float, answers: Judged) -> Mapping[str, Array]:
 
 
 def retrained_metric(query: Query, models: list[Any]) -> Metric:
-    judges = [_judge_for(query, model) for model in models]
+    judges = [judge_for(query, model, "retrained") for model in models]
 
     def surviving(answers: Judged) -> Mapping[str, Array]:
         where = query.source, query.position[answers.row]
@@ -104,7 +104,8 @@ def retrained_metric(query: Query, models: list[Any]) -> Metric:
     return surviving
 
 
-def _judge_for(query: Query, native: Any) -> Judge:
+def judge_for(query: Query, native: Any, field: str) -> Judge:
+    """Put the problem's target to another model."""
     problem, schema = query.problem, query.problem.schema
     sample = schema.decode(query.origin[:200], query.source, query.position[:200])
     try:
@@ -114,7 +115,7 @@ def _judge_for(query: Query, native: Any) -> Judge:
         return Judge(model, Goal(problem.target, model), schema, problem.judge.probes)
     except Exception as error:
         raise ModelError(
-            f"retrained must be a fitted model of the same columns and labels: {error}"
+            f"{field} must be a fitted model of the same columns and labels: {error}"
         ) from error
 
 

@@ -17,20 +17,25 @@ from .sheets import notes, sheets
 if TYPE_CHECKING:
     from .report import Report
 
-_TEMPLATES = Environment(
-    loader=PackageLoader("recourse.evaluation", "."), autoescape=True, undefined=StrictUndefined
+TEMPLATES = Environment(
+    loader=PackageLoader("recourse", "."), autoescape=True, undefined=StrictUndefined
 )
 
 
-def page(report: Report) -> str:
+def embedded(figure: Figure) -> str:
+    """Return a figure as the address of an image."""
     image = io.BytesIO()
-    draw(report, Figure()).savefig(image, format="svg", metadata={"Date": None})
+    figure.savefig(image, format="svg", metadata={"Date": None})
+    return f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"
+
+
+def page(report: Report) -> str:
     count = len(report.table)
     samples = report.samples.assign(cost=report.samples["cost"].map(written)).to_dict("records")
-    return _TEMPLATES.get_template("page.html").render(
+    return TEMPLATES.get_template("evaluation/page.html").render(
         heading=f"{report.heading} {INTERVALS}",
         notes=notes(report),
         sheets=sheets(report),
-        plot=base64.b64encode(image.getvalue()).decode(),
+        plot=embedded(draw(report, Figure())),
         samples=[samples[first : first + count] for first in range(0, len(samples), count)],
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import threading
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -19,6 +20,7 @@ from .columns import Name
 
 Container = Literal["pandas", "polars", "numpy"]
 Form = Literal["probabilities", "logits", "decisions", "labels", "values"]
+_TORCH = threading.RLock()  # a call switches the module's mode, and back
 
 
 def library(model: object) -> str:
@@ -37,8 +39,8 @@ def last_step(model: Any) -> Any:
 
 def input_names(model: Any, columns: Sequence[Name], protected: Sequence[Name]) -> list[Name]:
     """Return the columns that the model takes, in its order."""
-    _check_usable(model)
-    if (names := _fitted_names(model)) is not None:
+    check_usable(model)
+    if (names := fitted_names(model)) is not None:
         # LightGBM stores a space as an underscore.
         known = {str(c).replace(" ", "_"): c for c in columns} | {str(c): c for c in columns}
         for name in names:
@@ -65,12 +67,12 @@ def containers(model: Any, given: Container) -> list[Container]:
     """List the kinds of table to try on the model, when the data was of the kind `given`."""
     if given == "numpy" or not (hasattr(model, "fit") and hasattr(model, "n_features_in_")):
         return [given]
-    if _fitted_names(model) is None and library(model) != "catboost":
+    if fitted_names(model) is None and library(model) != "catboost":
         return ["numpy"]
     return ["pandas"] if given == "pandas" else ["pandas", given]
 
 
-def _check_usable(model: Any) -> None:
+def check_usable(model: Any) -> None:
     if isinstance(model, type) or not any(
         hasattr(model, call) for call in ("predict", "predict_proba", "__call__")
     ):
@@ -85,7 +87,7 @@ def _check_usable(model: Any) -> None:
             raise ModelError("model is not fitted. Call its fit first.") from None
 
 
-def _fitted_names(model: Any) -> list[str] | None:
+def fitted_names(model: Any) -> list[str] | None:
     for attribute in ("feature_names_in_", "feature_names_", "feature_names", "feature_name"):
         if (found := getattr(model, attribute, None)) is not None:
             names = [str(name) for name in (found() if callable(found) else found)]
@@ -239,11 +241,15 @@ def _torch_is_bounded(model: Model, sample: pd.DataFrame) -> bool:
 def _call_torch(module: Any, rows: Array) -> Array:
     torch = sys.modules["torch"]
     weight = next(module.parameters(), torch.empty(0))
+    with _TORCH:
+        return _in_eval_mode(module, torch.tensor(rows, dtype=weight.dtype, device=weight.device))
+
+
+def _in_eval_mode(module: Any, inputs: Any) -> Array:
     modes = [(part, part.training) for part in module.modules()]
     module.eval()  # dropout would make the answer random
     try:
-        with torch.no_grad():
-            inputs = torch.tensor(rows, dtype=weight.dtype, device=weight.device)
+        with sys.modules["torch"].no_grad():
             return module(inputs).cpu().numpy()
     finally:
         for part, training in modes:

@@ -32,6 +32,12 @@ class Checked(Batch):
     step: Array  # for each feature: when it is changed, from 1, or 0 if it is not
     step_score: Array  # for each feature: the score once it is changed
 
+    def steps_in_order(self) -> tuple[Array, Array]:
+        """List the plan and the feature of every step."""
+        plan, feature = np.nonzero(self.step)
+        order = np.lexsort((self.step[plan, feature], plan))
+        return plan[order], feature[order]
+
 
 def final_check(query: Query, proposals: Proposals) -> tuple[Verdict, Checked, Proposals]:
     """Check limits and rules, then score original, step and final rows in one call of the model.

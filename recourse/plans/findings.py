@@ -22,6 +22,11 @@ class Claims:
     note: Array
     method: str
 
+    @classmethod
+    def join(cls, parts: list[Claims]) -> Claims:
+        bound, note = ([getattr(part, name) for part in parts] for name in ("bound", "note"))
+        return cls(np.concatenate(bound), np.concatenate(note), parts[0].method)
+
     def drop(self, which: Array) -> None:
         self.bound[which], self.note[which] = np.nan, ""
 

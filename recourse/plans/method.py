@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from typing import Any
@@ -15,12 +16,16 @@ from ..problem.problem import Problem
 from ..problem.query import Query, make_query
 from ..problem.schema import as_frame
 from ..problem.scoring import Verdict
+from ..threads import cores, spread, using
 from .check import Checked, Proposals, distinct, final_check
 from .findings import Claims, Findings
 from .fitting import Fittable
 from .plans import Plans
 
 __all__ = ["Findings", "Method", "Proposals"]
+
+_FEWEST_ROWS, _MOST_ROWS = 250, 4_000  # in a chunk
+Answer = tuple[Verdict, Checked, Claims]
 
 
 class Method(Fittable, ABC):
@@ -33,7 +38,20 @@ class Method(Fittable, ABC):
     def propose(self, query: Query) -> Proposals | Findings:
         """Return any number of candidate plans for applicants who miss the target."""
 
-    def explain(self, rows: Any, n_plans: int = 1, freeze: Any = (), bounds: Any = None) -> Plans:
+    @property
+    def thread_safe(self) -> bool:
+        """Whether `propose` may run on several threads at once. The library's own methods may."""
+        return type(self).__module__.startswith("recourse.")
+
+    def explain(
+        self,
+        rows: Any,
+        n_plans: int = 1,
+        freeze: Any = (),
+        bounds: Any = None,
+        *,
+        n_jobs: int | None = None,
+    ) -> Plans:
         """Find plans, and check them with the user's own model.
 
         Args:
@@ -41,12 +59,33 @@ class Method(Fittable, ABC):
             n_plans: The most plans for each. No plan changes all the features that another does.
             freeze: Features that must stay, or a frame of True and False, row by row.
             bounds: Feature to (low, high). An end may be None, or hold a value for each row.
+            n_jobs: Cores to use. By default all, unless that would call a black box, or a method
+                that is not `thread_safe`, from several threads.
         """
         problem = self.problem
         frame, _ = as_frame(rows, "rows", problem.definition.data_columns)
         query, faults = make_query(
             problem, frame, freeze, bounds, require_count("n_plans", n_plans)
         )
+        return Plans(query, faults, *self.answer(query, n_jobs))
+
+    def shares_work(self, n_jobs: int | None) -> bool:
+        return n_jobs is not None or (self.thread_safe and self.problem.copy is not None)
+
+    def answer(self, query: Query, n_jobs: int | None = None) -> Answer:
+        """Return the model's word on each applicant, the plans that hold, and what is proved."""
+        with using(n_jobs):
+            shared = self.shares_work(n_jobs)
+            chunks = _chunks(len(query), cores() if shared else 1)
+            if len(chunks) == 1:
+                return self._answer(query)
+            parts = list(spread(lambda row: self._answer(query.select(row)), chunks, shared))
+        before, plans, claims = map(list, zip(*parts, strict=True))
+        for row, own in zip(chunks, plans, strict=True):
+            own.row = row[own.row]
+        return Verdict.join(before), Checked.join(plans), Claims.join(claims)
+
+    def _answer(self, query: Query) -> Answer:
         proposals, claims = self._proposals(query)
         before, plans, refused = final_check(query, proposals)
         if query.on_copy and len(query):
@@ -57,7 +96,7 @@ class Method(Fittable, ABC):
                 _, more, _ = final_check(second, self._proposals(second)[0])
                 more.row = again[more.row]
                 plans = distinct(Checked.join([plans, more]), query.n_plans)
-        return Plans(query, faults, before, plans, claims)
+        return before, plans, claims
 
     def _proposals(self, query: Query) -> tuple[Proposals, Claims]:
         gap = query.own_gap
@@ -68,6 +107,14 @@ class Method(Fittable, ABC):
             found = Findings.of(self.propose(own), own, self)
         proposals = Proposals(wanting[found.plans.row], found.plans.values)
         return proposals, found.claims(wanting, len(query), self.name)
+
+
+def _chunks(count: int, jobs: int) -> list[Array]:
+    """Cut rows into equal runs, a few for each core, so that all finish at about the same time."""
+    wanted = math.ceil(count / _MOST_ROWS)
+    if jobs > 1:
+        wanted = min(jobs * max(math.ceil(wanted / jobs), 2), count // _FEWEST_ROWS)
+    return np.array_split(np.arange(count), max(wanted, 1))
 
 
 def check_helper(field: str, helper: object) -> None:

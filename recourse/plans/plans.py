@@ -84,9 +84,7 @@ class Plans:
     def steps(self) -> pd.DataFrame:
         """Every step of every plan. `row` counts from 0; `plan` and `step` count from 1."""
         space, plans = self._space, self._plans
-        plan, feature = np.nonzero(plans.step)
-        order = np.lexsort((plans.step[plan, feature], plan))
-        plan, feature = plan[order], feature[order]
+        plan, feature = plans.steps_in_order()
         old, new = self._start[plan, feature], plans.values[plan, feature]
         cost = space.cost(feature, old, new)
         for i, (before, after) in self._pushed.items():
@@ -129,9 +127,9 @@ class Plans:
         summary = self.summary.iloc[:limit]
         amounts = {f.name for f in self._space.features if f.kind == "numeric"}
         steps = self.steps[self.steps["row"] < len(summary)]
-        return export.entries(summary, steps, amounts, self._knock_ons(len(summary)))
+        return export.entries(summary, steps, amounts, self.knock_ons(len(summary)))
 
-    def _knock_ons(self, limit: int) -> dict[tuple[int, int], list[dict[str, Any]]]:
+    def knock_ons(self, limit: float = np.inf) -> dict[tuple[int, int], list[dict[str, Any]]]:
         """List, by row and plan, the cells that effects and formulas moved."""
         plans, space = self._plans, self._space
         moved = (np.abs(plans.matrix - self._origin) > 0) & (self._position < limit)[:, None]

@@ -24,17 +24,23 @@ def printable(text: str) -> str:
 def instruction(step: Mapping[str, Any], amounts: Collection[Any]) -> str:
     name, before, after = step["feature"], step["before"], step["after"]
     if name not in amounts:
-        return f"Change {name} from {_level(before)} to {_level(after)}"
-    verb = "Increase" if after > before else "Reduce"
-    return f"{verb} {name} from {_amount(before, 8)} to {_amount(after, 15)}"
+        return sentence(name, _level(before), _level(after), None)
+    return sentence(name, amount(before, 8), amount(after, 15), after > before)
+
+
+def sentence(name: Any, before: str, after: str, rises: bool | None) -> str:
+    verb = "Change" if rises is None else "Increase" if rises else "Reduce"
+    return f"{verb} {name} from {before} to {after}"
 
 
 def _level(value: Any) -> str:
     return f'"{value}"' if isinstance(value, str) else str(value)
 
 
-def _amount(value: float, digits: int) -> str:
+def amount(value: float, digits: int) -> str:
     """Write a number out in full, with its fraction cut at `digits` significant digits."""
+    if value % 1 == 0:
+        return f"{int(value):,}"
     digits = max(digits, len(str(int(value))))
     text = np.format_float_positional(abs(float(value)), digits, fractional=False, trim="-")
     whole, point, fraction = text.partition(".")
@@ -42,7 +48,7 @@ def _amount(value: float, digits: int) -> str:
 
 
 def _score(value: float) -> str:
-    return _amount(value, 4)
+    return amount(value, 4)
 
 
 def _overview(statuses: pd.Series, target: Target) -> str:
@@ -61,7 +67,7 @@ def _plan(number: int, plan: Mapping[str, Any], status: str) -> tuple[str, list[
     title = f"Plan {number}: score {_score(plan['steps'][-1]['score'])}, cost {plan['cost']:.2f}"
     title += ", proved cheapest" * (number == 1 and status == "optimal")
     follows = [
-        f"{c['column']} then goes from {_amount(c['before'], 4)} to {_amount(c['after'], 4)}"
+        f"{c['column']} then goes from {amount(c['before'], 4)} to {amount(c['after'], 4)}"
         for c in plan["follows"]
     ]
     return title, [step["text"] for step in plan["steps"]], follows

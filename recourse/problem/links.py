@@ -90,11 +90,18 @@ class Links:
                     moved = values[:, i] - start[:, i]
                 new = matrix[:, target] + rate * moved
                 sound &= self._update(matrix, target, new, abs(moved) > 0)
+        return matrix, (sound & self.recompute(matrix, origin) if self.derived else sound)
+
+    def recompute(self, matrix: Array, origin: Array) -> Array:
+        """Update in place the derived cells whose inputs have moved. Say where that is sound."""
+        xp = namespace(matrix)
+        sound = xp.ones_like(matrix[:, 0], dtype=xp.bool)
+        with np.errstate(all="ignore"):
             for j, formula, inputs in self.derived:
                 due = xp.any(abs(matrix[:, inputs] - origin[:, inputs]) > 0, axis=1)
                 new = xp.where(self._any_blank(matrix, inputs), xp.nan, formula(matrix))
                 sound &= self._update(matrix, j, new, due)
-        return matrix, sound
+        return sound
 
     def _update(self, matrix: Array, j: int, new: Array, due: Array) -> Array:
         """Set a column where `due`, leaving missing and special cells. Say where that is sound."""

@@ -62,7 +62,7 @@ def _frozen(freeze: Any, index: pd.Index) -> Iterator[tuple[Any, Any]]:
         yield from ((name, slice(None)) for name in listed("freeze", freeze))
         return
     for name in freeze:
-        flags = _by_row("freeze", freeze[name], index).dropna()
+        flags = by_row("freeze", freeze[name], index).dropna()
         if not flags.isin([0, 1, False, True]).all():
             raise SettingError(f"freeze[{name!r}] must hold True or False.")
         yield name, flags.index[flags.astype(bool)]
@@ -77,7 +77,7 @@ def _ranges(bounds: Any, index: pd.Index) -> Iterator[tuple[Any, Any, Any]]:
     for name in names:
         given = bounds[name]
         if isinstance(given, pd.Series):  # a pair in each cell
-            pairs = [_pair(name, cell) for cell in _by_row("bounds", given, index)]
+            pairs = [_pair(name, cell) for cell in by_row("bounds", given, index)]
             given = [low for low, _ in pairs], [high for _, high in pairs]
         elif isinstance(given, pd.DataFrame):
             order = ["low", "high"] if set(given.columns) == {"low", "high"} else given.columns
@@ -95,7 +95,7 @@ def _pair(name: Any, given: Any) -> tuple[Any, Any]:
 
 def _ends(feature: Feature, given: Any, index: pd.Index) -> Array:
     """Return one end of a bound for each row, NaN where there is none."""
-    cells = _by_row("bounds", given, index)
+    cells = by_row("bounds", given, index)
     if feature.kind == "ordinal":
         ends = cells.astype(object).map({level: i for i, level in enumerate(feature.levels)})
     else:
@@ -105,7 +105,7 @@ def _ends(feature: Feature, given: Any, index: pd.Index) -> Array:
     return ends.to_numpy(float, na_value=np.nan)
 
 
-def _by_row(field: str, given: Any, index: pd.Index) -> pd.Series:
+def by_row(field: str, given: Any, index: pd.Index) -> pd.Series:
     """Line a value, a list or a Series up with the rows. The result is indexed by position."""
     if isinstance(given, pd.Series) and not given.index.equals(index):
         if not (given.index.is_unique and index.isin(given.index).all()):

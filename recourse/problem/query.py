@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Array, Edits, at_least, namespace, pick, positions
+from ..threads import pause
 from .narrowing import call_limits
 from .problem import Problem
 from .schema import Faults, plain
@@ -95,6 +96,7 @@ class Query:
 
         It is that of each row of `matrix`, or of each row that `edits` make of them.
         """
+        pause()
         if self.on_copy:
             assert self.problem.copy_gap is not None
             gap = self.problem.copy_gap(matrix, edits, self.side)

@@ -63,6 +63,11 @@ class Judge:
         """How far two ways of working out the same score may differ."""
         return (1e-6 if self.single else 1e-14) * self.size
 
+    @property
+    def tolerance(self) -> float:
+        """How far the same model's scores may differ between machines."""
+        return 10 * self.rounding + 1e-9 * self.size
+
     def __call__(
         self, matrix: Array, source: pd.DataFrame | None = None, row: Any = None
     ) -> Verdict:
@@ -87,8 +92,7 @@ class Judge:
 
     def agrees(self, scores: Array) -> bool:
         """Say whether these are the scores that the model gave the probes."""
-        tolerance = 10 * self.rounding + 1e-9 * self.size
-        return np.allclose(self.on_probes.score, scores, 0, tolerance, equal_nan=True)
+        return np.allclose(self.on_probes.score, scores, 0, self.tolerance, equal_nan=True)
 
     def unchanged(self) -> bool:
         try:

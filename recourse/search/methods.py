@@ -73,6 +73,10 @@ class Policy(SearchMethod):
             raise SettingError("policy must be a function of observations and action masks.")
         self.policy, self.actions = policy, actions
 
+    @property
+    def thread_safe(self) -> bool:
+        return False  # nothing is known of the policy
+
     def make_guide(self, problem: Problem, actions: Actions) -> Guide:
         hybrid = self.actions == "hybrid"
         return (Hybrid if hybrid else Discrete)(self.policy, Observer(problem, actions, hybrid))

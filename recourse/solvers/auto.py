@@ -35,6 +35,10 @@ class Auto(Method):
     def name(self) -> str:
         return self.chosen.name if self.fitted else "auto"
 
+    @property
+    def thread_safe(self) -> bool:
+        return self.chosen.thread_safe
+
     def prepare(self, problem: Problem) -> None:
         self.chosen = start = fitted_start(self.start, problem)
         solvers: list[Method] = [TreeSearch(start=start, max_nodes=1_000)]
@@ -59,7 +63,13 @@ def _is_small(problem: Problem) -> bool:
 
 
 def explain(
-    problem: Problem, rows: Any, n_plans: int = 1, freeze: Any = (), bounds: Any = None
+    problem: Problem,
+    rows: Any,
+    n_plans: int = 1,
+    freeze: Any = (),
+    bounds: Any = None,
+    *,
+    n_jobs: int | None = None,
 ) -> Plans:
     """Find plans with no training: `Auto().fit(problem).explain(rows, ...)`."""
-    return Auto().fit(problem).explain(rows, n_plans, freeze, bounds)
+    return Auto().fit(problem).explain(rows, n_plans, freeze, bounds, n_jobs=n_jobs)

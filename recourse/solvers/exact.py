@@ -10,7 +10,6 @@ import numpy as np
 from ..arrays import Array, Batch
 from ..envs.thresholds import Thresholds
 from ..envs.transition import arrived
-from ..errors import require_count
 from ..plans.check import cheapest, nested, working
 from ..plans.method import Findings, Method, Proposals, check_helper, helper_for
 from ..problem.problem import Problem
@@ -40,10 +39,13 @@ class Solved(Batch):
 
 
 class ExactSolver(Method):
-    def __init__(self, start: Method | None, n_jobs: int | None) -> None:
+    def __init__(self, start: Method | None) -> None:
         check_helper("start", start)
         self.start = start
-        self.n_jobs = None if n_jobs is None else require_count("n_jobs", n_jobs)
+
+    @property
+    def thread_safe(self) -> bool:
+        return self._starter.thread_safe
 
     @abstractmethod
     def solve(self, query: Query, task: Task) -> Solved:

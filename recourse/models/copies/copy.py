@@ -62,6 +62,11 @@ class Copy:
         """The columns that the model reads as categories."""
         return {column for body in self.bodies for column in body.nominal}
 
+    @property
+    def read(self) -> set[int]:
+        """The columns on which the output depends."""
+        return {column for body in self.bodies for column in body.read}
+
     def cuts(self, column: int) -> Array:
         """Return the last raw value before each jump of the output."""
         return np.unique(np.concatenate([body.cuts.get(column, []) for body in self.bodies]))

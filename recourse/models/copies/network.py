@@ -40,6 +40,7 @@ class Network:
         self.tables = [(table.column, table.cuts, table.values) for table in tables]
         self.cuts = {table.column: table.cuts for table in tables}
         self.nominal = {table.column for table in tables if table.nominal}
+        self.read = {*np.flatnonzero(self.slopes.any(axis=1)).tolist(), *self.cuts}
 
     def __call__(self, matrix: Array, edits: Edits | None = None) -> Array:
         first = self.first_layer(matrix)

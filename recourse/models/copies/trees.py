@@ -55,6 +55,7 @@ class Ensemble:
             found[item.column].append(raw_limit[nodes] if isinstance(item, Line) else item.cuts)
         self.cuts = {column: np.unique(np.concatenate(found[column])) for column in sorted(found)}
         self.nominal = {i.column for i in inputs if isinstance(i, Table) and i.nominal}
+        self.read = set(self.cuts)
         self.nodes = self._restated(whole, [(inputs[i], n) for i, n in users.items()], raw_limit)
         self.scorer = Scorer(self.nodes, self.roots, self.cuts)
 

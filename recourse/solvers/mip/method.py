@@ -15,8 +15,8 @@ from ...plans.method import Method
 from ...problem.expressions import is_linear
 from ...problem.problem import Problem
 from ...problem.query import Query
+from ...threads import in_threads, stop_flag
 from ..exact import ExactSolver, Solved, Task
-from ..workers import in_threads
 from .columns import Row
 from .features import Encoded, encode_feature
 from .models import TreeEncoder, network_margins
@@ -35,7 +35,6 @@ class MIP(ExactSolver):
         max_nodes: HiGHS's budget for each plan. Past it, the best so far is `found`, with a bound.
         time_limit: Seconds for each solve. With it, results depend on the machine's speed.
         solver: A PuLP solver to use in place of HiGHS, with its own limits.
-        n_jobs: Threads, which share out the applicants; all cores by default.
     """
 
     def __init__(
@@ -45,9 +44,8 @@ class MIP(ExactSolver):
         max_nodes: int = 5_000,
         time_limit: float | None = None,
         solver: Any = None,
-        n_jobs: int | None = None,
     ) -> None:
-        super().__init__(start, n_jobs)
+        super().__init__(start)
         if time_limit is not None and not (is_number(time_limit) and time_limit > 0):
             raise SettingError(f"time_limit must be a number above 0, not {time_limit!r}.")
         if solver is not None and not (isinstance(solver, pulp.LpSolver) and solver.available()):
@@ -70,12 +68,12 @@ class MIP(ExactSolver):
 
     def solve(self, query: Query, task: Task) -> Solved:
         solver = self.solver or default_solver(self.max_nodes, self.time_limit)
-        answers = in_threads(partial(_solve_one, query, task, solver), len(query), self.n_jobs)
+        answers = in_threads(partial(_solve_one, query, task, solver), range(len(query)))
         return Solved(*map(np.array, zip(*answers, strict=True)))
 
 
-def _solve_one(query: Query, task: Task, solver: Any, row: int, stop: Array) -> tuple[Array, float]:
-    limit, program = task.limit[row] - _BETTER, Program()
+def _solve_one(query: Query, task: Task, solver: Any, row: int) -> tuple[Array, float]:
+    limit, program, stop = task.limit[row] - _BETTER, Program(), stop_flag()
     features = [encode_feature(program, query, row, i, limit) for i in range(query.start.shape[1])]
     cost = total((feature.cost, 1.0) for feature in features)
     if np.isfinite(limit):

@@ -12,8 +12,8 @@ from ...models.copies.trees import Ensemble
 from ...plans.method import Method
 from ...problem.problem import Problem
 from ...problem.query import Query
+from ...threads import in_threads, stop_flag
 from ..exact import ExactSolver, Solved, Task
-from ..workers import in_threads
 from .branch import Aim, search
 from .leaves import Choices, Leaves, merged, reachable
 from .options import OptionMaker, Options
@@ -27,13 +27,10 @@ class TreeSearch(ExactSolver):
     Args:
         start: A method whose plans the search starts from; `Greedy` by default.
         max_nodes: The budget for each plan. Past it, the best so far is `found`, with a bound.
-        n_jobs: Threads, which share out the applicants; all cores by default.
     """
 
-    def __init__(
-        self, *, start: Method | None = None, max_nodes: int = 20_000, n_jobs: int | None = None
-    ) -> None:
-        super().__init__(start, n_jobs)
+    def __init__(self, *, start: Method | None = None, max_nodes: int = 20_000) -> None:
+        super().__init__(start)
         self.max_nodes = require_count("max_nodes", max_nodes)
 
     def prepare(self, problem: Problem) -> None:
@@ -55,12 +52,12 @@ class TreeSearch(ExactSolver):
             options = self._options(query.select(rows), task.limit[rows])
             lanes = np.searchsorted(options.lane, np.arange(len(rows) * query.start.shape[1] + 1))
             one = partial(self._solve_one, query, task, options, lanes, first, solved)
-            in_threads(one, len(rows), self.n_jobs)
+            list(in_threads(one, range(len(rows))))
         return solved
 
     def _solve_one(
         self, query: Query, task: Task, options: Options, lanes: Array,
-        offset: int, solved: Solved, i: int, stop: Array,
+        offset: int, solved: Solved, i: int,
     ) -> None:  # fmt: skip
         space, row = query.problem.space, offset + i
         first = lanes[i * len(space) : (i + 1) * len(space) + 1]
@@ -73,7 +70,7 @@ class TreeSearch(ExactSolver):
         limit, best = float(task.limit[row]), np.full(len(space), -1)
         leaves = reachable(self._forest, choices, query.origin[row], own.cells, limit)
         aim = Aim(task.criterion, np.ascontiguousarray(task.taken[row]), task.best_effort)
-        solved.bound[row] = self._deepen(leaves, choices, aim, limit, best, stop)
+        solved.bound[row] = self._deepen(leaves, choices, aim, limit, best, stop_flag())
         if best[0] >= 0:
             solved.values[row] = own.value[best]
 

@@ -1,0 +1,36 @@
+"""The methods that commands know by name. This stays light, for --help."""
+
+from __future__ import annotations
+
+from enum import StrEnum
+from typing import Any
+
+import recourse
+
+_CLASSES = {
+    "auto": "Auto", "greedy": "Greedy", "treesearch": "TreeSearch", "mip": "MIP",
+    "prototype": "Prototype", "ppo": "PPO", "pdqn": "PDQN",
+}  # fmt: skip
+TAKE_A_START = ("auto", "treesearch", "mip")
+
+
+class Solver(StrEnum):
+    auto = "auto"
+    greedy = "greedy"
+    treesearch = "treesearch"
+    mip = "mip"
+    prototype = "prototype"
+
+
+class Learner(StrEnum):
+    ppo = "ppo"
+    pdqn = "pdqn"
+
+
+AnyMethod = StrEnum("AnyMethod", [*Solver.__members__, *Learner.__members__])  # type: ignore[misc]
+
+
+def make(name: str, **settings: Any) -> Any:
+    """Settings that are None keep their defaults."""
+    given = {key: value for key, value in settings.items() if value is not None}
+    return getattr(recourse, _CLASSES[name])(**given)

@@ -1,0 +1,57 @@
+"""`recourse audit`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import typer
+
+from ...lending.audit.audit import audit
+from ...progress import progress_bar
+from ..outputs import by_suffix
+from ..tables.applicants import read_all
+from ..tables.blocks import Source
+from ..tables.names import Spellings
+from ..work import unseen_notes
+from .shared import fitted_method, opened, tell
+
+_WRITERS = {".html": "to_html", ".json": "to_json"}
+
+
+@dataclass(frozen=True)
+class Questions:
+    by: list[str]
+    outcome: str | None
+    good: str | None
+    second_model: str | None
+
+
+def run(
+    path: Path, source: Source, asked: Questions, agent: Path | None, method: str | None,
+    output: Path | None, allow_pickle: bool,
+) -> None:  # fmt: skip
+    writer = output and by_suffix(output, _WRITERS)
+    setup = opened(
+        path, allow_pickle, [output], [source.path, agent, Path(asked.second_model or path)]
+    )
+    by = asked.by or list(map(str, setup.problem.definition.protected))
+    outcome = asked.outcome or setup.keys.outcome
+    extra, optional = [*by, *filter(None, [asked.outcome])], filter(None, [outcome])
+    found = read_all(source, setup.typist(source.decimal), extra, list(optional))
+    names = Spellings(found.rows.columns)
+    outcome = outcome and names.find(outcome)
+    second = asked.second_model and setup.other_model(asked.second_model, allow_pickle)
+    with progress_bar(True) as bar:
+        bar.add_task(f"Auditing {len(found.rows):,} rows", total=None)
+        report = audit(
+            setup.problem, found.rows, by=[names.find(name) for name in by],
+            method=fitted_method(setup, agent, method), good=asked.good, second_model=second,
+            outcomes=outcome if outcome and found.rows[outcome].notna().any() else None,
+            faults=found.faults,
+        )  # fmt: skip
+    typer.echo(report)
+    tell(unseen_notes(found.unseen))
+    if writer:
+        getattr(report, writer)(output)
+        tell([f"Wrote {output}."])

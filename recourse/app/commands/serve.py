@@ -1,0 +1,50 @@
+"""`recourse serve`."""
+
+from __future__ import annotations
+
+import os
+import socket
+from pathlib import Path
+
+from ...errors import SettingError, needs
+from ..service.guard import Access
+from .shared import fitted_method, opened, tell
+
+_MOST_CONNECTIONS = 512
+
+
+def run(
+    path: Path, agent: Path | None, method: str | None, address: tuple[str, int], names: list[str],
+    allow_pickle: bool,
+) -> None:  # fmt: skip
+    with needs("FastAPI and uvicorn", extra="serve"):
+        import uvicorn
+
+        from ..service.api import make_app
+    with _bound(*address) as listener:
+        host, port = listener.getsockname()[:2]
+        access = Access.at(host, [address[0], *names], os.environ.get("RECOURSE_TOKEN") or None)
+        setup = opened(path, allow_pickle)
+        app = make_app(setup.desk(fitted_method(setup, agent, method)), access)
+        # The access log is off, because an address can hold an applicant's data too.
+        config = uvicorn.Config(
+            app, access_log=False, log_level="warning", server_header=False, ws="none",
+            limit_concurrency=_MOST_CONNECTIONS,
+        )  # fmt: skip
+        listener.listen(_MOST_CONNECTIONS)
+        tell([f"Serving at http://{f'[{host}]' if ':' in host else host}:{port}/ (Ctrl-C to stop)"])
+        uvicorn.Server(config).run([listener])
+
+
+def _bound(host: str, port: int) -> socket.socket:
+    """Take the address first, so that a busy one is reported at once. Nothing is accepted yet."""
+    try:
+        family, kind, protocol, _, address = socket.getaddrinfo(
+            host, port, type=socket.SOCK_STREAM
+        )[0]
+        listener = socket.socket(family, kind, protocol)
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, os.name == "posix")
+        listener.bind(address)
+    except (OSError, UnicodeError) as error:
+        raise SettingError(f"Cannot listen on {host}, port {port}: {error}.") from None
+    return listener

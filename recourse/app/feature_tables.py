@@ -1,0 +1,84 @@
+"""The [features] of a problem file, as the library's own kinds."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import MISSING, fields
+from typing import Any
+
+import pandas as pd
+
+from ..errors import ProblemError, suggest
+from ..problem.features import Categorical, Numeric, OneHot, Ordinal, Spec
+from .statement import check_keys
+from .tables.names import key
+
+UNDECIDED = "?"
+_KINDS: dict[str, Any] = {
+    "numeric": Numeric, "ordinal": Ordinal, "categorical": Categorical, "onehot": OneHot,
+}  # fmt: skip
+
+
+def features_of(given: Any, data: pd.DataFrame, encoded: Collection[str]) -> Any:
+    """`encoded` are the columns that the model is known to read as categories."""
+    if not given:
+        raise ProblemError(
+            "nothing may change yet. Add a [features.NAME] table, with its direction, for each "
+            "column that an applicant can change."
+        )
+    if not isinstance(given, dict):
+        return given
+    return {name: _feature(name, table, data, encoded) for name, table in given.items()}
+
+
+def _feature(name: str, table: Any, data: pd.DataFrame, encoded: Collection[str]) -> Spec | None:
+    where = f"features.{name}"
+    if not isinstance(table, dict):
+        raise ProblemError(f"{where} must be a table, such as [{where}].")
+    if not table or (name not in data and "columns" not in table):
+        return None  # the problem infers it, or says that there is no such column
+    table = dict(table)
+    if table.get("direction") == UNDECIDED:
+        raise ProblemError(f'{where}: say which way it may go: direction = "up", "down" or "any".')
+    kind = str(table.pop("kind", None) or _inferred(table, data.get(name), name in encoded)).lower()
+    if kind not in _KINDS:
+        raise ProblemError(f"{where}: there is no kind {kind!r}. {suggest(kind, _KINDS)}")
+    if kind == "ordinal" and name in data and getattr(data[name].dtype, "ordered", False):
+        table.setdefault("levels", data[name].cat.categories.tolist())
+    _check(f"{where} ({kind})", table, _KINDS[kind])
+    if isinstance(ends := table.get("bounds"), dict) and set(ends) <= {"low", "high"}:
+        table["bounds"] = ends.get("low"), ends.get("high")
+    if isinstance(moves := table.get("transitions"), dict) and name in data:
+        levels = {
+            key(level): level
+            for level in data[name].dropna().unique().tolist()
+            if not isinstance(level, str)
+        }
+        table["transitions"] = {
+            levels.get(key(old), old): new for old, new in moves.items()
+        }  # keys are text
+    spec: Spec = _KINDS[kind](**table)
+    return spec
+
+
+def _inferred(table: dict[str, Any], cells: Any, encoded: bool) -> str:
+    if "columns" in table:
+        return "onehot"
+    if table.keys() & {"bounds", "step", "max_change", "scale"}:
+        return "numeric"
+    amounts = cells.dtype.kind in "iuf" and not table.keys() & {"levels", "transitions"}
+    if "direction" in table or getattr(cells.dtype, "ordered", False):
+        return "numeric" if amounts and not encoded else "ordinal"
+    return "numeric" if amounts and not encoded else "categorical"
+
+
+def _check(where: str, table: dict[str, Any], kind: Any) -> None:
+    try:
+        check_keys(table, [field.name for field in fields(kind)])
+    except ValueError as error:
+        raise ProblemError(f"{where}: {error}") from None
+    for field in fields(kind):
+        if field.default is MISSING and field.name not in table:
+            raise ProblemError(
+                f"{where} needs {field.name}" + ", lowest first." * (kind is Ordinal)
+            )

@@ -1,0 +1,1 @@
+"""Open models without running code from their files."""

@@ -1,0 +1,89 @@
+"""A problem file, opened: the problem, the lender's wording, and how to read applicants."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..errors import ProblemError, RecourseError
+from ..files import FilePath
+from ..lending.codebook import Codebook
+from ..lending.desk import Desk
+from ..lending.notices import Letterhead
+from ..lending.wording import ReasonCode, Wording, Words
+from ..plans.method import Method
+from ..problem.problem import Problem
+from ..problem.target import Target
+from .feature_tables import features_of
+from .materials import Materials, named, open_materials, open_model
+from .statement import ProblemFile, read_keys, read_text
+from .tables.applicants import Typist
+
+_PASSED_ON = (
+    "rules", "derived", "effects", "protected", "special", "max_changes", "change_cost", "cost",
+    "exact_copy",
+)  # fmt: skip
+
+
+@dataclass
+class Setup:
+    path: Path
+    keys: ProblemFile
+    problem: Problem
+    wording: Wording
+    model_sha256: str | None
+
+    def desk(self, method: Method, top: int | None = None) -> Desk:
+        reasons = self.keys.reasons
+        top = reasons.top if top is None else top
+        return Desk(method, against=reasons.against, top=top, wording=self.wording)
+
+    def letterhead(self) -> Letterhead:
+        given = self.keys.notice.model_dump()
+        for name in ("text_template", "html_template"):
+            given[name] = given[name] and read_text(self.path.parent / given[name])
+        return Letterhead(**given)
+
+    def typist(self, decimal: str | None) -> Typist:
+        return Typist(self.problem, self.keys.id, decimal)
+
+    def other_model(self, name: str, allow_pickle: bool) -> Any:
+        model = open_model(name, Path(), self.keys, allow_pickle)
+        return named(model, [str(column.name) for column in self.problem.schema.inputs])
+
+    @property
+    def files(self) -> list[Path]:
+        return self.keys.files(self.path)
+
+
+def open_setup(path: Path, allow_pickle: bool) -> Setup:
+    keys = read_keys(path)
+    materials = open_materials(keys, path.parent, allow_pickle)
+    try:
+        problem, wording = _problem(keys, materials), _wording(keys)
+        Codebook(problem, Words(problem, wording))  # checks the names
+    except RecourseError as error:
+        raise type(error)(f"{path}: {error}") from None
+    return Setup(path, keys, problem, wording, materials.model_sha256)
+
+
+def read_problem(path: FilePath, *, allow_pickle: bool = False) -> Problem:
+    """Return the problem that a problem file states."""
+    return open_setup(Path(path), allow_pickle).problem
+
+
+def _problem(keys: ProblemFile, materials: Materials) -> Problem:
+    features = features_of(keys.features, materials.data, materials.encoded)
+    if not keys.target.model_fields_set:
+        raise ProblemError(
+            "say under [target] what counts as approved: label, at_least or at_most."
+        )
+    settings = {name: getattr(keys, name) for name in _PASSED_ON}
+    target = Target(**keys.target.model_dump())
+    return Problem(materials.model, materials.data, target=target, features=features, **settings)
+
+
+def _wording(keys: ProblemFile) -> Wording:
+    codes = {code: ReasonCode(**table.model_dump()) for code, table in keys.reasons.codes.items()}
+    return Wording(labels=keys.labels, units=keys.units, levels=keys.levels, codes=codes)

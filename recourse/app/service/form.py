@@ -1,0 +1,60 @@
+"""What the page needs to know of the problem. It holds no applicant's row."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import BaseModel
+
+from ...lending.desk import Desk
+from ...plans.export import plain_value
+
+
+class FormField(BaseModel):
+    name: str
+    label: str
+    unit: str
+    kind: Literal["number", "level", "opaque"]
+    levels: list[Any]
+    level_labels: list[str]
+    may_change: bool
+    example: Any
+
+
+class FormFeature(BaseModel):
+    name: str
+    label: str
+
+
+class Form(BaseModel):
+    target: str
+    fields: list[FormField]
+    features: list[FormFeature]
+
+
+def describe(desk: Desk) -> Form:
+    """The example is a synthetic row, and one that is denied if there is such a one."""
+    problem, words, judge = desk.problem, desk.words, desk.problem.judge
+    gaps = np.where(judge.on_probes.denied, judge.goal.band.gap(judge.on_probes.measure), np.inf)
+    example = judge.probes[np.argsort(gaps)[np.isfinite(gaps).sum() // 3]]
+    changing = {column for feature in problem.space.features for column in feature.columns}
+    fields = []
+    for column, cell in zip(problem.schema.columns, example.tolist(), strict=True):
+        levels = [plain_value(level) for level in column.levels]
+        flag = column.kind == "number" and column.dtype.startswith("bool")
+        shown = [False, True] if flag else levels if column.kind == "level" else []
+        fields.append(
+            FormField(
+                name=str(column.name),
+                label=words.label(column.name),
+                unit=words.unit(column.name),
+                kind=column.kind,
+                levels=shown,
+                level_labels=[words.level(column.name, level) for level in shown],
+                may_change=column.name in changing,
+                example=(shown or levels)[int(cell)] if shown or levels else cell,
+            )
+        )
+    features = [FormFeature(name=str(n), label=words.label(n)) for n in problem.space.names]
+    return Form(target=str(problem.target), fields=fields, features=features)

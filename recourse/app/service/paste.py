@@ -1,0 +1,30 @@
+"""One applicant, from text that was copied out of a spreadsheet or another program."""
+
+from __future__ import annotations
+
+import io
+import json
+from typing import Any
+
+from ...errors import FileError
+from ...plans.export import plain_value
+from ...problem.problem import Problem
+from ..tables import grids
+from ..tables.applicants import Typist
+from ..tables.blocks import in_blocks, reading
+
+_WHERE = "The text"
+
+
+def pasted_applicant(problem: Problem, text: str) -> dict[str, Any]:
+    typist = Typist(problem, None, None)
+    with reading(_WHERE):
+        if text.lstrip().startswith("{"):
+            grid = grids.json_lines(_WHERE, [json.dumps(json.loads(text))], typist.wanted)
+        else:
+            grid = grids.delimited(_WHERE, io.StringIO(text, newline=""), typist.wanted)
+        block = next(in_blocks(_WHERE, grid, 2))
+    if len(block.cells) != 1 or block.faults:
+        raise FileError(block.faults.get(0, "Paste a header and exactly one applicant."))
+    rows = typist(block).rows
+    return {name: plain_value(rows[name].iloc[0]) for name in typist.wanted.needed}

@@ -1,0 +1,107 @@
+"""The shapes of requests and answers. An applicant's is drawn from the problem."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, create_model
+
+from ...lending.desk import Desk
+from .batcher import MOST_APPLICANTS
+from .form import Form, FormField, describe
+
+MOST_PLANS = 5
+_Text = Annotated[str, Field(max_length=1_000)]
+_Number = Annotated[float, Field(allow_inf_nan=False, ge=-1e30, le=1e30)]
+Value = str | bool | int | float
+
+
+class Reason(BaseModel):
+    code: str
+    text: str
+    shortfall: float = Field(description="Against the reference group: points, or mostly log-odds")
+    can_change: bool = Field(description="False if no allowed change to it was found to help")
+
+
+class Step(BaseModel):
+    feature: str
+    before: Value
+    after: Value
+    text: str
+    range: list[float | None] = Field([], description="Checked to hold; null is no limit")
+
+
+class Plan(BaseModel):
+    cost: float
+    score: float
+    steps: list[Step]
+    follows: list[str] = Field(description="What effects and derived columns then do")
+
+
+class Decision(BaseModel):
+    id: str | int | None
+    status: Literal["already_met", "optimal", "found", "impossible", "not_found", "invalid"]
+    score: float | None
+    message: str
+    reasons: list[Reason]
+    plans: list[Plan]
+
+
+class Refusal(BaseModel):
+    detail: str
+
+
+class Pasted(BaseModel):
+    text: str = Field(max_length=200_000, description="A header and one line, or a JSON object")
+
+
+@dataclass(frozen=True)
+class Shapes:
+    form: Form
+    applicant: Any
+    single: Any
+    batch: Any
+
+
+def shapes_for(desk: Desk) -> Shapes:
+    form = describe(desk)
+    cells: dict[str, Any] = {
+        f"column_{j}": (
+            _type(field),
+            Field(alias=field.name, title=field.label, examples=[field.example]),
+        )
+        for j, field in enumerate(form.fields)
+    }
+    applicant = create_model("Applicant", __config__=ConfigDict(strict=True), **cells)
+    feature: Any = Literal[tuple(item.name for item in form.features)]
+    settings: dict[str, Any] = {
+        "n_plans": (int, Field(1, ge=1, le=MOST_PLANS, strict=False)),
+        "freeze": (list[feature], Field([], description="Features that must stay")),
+        "ranges": (bool, Field(False, description="Also check how far each amount may go")),
+    }
+    closed = ConfigDict(extra="forbid", strict=True)
+    label: Any = (_Text | int | None, Field(None, description="Comes back with the answer"))
+    # Any object is taken, so that a bad applicant is answered as invalid and the rest go on.
+    either: Any = applicant | dict[str, Any]
+    anyone = Annotated[either, Field(union_mode="left_to_right")]
+    many: Any = (list[anyone], Field(max_length=MOST_APPLICANTS))
+    return Shapes(
+        form,
+        applicant,
+        create_model("Single", __config__=closed, applicant=applicant, id=label, **settings),
+        create_model("Batch", __config__=closed, applicants=many, **settings),
+    )
+
+
+def _type(field: FormField) -> Any:
+    """A level that the data lacks is for the model to refuse, unless the column may change."""
+    if field.kind == "number":
+        return _Number | bool | None if field.levels == [False, True] else _Number | None
+    if field.may_change:
+        return Literal[(*field.levels, None)]
+    return (
+        _Text | None
+        if all(isinstance(v, str) for v in field.levels)
+        else _Text | bool | _Number | None
+    )

@@ -1,0 +1,153 @@
+"""The keys of a problem file. What `Problem` takes is left for it to check."""
+
+from __future__ import annotations
+
+import re
+import tomllib
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from ..errors import FileError, ProblemError, suggest
+from .tables.text import LONGEST_LINE, open_text
+
+FORMAT = 1
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        if isinstance(given, dict):
+            check_keys(given, list(cls.model_fields))
+        return given
+
+
+def check_keys(given: dict[str, Any], known: list[str]) -> None:
+    for name in given:
+        if name not in known:
+            hint = suggest(name, known)
+            if name in ProblemFile.model_fields:
+                hint = "It belongs above the first [table]."
+            elif name in ("label", "unit"):
+                hint = f"It belongs under [{name}s]."
+            raise ValueError(f"unknown key {name!r}. {hint}")
+
+
+class TargetTable(_Table):
+    label: str | int | float | bool | None = None
+    at_least: Any = None
+    at_most: Any = None
+    margin: Any = 0.0
+
+
+class CodeTable(_Table):
+    text: str
+    columns: list[str] | str = []
+    special: Any = ()
+    missing: bool = False
+
+
+class ReasonsTable(_Table):
+    against: Literal["cut_off", "average"] = "cut_off"
+    top: int = Field(default=4, ge=1)
+    codes: dict[str, CodeTable] = {}
+
+
+class NoticeTable(_Table):
+    lender: str = ""
+    text_template: str | None = None
+    html_template: str | None = None
+    acknowledge_protected: list[str] | str = []
+
+
+class ProblemFile(_Table):
+    format: int = FORMAT
+    model: str
+    data: str
+    id: str | None = None
+    outcome: str | None = None
+    inputs: list[str] | None = None
+    text: list[str] = []
+    decimal: Literal[".", ","] | None = None
+    sheet: str | None = None
+    base_points: float = 0.0
+    target: TargetTable = TargetTable()
+    features: Any = {}
+    rules: list[str] | str = []
+    derived: Any = None
+    effects: Any = None
+    protected: list[str] | str = []
+    special: Any = None
+    max_changes: Any = None
+    change_cost: Any = 0.1
+    cost: Any = "scale"
+    exact_copy: bool = True
+    labels: dict[str, str] = {}
+    units: dict[str, str] = {}
+    levels: dict[str, dict[str, str]] = {}
+    reasons: ReasonsTable = ReasonsTable()
+    notice: NoticeTable = NoticeTable()
+
+    def files(self, path: Path) -> list[Path]:
+        """List the problem file at `path`, and all that it names."""
+        names = self.model, self.data, self.notice.text_template, self.notice.html_template
+        return [path, *(path.parent / name for name in names if name)]
+
+
+def read_text(path: Path) -> str:
+    if not path.is_file():
+        hint = " In a path, write / for \\." * bool(re.search(r"[\x00-\x1f]", str(path)))
+        raise FileError(f"There is no file {path}.{hint}")
+    try:
+        with open_text(path, 8 * LONGEST_LINE) as file:
+            return file.read().replace("\r\n", "\n").replace("\r", "\n")
+    except (OSError, UnicodeError) as error:
+        raise FileError(f"{path} cannot be read: {error}") from None
+
+
+def read_keys(path: Path) -> ProblemFile:
+    text = read_text(path)
+    try:
+        given = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise FileError(
+            f"{path} is not valid TOML: {error}.{_toml_hint(text, str(error))}"
+        ) from None
+    if isinstance(given.get("format"), int) and given["format"] > FORMAT:
+        raise FileError(
+            f"{path} has format {given['format']}; this version reads {FORMAT}. Upgrade recourse."
+        )
+    try:
+        return ProblemFile.model_validate(given)
+    except ValidationError as error:
+        raise ProblemError(f"{path}: {_in_words(error.errors()[0])}") from None
+
+
+def _toml_hint(text: str, message: str) -> str:
+    if not (place := re.search(r"at line (\d+)", message)):
+        return ""
+    line = text.split("\n")[int(place[1]) - 1][:200]
+    hints = {
+        "\\\\": "In a path, write / for \\.",
+        "[\u2018\u2019\u201c\u201d]": 'Use straight quotation marks (").',
+        "\u00a0": "It holds a no-break space. Type a plain one.",
+        r"=\s*-?\d+,\d": "Write numbers as 1234.5, without commas.",
+        r"=\s*(?!true|false)[A-Za-z]": "Text needs quotation marks.",
+    }
+    hint = next((hint for pattern, hint in hints.items() if re.search(pattern, line)), "")
+    return f" The line is: {line.strip()}  {hint}".rstrip()
+
+
+def _in_words(fault: Any) -> str:
+    where = ".".join(
+        str(part) for part in fault["loc"] if re.fullmatch(r"(?!(str|int)$)[^\[]+", str(part))
+    )
+    if fault["type"] == "missing":
+        return f"{where} is missing."
+    message = fault["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    message = re.sub(r"a valid dictionary.*", "a [table]", message)
+    return f"{where}: {message}".removeprefix(": ").removesuffix(".") + "." * (message[-1] != "?")

@@ -1,0 +1,147 @@
+"""Read any table, a block of rows at a time, with its cells as the file has them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import infer_dtype
+
+from ...arrays import Array
+from ...errors import FileError, RecourseError, needs
+from ...problem.schema import Faults
+from . import grids
+from .header import Wanted, column_names
+from .names import as_text
+from .text import MOST_HELD, open_text
+
+_MOST_HELD_CELLS = MOST_HELD // 8
+_TOTAL = re.compile(r"(grand |sub-?)?(totals?|sum):?", re.IGNORECASE)
+_UNREADABLE = {
+    ".xls": "Save it as .xlsx or CSV.",
+    ".ods": "Save it as .xlsx or CSV.",
+    ".zip": "Unpack it first.",
+}
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file, and the answers to what it may leave open."""
+
+    path: Path
+    decimal: str | None = None
+    sheet: str | None = None
+
+
+@dataclass
+class Block:
+    where: str
+    cells: pd.DataFrame
+    lines: Array  # the number of each row's line
+    faults: Faults
+    point_is_decimal: bool = True
+    typed: bool = False  # whether the file states its columns' types
+
+
+def suffix_of(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def read_blocks(source: Source, wanted: Wanted, size: int, whole: bool = False) -> Iterator[Block]:
+    """Give at least one block, even if it is empty. If `whole`, the caller will hold them all."""
+    path, suffix = source.path, suffix_of(source.path)
+    if not (path.is_file() or (path.is_dir() and any(path.glob("**/*.parquet")))):
+        raise FileError(f"There is no file {path}.")
+    if suffix in _UNREADABLE:
+        raise FileError(f"{path} cannot be read. {_UNREADABLE[suffix]}")
+    with reading(path):
+        if suffix in (".parquet", ".pq") or path.is_dir():
+            yield from _parquet(path, wanted, size, whole)
+        elif suffix in (".xlsx", ".xlsm"):
+            yield from in_blocks(str(path), grids.workbook(path, wanted, source.sheet), size)
+        else:
+            read = grids.json_lines if suffix in (".jsonl", ".ndjson", ".json") else grids.delimited
+            with open_text(path, MOST_HELD if whole else np.inf) as text:
+                yield from in_blocks(str(path), read(str(path), text, wanted), size)
+
+
+def read_whole(source: Source, wanted: Wanted) -> Block:
+    blocks, faults, done = [], Faults(), 0
+    for block in read_blocks(source, wanted, 50_000, whole=True):
+        faults |= {done + row: fault for row, fault in block.faults.items()}
+        done += len(block.cells)
+        blocks.append(replace(block, cells=_packed(block)))
+    cells = pd.concat([block.cells for block in blocks], ignore_index=True)
+    return replace(
+        blocks[0], cells=cells, lines=np.concatenate([b.lines for b in blocks]), faults=faults
+    )
+
+
+def _packed(block: Block) -> pd.DataFrame:
+    """Text takes a fraction of the memory in pandas' own type."""
+    texts = [name for name, cells in block.cells.items() if infer_dtype(cells) == "string"]
+    return block.cells if block.typed else block.cells.astype(dict.fromkeys(texts, "string"))
+
+
+@contextmanager
+def reading(path: Path | str) -> Iterator[None]:
+    try:
+        yield
+    except RecourseError:
+        raise
+    except UnicodeError:
+        raise FileError(f"{path} mixes two encodings. Save it as UTF-8.") from None
+    except Exception as error:  # each library has its own kinds for a damaged file
+        raise FileError(f"{path} cannot be read, and may be damaged: {error}") from None
+
+
+def in_blocks(where: str, grid: grids.Grid, size: int) -> Iterator[Block]:
+    lines = (line for line in grid.lines if _holds_data(line[1], grid.names))
+    coming = list(islice(lines, size))
+    while True:
+        current, coming = coming, list(islice(lines, size))
+        yield _block(where, grid, current, last=not coming)
+        if not coming:
+            return
+
+
+def _holds_data(cells: list[Any], names: list[str]) -> bool:
+    """Files that were joined repeat their header."""
+    return any(map(as_text, cells)) and cells != names
+
+
+def _block(where: str, grid: grids.Grid, lines: list[grids.Line], last: bool) -> Block:
+    width, faults = len(grid.names), Faults()
+    named = [j for j, name in enumerate(grid.names) if name]
+    table = np.full((len(lines), width), "", object)
+    for row, (number, cells) in enumerate(lines):
+        table[row, : len(cells)] = cells[:width]
+        if len(cells) != width or named[-1] < width - 1:
+            spilt = any(map(as_text, cells[named[-1] + 1 :]))
+            if not grid.ragged and (spilt or len(cells) <= named[-1]):
+                faults[row] = (
+                    f"Line {number} has {len(cells)} fields, and the header {named[-1] + 1}."
+                )
+    for row in range(len(lines))[-2:] if last else ():
+        if _TOTAL.fullmatch(next(filter(None, map(as_text, table[row])), "")):
+            faults[row] = f"Line {lines[row][0]} is a row of totals."
+    frame = pd.DataFrame(table[:, named], columns=[grid.names[j] for j in named], dtype=object)
+    return Block(where, frame, np.array([n for n, _ in lines], int), faults, grid.point_is_decimal)
+
+
+def _parquet(path: Path, wanted: Wanted, size: int, whole: bool) -> Iterator[Block]:
+    with needs("pyarrow", extra="parquet"):
+        from .parquet import batches
+    done = 0
+    for frame in batches(path, size, _MOST_HELD_CELLS if whole else np.inf):
+        frame.columns = column_names(str(path), list(frame.columns), wanted)
+        lines = done + 1 + np.arange(len(frame))
+        yield Block(str(path), frame.loc[:, frame.columns != ""], lines, {}, typed=True)
+        done += len(frame)

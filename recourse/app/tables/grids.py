@@ -1,0 +1,143 @@
+"""Each kind of file as numbered lines of cells, header first."""
+
+from __future__ import annotations
+
+import csv
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+from ...errors import FileError, suggest
+from ..archives import check_unpacked_size
+from .header import HEAD, Wanted, best_header, column_names, spell
+from .text import LONGEST_LINE
+
+Line = tuple[int, list[Any]]
+_DELIMITERS = ";\t|, "  # where two do equally well, a comma is the likelier to be in a number
+_MOST_WORKBOOK = 2**30  # bytes, unpacked
+
+
+@dataclass
+class Grid:
+    names: list[str]
+    lines: Iterator[Line]
+    point_is_decimal: bool = False  # by the format's custom
+    ragged: bool = False  # whether a line may leave out empty cells at its end
+
+
+def delimited(where: str, text: Iterable[str], wanted: Wanted) -> Grid:
+    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
+    text = iter(text)
+    head = list(islice(text, HEAD))
+    if not any(line.strip() for line in head):
+        raise FileError(f"{where} is empty.")
+    fits = {delimiter: _fit(head, delimiter, wanted) for delimiter in _DELIMITERS}
+    delimiter = max(fits, key=lambda delimiter: fits[delimiter][:-1])
+    *_, start = fits[delimiter]
+    lines = _records(where, chain(head[start:], text), delimiter, start)
+    return Grid(column_names(where, next(lines)[1], wanted), lines, delimiter == ",")
+
+
+def _fit(head: list[str], delimiter: str, wanted: Wanted) -> tuple[int, bool, int, int]:
+    """Say how well a delimiter fits, and on which line the header then starts."""
+    reader, rows, starts = csv.reader(head, delimiter=delimiter, skipinitialspace=True), [], [0]
+    for row in reader:
+        rows.append(row)
+        starts.append(reader.line_num)
+    named, place = best_header(rows, wanted)
+    alike = Counter(map(len, rows[place:]))[len(rows[place])] * (len(rows[place]) > 1)
+    return named, alike > 0 and delimiter != " ", alike, starts[place]
+
+
+def _records(where: str, text: Iterable[str], delimiter: str, skipped: int) -> Iterator[Line]:
+    reader = csv.reader(text, delimiter=delimiter, skipinitialspace=True, strict=True)
+    number = skipped + 1
+    try:
+        for row in reader:
+            yield number, row
+            number = skipped + reader.line_num + 1
+    except csv.Error as error:
+        raise FileError(
+            f"{where}, line {number}: a quotation mark is unmatched ({error})."
+        ) from None
+
+
+def json_lines(where: str, text: Iterable[str], wanted: Wanted) -> Grid:
+    """A key that a record leaves out is a missing value."""
+    records = (_record(where, n, line) for n, line in enumerate(text, 1) if line.strip())
+    if not (head := list(islice(records, 100 * HEAD))):
+        raise FileError(f"{where} is empty.")
+    spelled: dict[tuple[str, ...], list[str]] = {}
+
+    def renamed(record: dict[str, Any]) -> dict[str, Any]:
+        if (keys := tuple(record)) not in spelled:
+            spelled[keys] = spell(where, keys, wanted)
+        return dict(zip(spelled[keys], record.values(), strict=True))
+
+    names = column_names(where, list({name: 0 for _, r in head for name in renamed(r)}), wanted)
+    lines = ((n, list(map(renamed(record).get, names))) for n, record in chain(head, records))
+    return Grid(names, lines, point_is_decimal=True)
+
+
+def _record(where: str, number: int, line: str) -> tuple[int, dict[str, Any]]:
+    try:
+        record = json.loads(line)
+    except (ValueError, RecursionError) as error:
+        record = getattr(error, "msg", "too large")
+    if not isinstance(record, dict):
+        cause = f" ({record})" * isinstance(record, str)
+        raise FileError(f"{where}, line {number}: each line must be one JSON object{cause}.")
+    return number, {
+        k: json.dumps(v) if isinstance(v, dict | list) else v for k, v in record.items()
+    }
+
+
+def workbook(path: Path, wanted: Wanted, sheet: str | None) -> Grid:
+    import openpyxl
+
+    check_unpacked_size(path, _MOST_WORKBOOK)
+    book = openpyxl.load_workbook(path, read_only=True, data_only=True)
+    if sheet is not None and sheet not in book.sheetnames:
+        raise FileError(f"{path} has no sheet {sheet!r}. {suggest(sheet, book.sheetnames)}")
+    shown = [s for s in book.worksheets if s.sheet_state == "visible"]
+    fits = {}
+    for page in shown if sheet is None else [book[sheet]]:
+        head = [cells for _, cells in islice(_sheet_lines(page), HEAD)]
+        named, place = best_header(head, wanted)
+        fits[page.title] = named, len(head) > place + 1 and len(head[place]) > 1, place
+    best = [name for name, fit in fits.items() if fit[:2] == max(fits.values())[:2]]
+    if len(best) != 1 and (not best or any(fits[best[0]][:2])):
+        raise FileError(f"{path} has tables on the sheets {best}. Name one with the sheet option.")
+    lines = islice(_closing(book, _sheet_lines(book[best[0]])), fits[best[0]][2], None)
+    if (header := next(lines, None)) is None:
+        raise FileError(f"{path} is empty.")
+    return Grid(column_names(str(path), header[1], wanted), lines, ragged=True)
+
+
+def _closing(book: Any, lines: Iterator[Line]) -> Iterator[Line]:
+    with closing(book):
+        yield from lines
+
+
+def _sheet_lines(page: Any) -> Iterator[Line]:
+    page.reset_dimensions()  # many programs state them wrongly
+    for number, row in enumerate(page.iter_rows(), 1):
+        cells = [_shown(cell) for cell in row]
+        while cells and cells[-1] == "":
+            cells.pop()
+        if cells:
+            yield number, cells
+
+
+def _shown(cell: Any) -> Any:
+    value = cell.value
+    if isinstance(value, int) and len(form := cell.number_format) > 1 and not form.strip("0"):
+        return str(value).zfill(len(form))  # an ID with leading zeros
+    if isinstance(value, str | int | float):
+        return value
+    return "" if value is None else str(value).removesuffix(" 00:00:00")

@@ -1,0 +1,110 @@
+"""Numbers as people write them: 1234.5, 1,234.5, 1.234,5 or 1 234,5."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ...arrays import Array
+from ...errors import FileError
+from .blocks import Block
+from .names import BLANKS, key
+
+_NUMBER = re.compile(
+    r"[-+]?(?=\.?\d)(\d*|[1-9]\d{0,2}([, '])(\d{2,3}\2)*\d{3})(\.\d*)?(e[-+]?\d+)?", re.IGNORECASE
+)
+_TIDY = str.maketrans("\u00a0\u202f\u2009\u2019\u2212", "   '-", "$£€¥₹")
+_SWAP = str.maketrans(".,", ",.")
+_FLAGS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+_EVIDENCE = 1_000  # cells of a column that are asked
+
+Fits = Callable[[Array], bool]  # whether values are like the training data's
+
+
+def readings(text: str) -> dict[str, float]:
+    """Return the value under each decimal mark with which the text is a number."""
+    text = text.translate(_TIDY).strip()
+    spellings = {".": text, ",": text.translate(_SWAP)}
+    return {m: float(re.sub("[, ']", "", s)) for m, s in spellings.items() if _NUMBER.fullmatch(s)}
+
+
+class Numbers:
+    """Reads one file's numbers. Only a cell such as 1.234 needs to know the decimal mark."""
+
+    def __init__(self, decimal: str | None) -> None:
+        self._given, self._marks = decimal, dict[str, str]()
+
+    def __call__(
+        self, block: Block, name: str, others: Sequence[str], fits: Fits | None = None,
+        flags: bool = False,
+    ) -> tuple[Array, Array]:  # fmt: skip
+        """Return the values, and mark the cells that are no number. `others` hold numbers too."""
+        cells = block.cells[name].to_numpy(object, na_value=np.nan)
+        mark = self._given or self._marks.get(name)
+        with suppress(ValueError, TypeError, OverflowError):
+            values = np.where(cells == "", np.nan, cells).astype(float)
+            if mark == "." or not _open_question(cells, values):
+                return values, np.zeros(len(cells), bool)
+        codes, seen = pd.factorize(cells)
+        options = [_options(cell, flags) for cell in seen]
+        doubtful = [i for i, own in enumerate(options) if len(own) > 1 and own["."] != own[","]]
+        if doubtful and mark is None:
+            both = {m: np.array([options[i][m] for i in doubtful]) for m in ".,"}
+            mark = self._mark(block, name, others) or _likelier(block, both, fits)
+            if mark is None:
+                line = block.lines[np.argmax(codes == doubtful[0])]
+                raise _ambiguity(block, line, name, seen[doubtful[0]])
+        known = [own.get(mark or ".", next(iter(own.values()), np.nan)) for own in options]
+        return np.array([*known, np.nan])[codes], np.array([not o for o in options] + [False])[
+            codes
+        ]
+
+    def _mark(self, block: Block, name: str, others: Sequence[str]) -> str | None:
+        """Let numbers that read only one way decide: those of the column, or else of the rest."""
+        for names in ([name], others):
+            marks = {mark for other in names for mark in _sure_marks(block.cells[other])}
+            if len(marks) == 1:
+                return self._marks.setdefault(name, marks.pop())
+            if marks:
+                break
+        return None
+
+
+def _open_question(cells: Array, values: Array) -> bool:
+    near = cells[(abs(values) >= 1) & (abs(values) < 1_000)]
+    return any(isinstance(cell, str) and cell.rstrip()[-4:-3] == "." for cell in set(near.tolist()))
+
+
+def _options(cell: Any, flags: bool) -> dict[str, float]:
+    if isinstance(cell, str) and (found := readings(cell)):
+        return found
+    if key(cell) in BLANKS or (flags and key(cell) in _FLAGS):
+        return {".": _FLAGS.get(key(cell), np.nan)}
+    with suppress(ValueError, TypeError, OverflowError):
+        return {".": float(cell)}
+    return {}
+
+
+def _sure_marks(cells: pd.Series) -> Iterable[str]:
+    texts = [cell for cell in cells.unique()[:_EVIDENCE] if isinstance(cell, str)]
+    return (mark for found in map(readings, texts) if len(found) == 1 for mark in found)
+
+
+def _likelier(block: Block, values: dict[str, Array], fits: Fits | None) -> str | None:
+    fitting = [mark for mark, own in values.items() if fits is not None and fits(own)]
+    if block.point_is_decimal and np.all(abs(values["."]) < abs(values[","])):  # plain 1.234
+        return None if fitting == [","] else "."
+    return fitting[0] if len(fitting) == 1 else None
+
+
+def _ambiguity(block: Block, line: int, name: str, text: str) -> FileError:
+    low, high = sorted(readings(text).values(), key=abs)
+    return FileError(
+        f"{block.where}, line {line}: {name} is {text!r}, which may be {low:g} or {high:g}. "
+        'Give the decimal mark with the decimal option: "." or ",".'
+    )

@@ -1,0 +1,96 @@
+"""Type the training data as the model saw it. A text file does not say, so the model is asked."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ...arrays import Array
+from ...errors import FileError
+from ..model_files.levels import Levels
+from .blocks import Block
+from .names import BLANKS, as_text, key, to_levels
+from .numbers import Numbers, readings
+
+_LOOK = 2_000  # cells by which a column is judged
+
+
+def training_rows(
+    block: Block, used: Collection[str], texts: Collection[str], levels: Levels, decimal: str | None
+) -> pd.DataFrame:
+    """`used` columns must be clean. Those in `texts` are text, whatever they look like."""
+    if block.faults:
+        raise FileError(f"{block.where}: {block.faults[min(block.faults)]} Mend or delete it.")
+    if block.typed:
+        return levels.as_categories(block.cells)
+    known = {name: levels.of(name, _sample(block.cells[name])) for name in block.cells}
+    amounts = [
+        name
+        for name in block.cells
+        if name not in {*texts, *levels.texts} and not any(isinstance(v, str) for v in known[name])
+        and _looks_numeric(block.cells[name])
+    ]  # fmt: skip
+    numbers, columns = Numbers(decimal), {}
+    for name, cells in block.cells.items():
+        if name in amounts and name in used:
+            columns[name] = _strict_numbers(block, name, numbers, amounts)
+        elif name in used:
+            columns[name] = _levels(cells, known[name], flags=name not in texts)
+        else:
+            columns[name] = cells
+    return levels.as_categories(pd.DataFrame(columns))
+
+
+def _sample(cells: pd.Series) -> list[Any]:
+    filled = cells.dropna()[cells.dropna() != ""]
+    return list(filled.iloc[:: max(len(filled) // _LOOK, 1)])
+
+
+def _looks_numeric(cells: pd.Series) -> bool:
+    filled = [cell for cell in _sample(cells) if key(cell) not in BLANKS]
+    count = sum(
+        bool(readings(c)) if isinstance(c, str) else not isinstance(c, bool) for c in filled
+    )
+    return count > len(filled) / 2 or not len(_sample(cells))
+
+
+def _strict_numbers(block: Block, name: str, numbers: Numbers, amounts: Sequence[str]) -> Array:
+    values, bad = numbers(block, name, amounts)
+    if bad.any():
+        row = int(bad.argmax())
+        raise FileError(
+            f"{block.where}, line {block.lines[row]}: {name} is {block.cells[name].iloc[row]!r}, "
+            "where most lines have a number. Mend the cell or, if the model takes this column as "
+            "text, list it in the text option."
+        )
+    whole = np.all(abs(values) < 2**53) and not np.any(values % 1)
+    return values.astype(np.int64) if whole else values
+
+
+def _levels(cells: pd.Series, known: list[Any], flags: bool) -> pd.Series:
+    """Where the model does not know "NA" or "None", it was trained with those cells missing."""
+    if (
+        flags
+        and not known
+        and {key(c) for c in cells.dropna().unique()} - {""} <= {"true", "false"}
+    ):
+        known = [False, True]
+    return pd.Series(to_levels(cells, known, BLANKS if known else {""})[0]).infer_objects()
+
+
+def by_look(block: Block, name: str, decimal: str | None) -> pd.Series:
+    """Type a column that no model reads. Spellings of one level are merged into the commonest."""
+    cells = block.cells[name]
+    if block.typed:
+        return cells
+    if _looks_numeric(cells):
+        values, bad = Numbers(decimal)(block, name, [name])
+        if not bad.any():
+            return pd.Series(values)
+    spellings = cells.astype(object).map(as_text).value_counts().index
+    commonest = {key(text): text for text in reversed(spellings) if text}
+    merged = {text: commonest.get(key(text)) for text in spellings}
+    return cells.astype(object).map(as_text).map(merged)

@@ -1,0 +1,80 @@
+"""What `recourse explain` makes of one block of applicants."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from dataclasses import asdict, dataclass, field
+
+import pandas as pd
+
+from ..lending.desk import Desk
+from ..lending.notices import Letterhead
+from .checkpoint import DONE
+from .tables.applicants import Applicants
+from .tables.writing import Format, Text, json_lines
+
+_SHOWN = 3  # invalid rows
+
+
+@dataclass
+class Tally:
+    """What the user is told at the end."""
+
+    statuses: dict[str, int] = field(default_factory=dict)
+    invalid: list[str] = field(default_factory=list)
+    unseen: dict[str, str] = field(default_factory=dict)
+    notices: int = 0
+
+    def add(self, other: Tally) -> None:
+        self.statuses = dict(Counter(self.statuses) + Counter(other.statuses))
+        self.invalid = (self.invalid + other.invalid)[:_SHOWN]
+        self.unseen = other.unseen | self.unseen
+        self.notices += other.notices
+
+    def lines(self) -> list[str]:
+        counts = [f"{n:,} {s.replace('_', ' ')}" for s, n in Counter(self.statuses).most_common()]
+        total = sum(self.statuses.values())
+        return [
+            f"{total:,} row{'s' * (total != 1)}: {', '.join(counts) or 'nothing to do'}.",
+            *self.invalid,
+            *unseen_notes(self.unseen),
+        ]
+
+
+def unseen_notes(unseen: dict[str, str]) -> list[str]:
+    return [
+        f"{name} has a level that the training data lacks: {text}." for name, text in unseen.items()
+    ]
+
+
+@dataclass(frozen=True)
+class Work:
+    desk: Desk
+    n_plans: int
+    freeze: list[str]
+    table: Format
+    records: Text | None
+    letterhead: Letterhead | None
+    model_sha256: str | None
+
+    def __call__(self, applicants: Applicants, first: bool) -> dict[str, bytes]:
+        rows = applicants.rows
+        decisions = self.desk.decide(rows, self.n_plans, self.freeze, faults=applicants.faults)
+        table = decisions.table.astype({"n_changes": "Int64"})
+        label = "id" if rows.index.name in table.columns else rows.index.name
+        parts = {"table": self.table.part(table.rename_axis(label).reset_index(), first)}
+        tally = _tally(table, applicants)
+        if self.records is not None:
+            parts["records"] = self.records.packed(json_lines(decisions.records(self.model_sha256)))
+        if self.letterhead is not None:
+            notices = decisions.notices(self.letterhead)
+            lines = [(applicants.first + n.row, str(n.id), n.text, n.html) for n in notices]
+            parts["notices"], tally.notices = json.dumps(lines).encode(), len(notices)
+        return parts | {DONE: json.dumps(asdict(tally)).encode()}
+
+
+def _tally(table: pd.DataFrame, applicants: Applicants) -> Tally:
+    invalid = table["message"][table["status"] == "invalid"].head(_SHOWN)
+    examples = [f"Row {label} is invalid: {message}" for label, message in invalid.items()]
+    return Tally(dict(Counter(table["status"].tolist())), examples, applicants.unseen)

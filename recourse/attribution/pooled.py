@@ -1,0 +1,204 @@
+"""Shapley values against one background of any size, at a cost that does not grow with it.
+
+In a tree, all that matters of a row at a leaf is which of the leaf's columns it fails. So the
+background is counted once by these patterns, and what an applicant's pattern earns (see `trees`)
+is worked out the first time that it is met.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..arrays import Array, inner_kernel, kernel
+from ..models.copies.copy import Copy
+from ..models.copies.network import Network
+from ..models.copies.tree_kernels import Nodes, goes_left
+from ..models.copies.trees import Ensemble
+from .trees import count_bits, leaf_shares
+
+_MOST_COLUMNS, _MOST_ENTRIES = 20, 2**25  # on the way to a leaf; in all leaves' tables
+_BLOCK = 256  # rows that go through a tree together
+_FILLING = threading.Lock()
+
+Pool = Callable[[Array], Array]
+
+
+def pooled(copy: Copy | None, weights: Array | None, background: Array) -> Pool | None:
+    """Return what attributes a weighted sum of the copy's margins, if it is simple enough."""
+    if copy is None or weights is None:
+        return None
+    if isinstance(first := copy.parts[0], Network):
+        return None if first.layers else _Linear(first, weights, background)
+    parts = [
+        (weight, part, _Layout(*_lay_out(part.nodes, part.roots)))
+        for weight, part in zip(weights, copy.parts, strict=True)
+        if weight and isinstance(part, Ensemble)
+    ]
+    widths = np.concatenate([[0], *(layout.width for *_, layout in parts)])
+    if widths.max() > _MOST_COLUMNS or np.sum(widths * 2.0**widths) > _MOST_ENTRIES:
+        return None
+    return partial(_summed, [_Trees(*part, background) for part in parts])
+
+
+class _Linear:
+    def __init__(self, network: Network, weights: Array, background: Array) -> None:
+        self._network, self._weights = network, weights
+        self._mean = network.terms(background, weights).mean(axis=0)
+
+    def __call__(self, matrix: Array) -> Array:
+        return self._network.terms(matrix, self._weights) - self._mean
+
+
+def _summed(parts: list[_Trees], matrix: Array) -> Array:
+    return sum((part(matrix) for part in parts), np.zeros(matrix.shape))
+
+
+class _Layout(NamedTuple):
+    order: Array  # the nodes, tree by tree, each before its children
+    ends: Array  # of each tree in `order`
+    bit: Array  # the place of a split's column among those on the way to it
+    width: Array  # for a leaf, how many columns that is; 0 for a split
+    first: Array  # where a leaf's `slots` begin
+    slots: Array
+
+
+class _Trees:
+    def __init__(self, weight: float, trees: Ensemble, layout: _Layout, background: Array) -> None:
+        self._trees, self._layout, self._rate = trees, layout, weight / len(background)
+        sizes = np.where(layout.width > 0, 2**layout.width, 0)
+        self._patterns = np.cumsum([0, *sizes])
+        self._entries = np.cumsum([0, *(sizes * layout.width)])
+        self._counts = np.zeros(self._patterns[-1], np.int32)
+        _count(self._bins(background), trees.nodes, layout, self._patterns, self._counts)
+
+    @cached_property
+    def _tables(self) -> tuple[Array, Array, Array]:
+        """Memory is only taken up where these are written."""
+        shares = leaf_shares(self._layout.width.max())
+        return shares, np.zeros(len(self._counts), bool), np.zeros(self._entries[-1])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_tables"}
+
+    def _bins(self, matrix: Array) -> Array:
+        return np.ascontiguousarray(self._trees.scorer.bins(matrix).T)
+
+    def __call__(self, matrix: Array) -> Array:
+        with _FILLING:
+            totals = _totals(
+                self._bins(matrix), self._trees.nodes, self._layout, self._patterns, self._entries,
+                self._counts, *self._tables,
+            )  # fmt: skip
+        values = np.zeros(matrix.shape)
+        values[:, self._trees.scorer.columns] = totals * self._rate
+        return values
+
+
+@kernel
+def _lay_out(nodes: Nodes, roots: Array) -> Array:
+    count = len(nodes.slot)
+    order, ends = np.empty(count, np.int64), np.zeros(len(roots), np.int64)
+    parent, bit, width = np.full(count, -1), np.zeros(count, np.int64), np.zeros(count, np.int64)
+    filled = 0
+    for tree in range(len(roots) - 1):
+        order[filled], seen, filled = roots[tree], filled, filled + 1
+        while seen < filled:
+            node, seen = order[seen], seen + 1
+            if nodes.slot[node] >= 0:
+                above = parent[node]
+                while above >= 0 and nodes.slot[above] != nodes.slot[node]:
+                    above = parent[above]
+                bit[node] = bit[above] if above >= 0 else width[node]
+                for child in (nodes.left[node], nodes.right[node]):
+                    parent[child], width[child] = node, max(width[node], bit[node] + 1)
+                    order[filled], filled = child, filled + 1
+                width[node] = 0
+        ends[tree + 1] = filled
+    first = np.cumsum(width) - width
+    slots = np.empty(width.sum(), np.int64)
+    for leaf in np.flatnonzero(width):
+        above = parent[leaf]
+        while above >= 0:
+            slots[first[leaf] + bit[above]], above = nodes.slot[above], parent[above]
+    return order, ends, bit, width, first, slots
+
+
+@kernel
+def _room(nodes: Nodes, layout: _Layout) -> Array:
+    """Return a place for the pattern of each row of a block at each node of any one tree."""
+    firsts = np.append(layout.order[layout.ends[:-1]], len(nodes.slot))
+    return np.zeros((np.diff(firsts).max(), _BLOCK), np.uint32)
+
+
+@inner_kernel
+def _descend(failing: Array, bins: Array, nodes: Nodes, layout: _Layout, tree: int) -> None:
+    root = layout.order[layout.ends[tree]]
+    for node in layout.order[layout.ends[tree] : layout.ends[tree + 1]]:
+        if nodes.slot[node] >= 0:
+            left, right = failing[nodes.left[node] - root], failing[nodes.right[node] - root]
+            own, held = failing[node - root], bins[nodes.slot[node]]
+            flag = np.uint32(1 << layout.bit[node])
+            for row in range(len(held)):
+                missed = flag * np.uint32(goes_left(nodes, node, held[row]))
+                left[row], right[row] = own[row] | (flag ^ missed), own[row] | missed
+
+
+@kernel
+def _count(bins: Array, nodes: Nodes, layout: _Layout, patterns: Array, counts: Array) -> None:
+    failing = _room(nodes, layout)
+    for start in range(0, bins.shape[1], _BLOCK):
+        block = np.ascontiguousarray(bins[:, start : start + _BLOCK])
+        for tree in range(len(layout.ends) - 1):
+            _descend(failing, block, nodes, layout, tree)
+            members = layout.order[layout.ends[tree] : layout.ends[tree + 1]]
+            for leaf in members:
+                for row in range(block.shape[1] if layout.width[leaf] else 0):
+                    counts[patterns[leaf] + failing[leaf - members[0], row]] += 1
+
+
+@kernel
+def _totals(
+    bins: Array, nodes: Nodes, layout: _Layout, patterns: Array, entries: Array, counts: Array,
+    shares: Array, known: Array, earned: Array,
+) -> Array:  # fmt: skip
+    totals, failing = np.zeros((bins.shape[1], len(bins))), _room(nodes, layout)
+    for start in range(0, bins.shape[1], _BLOCK):
+        block = np.ascontiguousarray(bins[:, start : start + _BLOCK])
+        for tree in range(len(layout.ends) - 1):
+            _descend(failing, block, nodes, layout, tree)
+            members = layout.order[layout.ends[tree] : layout.ends[tree + 1]]
+            for leaf in members:
+                width, first = np.uint64(layout.width[leaf]), np.uint64(layout.first[leaf])
+                for row in range(block.shape[1] if width else 0):
+                    own = failing[leaf - members[0], row]
+                    entry = np.uint64(entries[leaf]) + own * width
+                    if not known[patterns[leaf] + own]:
+                        theirs = counts[patterns[leaf] : patterns[leaf + 1]]
+                        _fill(earned[entry : entry + width], own, theirs, shares, nodes.value[leaf])
+                        known[patterns[leaf] + own] = True
+                    for k in range(width):
+                        totals[start + row, np.uint64(layout.slots[first + k])] += earned[entry + k]
+    return totals
+
+
+@inner_kernel
+def _fill(earned: Array, own: int, counts: Array, shares: Array, value: float) -> None:
+    """Go through the patterns that fail only where the applicant passes."""
+    b, loss = count_bits(np.uint64(own)), 0.0
+    theirs = passed = (len(counts) - 1) & ~np.int64(own)
+    while True:
+        if counts[theirs]:
+            a = count_bits(np.uint64(theirs))
+            loss += counts[theirs] * shares[b, a]
+            for k in range(len(earned)):
+                earned[k] += ((theirs >> k) & 1) * counts[theirs] * shares[a, b]
+        if not theirs:
+            break
+        theirs = (theirs - 1) & passed
+    for k in range(len(earned)):
+        earned[k] = value * (earned[k] if (passed >> k) & 1 else -loss)

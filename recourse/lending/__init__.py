@@ -1,0 +1,1 @@
+"""What a lender sends and keeps: reasons, notices, records and audits."""

@@ -1,0 +1,71 @@
+"""Group fairness of the decisions against known outcomes, through fairlearn."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ...arrays import Array
+from ...errors import SettingError, needs, suggest
+from ...problem.target import Target
+
+
+def favourable(outcomes: pd.Series, good: Any, target: Target) -> Array:
+    """Return 1 for a good outcome, 0 for a bad one, and NaN where it is not known."""
+    seen = outcomes.dropna().unique().tolist()
+    label = target.label if good is None else good
+    if label is None or (target.two_sided and good is None):
+        raise SettingError(f"Say which outcome is the good one with good=. {suggest('', seen)}")
+    matches = [value for value in seen if value == label or str(value) == str(label)]
+    if not matches:
+        raise SettingError(
+            f"No outcome is {label!r}. Say which is the good one with good=. {suggest(label, seen)}"
+        )
+    hit = outcomes.isin(matches).to_numpy()
+    unwanted = good is None and target.at_most is not None  # as in P(default) <= 0.08
+    return np.where(outcomes.isna(), np.nan, hit != unwanted)
+
+
+def fairness(
+    by: Mapping[str, pd.Categorical], approved: Array, good: Array
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the rates of each group, and for each grouping the usual measures of parity."""
+    with needs("fairlearn", extra="fairness"):
+        from fairlearn import metrics
+    from sklearn.metrics import accuracy_score
+
+    rates = {
+        "selection_rate": metrics.selection_rate,
+        "true_positive_rate": _where_defined(metrics.true_positive_rate, 1),
+        "false_positive_rate": _where_defined(metrics.false_positive_rate, 0),
+        "accuracy": accuracy_score,
+    }
+    known = ~np.isnan(good)
+    pair = {"y_true": good[known].astype(int), "y_pred": approved[known].astype(int)}
+    tables, parity = {}, {}
+    for name, groups in by.items():
+        members = np.asarray(groups)[known]
+        frame = metrics.MetricFrame(metrics=rates, **pair, sensitive_features=members)
+        tables[name] = frame.by_group.reindex([g for g in groups.categories if g in members])
+        spread = frame.difference()
+        parity[name] = {
+            "demographic_parity_difference": spread["selection_rate"],
+            "demographic_parity_ratio": frame.ratio()["selection_rate"],
+            "equal_opportunity_difference": spread["true_positive_rate"],
+            "equalized_odds_difference": spread[
+                ["true_positive_rate", "false_positive_rate"]
+            ].max(),
+        }
+    return pd.concat(tables, names=["by", "group"]), pd.DataFrame(parity).T.rename_axis("by")
+
+
+def _where_defined(rate: Any, outcome: int) -> Any:
+    """fairlearn says 0 for a group that has no such outcome, which would look like a wide gap."""
+
+    def defined(truth: Array, decided: Array) -> float:
+        return float(rate(truth, decided, pos_label=1)) if np.any(truth == outcome) else np.nan
+
+    return defined

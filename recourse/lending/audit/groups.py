@@ -1,0 +1,118 @@
+"""Approval, recourse and cost by group, and each group's gap to the largest."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ...arrays import Array
+from ...errors import SettingError
+from ...evaluation.bootstrap import Bootstrap
+
+MOST_GROUPS, _MOST_NUMBERS = 50, 12  # numbers with more values than that are cut into quartiles
+MISSING = "(missing)"
+_SHUFFLES, _BINS = 9_999, 200
+
+
+def grouped(name: Any, cells: pd.Series) -> pd.Categorical:
+    numbers = cells.dtype.kind in "iuf"
+    if numbers and cells.nunique() > _MOST_NUMBERS:
+        return _quartiles(cells.to_numpy(float, na_value=np.nan))
+    if (count := cells.nunique()) > MOST_GROUPS:
+        raise SettingError(f"by: {name!r} has {count:,} groups, past the limit of {MOST_GROUPS}.")
+    held = pd.Categorical(cells).remove_unused_categories()
+    labels = [f"{level:.15g}" if numbers else str(level) for level in held.categories]
+    return _with_missing(held.codes, labels)
+
+
+def _quartiles(values: Array) -> pd.Categorical:
+    known = np.sort(values[~np.isnan(values)])
+    tops = np.unique(np.quantile(known, [0.25, 0.5, 0.75, 1], method="lower"))
+    bottoms = known[np.append(0, np.searchsorted(known, tops[:-1], "right"))]
+    labels = [f"{low:,.10g} to {high:,.10g}" for low, high in zip(bottoms, tops, strict=True)]
+    return _with_missing(np.where(np.isnan(values), -1, np.searchsorted(tops, values)), labels)
+
+
+def _with_missing(codes: Array, labels: list[str]) -> pd.Categorical:
+    named = np.array([*labels, MISSING], object)[codes]
+    return pd.Categorical(named, list(dict.fromkeys([*labels, MISSING]))).remove_unused_categories()
+
+
+def measures(summary: pd.DataFrame) -> dict[str, Array]:
+    """Return each measure for each row, NaN where it does not apply."""
+    status = summary["status"].to_numpy()
+    denied, planned = status != "already_met", np.isin(status, ["found", "optimal"])
+    return {
+        "approval_rate": 1.0 * ~denied,
+        "with_recourse": np.where(denied, planned, np.nan),
+        "proved_without": np.where(denied, status == "impossible", np.nan),
+        "cost": np.where(planned, summary["cost"], np.nan),
+    }
+
+
+def compare(
+    by: Mapping[str, pd.Categorical], values: Mapping[str, Array], small: int, seed: int
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return a line for each group, and one for each gap."""
+    bootstrap, rng = Bootstrap(len(values["cost"])), np.random.default_rng(seed)
+    denied = values["approval_rate"] == 0
+    lines, gaps = [], []
+    for name, groups in by.items():
+        largest = int(np.bincount(groups.codes).argmax())
+        for code, group in enumerate(groups.categories):
+            inside = groups.codes == code
+            line = {
+                "by": name,
+                "group": group,
+                "rows": inside.sum(),
+                "denied": denied[inside].sum(),
+            }
+            line["small"] = line["rows"] < small or 0 < line["denied"] < small
+            for measure, cells in values.items():
+                own, theirs = (np.where(groups.codes == c, cells, np.nan) for c in (code, largest))
+                line |= zip(_with_ends(measure), bootstrap.mean(own[None]), strict=True)
+                if code != largest:
+                    gap = bootstrap.difference(own[None], theirs[None])
+                    chance = permutation_test(own, theirs, rng)
+                    gaps.append((name, group, groups.categories[largest], measure, *gap, chance))
+            lines.append(line)
+    columns = ["by", "group", "against", "measure", "gap", "low", "high", "p_value"]
+    table = pd.DataFrame(gaps, columns=columns).astype({"p_value": float})
+    table["p_adjusted"] = table.groupby(["by", "measure"])["p_value"].transform(holm)
+    return pd.DataFrame(lines).set_index(["by", "group"]), table.set_index(
+        ["by", "group", "measure"]
+    )
+
+
+def _with_ends(name: str) -> tuple[str, str, str]:
+    return name, f"{name}_low", f"{name}_high"
+
+
+def permutation_test(first: Array, second: Array, rng: np.random.Generator) -> float:
+    """Return how often shuffling the two groups gives as wide a gap between their means.
+
+    A shuffle only decides how many of each value a group gets, so that is what is drawn. Many
+    distinct values are first pooled into narrow bins, which makes the cost independent of size.
+    """
+    first, second = first[~np.isnan(first)], second[~np.isnan(second)]
+    if not (len(first) and len(second)):
+        return np.nan
+    both = np.concatenate([first, second])
+    edges = np.unique(both)
+    if len(edges) > _BINS:
+        edges = np.unique(np.quantile(both, np.linspace(0, 1, _BINS), method="lower"))
+    place = np.searchsorted(edges, both)
+    counts = np.bincount(place)
+    excess = np.bincount(place, both) / counts - both.mean()
+    seen = abs(excess[place[: len(first)]].sum())
+    shuffled = abs(rng.multivariate_hypergeometric(counts, len(first), _SHUFFLES) @ excess)
+    return float((1 + np.sum(shuffled >= seen - 1e-9 * (1 + seen))) / (1 + _SHUFFLES))
+
+
+def holm(chances: pd.Series) -> pd.Series:
+    """Adjust p-values for there being several groups."""
+    known = chances.dropna().sort_values()
+    return (known * np.arange(len(known), 0, -1)).cummax().clip(upper=1).reindex(chances.index)

@@ -1,0 +1,61 @@
+"""Whether a column moves the score, with all else held still."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from ...arrays import Array
+from ...models.columns import Name
+from ...problem.query import Query
+from ..protected import scored_columns
+
+_ROWS, _VALUES = 2_000, 12  # applicants tried, and values that each is given
+
+
+def influence(query: Query, names: Iterable[Name]) -> pd.DataFrame:
+    """Give applicants other people's values of each column, and see what the model says."""
+    problem = query.problem
+    query = query.select(np.random.default_rng(0).permutation(len(query))[:_ROWS])
+    scored, lines = scored_columns(problem), {}
+    for name in names:
+        shifts, flips = np.zeros((1, 1)), np.zeros((1, 1), bool)
+        if name in scored:
+            shifts, flips = _swapped(query, name)
+        lines[name] = {
+            "scored": name in scored,
+            "moves_score": bool(shifts.max() > problem.judge.tolerance),
+            "mean_shift": shifts.max(axis=0).mean(),
+            "largest_shift": shifts.max(),
+            "decisions_flipped": flips.any(axis=0).mean(),
+        }
+    columns = ["scored", "moves_score", "mean_shift", "largest_shift", "decisions_flipped"]
+    return pd.DataFrame.from_dict(lines, "index", columns=columns).rename_axis("column")
+
+
+def _swapped(query: Query, name: Name) -> tuple[Array, Array]:
+    """Return, by value and applicant, how far the score moves and whether the decision does."""
+    problem, j = query.problem, query.problem.schema.position[name]
+    source, own = query.source.iloc[query.position], query.own_verdict()
+    shifts, flips = [np.zeros(len(query))], [np.zeros(len(query), bool)]
+    for donor in _donors(source[name]):
+        rows = source.copy(deep=False)
+        rows[name] = source[name].take([donor] * len(source)).array
+        matrix = query.origin.copy()
+        matrix[:, j] = query.origin[donor, j]
+        problem.links.recompute(matrix, query.origin)
+        other = problem.judge(matrix, rows, np.arange(len(rows)))
+        shifts.append(np.nan_to_num(abs(other.score - own.score)))
+        flips.append((other.met != own.met) & ~np.isnan(other.score))
+    return np.array(shifts), np.array(flips)
+
+
+def _donors(cells: pd.Series) -> list[int]:
+    """Pick a row for each of the commonest levels, or for each of a spread of amounts."""
+    cells = cells.reset_index(drop=True).dropna()
+    if cells.dtype.kind in "iuf" and cells.nunique() > _VALUES:
+        ranks = np.linspace(0, len(cells) - 1, _VALUES).astype(int)
+        return list(cells.sort_values(kind="stable").index[ranks])
+    return list(cells[cells.isin(cells.value_counts().index[:_VALUES])].drop_duplicates().index)

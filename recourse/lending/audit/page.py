@@ -1,0 +1,50 @@
+"""The audit as one self-contained page."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from ...evaluation.formats import INTERVALS
+from ...evaluation.page import TEMPLATES, embedded
+from ...plans.view import printable
+from .sheets import MEASURES, findings, heading, sheets
+
+if TYPE_CHECKING:
+    from .report import Audit
+
+
+def page(audit: Audit) -> str:
+    return TEMPLATES.get_template("lending/audit/page.html").render(
+        heading=f"{heading(audit)} {INTERVALS}",
+        notes=findings(audit),
+        sheets=sheets(audit),
+        plot=embedded(_drawn(audit)),
+        limits=audit.limits,
+    )
+
+
+def _drawn(audit: Audit) -> Figure:
+    table = audit.groups.iloc[1:]
+    figure = Figure(figsize=(10, 0.9 + 0.26 * len(table)), layout="constrained")
+    measures = [
+        name for name in ("approval_rate", "with_recourse", "cost", "survival") if name in table
+    ]
+    axes, place = figure.subplots(1, len(measures), sharey=True), np.arange(len(table))
+    colours = np.where(table["small"], "#9aa4b1", "#1f5fa8").tolist()
+    for axis, name in zip(axes, measures, strict=True):
+        axis.axvline(audit.groups[name].iloc[0], color="#9aa4b1", linestyle=":")
+        axis.hlines(place, table[f"{name}_low"], table[f"{name}_high"], colours)
+        axis.scatter(table[name], place, 24, colours, clip_on=False)
+        axis.set(title=MEASURES[name][0], xlim=(0, None if name == "cost" else 1.02))
+        axis.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+        if name != "cost":
+            axis.xaxis.set_major_formatter(PercentFormatter(1, 0))
+        axis.grid(alpha=0.3)
+    labels = [printable(f"{by}: {group}")[:60] for by, group in table.index]
+    axes[0].set_yticks(place, labels, parse_math=False)
+    axes[0].set_ylim(len(table) - 0.5, -0.5)
+    return figure

@@ -1,0 +1,62 @@
+"""`Audit`: what `audit` returns."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+
+import pandas as pd
+
+from ...evaluation.formats import plain_text, records
+from ...files import FilePath, saved_as
+from .sheets import findings, heading, sheets
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Audit:
+    """The `to_` methods return text, and write it too if given a path.
+
+    Attributes:
+        groups: Each group's size and measures, with the ends of their 95% bootstrap intervals.
+        gaps: Each group less the largest, with its interval and a permutation test.
+        influence: Whether each protected or grouping column moves the score.
+        rates, parity: fairlearn's figures by group and by grouping, if outcomes were given.
+        statuses: How many rows the method gave each status.
+        fidelity: The copy against the model.
+        optimality: The method's costs against proved optima.
+        drift: The rows against the training data.
+        limits: The problem in words, with every inferred limit.
+    """
+
+    groups: pd.DataFrame
+    gaps: pd.DataFrame
+    influence: pd.DataFrame
+    rates: pd.DataFrame | None
+    parity: pd.DataFrame | None
+    statuses: pd.Series
+    fidelity: pd.Series
+    optimality: pd.Series
+    drift: pd.DataFrame
+    limits: str
+    target: str
+    method: str
+    small: int
+
+    def to_html(self, path: FilePath | None = None) -> str:
+        """One page that needs no other file and no network."""
+        from .page import page  # brings in matplotlib
+
+        return saved_as(path, page(self))
+
+    def to_json(self, path: FilePath | None = None) -> str:
+        """All tables, as strict JSON. An unknown figure is null."""
+        content = dict(vars(self))
+        for name, part in content.items():
+            if isinstance(part, pd.DataFrame):
+                content[name] = records(part.reset_index())
+            elif isinstance(part, pd.Series):
+                content[name] = records(part.astype(object).to_frame().T)[0]
+        return saved_as(path, json.dumps(content, allow_nan=False, ensure_ascii=False))
+
+    def __repr__(self) -> str:
+        return plain_text(heading(self), sheets(self)["groups"], findings(self))

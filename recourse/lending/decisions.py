@@ -1,0 +1,168 @@
+"""`Decisions`: scores, reasons and plans for a batch, as a table, notices or records."""
+
+from __future__ import annotations
+
+import math
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from ..errors import SettingError
+from ..plans.check import Checked
+from ..plans.export import Entry, plain_value
+from ..plans.plans import Plans
+from ..problem.query import Query
+from .notices import Letterhead, Notice
+from .reasons import Found
+from .records import Recorder
+from .wording import Words
+
+if TYPE_CHECKING:
+    from .desk import Desk
+
+_NO_REASON = "No factor falls short of the reference group."
+
+
+class Decisions:
+    """What `Desk.decide` returns. `plans` is as from `explain`."""
+
+    def __init__(
+        self, desk: Desk, query: Query, checked: Checked, plans: Plans, reasons: Found | None
+    ) -> None:
+        self._desk, self._query, self._checked, self._found = desk, query, checked, reasons
+        self.plans = plans
+
+    def __len__(self) -> int:
+        return len(self.plans)
+
+    @cached_property
+    def reasons(self) -> pd.DataFrame:
+        """As from `recourse.reasons`."""
+        if self._desk.reasoner is None or self._found is None:
+            raise SettingError("There are no reasons, because top is 0.")
+        return self._desk.reasoner.table(self._query, self._found)
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """A line for each input row: `plans.summary`, the reasons, and the plans in words."""
+        columns: dict[str, Any] = {"message": self._messages}
+        for rank in range(self._desk.top):
+            columns[f"reason_{rank + 1}"] = [_nth(own, rank, "text") for own in self._reasons]
+        if self._desk.top:
+            columns["reason_codes"] = ["; ".join(r["code"] for r in own) for own in self._reasons]
+            columns["cannot_change"] = [
+                "; ".join(r["code"] for r in own if not r["can_change"]) for own in self._reasons
+            ]
+        plans = self._plans(ranges=False)
+        for rank in range(self._query.n_plans):
+            columns[f"plan_{rank + 1}" if rank else "plan"] = [
+                "; ".join(step["text"] for step in _nth(own, rank, "steps")) for own in plans
+            ]
+        texts = {name: np.array(cells, object) for name, cells in columns.items()}
+        return self.plans.summary.assign(**texts)
+
+    def entries(self, ranges: bool = False) -> list[Entry]:
+        """Return plain values for each input row. With `ranges`, steps get checked ranges."""
+        summary = self.plans.summary
+        lines = zip(
+            summary.index, summary["status"].tolist(), summary["score_before"].tolist(),
+            self._messages, self._reasons, self._plans(ranges), strict=True,
+        )  # fmt: skip
+        return [
+            {
+                "id": plain_value(label),
+                "status": status,
+                "score": None if math.isnan(score) else score,
+                "message": message,
+                "reasons": reasons,
+                "plans": plans,
+            }
+            for label, status, score, message, reasons, plans in lines
+        ]
+
+    def notices(self, letterhead: Letterhead | None = None) -> list[Notice]:
+        """Return a notice for each denied applicant who has a reason."""
+        letterhead = letterhead or Letterhead()
+        letterhead.check(self._desk.problem, self._desk.top)
+        return letterhead.notices(self.entries(ranges=True), self._query.source)
+
+    def records(self, model_sha256: str | None = None) -> list[Entry]:
+        """Return a record of each decision, for `verify`. Pass the model file's hash, if any."""
+        recorder = Recorder(self._desk.problem, model_sha256)
+        settings = {"method": self.plans.method, "against": self._desk.against}
+        return recorder.records(self.entries(), self._query.source, settings)
+
+    def __repr__(self) -> str:
+        return repr(self.table)
+
+    @cached_property
+    def _messages(self) -> list[str]:
+        messages: list[str] = self.plans.summary["message"].tolist()
+        denied = ~self.plans.summary["status"].isin(["already_met", "invalid"]).to_numpy()
+        for row in np.flatnonzero(denied).tolist() if self._desk.top else ():
+            if not self._reasons[row]:
+                messages[row] = f"{messages[row]} {_NO_REASON}".strip()
+        return messages
+
+    @cached_property
+    def _reasons(self) -> list[list[Entry]]:
+        reasons: list[list[Entry]] = [[] for _ in range(len(self))]
+        if (found := self._found) is None or self._desk.reasoner is None:
+            return reasons
+        book = self._desk.reasoner.book
+        columns = self._query.position[found.row], found.number, found.shortfall, found.can_change
+        for row, number, shortfall, can in zip(*(c.tolist() for c in columns), strict=True):
+            code, text = book.codes[number], book.texts[number]
+            reasons[row].append(
+                {"code": code, "text": text, "shortfall": shortfall, "can_change": can}
+            )
+        return reasons
+
+    def _plans(self, ranges: bool) -> list[list[Entry]]:
+        words, checked = self._desk.words, self._checked
+        plans: list[list[Entry]] = [[] for _ in range(len(self))]
+        flat = [
+            {"cost": cost, "score": score, "steps": [], "follows": []}
+            for cost, score in zip(checked.cost.tolist(), checked.score.tolist(), strict=True)
+        ]
+        for row, plan in zip(self._query.position[checked.row].tolist(), flat, strict=True):
+            plans[row].append(plan)
+        steps = self.plans.steps
+        owner = np.cumsum(steps["step"].to_numpy() == 1) - 1
+        lines = zip(*(steps[name].tolist() for name in ("feature", "before", "after")), strict=True)
+        for plan, line, until in zip(owner.tolist(), lines, self._ends(ranges), strict=True):
+            flat[plan]["steps"].append(_step(words, until, *line))
+        for (row, rank), changes in self.plans.knock_ons().items():
+            plans[row][rank - 1]["follows"] = [words.knock_on(*c.values()) for c in changes]
+        return plans
+
+    def _ends(self, ranges: bool) -> list[Any]:
+        """List the far end of each step's range, or None, in the order of `plans.steps`."""
+        checked, space = self._checked, self._desk.problem.space
+        plan, feature = checked.steps_in_order()
+        if not (ranges and len(checked)):
+            return [None] * len(plan)
+        far = self._desk.far_ends(self._query, checked)[plan, feature]
+        return [
+            None if end == own else end if math.isinf(end) else space.label(i, end)
+            for i, end, own in zip(
+                feature.tolist(), far.tolist(), checked.values[plan, feature], strict=True
+            )
+        ]
+
+
+def _nth(items: list[Entry], rank: int, key: str) -> Any:
+    return items[rank][key] if rank < len(items) else ""
+
+
+def _step(words: Words, until: float | None, name: Any, before: Any, after: Any) -> Entry:
+    text = words.step(name, before, after, until)
+    step = {"feature": name, "before": before, "after": after, "text": text}
+    for key in ("before", "after"):
+        if not isinstance(step[key], str | int | float):
+            step[key] = plain_value(step[key])
+    if until is not None:
+        step["range"] = [None if math.isinf(end) else end for end in sorted([after, until])]
+    return step

@@ -1,0 +1,77 @@
+"""`Desk`: a method, a reference group and a wording, ready to decide on applicants."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array
+from ..errors import SettingError, require_count
+from ..plans.check import Checked
+from ..plans.method import Method
+from ..plans.plans import Plans
+from ..problem.query import Query, make_query
+from ..problem.schema import Faults, as_frame
+from .decisions import Decisions
+from .ladders import Ladders
+from .ranges import far_ends
+from .reasons import Against, Reasoner
+from .wording import Wording, Words
+
+
+class Desk:
+    """Gives applicants their score, reasons and plans together.
+
+    Args:
+        method: A fitted method, whose problem has training rows.
+        against, top, wording: As for `reasons`. With `top=0` there are none, which is quicker.
+    """
+
+    def __init__(
+        self,
+        method: Method,
+        *,
+        against: Against = "cut_off",
+        top: int = 4,
+        wording: Wording | None = None,
+    ) -> None:
+        if not isinstance(method, Method):
+            raise SettingError(f"Desk takes a fitted method, not {type(method).__name__}.")
+        self.method, self.problem = method, method.problem
+        self.against, self.top = against, require_count("top", top, 0)
+        self.words = Words(self.problem, wording)
+        self.reasoner = Reasoner(self.problem, self.words, against, top) if top else None
+
+    def decide(
+        self,
+        rows: Any,
+        n_plans: int = 1,
+        freeze: Any = (),
+        bounds: Any = None,
+        *,
+        faults: Faults | None = None,
+    ) -> Decisions:
+        """Take what `explain` takes. `faults` says, by position, why a row is invalid."""
+        frame, _ = as_frame(rows, "rows", self.problem.definition.data_columns)
+        n_plans = require_count("n_plans", n_plans)
+        query, found = make_query(self.problem, frame, freeze, bounds, n_plans)
+        if faults:
+            query, found = query.select(~np.isin(query.position, list(faults))), found | faults
+        verdict, checked, claims = self.method.answer(query)
+        reasons = None
+        if self.reasoner is not None:
+            planned = np.zeros(query.start.shape, bool)
+            np.logical_or.at(planned, checked.row, checked.step > 0)
+            reasons = self.reasoner(query, verdict, planned)
+        return Decisions(
+            self, query, checked, Plans(query, found, verdict, checked, claims), reasons
+        )
+
+    def far_ends(self, query: Query, plans: Checked) -> Array:
+        return far_ends(query, plans, self._ladders)
+
+    @cached_property
+    def _ladders(self) -> Ladders:
+        return Ladders(self.problem)

@@ -1,0 +1,86 @@
+"""Whether any allowed change to a feature would bring an applicant nearer the target."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..arrays import Array
+from ..envs.thresholds import Thresholds
+from ..envs.transition import Moves, arrived, peek
+from ..problem.query import Query
+
+_TRIED = np.linspace(0, 1, 33)[1:-1]  # of the way between an amount's limits
+
+
+class Leverage:
+    """Changes are tried on the applicant's row, and beside the others that they might make.
+
+    For those, each feature goes as near as it may to what is typical of the `reference` rows.
+    """
+
+    def __init__(self, reference: Query) -> None:
+        self._space = space = reference.problem.space
+        self._thresholds = Thresholds(reference.problem)
+        known = (
+            values[~blank]
+            for values, blank in zip(reference.start.T, reference.blank.T, strict=True)
+        )
+        typical = np.array([_typical(*item) for item in zip(known, space.nominal, strict=True)])
+        self._typical = space.nearest(space.every, typical)
+        self._counts = np.array([len(feature.levels) for feature in space.features])
+
+    def __call__(self, query: Query, wanted: Array) -> Array:
+        """Mark which of the `wanted` features (applicants by features) could help."""
+        helps = np.zeros_like(wanted)
+        wanted = wanted & (query.low <= query.high)
+        for beside_others, moves in ((False, self._ends), (False, self._all), (True, self._all)):
+            row, feature = np.nonzero(wanted & ~helps)
+            if not len(row):
+                break
+            state = arrived(query, row, self._backdrop(query, row, feature, beside_others))
+            pair, value = moves(query, row, feature)
+            tried = Moves(pair, feature[pair], value)[
+                query.permits(row[pair], feature[pair], value)
+            ]
+            better = tried.parent[peek(query, state, tried).gap < state.gap[tried.parent] - 1e-9]
+            helps[row[better], feature[better]] = True
+        return helps
+
+    def _backdrop(self, query: Query, row: Array, feature: Array, beside_others: bool) -> Array:
+        values = query.start[row]
+        if beside_others:
+            near = np.clip(self._typical, query.low[row], query.high[row])
+            moved = query.permits(row[:, None], self._space.every, near)
+            values = np.where(moved & (self._space.every != feature[:, None]), near, values)
+        return values
+
+    def _ends(self, query: Query, row: Array, feature: Array) -> tuple[Array, Array]:
+        ends = np.column_stack([query.low[row, feature], query.high[row, feature]])
+        return np.repeat(np.arange(len(row)), 2), ends.ravel()
+
+    def _all(self, query: Query, row: Array, feature: Array) -> tuple[Array, Array]:
+        """List every level, every threshold of a tree model, and else a spread of amounts."""
+        space, complete = self._space, self._thresholds.complete[feature]
+        counts = self._counts[feature]
+        levelled = np.repeat(np.arange(len(row)), counts)
+        level = np.arange(len(levelled)) - (np.cumsum(counts) - counts)[levelled]
+        stepped = np.flatnonzero(self._thresholds.known[feature])
+        owner, stop = self._thresholds.within_reach(query, row[stepped], feature[stepped])
+        smooth = np.flatnonzero(space.numeric[feature] & ~complete)
+        low, high = (end[row[smooth], feature[smooth], None] for end in (query.low, query.high))
+        spread = space.nearest(feature[smooth, None], low + _TRIED * (high - low))
+        parts = [
+            self._ends(query, row, feature),
+            (levelled, level),
+            (stepped[owner], stop),
+            (np.repeat(smooth, len(_TRIED)), spread.ravel()),
+        ]
+        pair, value = map(np.concatenate, zip(*parts, strict=True))
+        order = np.argsort(pair, kind="stable")
+        return pair[order], value[order]
+
+
+def _typical(values: Array, nominal: bool) -> float:
+    if not len(values):
+        return 0.0
+    return float(np.bincount(values.astype(int)).argmax() if nominal else np.median(values))

@@ -1,0 +1,110 @@
+"""A letter for each denied applicant, as text and as a page to print."""
+
+from __future__ import annotations
+
+import datetime
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import pandas as pd
+from jinja2 import StrictUndefined, Template, TemplateError, TemplateSyntaxError
+from jinja2.sandbox import SandboxedEnvironment
+
+from ..errors import SettingError
+from ..models.columns import Name
+from ..plans.export import Entry
+from ..plans.view import printable
+from ..problem.problem import Problem
+from ..problem.resolve import listed
+from .protected import scored_protected
+
+MOST_PLANS = 3
+
+
+@dataclass(frozen=True)
+class Notice:
+    row: int  # the position in the input
+    id: Any
+    text: str
+    html: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Letterhead:
+    """
+    Args:
+        lender: The name at the top.
+        text_template, html_template: Jinja source, to replace the built-in ones.
+        acknowledge_protected: The protected columns that the model is known to score.
+    """
+
+    lender: str = ""
+    text_template: str | None = None
+    html_template: str | None = None
+    acknowledge_protected: Collection[Name] = ()
+
+    def check(self, problem: Problem, top: int) -> None:
+        if not top:
+            raise SettingError("A notice must give reasons, so top cannot be 0.")
+        known = set(map(str, listed("acknowledge_protected", self.acknowledge_protected)))
+        if unknown := [name for name in scored_protected(problem) if str(name) not in known]:
+            raise SettingError(
+                f"No notice is written, because the model scores the protected columns {unknown}, "
+                "which may then be given as reasons. If that is lawful for you, list them in "
+                "acknowledge_protected (under [notice] in a problem file)."
+            )
+        self._templates()
+
+    def _templates(self) -> tuple[Template, Template]:
+        return _compiled(self.text_template, "txt"), _compiled(self.html_template, "html")
+
+    def notices(self, entries: list[Entry], rows: pd.DataFrame) -> list[Notice]:
+        text, html = self._templates()
+        common = {"lender": self.lender, "date": datetime.date.today().isoformat()}
+        cells, notices = rows.to_numpy(object, na_value=""), []
+        for row, entry in enumerate(entries):
+            if entry["reasons"]:
+                # The status is left out, so that no template can say that approval is impossible.
+                facts = common | {key: entry[key] for key in ("id", "score", "reasons")}
+                facts["plans"] = entry["plans"][:MOST_PLANS]
+                facts["applicant"] = dict(zip(rows.columns, cells[row], strict=True))
+                notices.append(Notice(row, entry["id"], _filled(text, facts), _filled(html, facts)))
+        return notices
+
+
+def default_template(kind: str) -> str:
+    return (files(__package__) / f"notice.{kind}").read_text("utf-8")
+
+
+@cache
+def _compiled(source: str | None, kind: str) -> Template:
+    templates = SandboxedEnvironment(
+        autoescape=kind == "html",
+        undefined=StrictUndefined,
+        finalize=_one_line if kind == "txt" else None,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    try:
+        return templates.from_string(default_template(kind) if source is None else source)
+    except TemplateSyntaxError as error:
+        raise SettingError(
+            f"The {kind} template has a fault on line {error.lineno}: {error.message}"
+        ) from None
+
+
+def _one_line(value: Any) -> str:
+    return printable(str(value))
+
+
+def _filled(template: Template, facts: Entry) -> str:
+    try:
+        return template.render(facts)
+    except (TemplateError, ArithmeticError, TypeError, ValueError) as error:
+        raise SettingError(
+            f"A notice template cannot be filled in: {error}. It may use {', '.join(facts)}."
+        ) from None

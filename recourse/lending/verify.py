@@ -1,0 +1,142 @@
+"""Recheck records of decisions against a problem and its model."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Array
+from ..errors import FileError, SettingError
+from ..plans.check import Proposals, lawful
+from ..plans.export import Entry, plain_value
+from ..problem.problem import Problem
+from ..problem.query import Query, make_query
+from .records import FORMAT, digest, model_fingerprint, problem_fingerprint
+
+Complaints = list[list[str]]  # for each record
+
+
+def verify(
+    problem: Problem, records: Iterable[Any], model_sha256: str | None = None
+) -> pd.DataFrame:
+    """Return a line for each record: its `id`, whether it is `ok`, and its `faults`.
+
+    A record is ok if it is unaltered, names this model and problem, and the model again gives its
+    score and decision, and approves each of its plans within the problem's limits.
+    """
+    if not isinstance(problem, Problem):
+        raise SettingError(f"verify takes a Problem first, not {type(problem).__name__}.")
+    records = list(records)
+    faults = [[] if _intact(record) else ["It is damaged or was altered."] for record in records]
+    whole = [i for i, own in enumerate(faults) if not own]
+    kept, own = [records[i] for i in whole], [faults[i] for i in whole]
+    try:
+        _check_origins(problem, kept, own, model_sha256)
+        _check_decisions(problem, kept, own)
+    except (KeyError, TypeError, AttributeError) as error:
+        raise FileError(f"A record does not have the form of format {FORMAT}: {error!r}.") from None
+    ids = [record.get("id") if isinstance(record, Mapping) else None for record in records]
+    columns = {"ok": [not own for own in faults], "faults": [" ".join(own) for own in faults]}
+    return pd.DataFrame({"id": pd.Series(ids, dtype=object), **columns}).astype({"ok": bool})
+
+
+def _intact(record: Any) -> bool:
+    if not isinstance(record, Mapping):
+        return False
+    if isinstance(number := record.get("format"), int) and number > FORMAT:
+        raise FileError(
+            f"A record has format {number}; this version reads {FORMAT}. Upgrade recourse."
+        )
+    return bool(
+        record.get("checksum") == digest({k: v for k, v in record.items() if k != "checksum"})
+    )
+
+
+def _close(problem: Problem, first: Any, second: Any) -> bool:
+    return bool(np.all(np.abs(np.subtract(first, second)) <= problem.judge.tolerance))
+
+
+def _check_origins(
+    problem: Problem, records: list[Entry], faults: Complaints, model_sha256: str | None
+) -> None:
+    scores, fingerprint = model_fingerprint(problem), problem_fingerprint(problem)
+    for record, own in zip(records, faults, strict=True):
+        same_file = model_sha256 is not None and record["model"]["sha256"] == model_sha256
+        if not (same_file or _close(problem, record["model"]["scores"], scores)):
+            own.append("It was made with another model.")
+        if record["problem"] != fingerprint:
+            own.append("It was made with another target or other limits.")
+
+
+def _check_decisions(problem: Problem, records: list[Entry], faults: Complaints) -> None:
+    query, _ = make_query(problem, _applicants(problem, records))
+    verdict, place = query.own_verdict(), {p: i for i, p in enumerate(query.position.tolist())}
+    plans = []
+    for position, (record, own) in enumerate(zip(records, faults, strict=True)):
+        row = place.get(position)
+        if record["status"] == "invalid":  # nothing was decided
+            continue
+        if row is None or np.isnan(verdict.score[row]):
+            own.append("The applicant can no longer be scored.")
+            continue
+        if not _close(problem, record["score"], verdict.score[row]):
+            own.append(f"The score is now {verdict.score[row]:.6g}, not {record['score']:.6g}.")
+        if verdict.met[row] != (record["status"] == "already_met"):
+            own.append(f"The applicant is now {'approved' if verdict.met[row] else 'denied'}.")
+        plans += [(row, number, plan, own) for number, plan in enumerate(record["plans"], 1)]
+    if plans:
+        _check_plans(query, plans)
+
+
+def _applicants(problem: Problem, records: list[Entry]) -> pd.DataFrame:
+    columns = {}
+    for column in problem.schema.columns:
+        levels = {
+            plain_value(level): level for level in column.levels
+        }  # an interval is kept as text
+        cells = [record["applicant"].get(str(column.name)) for record in records]
+        blank = None if column.blank_is_none else np.nan
+        cells = [
+            blank if c is None else levels.get(c, c) if isinstance(c, str) else c for c in cells
+        ]
+        columns[column.name] = pd.Series(cells, dtype=object)
+    return pd.DataFrame(columns)
+
+
+def _check_plans(query: Query, plans: list[tuple[int, int, Entry, list[str]]]) -> None:
+    row = np.array([plan[0] for plan in plans])
+    values = np.array([_values(query, own, plan) for own, _, plan, _ in plans])
+    readable = ~np.isnan(values).any(axis=1)
+    values[~readable] = query.start[row[~readable]]
+    allowed = lawful(query, Proposals(row, values))
+    approved = query.verdict(row, query.apply(row, values)[0]).cleared
+    for (_, number, _, own), within, cleared in zip(plans, allowed, approved, strict=True):
+        if not within:
+            own.append(f"Plan {number} breaks a limit.")
+        elif not cleared:
+            own.append(f"Plan {number} is not approved.")
+
+
+def _values(query: Query, row: int, plan: Entry) -> Array:
+    """Return the features' values after a plan, with NaN if the problem has no such step."""
+    problem, values = query.problem, query.start[row].copy()
+    space = problem.space
+    for step in plan["steps"]:
+        if step["feature"] not in space.names:
+            return values * np.nan
+        i, after = space.names.index(step["feature"]), step["after"]
+        if not space.numeric[i]:
+            levels = list(map(plain_value, space.features[i].levels))
+            values[i] = levels.index(after) if after in levels else np.nan
+        elif isinstance(after, str):
+            values[i] = np.nan
+        elif i in problem.links.pushed:  # `before` and `after` include an effect's part
+            values[i] = space.nearest(i, np.array(values[i] + after - step["before"]))
+        else:
+            values[i] = (
+                np.float32(after) if problem.schema.columns[space.column[i]].single else after
+            )
+    return values

@@ -1,0 +1,116 @@
+"""The lender's own words for columns, values and reasons."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+from ..errors import SettingError, suggest
+from ..models.columns import Name
+from ..plans.view import amount, sentence
+from ..problem.problem import Problem
+from ..problem.resolve import listed
+from ..problem.statement import spellings
+
+_BEFORE_THE_NUMBER = ("$", "£", "€", "¥", "₹")
+
+
+@dataclass(frozen=True)
+class ReasonCode:
+    """One reason, which stands for all of `columns`.
+
+    With `special` or `missing` it stands only for cells that hold one of those values, or none;
+    `columns` may then be left out, to mean all.
+    """
+
+    text: str
+    columns: Collection[Name] = ()
+    _: KW_ONLY
+    special: Collection[Any] = ()
+    missing: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Wording:
+    """
+    Args:
+        labels: What to call a column or feature.
+        units: A column's unit, such as "months" or "$".
+        levels: By column, what to call each level or special code.
+        codes: The reasons, by code. Of equal shortfalls, the one listed first comes first.
+    """
+
+    labels: Mapping[Any, str] = field(default_factory=dict)
+    units: Mapping[Any, str] = field(default_factory=dict)
+    levels: Mapping[Any, Mapping[Any, str]] = field(default_factory=dict)
+    codes: Mapping[str, ReasonCode] = field(default_factory=dict)
+
+
+class Words:
+    """A wording, checked against a problem."""
+
+    def __init__(self, problem: Problem, wording: Wording | None) -> None:
+        if not isinstance(wording := wording or Wording(), Wording):
+            raise SettingError(f"wording must be a Wording, not {type(wording).__name__}.")
+        self._known = spellings([*problem.definition.data_columns, *problem.space.names])
+        self._labels = self._by_name("labels", wording.labels, str)
+        self._units = self._by_name("units", wording.units, str)
+        self._levels = {
+            name: {str(level): str(text) for level, text in texts.items()}
+            for name, texts in self._by_name("levels", wording.levels, Mapping).items()
+        }
+        self._amounts = {f.name for f in problem.space.features if f.kind == "numeric"}
+        self.codes = _checked("codes", wording.codes, ReasonCode)
+
+    def _by_name(self, where: str, given: Any, kind: type) -> dict[Name, Any]:
+        return {self.find(where, name): v for name, v in _checked(where, given, kind).items()}
+
+    def find(self, where: str, name: Any) -> Name:
+        if str(name) not in self._known:
+            raise SettingError(
+                f"{where}: there is no column {name!r}. {suggest(name, self._known)}"
+            )
+        return self._known[str(name)]
+
+    def find_all(self, where: str, names: Any) -> list[Name]:
+        return [self.find(where, name) for name in listed(where, names)]
+
+    def label(self, name: Name) -> str:
+        return str(self._labels.get(name, name))
+
+    def unit(self, name: Name) -> str:
+        return str(self._units.get(name, ""))
+
+    def level(self, name: Name, level: Any) -> str:
+        text = str(int(level) if isinstance(level, float) and level % 1 == 0 else level)
+        return self._levels.get(name, {}).get(text, text)
+
+    def amount(self, name: Name, value: float, digits: int = 15) -> str:
+        text, unit = amount(value, digits), self.unit(name)
+        if unit in _BEFORE_THE_NUMBER:
+            return f"{'-' * (value < 0)}{unit}{text.lstrip('-')}"
+        return f"{text}{' ' * (unit not in ('', '%'))}{unit}"
+
+    def step(self, name: Name, before: Any, after: Any, until: float | None = None) -> str:
+        """`until` is the far end of the range that was checked, which may be infinite."""
+        if name not in self._amounts:
+            old, new = (f'"{self.level(name, level)}"' for level in (before, after))
+            return sentence(self.label(name), old, new, None)
+        goal = self.amount(name, after)
+        if until is not None and abs(until) == float("inf"):
+            goal = f"at {'least' if until > 0 else 'most'} {goal}"
+        elif until not in (None, after):
+            low, high = (self.amount(name, end) for end in sorted([after, until]))
+            goal = f"between {low} and {high}"
+        return sentence(self.label(name), self.amount(name, before, 8), goal, after > before)
+
+    def knock_on(self, name: Name, before: float, after: float) -> str:
+        old, new = (self.amount(name, value, 4) for value in (before, after))
+        return f"{self.label(name)} then goes from {old} to {new}"
+
+
+def _checked(where: str, given: Any, kind: type) -> Mapping[Any, Any]:
+    if not (isinstance(given, Mapping) and all(isinstance(v, kind) for v in given.values())):
+        raise SettingError(f"{where} must map each name to a {kind.__name__}.")
+    return given
