@@ -3,9 +3,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
+from lender import run
 from recourse.app import demo
 from recourse.app.cli import app
 from recourse.datasets import german_credit
@@ -38,19 +40,45 @@ def test_the_demo_scores_no_protected_column():
     assert not scored & {"personal_status_sex", "age", "foreign_worker"}
 
 
-def examples(page):
-    code = "\n".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
-    return re.sub(r"rc\.(PPO|PDQN)\(", r"\g<0>steps=1, ", code).replace("20_000)", "1)")
+def follow(page, names):
+    """Run a page's Python, write its named files, and run its commands, with little training."""
+    for kind, body in re.findall(r"```([^\n]*)\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
+        if kind == "python":
+            exec(
+                re.sub(r"rc\.(PPO|PDQN)\(", r"\g<0>steps=1, ", body).replace("20_000)", "1)"), names
+            )
+        elif kind.startswith("toml "):
+            Path(kind.removeprefix("toml ")).write_text(body, "utf-8")
+        elif kind == "sh":
+            for line in body.splitlines():
+                run(line.removeprefix("recourse ").replace("fit ", "fit --steps 1 "))
+    return names
 
 
 @pytest.fixture(scope="module")
 def readme():
-    exec(examples(ROOT / "README.md"), names := {})
-    return names
+    return follow(ROOT / "README.md", {})
 
 
-@pytest.mark.parametrize("page", sorted(ROOT.glob("docs/*.md")), ids=lambda page: page.name)
+PAGES = sorted(set(ROOT.glob("docs/*.md")) - {ROOT / "docs/walkthrough.md"})
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_examples_in_the_docs_run(page, readme, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    exec(examples(page), names := dict(readme))  # each page carries on from the README's example
+    names = follow(page, dict(readme))  # each page carries on from the README's example
     assert len(names["plans"].counterfactuals) > 0
+
+
+def test_the_walk_through_ends_in_notices_and_an_audit(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    follow(ROOT / "docs/walkthrough.md", {})
+    plans = pd.read_csv("plans.csv", dtype={"applicant_id": str}, index_col="applicant_id")
+    denied = plans.index[plans["score_before"] < 0.7]
+    letters = {path.stem[7:]: path.read_text("utf-8") for path in Path("notices").glob("*.txt")}
+    assert sorted(letters) == denied.tolist()
+    assert all(f"1. {plans.loc[label, 'reason_1']}" in text for label, text in letters.items())
+    assert any(
+        re.search(r"Reduce Loan amount from [\d,]+ DM to at most", t) for t in letters.values()
+    )
+    assert f"300 applicants, {len(denied)} denied" in Path("audit.html").read_text("utf-8")

@@ -5,14 +5,23 @@ from __future__ import annotations
 import re
 import tomllib
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from ..errors import FileError, ProblemError, suggest
 from .tables.text import LONGEST_LINE, open_text
 
 FORMAT = 1
+
+
+def _path(text: str) -> str:
+    if re.search(r"[\x00-\x1f]", text):  # "data\train.csv" holds a tab
+        raise ValueError("in a path, write / for \\.")
+    return text
+
+
+_Path = Annotated[str, AfterValidator(_path)]
 
 
 class _Table(BaseModel):
@@ -59,15 +68,15 @@ class ReasonsTable(_Table):
 
 class NoticeTable(_Table):
     lender: str = ""
-    text_template: str | None = None
-    html_template: str | None = None
+    text_template: _Path | None = None
+    html_template: _Path | None = None
     acknowledge_protected: list[str] | str = []
 
 
 class ProblemFile(_Table):
     format: int = FORMAT
-    model: str
-    data: str
+    model: _Path
+    data: _Path
     id: str | None = None
     outcome: str | None = None
     inputs: list[str] | None = None
@@ -100,8 +109,7 @@ class ProblemFile(_Table):
 
 def read_text(path: Path) -> str:
     if not path.is_file():
-        hint = " In a path, write / for \\." * bool(re.search(r"[\x00-\x1f]", str(path)))
-        raise FileError(f"There is no file {path}.{hint}")
+        raise FileError(f"There is no file {path}.")
     try:
         with open_text(path, 8 * LONGEST_LINE) as file:
             return file.read().replace("\r\n", "\n").replace("\r", "\n")

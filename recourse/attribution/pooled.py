@@ -201,4 +201,5 @@ def _fill(earned: Array, own: int, counts: Array, shares: Array, value: float) -
             break
         theirs = (theirs - 1) & passed
     for k in range(len(earned)):
-        earned[k] = value * (earned[k] if (passed >> k) & 1 else -loss)
+        share = earned[k] if (passed >> k) & 1 else -loss
+        earned[k] = value * share if share else 0.0  # a leaf that no row reaches may hold NaN

@@ -211,10 +211,10 @@ def _at_thresholds(
     """Replace each move by the thresholds that it passes and a smaller size does not.
 
     Returns the new moves, and which move each came from. A move that passes no threshold is
-    dropped, unless a rule reads its feature.
+    dropped, unless more than the thresholds matters for its feature.
     """
     thresholds, row, feature = actions.thresholds, moves.parent, moves.feature
-    plain = query.problem.links.ruled | ~thresholds.known
+    plain = ~thresholds.complete
     owner, value = thresholds.between(query, row, feature, sign, shorter, moves.value, plain)
     if query.problem.space.has_codes:
         permitted = query.permits(row[owner], feature[owner], value)

@@ -59,7 +59,8 @@ class Thresholds:
         owner, sign = np.repeat(np.arange(len(row)), 2), np.tile([1.0, -1.0], len(row))
         row, feature = row[owner], feature[owner]
         until = np.where(sign > 0, query.high[row, feature], query.low[row, feature])
-        lane, value = self.between(query, row, feature, sign, query.start[row, feature], until)
+        first = query.start[row, feature]
+        lane, value = self.between(query, row, feature, sign, first, until, ~self.complete)
         return owner[lane], value
 
 

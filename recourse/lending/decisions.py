@@ -22,7 +22,7 @@ from .wording import Words
 if TYPE_CHECKING:
     from .desk import Desk
 
-_NO_REASON = "No factor falls short of the reference group."
+_NO_REASON = "No factor was found to fall short of the reference group."
 
 
 class Decisions:

@@ -97,7 +97,9 @@ def reading(path: Path | str) -> Iterator[None]:
     except RecourseError:
         raise
     except UnicodeError:
-        raise FileError(f"{path} mixes two encodings. Save it as UTF-8.") from None
+        raise FileError(
+            f"{path} is not wholly in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8."
+        ) from None
     except Exception as error:  # each library has its own kinds for a damaged file
         raise FileError(f"{path} cannot be read, and may be damaged: {error}") from None
 

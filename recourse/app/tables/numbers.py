@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,10 @@ _NUMBER = re.compile(
     r"[-+]?(?=\.?\d)(\d*|[1-9]\d{0,2}([, '])(\d{2,3}\2)*\d{3})(\.\d*)?(e[-+]?\d+)?", re.IGNORECASE
 )
 _TIDY = str.maketrans("\u00a0\u202f\u2009\u2019\u2212", "   '-", "$£€¥₹")
+_TIDY |= {wide: wide - 0xFEE0 for wide in range(0xFF0B, 0xFF1A)}  # full-width digits and signs
 _SWAP = str.maketrans(".,", ",.")
 _FLAGS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
-_EVIDENCE = 1_000  # cells of a column that are asked
+_EVIDENCE = 300  # cells of a column that are asked
 
 Fits = Callable[[Array], bool]  # whether values are like the training data's
 
@@ -37,7 +39,8 @@ class Numbers:
     """Reads one file's numbers. Only a cell such as 1.234 needs to know the decimal mark."""
 
     def __init__(self, decimal: str | None) -> None:
-        self._given, self._marks = decimal, dict[str, str]()
+        self._given = decimal
+        self._seen: dict[str, set[str]] = {}  # by column, the marks of numbers that read one way
 
     def __call__(
         self, block: Block, name: str, others: Sequence[str], fits: Fits | None = None,
@@ -45,7 +48,9 @@ class Numbers:
     ) -> tuple[Array, Array]:  # fmt: skip
         """Return the values, and mark the cells that are no number. `others` hold numbers too."""
         cells = block.cells[name].to_numpy(object, na_value=np.nan)
-        mark = self._given or self._marks.get(name)
+        if name not in self._seen:
+            self._seen[name] = _sure_marks(block.cells[name])
+        mark = self._given or (min(self._seen[name]) if len(self._seen[name]) == 1 else None)
         with suppress(ValueError, TypeError, OverflowError):
             values = np.where(cells == "", np.nan, cells).astype(float)
             if mark == "." or not _open_question(cells, values):
@@ -67,11 +72,10 @@ class Numbers:
     def _mark(self, block: Block, name: str, others: Sequence[str]) -> str | None:
         """Let numbers that read only one way decide: those of the column, or else of the rest."""
         for names in ([name], others):
-            marks = {mark for other in names for mark in _sure_marks(block.cells[other])}
-            if len(marks) == 1:
-                return self._marks.setdefault(name, marks.pop())
-            if marks:
-                break
+            for other in names:
+                self._seen.setdefault(other, set()).update(_sure_marks(block.cells[other]))
+            if marks := set().union(*(self._seen[other] for other in names)):
+                return min(marks) if len(marks) == 1 else None
         return None
 
 
@@ -90,9 +94,10 @@ def _options(cell: Any, flags: bool) -> dict[str, float]:
     return {}
 
 
-def _sure_marks(cells: pd.Series) -> Iterable[str]:
-    texts = [cell for cell in cells.unique()[:_EVIDENCE] if isinstance(cell, str)]
-    return (mark for found in map(readings, texts) if len(found) == 1 for mark in found)
+def _sure_marks(cells: pd.Series) -> set[str]:
+    marked = (c for c in cells.unique().tolist() if isinstance(c, str) and ("." in c or "," in c))
+    found = map(readings, islice(marked, _EVIDENCE))
+    return {mark for own in found if len(own) == 1 for mark in own}
 
 
 def _likelier(block: Block, values: dict[str, Array], fits: Fits | None) -> str | None:

@@ -7,21 +7,22 @@ import io
 from pathlib import Path
 from typing import IO, cast
 
-from charset_normalizer import from_bytes
+from bs4 import UnicodeDammit
 
 from ...errors import FileError
 
 LONGEST_LINE = 2**20  # bytes; the check is by block, so up to twice that may pass
 MOST_HELD = 2**31  # bytes of a file that is read whole
 _GZIP_RATIO, _GZIP_FREE = 500, 2**28  # past that size, no real table shrinks so much
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+_ENCODINGS = ["utf-8", "windows-1252"]  # tried in turn, unless a byte-order mark says otherwise
+_SKIPPING_THE_MARK = {"utf-8": "utf-8-sig", "utf-16le": "utf-16", "utf-16be": "utf-16"}
 
 
 def open_text(path: Path, most_bytes: float = float("inf")) -> IO[str]:
-    found = from_bytes(_sample(path, most_bytes), cp_isolation=_ENCODINGS, threshold=10).best()
-    if found is None:
-        raise FileError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
-    return io.TextIOWrapper(_open(path), found.encoding.replace("utf_8", "utf_8_sig"), newline="")
+    found = UnicodeDammit(_sample(path, most_bytes), user_encodings=_ENCODINGS).original_encoding
+    return io.TextIOWrapper(
+        _open(path), _SKIPPING_THE_MARK.get(found or "utf-8", found), newline=""
+    )
 
 
 def _open(path: Path) -> IO[bytes]:

@@ -41,7 +41,8 @@ class Text:
         return gzip.compress(content, 6, mtime=0) if self._zipped else content
 
     def join(self, parts: Iterable[bytes], file: IO[bytes]) -> None:
-        file.writelines(parts)
+        for part in parts:
+            file.write(part)
 
 
 def json_lines(items: Iterable[Any]) -> str:

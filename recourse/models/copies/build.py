@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -67,7 +68,9 @@ def _read(model: Any, inputs: list[Any], form: Form) -> Copy:
     if isinstance(model, Scorecard):
         return _scorecard(model, readable(inputs))
     if library(model) in _BOOSTERS:
-        return _BOOSTERS[library(model)](model, readable(inputs))
+        copy = _BOOSTERS[library(model)](model, readable(inputs))
+        bare = form == "values" and len(copy.parts) == 1  # it gives P(1) alone
+        return replace(copy, link=partial(_last_column, copy.link)) if bare else copy
     if library(model) == "torch":
         from . import from_torch
 
@@ -75,6 +78,10 @@ def _read(model: Any, inputs: list[Any], form: Form) -> Copy:
     if not hasattr(model, "predict"):
         raise NoCopy("a function has no copy")
     return from_sklearn.read(model, readable(inputs))
+
+
+def _last_column(link: Link, margins: Array) -> Array:
+    return link(margins)[:, -1:]
 
 
 def _scorecard(card: Scorecard, inputs: list[Input]) -> Copy:

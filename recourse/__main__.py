@@ -1,0 +1,5 @@
+"""`python -m recourse`."""
+
+from .app.cli import app
+
+app(prog_name="recourse")
