@@ -38,6 +38,11 @@ def to_numpy(array: Array) -> Array:
     return array if isinstance(array, np.ndarray) else array.cpu().numpy()
 
 
+def room(cells: int, array: Array) -> int:
+    """Widen a batch that is sized for a CPU's cache, where `array` is on an accelerator."""
+    return cells if isinstance(array, np.ndarray) else max(cells, 2**24)
+
+
 def like(values: Array, other: Array) -> Array:
     """Put `values` in the library and on the device of `other`."""
     return namespace(other).asarray(values, device=other.device)

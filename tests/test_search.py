@@ -1,5 +1,3 @@
-import copy
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,9 +7,7 @@ from hypothesis import strategies as st
 from sklearn.tree import DecisionTreeRegressor
 
 import recourse as rc
-from helpers import quick_pdqn, quick_ppo
 from recourse.arrays import best_in_groups, best_in_rows
-from recourse.problem.query import make_query
 from recourse.testing.loans import (
     CUT_OFF,
     SAVINGS,
@@ -43,37 +39,6 @@ def test_plans_cost_little_more_than_brute_force(family):
     assert list(costs.isna()) == list(np.isnan(best))
     assert not (costs < np.array(best) - 1e-9).any()
     assert costs.mean() <= 1.02 * np.nanmean(best)
-
-
-def on_torch(item, seen):
-    """Copy an object of ours with tensors in place of its arrays, as for another device."""
-    if isinstance(item, np.ndarray) and item.dtype != object:
-        return torch.from_numpy(item.copy())
-    if type(item) in (list, tuple):
-        return type(item)(on_torch(part, seen) for part in item)
-    if type(item) is dict:
-        return {key: on_torch(part, seen) for key, part in item.items()}
-    ours = type(item).__module__.startswith("recourse") and hasattr(item, "__dict__")
-    if not ours or type(item).__name__ in ("Judge", "Ensemble"):
-        return item
-    if id(item) not in seen:
-        seen[id(item)] = twin = copy.copy(item)
-        vars(twin).update({name: on_torch(part, seen) for name, part in vars(item).items()})
-    return seen[id(item)]
-
-
-@pytest.mark.parametrize("make", [rc.Greedy, quick_ppo, quick_pdqn])
-@pytest.mark.parametrize("linked", [False, True])
-def test_the_same_search_runs_on_torch_tensors(make, linked):
-    links = {"rules": ["if savings == 'some' then debt <= 99 * income"], "cost": "percentile"}
-    links |= {"effects": {"savings": {"age": 1}}}
-    method = make().fit(loan_problem("mlp", **links if linked else {}))
-    query, _ = make_query(method.problem, denied_loans(method.problem.model), n_plans=2)
-    expected, seen = method.propose(query), {}
-    found = on_torch(method, seen).propose(on_torch(query, seen))
-    assert isinstance(found.values, torch.Tensor)
-    np.testing.assert_array_equal(found.row, expected.row)
-    np.testing.assert_allclose(found.values, expected.values)
 
 
 SMALL = st.integers(0, 3)

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from ..attribution.method import Attributor, check_attributor
+from ..devices import check_device
 from ..envs import rewards
 from ..envs.actions import Actions
 from ..envs.episodes import ActionKind, denied_rows
@@ -48,6 +49,7 @@ class Agent(SearchMethod):
         hidden: The widths of the networks' hidden layers.
         progress: Whether to show a progress bar, on a terminal or in a notebook.
         callback: Called at each update with the steps so far and the agent as it then is.
+        device: A torch device, such as "cuda", to train on and, if the model allows, to search on.
     """
 
     kind: ClassVar[str]  # its name in a saved file
@@ -71,8 +73,9 @@ class Agent(SearchMethod):
         tighten: bool,
         progress: bool,
         callback: Callback | None,
+        device: str,
     ) -> None:
-        super().__init__(beam=beam, tighten=tighten)
+        super().__init__(beam=beam, tighten=tighten, device=device)
         self.seed, self.steps = require_count("seed", seed, 0), require_count("steps", steps)
         if self.seed >= 2**32:
             raise SettingError(f"seed must be under 2**32, not {seed}.")
@@ -121,7 +124,7 @@ class Agent(SearchMethod):
         report = None if self.callback is None else partial(self._report, actions)
         return Course(
             applicants, self.action_kind, self.observer, reward, teacher, self.hidden,
-            steps, rate, self.seed, self.patience, self.progress, report,
+            steps, rate, self.seed, self.patience, self.progress, report, check_device(self.device),
         )  # fmt: skip
 
     def _report(self, actions: Actions, steps: int, weights: Weights, curve: pd.DataFrame) -> None:

@@ -37,6 +37,7 @@ class Course:
     patience: int | None
     progress: bool
     report: Callable[[int, Weights, pd.DataFrame], None] | None
+    device: str
     start: Weights | None = None
 
     @property

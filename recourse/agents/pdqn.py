@@ -59,10 +59,11 @@ class PDQN(Agent):
         tighten: bool = True,
         progress: bool = True,
         callback: Callback | None = None,
+        device: str = "cpu",
     ) -> None:
         super().__init__(
             seed, steps, patience, reward, guide, teacher, hidden, learning_rate, beam, tighten,
-            progress, callback,
+            progress, callback, device,
         )  # fmt: skip
         if not (is_number(curiosity) and curiosity >= 0):
             raise SettingError(f"curiosity must be a number, 0 or more, not {curiosity!r}.")

@@ -7,7 +7,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from ..arrays import Array
+from ..arrays import Array, to_numpy
 from ..envs.episodes import Episodes, Result
 from .course import Course
 from .hybrid import amounts_from, nudges_for
@@ -28,8 +28,8 @@ def train(course: Course, curiosity: float) -> tuple[Weights, pd.DataFrame]:
     episodes = Episodes(course.problem, ENVS, **course.settings)
     episodes.reset(np.random.default_rng(course.seed))
     rounds, returns = -(-course.steps // ENVS), np.zeros(ENVS)
-    replay, ended = Replay(min(rounds * ENVS, _REMEMBERED)), []
     with monitored(course) as monitor:
+        replay, ended = Replay(min(rounds * ENVS, _REMEMBERED)), []
         learner = _learner(course, episodes, curiosity)
         for done in range(1, rounds + 1):
             left = 1 - (done - 1) / rounds
@@ -72,7 +72,7 @@ def _step(episodes: Episodes, networks: Networks, boldness: float) -> tuple[Tran
     feature = values.masked_fill(~masks, -torch.inf).argmax(1)
     noise = boldness * _NUDGE_NOISE * torch.randn_like(nudges) * (1 + 2 * at_random)
     amounts = amounts_from(observations, nudges + noise)
-    result = episodes.step(feature.numpy(), amounts[torch.arange(ENVS), feature].numpy())
+    result = episodes.step(to_numpy(feature), to_numpy(amounts[torch.arange(ENVS), feature]))
     transitions = Transitions(
         observations, masks, feature, nudges_for(observations, amounts),
         _tensor(result.reward).float(), _tensor(episodes.observe()), _tensor(episodes.mask),
@@ -81,7 +81,7 @@ def _step(episodes: Episodes, networks: Networks, boldness: float) -> tuple[Tran
 
 
 def _tensor(array: Array) -> Tensor:
-    return torch.from_numpy(array)
+    return torch.as_tensor(array)
 
 
 def _layers(networks: Networks) -> dict[str, list[torch.nn.Module]]:

@@ -46,7 +46,7 @@ class MeritPolicy(MaskableActorCriticPolicy):
 
     def _build_mlp_extractor(self) -> None:
         width = self.features_dim - self.action_dist.action_dim  # type: ignore[attr-defined]
-        self.mlp_extractor = body = _Body(width, self.net_arch, nn.ReLU, "cpu")
+        self.mlp_extractor = body = _Body(width, self.net_arch, nn.ReLU, torch.get_default_device())
         body.width = width
 
     def _build(self, lr_schedule: Any) -> None:

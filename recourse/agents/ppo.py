@@ -48,10 +48,11 @@ class PPO(Agent):
         tighten: bool = True,
         progress: bool = True,
         callback: Callback | None = None,
+        device: str = "cpu",
     ) -> None:
         super().__init__(
             seed, steps, patience, reward, guide, teacher, hidden, learning_rate, beam, tighten,
-            progress, callback,
+            progress, callback, device,
         )  # fmt: skip
 
     def train(self, course: Course) -> tuple[Weights, pd.DataFrame]:

@@ -41,7 +41,7 @@ def train(course: Course) -> tuple[Weights, pd.DataFrame]:
             ent_coef=0.01,
             policy_kwargs={"net_arch": course.hidden},
             seed=course.seed,
-            device="cpu",
+            device=course.device,
         )
         model.set_logger(Logger(None, []))  # the default one makes a folder
         policy = model.policy

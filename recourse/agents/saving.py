@@ -16,7 +16,7 @@ from .ppo import PPO
 _KINDS: dict[str, type[Agent]] = {agent.kind: agent for agent in (PPO, PDQN)}
 
 
-def load(path: FilePath, model: Any) -> Agent:
+def load(path: FilePath, model: Any, *, device: str = "cpu") -> Agent:
     """Open a file from `save`, given the model that the agent was trained for, or its problem."""
     stored, origin = storage.read(path)
     try:
@@ -32,13 +32,15 @@ def load(path: FilePath, model: Any) -> Agent:
             f"{path} was trained for another model: this one scores its test rows differently. "
             "Pass the model that it was trained for, or train again (fine_tune is quick)."
         )
-    return _untrained(path, stored).restore(stored, problem)
+    return _untrained(path, stored, device).restore(stored, problem)
 
 
-def fine_tune(path: FilePath, problem: Problem, *, steps: int | None = None) -> Agent:
+def fine_tune(
+    path: FilePath, problem: Problem, *, steps: int | None = None, device: str = "cpu"
+) -> Agent:
     """Train a saved agent on for `problem`, whose model may be another than it was saved with."""
     stored, _ = storage.read(path)
-    return _untrained(path, stored).tuned(stored.weights, problem, None, steps)
+    return _untrained(path, stored, device).tuned(stored.weights, problem, None, steps)
 
 
 def _check_same(path: FilePath, saved: Definition, given: Definition) -> None:
@@ -51,7 +53,7 @@ def _check_same(path: FilePath, saved: Definition, given: Definition) -> None:
             )
 
 
-def _untrained(path: FilePath, stored: storage.Stored) -> Agent:
+def _untrained(path: FilePath, stored: storage.Stored, device: str) -> Agent:
     if stored.kind not in _KINDS:
         raise FileError(f"{path} holds a {stored.kind} agent, unknown here. Upgrade recourse.")
-    return _KINDS[stored.kind](**stored.settings)
+    return _KINDS[stored.kind](**stored.settings, device=device)

@@ -21,6 +21,7 @@ from ..problem.problem import Problem
 from .weights import Weights
 
 FORMAT = 2
+MOST_BYTES = 2**28
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,9 @@ def write(path: FilePath, stored: Stored, problem: Problem) -> None:
     }
     text = json.dumps(header)
     metadata = {"recourse_format": str(FORMAT), "agent": text, "sha256": _digest(text, arrays)}
-    write_atomically(path, safetensors.numpy.save(arrays, metadata))
+    if len(content := safetensors.numpy.save(arrays, metadata)) > MOST_BYTES:
+        raise FileError(f"The agent is past the limit of {MOST_BYTES >> 20} MB. Narrow its layers.")
+    write_atomically(path, content)
 
 
 def read(path: FilePath) -> tuple[Stored, Origin]:
@@ -84,6 +87,8 @@ def read(path: FilePath) -> tuple[Stored, Origin]:
 def _contents(path: FilePath) -> tuple[dict[str, Any], dict[str, Array]]:
     if not Path(path).is_file():
         raise FileError(f"There is no file {path}.")
+    if Path(path).stat().st_size > MOST_BYTES:
+        raise FileError(f"{path} is past the limit of {MOST_BYTES >> 20} MB for a saved agent.")
     try:
         with safetensors.safe_open(path, "numpy") as file:
             metadata = file.metadata() or {}

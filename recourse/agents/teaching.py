@@ -51,7 +51,7 @@ def make_lessons(teacher: Method | None, episodes: Episodes, seed: int) -> Lesso
         state, goal = state[going], goal[going]
     if not any(map(len, parts)):
         return None
-    return Lessons(*map(torch.from_numpy, vars(Lessons.join(parts)).values()))
+    return Lessons(*map(torch.as_tensor, vars(Lessons.join(parts)).values()))
 
 
 def _lessons_at(episodes: Episodes, state: State, goal: Array) -> Lessons:

@@ -13,6 +13,7 @@ from rich.progress import Progress
 from torch import nn
 
 from ..arrays import Array
+from ..devices import making_on
 from ..progress import progress_bar
 from .course import Course
 from .weights import Weights
@@ -62,7 +63,8 @@ class Monitor:
 def monitored(course: Course) -> Iterator[Monitor]:
     with _own_random_state(), progress_bar(course.progress) as bar:
         torch.manual_seed(course.seed)
-        yield Monitor(course, bar)
+        with making_on(course.device):
+            yield Monitor(course, bar)
 
 
 @contextmanager
@@ -84,7 +86,7 @@ def _own_random_state() -> Iterator[None]:
 
 def exported(networks: Networks, inputs: list[str], outputs: dict[str, list[str]]) -> Weights:
     arrays = {
-        name: [(m.weight.detach().numpy().T.copy(), m.bias.detach().numpy().copy()) for m in own]
+        name: [(m.weight.numpy(force=True).T.copy(), m.bias.numpy(force=True).copy()) for m in own]
         for name, own in _linear(networks).items()
     }
     return Weights(arrays, inputs, outputs)

@@ -19,6 +19,7 @@ from .options import (
     AllowPickle,
     ApplicantsPath,
     Decimal,
+    Device,
     ProblemPath,
     Sheet,
     SolverName,
@@ -118,12 +119,13 @@ def fit(
     start: Annotated[
         Path | None, Option(help="An agent to train on from, as after the model was retrained.")
     ] = None,
+    device: Device = "cpu",
     allow_pickle: AllowPickle = False,
 ) -> None:
     """Train an agent, which then answers in a fraction of a millisecond a row."""
     from .commands.fit import run
 
-    run(problem, output, method, steps, seed, start, allow_pickle)
+    run(problem, output, method, steps, seed, start, device, allow_pickle)
 
 
 @app.command()
@@ -156,6 +158,10 @@ def explain(
     jobs: Annotated[
         int | None, Option("--jobs", "-j", min=1, help="Cores to use.", show_default="all")
     ] = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="A Dask scheduler, to run on its workers.")
+    ] = None,
+    device: Device = "cpu",
     decimal: Decimal = None,
     sheet: Sheet = None,
     allow_pickle: AllowPickle = False,
@@ -164,13 +170,20 @@ def explain(
 
     If it is stopped, the same command goes on from where it was.
     """
-    from .commands.explain import Request, run
+    from .commands.explain import Machines, Request, run
     from .job import Outputs
     from .tables.blocks import Source
 
-    request = Request(agent, method, plans or (3 if notices else 1), reasons, freeze or [])
+    request = Request(agent, method, plans or (3 if notices else 1), reasons, freeze or [], device)
     source = Source(applicants, decimal, sheet)
-    run(problem, source, request, Outputs(output, records, notices), jobs, allow_pickle)
+    run(
+        problem,
+        source,
+        request,
+        Outputs(output, records, notices),
+        Machines(jobs, scheduler),
+        allow_pickle,
+    )
 
 
 @app.command()

@@ -18,7 +18,6 @@ from .checkpoint import DONE, Checkpoint, checkpoint
 from .tables.applicants import Applicants
 from .work import Tally, Work
 
-BLOCK = 4_000  # rows
 Blocks = Iterable[tuple[int, Applicants]]
 Runner = Callable[[Work, Blocks], Iterator[tuple[int, dict[str, bytes]]]]
 

@@ -32,6 +32,7 @@ SolverName = Annotated[
         show_default="the agent, or else auto",
     ),
 ]
+Device = Annotated[str, Option(help="A torch device, such as cuda.")]
 Decimal = Annotated[
     Mark | None,
     Option(help="The decimal mark, if 1.234 could be read two ways.", rich_help_panel=FILES),

@@ -7,12 +7,17 @@ from itertools import pairwise
 import numpy as np
 
 from ..arrays import Array
+from ..devices import CPU, making_on
 
 _HIDDEN, _UPDATES, _BATCH = 64, 600, 128
 
 
 class Autoencoder:
-    def __init__(self, points: Array, seed: int, code: int = 12) -> None:
+    def __init__(self, points: Array, seed: int, code: int = 12, device: str = CPU) -> None:
+        with making_on(device):
+            self._train(points, seed, code)
+
+    def _train(self, points: Array, seed: int, code: int) -> None:
         import torch
 
         rng, width = np.random.default_rng(seed), points.shape[1]
@@ -30,8 +35,8 @@ class Autoencoder:
                 optimiser.zero_grad()
                 ((output - batch) ** 2).mean().backward()  # type: ignore[no-untyped-call]
                 optimiser.step()
-        self._weights = [w.detach().numpy() for w in weights]
-        self._biases = [b.detach().numpy() for b in biases]
+        self._weights = [w.numpy(force=True) for w in weights]
+        self._biases = [b.numpy(force=True) for b in biases]
 
     def _half(self, layer: int, inputs: Array) -> tuple[Array, Array]:
         """Run the encoder (layer 0) or the decoder (layer 2); return hidden units and outputs."""

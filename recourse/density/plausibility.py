@@ -19,7 +19,7 @@ _FARTHEST = 6.0  # scales; outliers in the data would swamp what the autoencoder
 class Plausibility:
     """Four measures, each the lower the better. Distance is L1, as in `Standardiser.points`."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, device: str = "cpu") -> None:
         self._standardise = Standardiser(problem)
         query, _ = make_query(problem, problem.sample(_MOST_ROWS))
         points, met = self._standardise.points(query.origin), query.own_gap <= 0
@@ -30,7 +30,9 @@ class Plausibility:
         self._outliers = LocalOutlierFactor(count, metric="manhattan", novelty=True).fit(approved)
         points = points.clip(-_FARTHEST, _FARTHEST)
         narrow = max(points.shape[1] // 3, 1)
-        self._coders = [Autoencoder(own, 0, narrow) for own in (points[met], points[~met], points)]
+        self._coders = [
+            Autoencoder(own, 0, narrow, device) for own in (points[met], points[~met], points)
+        ]
 
     def __call__(self, matrix: Array) -> dict[str, Array]:
         """IM1 and IM2 are those of Van Looveren and Klaise (2021)."""

@@ -18,6 +18,7 @@ from ..arrays import (
     namespace,
     pick,
     positions,
+    room,
 )
 from ..problem.query import Query
 from .actions import Actions, amounts_of, hybrid_moves
@@ -120,7 +121,7 @@ def menu_near(query: Query, actions: Actions, near: State, limit: Array) -> Menu
 
 def _slices(query: Query, actions: Actions, state: State) -> Iterator[tuple[Query, State, Array]]:
     """Trials are many, and are quicker in slices that stay in the cache. Real calls are not."""
-    size = max(_CELLS // len(actions), 1) if query.on_copy else len(query)
+    size = max(room(_CELLS, query.origin) // len(actions), 1) if query.on_copy else len(query)
     if len(query) <= size:
         yield query, state, state.row
         return

@@ -4,7 +4,18 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ..arrays import Array, Batch, Edits, at_least, cells, namespace, pick, positions, where_true
+from ..arrays import (
+    Array,
+    Batch,
+    Edits,
+    at_least,
+    cells,
+    namespace,
+    pick,
+    positions,
+    room,
+    where_true,
+)
 from ..problem.query import Query
 
 _CELLS = 4_000_000  # of the rows that are scored at once
@@ -68,7 +79,7 @@ def _whole_rows(query: Query, row: Array, values: Array) -> tuple[Array, Outcome
 
 def peek(query: Query, state: State, moves: Moves) -> Outcome:
     """Score where moves would lead, without keeping the states."""
-    size = max(_CELLS // state.matrix.shape[1], 1)
+    size = max(room(_CELLS, state.matrix) // state.matrix.shape[1], 1)
     if len(moves) > size:
         slices = (moves[first : first + size] for first in range(0, len(moves), size))
         return Outcome.join([peek(query, state, part) for part in slices])

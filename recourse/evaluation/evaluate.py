@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Array
+from ..devices import check_device
 from ..errors import ModelError, SettingError, is_number, require_count, suggest
 from ..problem.problem import Problem
 from ..problem.query import Query
@@ -40,6 +41,7 @@ def evaluate(
     proofs: int = 200,
     singles: int = 100,
     progress: bool = True,
+    device: str = "cpu",
 ) -> Report:
     """Compare methods on the rows that need a plan. Every answer is checked again here.
 
@@ -57,6 +59,7 @@ def evaluate(
         noise: The error in carrying out a change, as a share of the feature's scale.
         proofs: For how many rows to prove the optimum.
         singles: How many one-row calls to time. With 0, each method is called only once.
+        device: The torch device on which the plausibility metrics train.
     """
     if not isinstance(problem, Problem):
         raise SettingError(f"evaluate takes a Problem first, not {type(problem).__name__}.")
@@ -66,7 +69,7 @@ def evaluate(
     applicants = Applicants(problem, rows)
     query, notes = applicants.query, _notes(applicants, metrics)
     names, own = measures.chosen(metrics, len(query))
-    wanted = _metrics(query, names, own, noise, retrained)
+    wanted = _metrics(query, names, own, noise, retrained, check_device(device))
     terms = Terms(applicants, n_plans, tighten, time_limit, singles)
     runs = _run_all(methods, seed_list, terms, progress)
     shared = {"optimum": measures.optima(query, proofs)} if "gap" in names else {}
@@ -120,10 +123,10 @@ def _notes(applicants: Applicants, metrics: Any) -> list[str]:
 
 
 def _metrics(
-    query: Query, names: list[str], own: dict[str, Any], noise: float, retrained: Any
+    query: Query, names: list[str], own: dict[str, Any], noise: float, retrained: Any, device: str
 ) -> dict[str, measures.Metric]:
     known = {
-        "plausibility": measures.Plausible(query),
+        "plausibility": measures.Plausible(query, device),
         "noise": partial(measures.noisy, query, noise),
     }
     wanted: dict[str, Any] = {name: metric for name, metric in known.items() if name in names}

@@ -58,12 +58,12 @@ def optima(query: Query, count: int) -> Array:
 
 
 class Plausible:
-    def __init__(self, query: Query) -> None:
-        self._problem = query.problem
+    def __init__(self, query: Query, device: str) -> None:
+        self._problem, self._device = query.problem, device
 
     @cached_property
     def _measures(self) -> Plausibility:
-        return Plausibility(self._problem)
+        return Plausibility(self._problem, self._device)
 
     def __call__(self, answers: Judged) -> Mapping[str, Array]:
         return self._measures(answers.matrix)

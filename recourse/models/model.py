@@ -134,10 +134,16 @@ class Model:
             rows.index
         ):
             given = given.loc[rows.index]  # a function may have sorted the rows
-        answer = np.asarray(given)
-        if len(rows) > 1 and answer.shape[:1] != (len(rows),):  # a lone answer may be squeezed
+        return self._read(np.asarray(given), len(rows))
+
+    def tensor_outputs(self, numbers: Array) -> Array:
+        """The same for a torch module, from a matrix on any device and with no table between."""
+        return self._read(_call_torch(self.native, numbers), len(numbers))
+
+    def _read(self, answer: Array, count: int) -> Array:
+        if count > 1 and answer.shape[:1] != (count,):  # a lone answer may be squeezed
             raise ModelError("The model must return one answer for each row that it is given.")
-        answer = answer.reshape(len(rows), -1)
+        answer = answer.reshape(count, -1)
         if self.form == "labels":
             assert self.classes is not None
             flags = np.column_stack([answer[:, 0] == label for label in self.classes])
@@ -242,7 +248,9 @@ def _call_torch(module: Any, rows: Array) -> Array:
     torch = sys.modules["torch"]
     weight = next(module.parameters(), torch.empty(0))
     with _TORCH:
-        return _in_eval_mode(module, torch.tensor(rows, dtype=weight.dtype, device=weight.device))
+        return _in_eval_mode(
+            module, torch.asarray(rows, dtype=weight.dtype, device=weight.device, copy=True)
+        )
 
 
 def _in_eval_mode(module: Any, inputs: Any) -> Array:

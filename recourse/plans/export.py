@@ -46,6 +46,18 @@ def entries(
     return found
 
 
+def plan_columns(steps: pd.DataFrame, amounts: Collection[Any], count: int) -> dict[str, list[str]]:
+    words: list[list[str]] = [[] for _ in range(count)]
+    changes: list[list[Entry]] = [[] for _ in range(count)]
+    for step in steps.to_dict("records"):
+        own = changes[step["row"]]
+        own += [{}] * (len(own) < step["plan"])
+        own[-1][str(step["feature"])] = plain_value(step["after"])
+        if step["plan"] == 1:
+            words[step["row"]].append(instruction(step, amounts))
+    return {"plan": list(map("; ".join, words)), "changes": list(map(to_json, changes))}
+
+
 def _plain(record: Mapping[str, Any]) -> Entry:
     return {key: plain_value(value) for key, value in record.items()}
 

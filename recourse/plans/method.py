@@ -20,11 +20,12 @@ from ..threads import cores, spread, using
 from .check import Checked, Proposals, distinct, final_check
 from .findings import Claims, Findings
 from .fitting import Fittable
+from .partitions import explain_partitions, is_dask
 from .plans import Plans
 
 __all__ = ["Findings", "Method", "Proposals"]
 
-_FEWEST_ROWS, _MOST_ROWS = 250, 4_000  # in a chunk
+_FEWEST_ROWS, _MOST_ROWS, _ROWS_ON_DEVICE = 250, 4_000, 128_000  # in a chunk
 Answer = tuple[Verdict, Checked, Claims]
 
 
@@ -43,6 +44,11 @@ class Method(Fittable, ABC):
         """Whether `propose` may run on several threads at once. The library's own methods may."""
         return type(self).__module__.startswith("recourse.")
 
+    @property
+    def on_device(self) -> bool:
+        """Whether `propose` runs on an accelerator, which wants its rows in large batches."""
+        return False
+
     def explain(
         self,
         rows: Any,
@@ -55,7 +61,8 @@ class Method(Fittable, ABC):
         """Find plans, and check them with the user's own model.
 
         Args:
-            rows: Applicants, with the columns of the problem's data.
+            rows: Applicants, with the columns of the problem's data. For a Dask frame, the
+                result is one too, of what `Plans.to_frame` gives.
             n_plans: The most plans for each. No plan changes all the features that another does.
             freeze: Features that must stay, or a frame of True and False, row by row.
             bounds: Feature to (low, high). An end may be None, or hold a value for each row.
@@ -63,6 +70,8 @@ class Method(Fittable, ABC):
                 that is not `thread_safe`, from several threads.
         """
         problem = self.problem
+        if is_dask(rows):
+            return explain_partitions(self, rows, n_plans, freeze, bounds)  # type: ignore[no-any-return]
         frame, _ = as_frame(rows, "rows", problem.definition.data_columns)
         query, faults = make_query(
             problem, frame, freeze, bounds, require_count("n_plans", n_plans)
@@ -70,13 +79,14 @@ class Method(Fittable, ABC):
         return Plans(query, faults, *self.answer(query, n_jobs))
 
     def shares_work(self, n_jobs: int | None) -> bool:
-        return n_jobs is not None or (self.thread_safe and self.problem.copy is not None)
+        safe = self.thread_safe and self.problem.copy is not None
+        return (safe or n_jobs is not None) and not self.on_device
 
     def answer(self, query: Query, n_jobs: int | None = None) -> Answer:
         """Return the model's word on each applicant, the plans that hold, and what is proved."""
         with using(n_jobs):
             shared = self.shares_work(n_jobs)
-            chunks = _chunks(len(query), cores() if shared else 1)
+            chunks = _chunks(len(query), chunk_rows(self.on_device), cores() if shared else 1)
             if len(chunks) == 1:
                 return self._answer(query)
             parts = list(spread(lambda row: self._answer(query.select(row)), chunks, shared))
@@ -109,9 +119,13 @@ class Method(Fittable, ABC):
         return proposals, found.claims(wanting, len(query), self.name)
 
 
-def _chunks(count: int, jobs: int) -> list[Array]:
+def chunk_rows(on_device: bool) -> int:
+    return _ROWS_ON_DEVICE if on_device else _MOST_ROWS
+
+
+def _chunks(count: int, most: int, jobs: int) -> list[Array]:
     """Cut rows into equal runs, a few for each core, so that all finish at about the same time."""
-    wanted = math.ceil(count / _MOST_ROWS)
+    wanted = math.ceil(count / most)
     if jobs > 1:
         wanted = min(jobs * max(math.ceil(wanted / jobs), 2), count // _FEWEST_ROWS)
     return np.array_split(np.arange(count), max(wanted, 1))

@@ -105,6 +105,17 @@ class Plans:
         }
         return pd.DataFrame(columns)
 
+    def to_frame(self) -> pd.DataFrame:
+        """Return `summary` with the best `plan` in words, and all plans' `changes` as JSON."""
+        texts = export.plan_columns(self.steps, self._amounts, len(self))
+        return self.summary.assign(**texts).astype(
+            dict.fromkeys(["status", "method", "message", *texts], "string")
+        )
+
+    @property
+    def _amounts(self) -> set[Any]:
+        return {feature.name for feature in self._space.features if feature.kind == "numeric"}
+
     def to_csv(self, path: FilePath | None = None) -> str:
         """Return a line for each input row: its summary and best plan. Write it if given a path."""
         return saved_as(path, export.to_csv(self._entries()))
@@ -125,9 +136,8 @@ class Plans:
 
     def _entries(self, limit: int | None = None) -> list[dict[str, Any]]:
         summary = self.summary.iloc[:limit]
-        amounts = {f.name for f in self._space.features if f.kind == "numeric"}
         steps = self.steps[self.steps["row"] < len(summary)]
-        return export.entries(summary, steps, amounts, self.knock_ons(len(summary)))
+        return export.entries(summary, steps, self._amounts, self.knock_ons(len(summary)))
 
     def knock_ons(self, limit: float = np.inf) -> dict[tuple[int, int], list[dict[str, Any]]]:
         """List, by row and plan, the cells that effects and formulas moved."""

@@ -13,6 +13,7 @@ from ..errors import ProblemError, is_number
 from ..models.columns import Column, Name
 from .features import Categorical, Numeric, OneHot, Ordinal, Spec
 from .inference import infer_column
+from .limits import MOST_LEVELS, MOST_LEVELS_IN_ALL, check_limit
 from .profile import Profile, blank, make_profile
 from .resolve import (
     Feature,
@@ -41,6 +42,7 @@ class Builder:
     def _column(self, name: Name) -> Column:
         spec = self.statement.features.get(name)
         declared = listed(f"features[{name!r}]", spec.levels) if isinstance(spec, Ordinal) else []
+        check_limit(f"features[{name!r}]", len(declared), "levels", MOST_LEVELS)
         named = name in self.statement.used
         if named and self.data[name].dtype != "category":  # a code need not be in the data
             declared += [code for code in self._codes(name) if isinstance(code, str)]
@@ -97,6 +99,9 @@ class Builder:
             else:
                 feature = _with_levels(column, spec, profile, known, judge, places[0])
             features.append(feature)
+        check_limit(
+            "features", sum(len(f.levels) for f in features), "levels in all", MOST_LEVELS_IN_ALL
+        )
         return features
 
     def _onehot(self, name: Name, spec: OneHot, places: list[int]) -> Feature:
@@ -117,6 +122,7 @@ def _with_levels(
     column: Column, spec: Spec, profile: Profile, known: Array, judge: Judge, position: int
 ) -> Feature:
     held = np.unique(known)
+    check_limit(f"features[{column.name!r}]", len(held), "levels", MOST_LEVELS)
     if column.kind == "level":
         seen = [column.levels[int(code)] for code in held]
     else:

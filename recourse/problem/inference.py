@@ -11,9 +11,9 @@ from pandas.api.types import infer_dtype, pandas_dtype
 
 from ..errors import ProblemError
 from ..models.columns import Column, Name
+from .limits import MOST_LEVELS
 from .schema import plain
 
-MOST_LEVELS = 1_000
 COMMON = 5  # a value that this many people share says nothing about one of them
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal")
 _LEVEL = str | int | float | pd.Interval

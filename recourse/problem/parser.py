@@ -8,7 +8,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import reduce
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -16,10 +16,9 @@ import numpy as np
 from ..errors import ProblemError, is_number, suggest
 from ..models.columns import Name
 from .expressions import Arithmetic, Cell, Comparison, Condition, Constant, Expression, Junction
+from .limits import MOST_CHARACTERS, MOST_DEPTH, MOST_TOKENS, check_limit
 from .resolve import Feature
 from .schema import Schema
-
-MOST_TOKENS = 400
 
 _TOKEN = re.compile(
     r"""\s*(?: `(?P<quoted>[^`]+)` | (?P<text>"[^"]*"|'[^']*')
@@ -45,12 +44,15 @@ class Text:
         self.field, self.source = field, source
         if not isinstance(source, str):
             raise ProblemError(f"{field} must be text, not {type(source).__name__}.")
+        check_limit(f"A text in {field}", len(source), "characters", MOST_CHARACTERS)
         self.atoms: dict[str, Any] = {}  # names and values are kept away from Python's parser
         self.tokens: list[str] = []
         for match in _TOKEN.finditer(source.strip()):
             if len(self.tokens) == MOST_TOKENS:
                 raise self.error(f"is longer than the limit of {MOST_TOKENS} words and signs")
             self.tokens.append(self._token(str(match.lastgroup), match[str(match.lastgroup)]))
+        depths = accumulate((token in "([") - (token in ")]") for token in self.tokens)
+        check_limit(f"A text in {field}", max(depths, default=0), "nested brackets", MOST_DEPTH)
 
     def _token(self, kind: str, found: str) -> str:
         if kind == "stray":

@@ -20,6 +20,7 @@ from .definition import Definition
 from .describe import Description, describe
 from .features import Spec
 from .fidelity import tested_copy
+from .limits import MOST_COLUMNS, check_limit
 from .links import Links
 from .parser import Parser, Text
 from .schema import Schema, as_frame
@@ -181,6 +182,7 @@ class Problem:
 def _check_settings(data: pd.DataFrame, target: Any, change_cost: Any, cost: Any) -> None:
     if data.empty:
         raise DataError("data is empty. Pass the rows that the model was trained on.")
+    check_limit("data", data.shape[1], "columns", MOST_COLUMNS)
     if not isinstance(target, Target):
         raise ProblemError(f"target must be a Target, such as Target({target!r}).")
     if not (is_number(change_cost) and change_cost >= 0):

@@ -13,7 +13,7 @@ from ..arrays import Array
 from ..errors import ProblemError, is_number, suggest
 from ..models.columns import Column, Name
 from .features import Categorical, Direction, Numeric, OneHot, Ordinal
-from .inference import MOST_LEVELS
+from .limits import MOST_LEVELS, check_limit
 from .profile import coarse, default_bounds, robust_scale, round_step, suspected_codes
 from .schema import plain
 
@@ -168,8 +168,9 @@ def _nominal(
     levels: list[Any],
 ) -> Feature:
     where = f"features[{name!r}]"
-    if not 1 <= len(levels) <= MOST_LEVELS:
-        raise ProblemError(f"{where} has {len(levels):,} levels; it needs 1 to {MOST_LEVELS:,}.")
+    check_limit(where, len(levels), "levels", MOST_LEVELS)
+    if not levels:
+        raise ProblemError(f"{where} has no levels besides missing and special ones.")
 
     def places(field: str, given: Any) -> tuple[int, ...]:
         for level in (wanted := listed(f"{where}: {field}", given)):

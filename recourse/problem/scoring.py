@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +14,7 @@ from ..arrays import Array, Batch, Edits, like, namespace, to_numpy
 from ..errors import ModelError
 from ..models.copies.copy import Copy
 from ..models.copies.inputs import last_true
-from ..models.model import Model
+from ..models.model import Model, library
 from .schema import Schema
 from .target import Band, Goal
 
@@ -101,19 +102,30 @@ class Judge:
             return False
 
     def gap(self, matrix: Array, source: pd.DataFrame, row: Array, side: int) -> Array:
-        verdict = self(to_numpy(matrix), source, to_numpy(row))
+        verdict = self._straight(matrix)
+        if verdict is None:
+            verdict = self(to_numpy(matrix), source, to_numpy(row))
         gap = self._gap.of(verdict.measure, side)
         if self.goal.by_prediction:  # the model's own predict has the last word
             gap = np.where(verdict.cleared, np.minimum(gap, 0), np.maximum(gap, 1e-9))
         return like(gap, matrix)
 
+    def _straight(self, matrix: Array) -> Verdict | None:
+        """Give a torch module the matrix itself. If it fails, the usual way finds the bad rows."""
+        inputs, model = self.schema.inputs, self.model
+        numbers = len(matrix) and all(column.kind == "number" for column in inputs)
+        if library(model.native) == "torch" and numbers and not model.decides:
+            with suppress(IndexError, RuntimeError, ValueError):
+                return self._read(model.tensor_outputs(matrix[:, : len(inputs)]), None)
+        return None
+
     def ask(self, frame: pd.DataFrame) -> Verdict:
+        return self._read(self.model.outputs(frame), frame) if len(frame) else _unscored(0)
+
+    def _read(self, outputs: Array, frame: pd.DataFrame | None) -> Verdict:
         goal = self.goal
-        if not len(frame):
-            return _unscored(0)
         self.tally.model_calls += 1
-        self.tally.model_rows += len(frame)
-        outputs = self.model.outputs(frame)
+        self.tally.model_rows += len(outputs)
         if self.model.classes is None and outputs.shape[1] > 1:
             raise ModelError(
                 f"The model returns {outputs.shape[1]} numbers a row. If they are class "

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sized
 from dataclasses import dataclass
 from typing import Any
 
 from ..errors import ProblemError, is_number, suggest
 from ..models.columns import Name
 from .features import OneHot, Spec
+from .limits import MOST_ENTRIES, check_limit
 from .parser import Text
 from .resolve import listed
 
@@ -58,6 +59,14 @@ class _Reader:
 def read_statement(
     columns: Iterable[Name], features: Any, rules: Any, derived: Any, effects: Any, protected: Any
 ) -> Statement:
+    for field, given in {
+        "features": features,
+        "rules": rules,
+        "derived": derived,
+        "effects": effects,
+    }.items():
+        if isinstance(given, Sized) and not isinstance(given, str):
+            check_limit(field, len(given), "entries", MOST_ENTRIES)
     reader = _Reader(columns)
     specs, columns_of = _features(reader, features)
     statement = Statement(

@@ -6,11 +6,13 @@ from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any
 
-from ..arrays import Array
+from ..arrays import Array, to_numpy
+from ..devices import CPU, check_device, moved
 from ..envs.actions import Actions
 from ..envs.episodes import ActionKind, check_action_kind
 from ..envs.observation import Observer
 from ..errors import SettingError, require_count
+from ..models.model import library
 from ..plans.method import Method, Proposals
 from ..problem.problem import Problem
 from ..problem.query import Query
@@ -24,10 +26,13 @@ class SearchMethod(Method):
         beam: How many partial plans are kept for each applicant.
         tighten: Whether to drop and shorten changes until none can be. Both may be set after
             `fit`; `beam=1, tighten=False` is the guide alone.
+        device: A torch device, such as "cuda", on which to search a linear model, a network or a
+            torch module. It may be set after `fit` too.
     """
 
-    def __init__(self, *, beam: int = 5, tighten: bool = True) -> None:
+    def __init__(self, *, beam: int = 5, tighten: bool = True, device: str = CPU) -> None:
         self.beam, self.tighten = require_count("beam", beam), tighten
+        self.device = check_device(device)
 
     @abstractmethod
     def make_guide(self, problem: Problem, actions: Actions) -> Guide:
@@ -37,9 +42,21 @@ class SearchMethod(Method):
         actions = Actions(problem)
         self._guide, self._actions = self.make_guide(problem, actions), actions
 
+    @property
+    def on_device(self) -> bool:
+        copy = self.problem.copy
+        suited = library(self.problem.model) == "torch" if copy is None else copy.dense
+        return str(self.device) != CPU and suited
+
     def propose(self, query: Query) -> Proposals:
-        beam = require_count("beam", self.beam)
-        return Searcher(self._actions, self._guide, beam, self.tighten)(query)
+        settings = require_count("beam", self.beam), self.tighten
+        if not self.on_device:
+            return Searcher(self._actions, self._guide, *settings)(query)
+        _ = self._actions.finer  # made on NumPy, and then moved with the rest
+        parts = self._actions, self._guide, query
+        actions, guide, query = moved(parts, check_device(self.device), {})
+        found = Searcher(actions, guide, *settings)(query)
+        return Proposals(to_numpy(found.row), to_numpy(found.values))
 
 
 class Greedy(SearchMethod):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
-from ..arrays import Array, best_in_groups, namespace, positions, where_true
+from ..arrays import Array, best_in_groups, namespace, positions, room, where_true
 from ..envs.actions import Actions
 from ..envs.transition import State
 from ..plans.check import Proposals, nested
@@ -131,5 +131,7 @@ def _cheapest(plans: State, row: Array) -> State:
 
 
 def _batches(query: Query, actions: Actions, items: Array) -> Iterator[Array]:
-    size = max((_CELLS_ON_COPY if query.on_copy else _CELLS_ON_MODEL) // len(actions), 16)
+    size = max(
+        (room(_CELLS_ON_COPY, items) if query.on_copy else _CELLS_ON_MODEL) // len(actions), 16
+    )
     return (items[first : first + size] for first in range(0, len(items), size))

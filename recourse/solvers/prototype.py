@@ -10,6 +10,7 @@ from scipy.spatial import KDTree
 from ..arrays import Array, best_in_groups
 from ..density.autoencoder import Autoencoder
 from ..density.embedding import Embedding
+from ..devices import check_device
 from ..envs.actions import Actions
 from ..envs.transition import State, arrived
 from ..errors import SettingError, require_count
@@ -34,21 +35,32 @@ class Prototype(Method):
         encoder: "kdtree" measures nearness on the rows themselves; "autoencoder" on learned codes.
         k: How many rows make a prototype. Means of 4k and 16k rows are tried as well. It is at
             least 5, so that no plan leads to one person's row.
+        device: The torch device on which the autoencoder trains.
     """
 
     def __init__(
-        self, *, encoder: Literal["kdtree", "autoencoder"] = "kdtree", k: int = 5, seed: int = 0
+        self,
+        *,
+        encoder: Literal["kdtree", "autoencoder"] = "kdtree",
+        k: int = 5,
+        seed: int = 0,
+        device: str = "cpu",
     ) -> None:
         if encoder not in ("kdtree", "autoencoder"):
             raise SettingError(f"encoder must be 'kdtree' or 'autoencoder', not {encoder!r}.")
         self.encoder, self.k = encoder, require_count("k", k, COMMON)
         self.seed = require_count("seed", seed, 0)
+        self.device = check_device(device)
 
     def prepare(self, problem: Problem) -> None:
         query, _ = make_query(problem, problem.sample(_MOST_ROWS))
         self._embed = Embedding(query)
         points = self._embed(query)
-        self._network = Autoencoder(points, self.seed) if self.encoder == "autoencoder" else None
+        self._network = (
+            Autoencoder(points, self.seed, device=self.device)
+            if self.encoder == "autoencoder"
+            else None
+        )
         accepted = points[query.own_gap <= 0]
         self._accepted = KDTree(self._encode(accepted))
         actions = Actions(problem)

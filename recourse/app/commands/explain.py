@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import datetime
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
 from itertools import chain, islice
 from pathlib import Path
 
-from ...errors import FileError
+from ...devices import CPU
+from ...errors import FileError, needs
 from ...files import check_replaceable
 from ...lending.records import digest, model_fingerprint
+from ...plans.method import Method, chunk_rows
 from ...threads import cores, spread, using
-from ..job import BLOCK, Blocks, Outputs, run_job
+from ..job import Blocks, Outputs, Runner, run_job
 from ..model_files.loading import file_hash
 from ..outputs import check_empty
 from ..problem_file import Setup
@@ -32,6 +35,15 @@ class Request:
     n_plans: int
     reasons: int | None
     freeze: list[str]
+    device: str
+
+
+@dataclass(frozen=True)
+class Machines:
+    """Where the work is done, which has no bearing on the output."""
+
+    jobs: int | None
+    scheduler: str | None
 
 
 def run(
@@ -39,7 +51,7 @@ def run(
     source: Source,
     request: Request,
     outputs: Outputs,
-    jobs: int | None,
+    machines: Machines,
     allow_pickle: bool,
 ) -> None:
     table, records = format_of(outputs.table or Path("plans.csv")), _records_format(outputs.records)
@@ -51,15 +63,18 @@ def run(
     letterhead = None if outputs.notices is None else setup.letterhead()
     if letterhead is not None:
         letterhead.check(setup.problem, 1 if request.reasons is None else request.reasons)
-    blocks = read_applicants(source, setup.typist(source.decimal), BLOCK)
+    blocks = read_applicants(
+        source, setup.typist(source.decimal), chunk_rows(request.device != CPU)
+    )
     blocks = chain([next(blocks)], blocks)  # a bad header is refused before the method is fitted
-    desk = setup.desk(fitted_method(setup, request.agent, request.method), request.reasons)
+    desk = setup.desk(
+        fitted_method(setup, request.agent, request.method, request.device), request.reasons
+    )
     work = Work(
         desk, request.n_plans, request.freeze, table, records, letterhead, setup.model_sha256
     )
     job = _identity(setup, source, request, outputs)
-    with using(jobs):
-        runner = partial(_on_this_machine, desk.method.shares_work(jobs))
+    with using(machines.jobs), _runner(machines, desk.method) as runner:
         tally, resumed = run_job(work, blocks, outputs, job, runner)
     remarks = [f"Went on after {resumed:,} rows from an earlier run."] * bool(
         resumed
@@ -74,6 +89,14 @@ def _records_format(path: Path | None) -> Text | None:
     if path is not None and suffix_of(path) not in (".jsonl", ".ndjson"):
         raise FileError(f"{path} must end in .jsonl or .jsonl.gz.")
     return None if path is None else Text(None, path.suffix.lower() == ".gz")
+
+
+def _runner(machines: Machines, method: Method) -> AbstractContextManager[Runner]:
+    if machines.scheduler is None:
+        return nullcontext(partial(_on_this_machine, method.shares_work(machines.jobs)))
+    with needs("Dask", extra="dask"):
+        from ..cluster import on_cluster
+    return on_cluster(machines.scheduler)
 
 
 def _on_this_machine(
@@ -93,5 +116,5 @@ def _identity(setup: Setup, source: Source, request: Request, outputs: Outputs) 
         f for path in filter(None, named) for f in [path, *sorted(path.glob("**/*"))] if f.is_file()
     ]
     dated = outputs.notices and datetime.date.today()
-    settings = [source, request, outputs, dated, BLOCK, version("recourse-rl")]
+    settings = [source, request, outputs, dated, chunk_rows(False), version("recourse-rl")]
     return digest([list(map(file_hash, files)), model_fingerprint(setup.problem), settings])[:16]

@@ -9,6 +9,7 @@ import typer
 
 import recourse
 
+from ...devices import CPU
 from ...errors import SettingError
 from ...plans.method import Method
 from ...plans.view import printable
@@ -38,10 +39,12 @@ def opened(
         return open_setup(path, allow_pickle)
 
 
-def fitted_method(setup: Setup, agent: Path | None, name: str | None) -> Method:
+def fitted_method(setup: Setup, agent: Path | None, name: str | None, device: str = CPU) -> Method:
     if agent is not None and name not in (None, *TAKE_A_START):
         raise SettingError(f"{name} cannot start from an agent. Drop --agent or --method.")
-    start = None if agent is None else recourse.load(agent, setup.problem)
+    if device != CPU and agent is None:
+        raise SettingError("--device is for an agent's search. Give --agent too.")
+    start = None if agent is None else recourse.load(agent, setup.problem, device=device)
     if start is not None and name is None:
         return start
     method: Method = make(name or "auto", start=start).fit(setup.problem)

@@ -12,10 +12,11 @@ import typer
 from ...errors import FileError
 from ...lending.verify import verify
 from ...plans.view import printable
-from ..job import BLOCK
 from ..tables.blocks import reading
 from ..tables.text import open_text
 from .shared import opened, tell
+
+_BLOCK = 4_000  # records
 
 
 def run(path: Path, records: Path, allow_pickle: bool) -> bool:
@@ -25,7 +26,7 @@ def run(path: Path, records: Path, allow_pickle: bool) -> bool:
     setup, count, failed = opened(path, allow_pickle), 0, 0
     with reading(records), open_text(records) as text:
         lines = ((number, line) for number, line in enumerate(text, 1) if line.strip())
-        while block := list(islice(lines, BLOCK)):
+        while block := list(islice(lines, _BLOCK)):
             found = verify(setup.problem, [_parsed(line) for _, line in block], setup.model_sha256)
             for row, line in found[~found["ok"]].iterrows():
                 label = "" if line["id"] is None else f" (ID {line['id']})"

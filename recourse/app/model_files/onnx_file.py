@@ -23,7 +23,7 @@ class OnnxModel:
             import onnxruntime
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4  # its errors quote cells
-        self._path = path
+        self._path = path.resolve()
         self._session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
         self._inputs = self._session.get_inputs()
         self._by_column = len(self._inputs) > 1

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...errors import FileError, suggest
+from ...problem.limits import MOST_COLUMNS
 from .names import Spellings, as_text, key
 
 HEAD = 100  # lines in which to look
-MOST_COLUMNS = 10_000
 
 
 @dataclass(frozen=True)

@@ -54,6 +54,11 @@ class Copy:
         return all(isinstance(body, Ensemble) for body in self.bodies)
 
     @property
+    def dense(self) -> bool:
+        """Whether it is one linear model or network."""
+        return isinstance(self.parts[0], Network)
+
+    @property
     def linear(self) -> bool:
         return all(isinstance(part, Network) and not part.layers for part in self.parts)
 

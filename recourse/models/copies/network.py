@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...arrays import Array, Edits, filled, namespace, positions, rectified, where_true
+from ...arrays import Array, Edits, filled, namespace, positions, rectified, room, where_true
 from .inputs import Input, Line, Table
 
 _CELLS = 65_536  # of a layer's output at a time, to stay in the cache
@@ -47,7 +47,7 @@ class Network:
         if edits is None:
             return forward(self.layers, first)
         # An edited row starts from the first layer of the row that it came from.
-        count, size = len(edits.row), max(_CELLS // first.shape[1], 1)
+        count, size = len(edits.row), max(room(_CELLS, first) // first.shape[1], 1)
         parts = (Edits(*(a[i : i + size] for a in edits)) for i in range(0, max(count, 1), size))
         outputs = [forward(self.layers, self._edited(matrix, first, part)) for part in parts]
         return namespace(matrix).concat(outputs)

@@ -1,0 +1,15 @@
+"""How large a problem may be. Each limit is checked before the work that it bounds."""
+
+from __future__ import annotations
+
+from ..errors import ProblemError
+
+MOST_COLUMNS = 10_000
+MOST_ENTRIES = 1_000  # features, rules, derived columns or effects
+MOST_LEVELS, MOST_LEVELS_IN_ALL = 1_000, 20_000
+MOST_CHARACTERS, MOST_TOKENS, MOST_DEPTH = 20_000, 400, 30  # of a rule or formula
+
+
+def check_limit(what: str, count: int, unit: str, most: int) -> None:
+    if count > most:
+        raise ProblemError(f"{what} has {count:,} {unit}, past the limit of {most:,}.")

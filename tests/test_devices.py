@@ -1,0 +1,94 @@
+"""These run on a GPU where there is one, and otherwise on a stand-in that is as strict."""
+
+from contextlib import nullcontext
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+import recourse as rc
+from helpers import quick_pdqn, quick_ppo
+from other_device import NAME, other_device
+from recourse.testing.loans import denied_loans, loan_problem, loans
+
+LINKS = {
+    "rules": ["if savings == 'some' then debt <= 99 * income"],
+    "cost": "percentile",
+    "effects": {"savings": {"age": 1}},
+}
+
+
+@pytest.fixture
+def device():
+    with nullcontext() if torch.cuda.is_available() else other_device() as work:
+        yield ("cuda" if work is None else NAME), work
+
+
+def assert_same_plans_there(method, rows, device, n_plans=1):
+    method.device = "cpu"
+    expected = method.explain(rows, n_plans)
+    method.device, work = device
+    done = 0 if work is None else work.total()
+    found = method.explain(rows, n_plans)
+    assert work is None or work.total() > done + 100
+    pd.testing.assert_frame_equal(found.summary, expected.summary, rtol=1e-4)
+    assert len(found.steps) == len(expected.steps) > 0
+
+
+def test_the_stand_in_refuses_what_a_gpu_would():
+    with other_device():
+        away = torch.ones(2, device=NAME)
+        assert (away + 1).cpu().tolist() == [2, 2]
+        for mistake in (lambda: away + torch.ones(2), lambda: np.ones(2) * away, away.numpy):
+            with pytest.raises((RuntimeError, TypeError)):
+                mistake()
+
+
+@pytest.mark.parametrize(
+    ("make", "family", "settings"),
+    [
+        (rc.Greedy, "mlp", LINKS),
+        (rc.Greedy, "mlp", {"max_changes": 1, "special": [3]}),  # many need the later passes
+        (rc.Greedy, "logit", {"target": rc.Target("good", at_least=0.7, at_most=0.72)}),
+        (quick_ppo, "mlp", {}),
+        (quick_pdqn, "logit", LINKS),
+    ],
+)
+def test_the_search_gives_the_same_plans_on_a_device(make, family, settings, request):
+    method = make().fit(loan_problem(family, **settings))
+    rows = denied_loans(method.problem.model, 20)
+    assert_same_plans_there(method, rows, request.getfixturevalue("device"), n_plans=2)
+
+
+def test_a_torch_module_without_a_copy_is_searched_on_the_device(device):
+    with torch.random.fork_rng([]):
+        torch.manual_seed(0)
+        module = torch.nn.Sequential(torch.nn.Linear(2, 4), torch.nn.Tanh(), torch.nn.Linear(4, 1))
+    rows = loans()[0][["late", "age"]] / [2, 40]
+    level = float(module(torch.tensor(rows.to_numpy("float32"))).detach().median())
+    problem = rc.Problem(module, rows, target=rc.Target(at_least=level), features=list(rows))
+    assert problem.copy is None
+    assert_same_plans_there(rc.Greedy().fit(problem), rows[:12], device)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda device: quick_ppo(device=device, teacher=rc.Greedy()),
+        lambda device: quick_pdqn(device=device, teacher=rc.Greedy(), curiosity=0.1),
+        lambda device: rc.Prototype(device=device, encoder="autoencoder"),
+    ],
+)
+def test_networks_train_on_the_device(make, device, monkeypatch):
+    monkeypatch.setattr("recourse.agents.ppo_training._LESSONS", 2)
+    monkeypatch.setattr("recourse.density.autoencoder._UPDATES", 3)
+    (name, work), problem = device, loan_problem("forest")
+    method = make(name).fit(problem)
+    assert work is None or work["backward"] > 0
+    assert len(method.explain(denied_loans(problem.model, 10)).counterfactuals) == 10
+
+
+def test_a_device_that_is_not_there_is_refused():
+    with pytest.raises(rc.SettingError, match="device 'cuda:99' cannot be used"):
+        rc.PPO(device="cuda:99")
