@@ -57,7 +57,14 @@ def suggest(name: object, known: Iterable[object], lead: str = "Choose from") ->
 
 def is_number(value: object) -> bool:
     """Say whether `value` is a finite number, and not a truth value."""
-    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+    return isinstance(value, Real) and not isinstance(value, bool) and _is_finite(value)
+
+
+def _is_finite(value: Real) -> bool:
+    try:
+        return math.isfinite(value)
+    except OverflowError:  # an integer that no float can hold
+        return False
 
 
 def require_count(

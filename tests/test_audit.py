@@ -126,7 +126,7 @@ def test_an_audit_with_little_to_compare_still_renders(kept):
     [
         ({"by": "grop"}, "Did you mean 'group'"),
         ({"by": {"id": [f"n{i}" for i in range(400)]}}, "past the limit of 50"),
-        ({"outcomes": [0, 1] * 200}, "good="),
+        ({"outcomes": [0, 1] * 200}, "the good option"),
         ({"outcomes": [0, 1]}, "2 values for 400 rows"),
     ],
 )

@@ -113,6 +113,7 @@ def test_notices_need_an_acknowledgement_and_stay_in_their_folder(folder):
 
 def test_verify_fails_on_an_altered_record():
     run(f"{EXPLAIN} -o p.csv --records r.jsonl")
+    assert "never replaced" in refusal(f"{EXPLAIN} -o p.csv --records r.jsonl")
     assert "12 of 12 records hold" in run("verify problem.toml r.jsonl").stderr
     Path("r.jsonl").write_text(Path("r.jsonl").read_text().replace('"00003"', '"00033"')[:-20])
     failed = run("verify problem.toml r.jsonl", code=1).stdout.splitlines()
@@ -211,3 +212,21 @@ def test_a_problem_file_from_notepad(encoding):
     text = HEAD + TARGET + FEATURES + '[labels]\nincome = "Revenu déclaré"\n'
     Path("problem.toml").write_bytes(text.replace("\n", "\r\n").encode(encoding))
     assert "Revenu déclaré" in run(EXPLAIN).stdout
+
+
+def test_none_is_read_alike_in_both_files_and_init_keeps_an_assumed_order():
+    Path("own_gaps.py").write_text(
+        "def f(rows):\n    return rows['debt'] + 9_000 * rows['savings'].isna()\n"
+    )
+    rows = applicants(60)[["id", "debt", "savings"]].replace("none", "None")
+    rows.to_csv("rows.csv", index=False)
+    Path("sub").mkdir()
+    run("init own_gaps:f rows.csv --id id --at-most 900 -o sub/p.toml")
+    text = Path("sub/p.toml").read_text()
+    assert 'model = "../own_gaps.py:f"' in text
+    assert 'inputs = ["debt", "savings"]' in text
+    Path("sub/p.toml").write_text(text + "[features.debt]")
+    found = pd.read_csv(io.StringIO(run("explain sub/p.toml rows.csv").stdout))
+    assert found["score_before"].tolist() == list(
+        rows["debt"] + 9_000 * (rows["savings"] == "None")
+    )

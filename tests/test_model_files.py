@@ -5,10 +5,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import skops.io
-from catboost import CatBoostClassifier
+from catboost import CatBoostClassifier, CatBoostRegressor
 from lightgbm import LGBMClassifier
 from skl2onnx import to_onnx
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.frozen import FrozenEstimator
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
@@ -187,3 +190,41 @@ def test_a_tree_that_points_outside_itself_is_refused(part, value, opened):
         skops.io.dump(model, "m.skops")
         with pytest.raises(rc.FileError, match="points outside"):
             opened("m.skops", NUMBERS)
+
+
+def test_codes_that_an_encoder_knows_as_text_stay_text(opened):
+    rows = ROWS.assign(housing=ROWS["housing"].map({"own": "1", "rent": "2", "free": "3"}))
+    encoder = make_pipeline(
+        SimpleImputer(strategy="most_frequent"), OneHotEncoder(handle_unknown="ignore")
+    )
+    model = pipeline(LogisticRegression(), encoder=encoder).fit(rows, GOOD)
+    skops.io.dump(model, "m.skops")
+    assert_scores(opened("m.skops", rows), model.predict_proba(rows)[:, 1])
+
+
+def test_a_wrapped_booster_gets_its_categories(opened):
+    model = CalibratedClassifierCV(FrozenEstimator(make_pipeline(lightgbm()))).fit(KINDS, GOOD)
+    skops.io.dump(model, "m.skops")
+    assert_scores(opened("m.skops", KINDS), model.predict_proba(KINDS)[:, 1])
+
+
+@pytest.mark.parametrize("padded", [True, False])
+def test_a_model_that_lists_no_levels_is_asked_how_it_spells_them(padded, opened):
+    written = ROWS[["debt", "savings"]].assign(savings=" " + ROWS["savings"])
+    seen = written if padded else ROWS[["debt", "savings"]]
+    (model := catboost(seen, cat_features=["savings"])).save_model("m.cbm")
+    assert_scores(opened("m.cbm", written), model.predict_proba(seen)[:, 1], copied=False)
+
+
+def test_catboost_keeps_its_link(opened):
+    model = CatBoostRegressor(8, loss_function="Poisson", verbose=0, allow_writing_files=False)
+    model.fit(NUMBERS[["debt", "age"]], NUMBERS["late"]).save_model("m.cbm")
+    assert_scores(opened("m.cbm", NUMBERS, "at_most = 1"), model.predict(NUMBERS[["debt", "age"]]))
+
+
+def test_a_scorecards_levels_type_the_data(opened, tmp_path):
+    rows = NUMBERS.assign(kids=np.resize(["0", "1", "1", "2+"], 300), old=NUMBERS["age"] > 40)
+    lines = ["debt,0,,1", "kids,,0,0", "kids,,1,10", "kids,,2+,20", "old,,TRUE,100", "old,,FALSE,0"]
+    (tmp_path / "card.csv").write_text("\n".join(["feature,low,level,points", *lines]))
+    expected = 1 + 10 * rows["kids"].str[0].astype(int) + 100 * rows["old"]
+    assert_scores(opened("card.csv", rows, "at_least = 50"), expected)

@@ -121,3 +121,23 @@ def test_users_text_stays_text_in_a_template_of_the_lenders():
     for source, message in (("{% if %}", "line 1"), ("{{ id.__class__.__mro__ }}", "unsafe")):
         with pytest.raises(rc.SettingError, match=message):
             decisions.notices(rc.Letterhead(html_template=source, acknowledge_protected="sex"))
+
+
+def test_a_notice_states_where_a_feature_ends_up_when_an_effect_moves_it_too():
+    data = pd.DataFrame(
+        np.random.default_rng(0).uniform(0, 9, (200, 2)).round(2), columns=["a", "b"]
+    )
+    amounts = {"a": rc.Numeric("up", (0, 20), 1, 2), "b": rc.Numeric("up", (0, 20), 1, 4)}
+    problem = rc.Problem(
+        lambda rows: rows["b"] - rows["a"] / 2,
+        data, target=rc.Target(at_least=7), features=amounts, effects={"a": {"b": 1}},
+    )  # fmt: skip
+    decisions, both = decide(problem, data), 0
+    for row, entry in zip(data.to_dict("records"), decisions.entries(True), strict=True):
+        for plan in (plan for plan in entry["plans"] if len(plan["steps"]) == 2):
+            after, both = {step["feature"]: step["after"] for step in plan["steps"]}, both + 1
+            assert {step["feature"]: step["before"] for step in plan["steps"]} == row
+            assert after["b"] - after["a"] / 2 >= 7
+            assert not any("range" in step for step in plan["steps"])
+    assert both
+    assert rc.verify(problem, decisions.records())["ok"].all()

@@ -42,7 +42,9 @@ def test_another_model_or_cut_off_is_noticed():
 def test_an_altered_record_fails_alone():
     records = records_of(problem := loan_problem())
     record = next(r for r in records if r["plans"] and r["applicant"]["debt"] > 1_000)
-    beyond = record["plans"][0] | {"steps": [{"feature": "debt", "before": 0, "after": 0}]}
+    beyond = record["plans"][0] | {
+        "steps": [{"feature": "debt", "before": record["applicant"]["debt"], "after": 0}]
+    }
     bad = [record | {"score": 0.9}, "text", resealed(record | {"plans": [beyond]})]
     found = rc.verify(problem, [*bad, record])
     altered = "It is damaged or was altered."
@@ -54,3 +56,20 @@ def test_an_altered_record_fails_alone():
 def test_the_fingerprint_of_a_stated_problem_never_changes():
     features = {name: loan_features()[name] for name in ("debt", "savings")}
     assert problem_fingerprint(loan_problem(features=features))[:16] == "06b92a91206b56b4"
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda r: {"status": "impossible"},
+        lambda r: {"status": "invalid"},
+        lambda r: {"target": r["target"] | {"at_least": 0.1}},
+        lambda r: {"plans": [r["plans"][0] | {"cost": 0.0}]},
+        lambda r: {"plans": [r["plans"][0] | {"score": 0.99}]},
+    ],
+)
+def test_a_record_that_contradicts_itself_fails_even_with_a_good_checksum(edit):
+    problem = loan_problem()
+    record = next(r for r in records_of(problem) if r["plans"])
+    assert rc.verify(problem, [resealed(record | edit(record))])["ok"].tolist() == [False]
+    assert rc.verify(problem, [record | edit(record)])["ok"].tolist() == [False]

@@ -111,8 +111,8 @@ def test_any_text_is_a_rule_or_a_clear_error(text):
         ("savings == 'plenti'", "Did you mean 'plenty'"),
         ("savings > 1", "as a number"),
         ("a == 'none'", "holds numbers"),
-        ("(" * 190 + "a" + ")" * 190 + " > 1 + * 2", "cannot be read"),
-        ("a + " * 10_000 + "a > 1", "longer than the limit"),
+        ("(" * 190 + "a" + ")" * 190 + " > 1 + * 2", "190 nested brackets, past the limit"),
+        ("a + " * 1_000 + "a > 1", "longer than the limit"),
     ],
     ids=range(9),
 )

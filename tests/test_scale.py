@@ -161,8 +161,10 @@ def test_a_dask_frame_gives_one_with_the_method_in_its_graph_once():
     )
     found, plans = lazy.compute(), method.explain(rows, bounds={"debt": (900, None)})
     pd.testing.assert_frame_equal(found, plans.to_frame())
-    label, changes = plans.counterfactuals.index[0], found["changes"].map(json.loads)
-    assert dict(rows.loc[label]) | changes[label][0] == dict(plans.counterfactuals.loc[label])
+    label, changes = plans.counterfactuals.index[0], found["changes"]
+    assert {**rows.loc[label], **json.loads(changes[label])[0]} == {
+        **plans.counterfactuals.loc[label]
+    }
     assert sum(str(key).startswith("method-") for key in lazy.optimize().dask) == 1
     for settings in ({"freeze": rows[["debt"]] > 1}, {"bounds": {"debt": (rows["debt"], None)}}):
         with pytest.raises(rc.SettingError, match="the same for all rows"):
@@ -181,7 +183,7 @@ def problem(width=2, features=None, **settings):
     settings |= {"features": features or ["c0"], "target": rc.Target(at_least=5)}
     return rc.Problem(lambda rows: rows["c0"], data, **settings)
 
-Path("bomb.csv.gz").write_bytes(gzip.compress(b"\\n" * 2**26) * 160)
+Path("bomb.csv.gz").write_bytes(gzip.compress(b"\\n" * 2**24) * 640)
 with open("huge.rc", "wb") as file:
     file.truncate(2**33)
 many = rc.Ordinal(range(900))

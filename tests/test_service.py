@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import httpx2 as httpx
+import pandas as pd
 import pytest
 from playwright.sync_api import expect, sync_playwright
 from starlette.testclient import TestClient
@@ -17,7 +18,7 @@ import recourse as rc
 from lender import applicants, lay_out, refusal
 from recourse.app.service.api import make_app
 from recourse.app.service.guard import MOST_BYTES, Access
-from recourse.testing.loans import denied_loans, loan_model, loan_problem
+from recourse.testing.loans import denied_loans, loan_model, loan_problem, loans
 
 TOKEN = "a-long-enough-secret"
 HEADERS = {"Authorization": f"Bearer {TOKEN}"}
@@ -220,3 +221,24 @@ def test_a_loan_officer_pastes_an_applicant_and_rules_out_a_change(address, clie
         assert page.locator("b").count() == 0
     assert not faults
     assert all(url.startswith(address) for url in asked)
+
+
+def test_dates_bands_and_rare_levels():
+    rows = loans(60)[0][["debt"]].assign(since=pd.date_range("2000", periods=60, freq="YS"))
+    rows = rows.assign(band=pd.cut(rows["debt"], 2), job=["Dr Roe", *["clerk"] * 59])
+
+    def model(rows):
+        return rows["since"].dt.year + 100 * rows["band"].cat.codes - rows["debt"]
+
+    problem = rc.Problem(model, rows, target=rc.Target(at_least=0), features=["debt"])
+    good = {"debt": 10, "since": "2020-01-01", "band": str(rows["band"].max()), "job": "clerk"}
+    with TestClient(
+        make_app(rc.Desk(rc.Greedy().fit(problem), top=0), Access()), "http://localhost"
+    ) as local:
+        batch = {"applicants": [good, good | {"since": "soon"}, None]}
+        assert [a["score"] for a in local.post("/explain/batch", json=batch).json()] == [
+            2_110,
+            None,
+            None,
+        ]
+        assert "Roe" not in local.get("/problem").text + local.get("/openapi.json").text

@@ -16,7 +16,7 @@ from ..plans.method import Method
 from ..problem.problem import Problem
 from ..problem.target import Target
 from .feature_tables import features_of
-from .materials import Materials, named, open_materials, open_model
+from .materials import Materials, open_materials, open_model, recast
 from .statement import ProblemFile, read_keys, read_text
 from .tables.applicants import Typist
 
@@ -50,7 +50,7 @@ class Setup:
 
     def other_model(self, name: str, allow_pickle: bool) -> Any:
         model = open_model(name, Path(), self.keys, allow_pickle)
-        return named(model, [str(column.name) for column in self.problem.schema.inputs])
+        return recast(model, [str(column.name) for column in self.problem.schema.inputs])
 
     @property
     def files(self) -> list[Path]:

@@ -44,14 +44,27 @@ def starter(keys: ProblemFile, output: Path, allow_pickle: bool) -> tuple[str, l
     sensitive = [name for name in materials.data if _SENSITIVE.search(name)]
     given = keys.model_dump(exclude_defaults=True, exclude={"target"})
     given |= {name: _relative(given[name], output.parent) for name in ("model", "data")}
+    remarks = _absent(keys, materials)
+    if materials.assumed:
+        given["inputs"] = materials.inputs
+        remarks.append("The model does not name its columns. Check their order under inputs.")
     text = _TEMPLATES.get_template("starter.toml").render(
         given=_guesses(materials.others, labels) | given,
         target=target, labels=labels, columns=columns, sensitive=sensitive, undecided=UNDECIDED,
         suspects=suspects, codes=sorted({code for codes in suspects for code in codes}),
     )  # fmt: skip
-    return text, [
+    return text, remarks + [
         f"Suspected special codes {list(codes)} in {', '.join(names)}."
         for codes, names in suspects.items()
+    ]
+
+
+def _absent(keys: ProblemFile, materials: Materials) -> list[str]:
+    columns = [*materials.data, *materials.others]
+    return [
+        f"The data has no column {name!r}. {suggest(name, columns)}"
+        for name in (keys.id, keys.outcome)
+        if name is not None and name not in columns
     ]
 
 
@@ -64,7 +77,8 @@ def _labels(materials: Materials) -> list[Any]:
             return _labels_in(classes_of(model), called.call(sample), len(sample))
         except Exception as error:
             failure = failure or error
-    raise ModelError(f"The model cannot score the data. {type(failure).__name__}: {failure}")
+    cause = str(failure).partition("\n")[0][:300]
+    raise ModelError(f"The model cannot score the data. {type(failure).__name__}: {cause}")
 
 
 def _labels_in(classes: list[Any] | None, answer: Any, count: int) -> list[Any]:
@@ -123,7 +137,11 @@ def _guesses(others: pd.DataFrame, labels: list[Any]) -> dict[str, str]:
 
 
 def _relative(name: str, folder: Path) -> str:
-    return name if is_code(name) else Path(os.path.relpath(name, folder)).as_posix()
+    if is_code(name):
+        module, function = name.rsplit(":", 1)
+        file = Path(f"{module.removesuffix('.py')}.py")
+        return f"{_relative(str(file), folder)}:{function}" if file.is_file() else name
+    return Path(os.path.relpath(name, folder)).as_posix()
 
 
 def _toml(value: Any) -> str:

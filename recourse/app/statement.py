@@ -129,6 +129,10 @@ def read_keys(path: Path) -> ProblemFile:
         raise FileError(
             f"{path} has format {given['format']}; this version reads {FORMAT}. Upgrade recourse."
         )
+    return checked_keys(given, path)
+
+
+def checked_keys(given: dict[str, Any], path: Path) -> ProblemFile:
     try:
         return ProblemFile.model_validate(given)
     except ValidationError as error:

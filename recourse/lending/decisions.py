@@ -129,13 +129,27 @@ class Decisions:
         ]
         for row, plan in zip(self._query.position[checked.row].tolist(), flat, strict=True):
             plans[row].append(plan)
-        steps = self.plans.steps
-        owner = np.cumsum(steps["step"].to_numpy() == 1) - 1
-        lines = zip(*(steps[name].tolist() for name in ("feature", "before", "after")), strict=True)
-        for plan, line, until in zip(owner.tolist(), lines, self._ends(ranges), strict=True):
-            flat[plan]["steps"].append(_step(words, until, *line))
+        space, (owner, feature) = self._desk.problem.space, checked.steps_in_order()
+        start, final = (
+            self._query.start[checked.row[owner], feature],
+            checked.values[owner, feature],
+        )
+        # An applicant is told where a feature must end up, with what the other steps do to it.
+        pushed, own_part = np.isin(feature, self._desk.problem.links.pushed), final - start
+        final[pushed] = checked.matrix[owner, space.column[feature]][pushed]
+        columns = owner, feature, start, final, np.where(pushed, own_part, 0.0)
+        lines = zip(*(column.tolist() for column in columns), self._ends(ranges), strict=True)
+        for plan, i, before, after, own, until in lines:
+            step = _step(
+                words, until, space.names[i], space.label(i, before), space.label(i, after)
+            )
+            flat[plan]["steps"].append(step | {"own_change": own} if own else step)
         for (row, rank), changes in self.plans.knock_ons().items():
-            plans[row][rank - 1]["follows"] = [words.knock_on(*c.values()) for c in changes]
+            entry = plans[row][rank - 1]
+            told = {step["feature"] for step in entry["steps"]}
+            entry["follows"] = [
+                words.knock_on(*c.values()) for c in changes if c["column"] not in told
+            ]
         return plans
 
     def _ends(self, ranges: bool) -> list[Any]:

@@ -34,6 +34,12 @@ class _Box:
     def __init__(self, query: Query, plans: Checked, ladders: Ladders) -> None:
         self._query, self._plans = query, plans
         ranged = (plans.step > 0) & ladders.ranged
+        # Where a step's value includes another's effect, that other must be exactly as stated.
+        for i in query.problem.links.pushed:
+            j = query.problem.space.column[i]
+            ranged &= ~np.outer(
+                plans.step[:, i] > 0, [j in own for own in query.problem.links.touched]
+            )
         self._feature = np.argsort(~ranged, axis=1, kind="stable")[:, : ranged.sum(axis=1).max()]
         self._own = np.take_along_axis(plans.values, self._feature, axis=1)
         self._rungs = np.full((*self._feature.shape, RUNGS + 1), np.nan)

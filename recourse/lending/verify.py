@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,16 @@ import pandas as pd
 from ..arrays import Array
 from ..errors import FileError, SettingError
 from ..plans.check import Proposals, lawful
-from ..plans.export import Entry, plain_value
+from ..plans.export import Entry, from_plain, plain_value
 from ..problem.problem import Problem
 from ..problem.query import Query, make_query
 from .records import FORMAT, digest, model_fingerprint, problem_fingerprint
 
 Complaints = list[list[str]]  # for each record
+_HOLDS = {  # by status, whether a record has a score, and plans
+    "already_met": (True, False), "optimal": (True, True), "found": (True, True),
+    "impossible": (True, False), "not_found": (True, False), "invalid": (False, False),
+}  # fmt: skip
 
 
 def verify(
@@ -36,7 +41,7 @@ def verify(
     try:
         _check_origins(problem, kept, own, model_sha256)
         _check_decisions(problem, kept, own)
-    except (KeyError, TypeError, AttributeError) as error:
+    except (KeyError, TypeError, AttributeError, ValueError) as error:
         raise FileError(f"A record does not have the form of format {FORMAT}: {error!r}.") from None
     ids = [record.get("id") if isinstance(record, Mapping) else None for record in records]
     columns = {"ok": [not own for own in faults], "faults": [" ".join(own) for own in faults]}
@@ -67,17 +72,19 @@ def _check_origins(
         same_file = model_sha256 is not None and record["model"]["sha256"] == model_sha256
         if not (same_file or _close(problem, record["model"]["scores"], scores)):
             own.append("It was made with another model.")
-        if record["problem"] != fingerprint:
+        if (record["problem"], record["target"]) != (fingerprint, asdict(problem.target)):
             own.append("It was made with another target or other limits.")
 
 
 def _check_decisions(problem: Problem, records: list[Entry], faults: Complaints) -> None:
-    query, _ = make_query(problem, _applicants(problem, records))
+    query, _ = make_query(problem, from_plain(problem.schema, [r["applicant"] for r in records]))
     verdict, place = query.own_verdict(), {p: i for i, p in enumerate(query.position.tolist())}
     plans = []
     for position, (record, own) in enumerate(zip(records, faults, strict=True)):
         row = place.get(position)
-        if record["status"] == "invalid":  # nothing was decided
+        if (record["score"] is not None, bool(record["plans"])) != _HOLDS.get(record["status"]):
+            own.append("Its status does not fit its score and plans.")
+        if record["score"] is None:  # nothing was decided
             continue
         if row is None or np.isnan(verdict.score[row]):
             own.append("The applicant can no longer be scored.")
@@ -91,33 +98,23 @@ def _check_decisions(problem: Problem, records: list[Entry], faults: Complaints)
         _check_plans(query, plans)
 
 
-def _applicants(problem: Problem, records: list[Entry]) -> pd.DataFrame:
-    columns = {}
-    for column in problem.schema.columns:
-        levels = {
-            plain_value(level): level for level in column.levels
-        }  # an interval is kept as text
-        cells = [record["applicant"].get(str(column.name)) for record in records]
-        blank = None if column.blank_is_none else np.nan
-        cells = [
-            blank if c is None else levels.get(c, c) if isinstance(c, str) else c for c in cells
-        ]
-        columns[column.name] = pd.Series(cells, dtype=object)
-    return pd.DataFrame(columns)
-
-
 def _check_plans(query: Query, plans: list[tuple[int, int, Entry, list[str]]]) -> None:
     row = np.array([plan[0] for plan in plans])
     values = np.array([_values(query, own, plan) for own, _, plan, _ in plans])
     readable = ~np.isnan(values).any(axis=1)
     values[~readable] = query.start[row[~readable]]
     allowed = lawful(query, Proposals(row, values))
-    approved = query.verdict(row, query.apply(row, values)[0]).cleared
-    for (_, number, _, own), within, cleared in zip(plans, allowed, approved, strict=True):
-        if not within:
+    verdict, costs = query.verdict(row, query.apply(row, values)[0]), query.cost(row, values)
+    for i, (_, number, plan, own) in enumerate(plans):
+        if not allowed[i]:
             own.append(f"Plan {number} breaks a limit.")
-        elif not cleared:
+        elif not verdict.cleared[i]:
             own.append(f"Plan {number} is not approved.")
+        elif not (
+            _close(query.problem, plan["score"], verdict.score[i])
+            and np.isclose(plan["cost"], costs[i])
+        ):
+            own.append(f"Plan {number} now has another score or cost.")
 
 
 def _values(query: Query, row: int, plan: Entry) -> Array:
@@ -128,13 +125,15 @@ def _values(query: Query, row: int, plan: Entry) -> Array:
         if step["feature"] not in space.names:
             return values * np.nan
         i, after = space.names.index(step["feature"]), step["after"]
-        if not space.numeric[i]:
+        if step["before"] != plain_value(space.label(i, values[i])):
+            values[i] = np.nan
+        elif not space.numeric[i]:
             levels = list(map(plain_value, space.features[i].levels))
             values[i] = levels.index(after) if after in levels else np.nan
         elif isinstance(after, str):
             values[i] = np.nan
-        elif i in problem.links.pushed:  # `before` and `after` include an effect's part
-            values[i] = space.nearest(i, np.array(values[i] + after - step["before"]))
+        elif i in problem.links.pushed:  # `after` includes an effect's part
+            values[i] = space.nearest(i, np.array(values[i] + step["own_change"]))
         else:
             values[i] = (
                 np.float32(after) if problem.schema.columns[space.column[i]].single else after

@@ -109,11 +109,14 @@ class Model:
         self.container = container
         self.form = form
         self.classes: list[Any] | None = classes
+        self.columns: list[Name] | None = None  # set if it takes only some, or in another order
 
     @classmethod
     def inspect(cls, native: Any, container: Container, sample: pd.DataFrame, label: Any) -> Model:
         """Find out, by calling it on training rows, what the model returns."""
         model = cls(native, container, "values", None)
+        if fitted_names(native) and (own := input_names(native, list(sample), ())) != list(sample):
+            model.columns = own
         if (classes := classes_of(native)) is not None:
             model.classes = classes
             model.form = _classifier_form(native)
@@ -168,6 +171,7 @@ class Model:
         return model.predict(given) if hasattr(model, "predict") else model(given)
 
     def _contained(self, rows: pd.DataFrame) -> Any:
+        rows = rows if self.columns is None else rows[self.columns]
         if self.container == "polars":
             import polars
 

@@ -33,14 +33,19 @@ class Bins:
                 above = x >= span.left if span.closed_left else x > span.left
                 points[above & (x <= span.right if span.closed_right else x < span.right)] = value
         if self.levels:
-            listed = cells.astype(object).map(self.levels).to_numpy(float, na_value=np.nan)
+            codes, seen = pd.factorize(cells)  # a dict, unlike an index, takes 1 for True
+            listed = np.array([*(self.levels.get(level, np.nan) for level in seen), np.nan])[codes]
             points = np.where(np.isnan(listed), points, listed)
         points[cells.isna().to_numpy()] = self.missing
         return points
 
     def edges(self) -> list[float]:
         ends = [end for span, _ in self.ranges for end in (span.left, span.right)]
-        return [float(edge) for edge in [*ends, *self.levels] if is_number(edge)]
+        return [
+            float(edge)
+            for edge in [*ends, *self.levels]
+            if is_number(edge) or isinstance(edge, bool)
+        ]
 
 
 class Scorecard:

@@ -8,10 +8,11 @@ import json
 from collections.abc import Collection, Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ..errors import is_number
-from ..problem.schema import plain
+from ..problem.schema import Schema, plain
 from .view import instruction
 
 Entry = dict[str, Any]
@@ -51,7 +52,8 @@ def plan_columns(steps: pd.DataFrame, amounts: Collection[Any], count: int) -> d
     changes: list[list[Entry]] = [[] for _ in range(count)]
     for step in steps.to_dict("records"):
         own = changes[step["row"]]
-        own += [{}] * (len(own) < step["plan"])
+        if len(own) < step["plan"]:
+            own.append({})
         own[-1][str(step["feature"])] = plain_value(step["after"])
         if step["plan"] == 1:
             words[step["row"]].append(instruction(step, amounts))
@@ -69,6 +71,20 @@ def plain_value(value: Any) -> Any:
         return None
     kept = plain(value)
     return kept if isinstance(kept, str | bool) or is_number(kept) else str(value)
+
+
+def from_plain(schema: Schema, rows: list[Entry]) -> pd.DataFrame:
+    """Undo `plain_value` on applicants, whose keys are their columns' names as text."""
+    columns = {}
+    for column in schema.columns:
+        cells = [row.get(str(column.name)) for row in rows]
+        if column.kind == "number" and not any(isinstance(cell, str) for cell in cells):
+            columns[column.name] = np.array(cells, float)
+            continue
+        levels = {plain_value(level): level for level in column.levels if column.kind == "level"}
+        levels[None] = None if column.blank_is_none else np.nan
+        columns[column.name] = pd.Series([levels.get(cell, cell) for cell in cells], dtype=object)
+    return pd.DataFrame(columns)
 
 
 def to_json(found: list[Entry]) -> str:

@@ -145,9 +145,14 @@ class Plans:
         moved = (np.abs(plans.matrix - self._origin) > 0) & (self._position < limit)[:, None]
         for i, columns in enumerate(space.columns):
             moved[:, columns] &= plans.step[:, [i]] == 0
+        before = self._origin.copy()
+        for i, (_, after_its_step) in self._pushed.items():  # a later step may move it again
+            own, j = plans.step[:, i] > 0, space.column[i]
+            before[own, j] = after_its_step
+            moved[own, j] = (plans.matrix[own, j] != after_its_step) & (self._position[own] < limit)
         found: dict[tuple[int, int], list[dict[str, Any]]] = {}
         for plan, j in np.argwhere(moved):
-            change = {"before": self._origin[plan, j], "after": plans.matrix[plan, j]}
+            change = {"before": before[plan, j], "after": plans.matrix[plan, j]}
             key = (self._position[plan], self._rank[plan] + 1)
             found.setdefault(key, []).append({"column": self._schema.columns[j].name, **change})
         return found

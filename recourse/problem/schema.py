@@ -73,7 +73,7 @@ def column_values(column: Column, cells: pd.Series, faults: Faults) -> Array:
         bad = np.isinf(values)
     else:
         cells = cells.astype(object)
-        huge = [isinstance(cell, int) and abs(cell) > 1e308 for cell in cells]
+        huge = np.array([isinstance(cell, int) and abs(cell) > 1e308 for cell in cells], bool)
         values = pd.to_numeric(cells.mask(huge, np.inf), errors="coerce").to_numpy(
             float, na_value=np.nan
         )
@@ -198,6 +198,22 @@ class Schema:
         cells = matrix[:, : len(self.inputs)]
         whole, nullable = self._whole
         return whole & (cells != np.rint(cells)) & ~(nullable & np.isnan(cells))
+
+    def uncastable(self, source: pd.DataFrame | None, row: Array) -> Array:
+        """Mark the rows with an opaque cell, such as a date, that cannot take its dtype."""
+        marked = np.zeros(len(row), bool)
+        for column in self.inputs:
+            if (
+                column.kind == "opaque"
+                and column.dtype not in ("str", "object")
+                and source is not None
+            ):
+                cells = source[column.name].take(row)
+                if str(_as(cells, column.dtype).dtype) != column.dtype:
+                    codes, seen = _factorised(cells)
+                    kinds = [str(_as(pd.Series([cell]), column.dtype).dtype) for cell in seen]
+                    marked |= (np.array([*kinds, column.dtype]) != column.dtype)[codes]
+        return marked
 
     @cached_property
     def _whole(self) -> tuple[Array, Array]:

@@ -74,7 +74,7 @@ class Judge:
     ) -> Verdict:
         """Score rows in one call. If that fails, find the rows at fault and score the rest."""
         row = np.zeros(len(matrix), int) if row is None else row
-        odd = self.schema.misfits(matrix).any(axis=1)
+        odd = self.schema.misfits(matrix).any(axis=1) | self.schema.uncastable(source, row)
         if odd.any() and not odd.all():  # they widen a dtype, which must not affect other rows
             verdict = _unscored(len(matrix))
             for part in (odd, ~odd):

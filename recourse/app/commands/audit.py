@@ -40,7 +40,8 @@ def run(
     extra, optional = [*by, *filter(None, [asked.outcome])], filter(None, [outcome])
     found = read_all(source, setup.typist(source.decimal), extra, list(optional))
     names = Spellings(found.rows.columns)
-    outcome = outcome and names.find(outcome)
+    if outcome and not (outcome := names.find(outcome)):
+        tell([f"{source.path} has no column {setup.keys.outcome!r}, so error rates are left out."])
     second = asked.second_model and setup.other_model(asked.second_model, allow_pickle)
     with progress_bar(True) as bar:
         bar.add_task(f"Auditing {len(found.rows):,} rows", total=None)

@@ -53,7 +53,10 @@ def run(
         if setup.keys.id is None:
             raise FileError(f"{file} is matched to the applicants by ID. Give id in {path}.")
         answers = _sound_rows(setup, Source(file, source.decimal))
-        methods[str(file)] = answers[answers.index.isin(rows.index)]
+        methods[str(file)] = answers = answers[answers.index.isin(rows.index)]
+        if answers.empty:
+            raise FileError(f"No ID in {file} is an applicant's. Has it lost leading zeros?")
+        tell([f"{file} answers {answers.index.nunique():,} of the {len(rows):,} rows."])
     report = recourse.evaluate(setup.problem, methods, rows, **settings)
     typer.echo(report)
     if writer:

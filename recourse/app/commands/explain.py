@@ -88,6 +88,8 @@ def run(
 def _records_format(path: Path | None) -> Text | None:
     if path is not None and suffix_of(path) not in (".jsonl", ".ndjson"):
         raise FileError(f"{path} must end in .jsonl or .jsonl.gz.")
+    if path is not None and path.is_file() and path.stat().st_size:
+        raise FileError(f"{path} holds earlier records, which are never replaced. Name a new file.")
     return None if path is None else Text(None, path.suffix.lower() == ".gz")
 
 

@@ -44,4 +44,4 @@ def catboost(path: Path) -> Any:
     with needs("catboost", extra="boosters"):
         import catboost
     model = catboost.CatBoost().load_model(str(path), format=path.suffix.lower()[1:])
-    return catboost.to_classifier(model) if len(model.classes_) else model
+    return catboost.to_classifier(model) if len(model.classes_) else catboost.to_regressor(model)

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import re
 from contextlib import suppress
 from typing import Any
 
 import pandas as pd
 
 from ...errors import FileError
-from ...models.model import fitted_names, library
+from ...models.model import library
+from ...models.scorecard import Scorecard
 from ...problem.schema import plain
-from ..tables.names import BLANKS, Spellings, key, to_levels
-from .parts import parts
+from ..tables.names import Spellings, is_blank, to_levels
+from .parts import parts, readers
 
 
 class Levels:
@@ -22,29 +22,28 @@ class Levels:
         texts: Columns that it takes as categories, though it does not say which.
     """
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, inputs: list[str]) -> None:
         self.named: dict[str, list[Any]] = {}
         self.texts: set[str] = set()
-        self._unnamed: list[list[Any]] = []
         self._categories: list[str] = []  # columns that must have pandas' category dtype
-        self._lightgbm = None
-        for part in parts(model):
-            if isinstance(lists := getattr(part, "__dict__", {}).get("categories_"), list):
-                self._note(fitted_names(part), lists)
-        if library(model) == "lightgbm":
-            self._lightgbm = getattr(model, "booster_", model)
-            self._unnamed += self._lightgbm.pandas_categorical or []
-        elif library(model) == "xgboost":
-            self._read_xgboost(model.get_booster() if hasattr(model, "get_booster") else model)
-        elif library(model) == "catboost":
-            self.texts = {model.feature_names_[i] for i in model.get_cat_feature_indices()}
+        self._lightgbm: Any = None
+        self._unnamed = [own for part in parts(model) for own in _encoded(part)]
+        for part, names in readers(model, inputs):
+            self._read(part, names)
 
-    def _note(self, names: list[str] | None, lists: list[Any]) -> None:
-        lists = [[plain(level) for level in own if pd.notna(level)] for own in lists]
-        if names is None:
-            self._unnamed += lists
-        else:
+    def _read(self, part: Any, names: list[str]) -> None:
+        if len(lists := _encoded(part)) == len(names):
             self.named |= dict(zip(names, lists, strict=True))
+        elif isinstance(part, Scorecard):
+            bins = part.bins.items()
+            self.named |= {str(name): list(own.levels) for name, own in bins if not own.ranges}
+        elif library(part) == "lightgbm":
+            self._lightgbm = getattr(part, "booster_", part), names
+            self._unnamed += self._lightgbm[0].pandas_categorical or []
+        elif library(part) == "xgboost":
+            self._read_xgboost(part.get_booster() if hasattr(part, "get_booster") else part)
+        elif library(part) == "catboost":
+            self.texts |= {names[i] for i in part.get_cat_feature_indices()} - set(self.named)
 
     def _read_xgboost(self, booster: Any) -> None:
         kinds = zip(booster.feature_names or [], booster.feature_types or [], strict=False)
@@ -54,43 +53,51 @@ class Levels:
             self.named |= {name: levels.to_pylist() for name, levels in stored if levels}
 
     def of(self, name: str, cells: list[Any]) -> list[Any]:
-        """Return a column's levels. Where an encoder lost the names, they are told by the cells."""
+        """Return a column's levels. If the model does not name it, the cells tell which."""
         if name in self.named:
             return self.named[name]
-        seen = {cell for cell in cells if isinstance(cell, str) and key(cell) not in BLANKS}
-        if all(re.fullmatch(r"-?(0|[1-9]\d*)", cell.strip()) for cell in seen):
-            return []  # counts and codes look alike
+        seen = {cell for cell in cells if isinstance(cell, str) and not is_blank(cell)}
+        texts = [own for own in self._unnamed if all(isinstance(level, str) for level in own)]
+        texts = [own for own in texts if own not in self.named.values()]
+        if all(cell.strip().isdecimal() for cell in seen):  # counts and codes look alike
+            return next((own for own in texts if set(own) == seen and self._is_category(name)), [])
 
         def overlap(levels: list[Any]) -> int:
             spellings = Spellings(levels)
             return sum(spellings.find(cell) is not None for cell in seen)
 
-        texts = [own for own in self._unnamed if all(isinstance(level, str) for level in own)]
         best = max(texts, key=lambda own: (overlap(own), -len(own)), default=[])
         return best if overlap(best) > len(seen) / 2 else []
+
+    def _is_category(self, name: str) -> bool:
+        if self._lightgbm is None:
+            return False
+        booster, names = self._lightgbm
+        declared = booster.params.get("categorical_column") or booster.params.get(
+            "categorical_feature"
+        )
+        return name in names and names.index(name) in (declared or [])
 
     def as_categories(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Give the category dtype to the columns that a booster was trained on as such."""
         wanted = {name: self.named.get(name) for name in self._categories if name in rows}
         rows = rows.copy(deep=False)
         for name, levels in (wanted | self._lightgbm_categories(rows)).items():
-            if rows[name].dtype != "category":
-                cells = rows[name] if levels is None else to_levels(rows[name], levels, BLANKS)[0]
-                known = pd.Series(cells).where(pd.Series(cells).isin(levels)) if levels else cells
-                rows[name] = pd.Categorical(known, levels)
-                self.named[name] = rows[name].cat.categories.tolist()
+            if rows[name].dtype != "category" and levels is not None:
+                cells, unknown = to_levels(rows[name], levels, gaps=True)
+                cells[unknown] = None
+                rows[name] = pd.Categorical(cells, levels)
+            rows[name] = rows[name].astype("category")
+            self.named.setdefault(name, rows[name].cat.categories.tolist())
         return rows
 
     def _lightgbm_categories(self, rows: pd.DataFrame) -> dict[str, Any]:
         """LightGBM keeps the levels of its categories in order, but not which columns they are."""
-        if self._lightgbm is None or not (lists := self._lightgbm.pandas_categorical):
+        if self._lightgbm is None or not (lists := self._lightgbm[0].pandas_categorical):
             return {}
-        names, settings = self._lightgbm.feature_name(), self._lightgbm.params
-        declared = settings.get("categorical_column") or settings.get("categorical_feature") or []
+        names = [name for name in self._lightgbm[1] if name in rows]
         columns = [
-            name
-            for i, name in enumerate(names)
-            if name in rows and (i in declared or rows[name].dtype.kind == "O")
+            name for name in names if self._is_category(name) or rows[name].dtype.kind == "O"
         ]
         if len(columns) != len(lists):
             raise FileError(
@@ -98,3 +105,10 @@ class Levels:
                 "Save the training data as Parquet, which keeps its types."
             )
         return dict(zip(columns, lists, strict=True))
+
+
+def _encoded(part: Any) -> list[list[Any]]:
+    lists = getattr(part, "__dict__", {}).get("categories_")
+    return (
+        [[plain(v) for v in own if pd.notna(v)] for own in lists] if isinstance(lists, list) else []
+    )

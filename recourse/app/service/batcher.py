@@ -8,10 +8,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from ...lending.desk import Desk
-from ...plans.export import Entry
+from ...plans.export import Entry, from_plain
 from ...problem.schema import Faults
 
 MOST_APPLICANTS = 1_000  # in a request, and in a call
@@ -84,20 +83,9 @@ class Batcher:
         }
         frozen = {name for order in orders for name in order.freeze}
         freeze = {name: np.repeat([name in o.freeze for o in orders], sizes) for name in frozen}
-        rows = self._table([row for order in orders for row in order.rows])
+        rows = from_plain(
+            self._desk.problem.schema, [row for order in orders for row in order.rows]
+        )
         decisions = self._desk.decide(rows, orders[0].n_plans, freeze, faults=faults)
         entries = decisions.entries(orders[0].ranges)
         return [entries[first : first + size] for first, size in zip(firsts, sizes, strict=False)]
-
-    def _table(self, rows: list[dict[str, Any]]) -> pd.DataFrame:
-        columns = {}
-        for column in self._desk.problem.schema.columns:
-            cells = [row.get(str(column.name)) for row in rows]
-            if column.kind == "number":
-                columns[column.name] = np.array(cells, float)
-            else:
-                blank = None if column.blank_is_none else np.nan
-                columns[column.name] = pd.Series(
-                    [blank if c is None else c for c in cells], dtype=object
-                )
-        return pd.DataFrame(columns)

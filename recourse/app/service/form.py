@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from ...lending.desk import Desk
 from ...plans.export import plain_value
+from ...problem.inference import COMMON
 
 
 class FormField(BaseModel):
@@ -44,6 +45,13 @@ def describe(desk: Desk) -> Form:
         levels = [plain_value(level) for level in column.levels]
         flag = column.kind == "number" and column.dtype.startswith("bool")
         shown = [False, True] if flag else levels if column.kind == "level" else []
+        own = (shown or levels)[int(cell)] if shown or levels else cell
+        if column.kind == "level" and column.name not in changing and problem.data is not None:
+            counts = problem.data[column.name].value_counts()  # a rare level may name someone
+            shown = [
+                plain_value(level) for level in column.levels if counts.get(level, 0) >= COMMON
+            ]
+            own = own if own in shown else next(iter(shown), None)
         fields.append(
             FormField(
                 name=str(column.name),
@@ -53,7 +61,7 @@ def describe(desk: Desk) -> Form:
                 levels=shown,
                 level_labels=[words.level(column.name, level) for level in shown],
                 may_change=column.name in changing,
-                example=(shown or levels)[int(cell)] if shown or levels else cell,
+                example=own,
             )
         )
     features = [FormFeature(name=str(n), label=words.label(n)) for n in problem.space.names]

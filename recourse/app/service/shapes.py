@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Union
 
-from pydantic import BaseModel, ConfigDict, Field, create_model
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, create_model
 
 from ...lending.desk import Desk
 from .batcher import MOST_APPLICANTS
@@ -30,6 +30,7 @@ class Step(BaseModel):
     after: Value
     text: str
     range: list[float | None] = Field([], description="Checked to hold; null is no limit")
+    own_change: float = Field(0, description="Given if an effect makes up the rest of the change")
 
 
 class Plan(BaseModel):
@@ -82,8 +83,8 @@ def shapes_for(desk: Desk) -> Shapes:
     }
     closed = ConfigDict(extra="forbid", strict=True)
     label: Any = (_Text | int | None, Field(None, description="Comes back with the answer"))
-    # Any object is taken, so that a bad applicant is answered as invalid and the rest go on.
-    either: Any = applicant | dict[str, Any]
+    # Anything is taken, so that a bad applicant is answered as invalid and the rest go on.
+    either: Any = Union[applicant, JsonValue]  # noqa: UP007
     anyone = Annotated[either, Field(union_mode="left_to_right")]
     many: Any = (list[anyone], Field(max_length=MOST_APPLICANTS))
     return Shapes(
@@ -102,6 +103,6 @@ def _type(field: FormField) -> Any:
         return Literal[(*field.levels, None)]
     return (
         _Text | None
-        if all(isinstance(v, str) for v in field.levels)
+        if {type(level) for level in field.levels} == {str}
         else _Text | bool | _Number | None
     )

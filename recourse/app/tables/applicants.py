@@ -16,7 +16,7 @@ from ...problem.profile import Profile
 from ...problem.schema import Faults, cast
 from .blocks import Block, Source, read_blocks, read_whole
 from .header import Wanted
-from .names import BLANKS, Spellings, as_text, to_levels
+from .names import Spellings, as_text, to_levels
 from .numbers import Numbers
 from .training import by_look
 
@@ -47,12 +47,11 @@ class Typist:
     def __call__(self, block: Block) -> Applicants:
         columns, unseen = dict(block.cells.items()), {}
         for column, profile in self._columns:
-            name, cells = str(column.name), columns[column.name]
+            name, cells = str(column.name), columns[str(column.name)]
             if column.kind == "number" and cells.dtype.kind not in "iufb":
                 columns[name] = self._amount(block, column, profile)
             elif column.kind == "level":
-                blanks = BLANKS - {"none"} if profile.has_missing else {""}
-                levels, unknown = to_levels(cells, column.levels, blanks)
+                levels, unknown = to_levels(cells, column.levels, profile.has_missing)
                 if column.blank_is_none:
                     levels[pd.isna(levels)] = None
                 columns[name] = pd.Series(levels, dtype=object)

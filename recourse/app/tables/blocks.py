@@ -116,7 +116,7 @@ def in_blocks(where: str, grid: grids.Grid, size: int) -> Iterator[Block]:
 
 def _holds_data(cells: list[Any], names: list[str]) -> bool:
     """Files that were joined repeat their header."""
-    return any(map(as_text, cells)) and cells != names
+    return any(map(as_text, cells)) and (cells[0] != names[0] or list(map(as_text, cells)) != names)
 
 
 def _block(where: str, grid: grids.Grid, lines: list[grids.Line], last: bool) -> Block:

@@ -39,7 +39,12 @@ def delimited(where: str, text: Iterable[str], wanted: Wanted) -> Grid:
     fits = {delimiter: _fit(head, delimiter, wanted) for delimiter in _DELIMITERS}
     delimiter = max(fits, key=lambda delimiter: fits[delimiter][:-1])
     *_, start = fits[delimiter]
-    lines = _records(where, chain(head[start:], text), delimiter, start)
+    # Spaces are kept, as a model may know them, unless they stand before quotation marks.
+    spaced = delimiter == " " or any(f'{delimiter} "' in line for line in head[start:])
+    reader = csv.reader(
+        chain(head[start:], text), delimiter=delimiter, skipinitialspace=spaced, strict=True
+    )
+    lines = _records(where, reader, start)
     return Grid(column_names(where, next(lines)[1], wanted), lines, delimiter == ",")
 
 
@@ -54,8 +59,7 @@ def _fit(head: list[str], delimiter: str, wanted: Wanted) -> tuple[int, bool, in
     return named, alike > 0 and delimiter != " ", alike, starts[place]
 
 
-def _records(where: str, text: Iterable[str], delimiter: str, skipped: int) -> Iterator[Line]:
-    reader = csv.reader(text, delimiter=delimiter, skipinitialspace=True, strict=True)
+def _records(where: str, reader: Any, skipped: int) -> Iterator[Line]:
     number = skipped + 1
     try:
         for row in reader:

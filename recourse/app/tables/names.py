@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -15,7 +15,7 @@ import pandas as pd
 from ...arrays import Array
 
 # Programs write these for "no value". In text they mean that only where they are not a level.
-BLANKS = frozenset({"", "na", "n/a", "nan", "null", "none", "<na>", "?", "."})
+_BLANKS = frozenset({"", "na", "n/a", "nan", "null", "<na>", "?", "."})
 
 
 @lru_cache(65_536, typed=True)
@@ -25,6 +25,11 @@ def key(value: Any) -> str:
     if whole := re.fullmatch(r"0*(\d+)(?:[.,]0{1,2})?", text):
         return whole[1]
     return text.removesuffix(".") or text
+
+
+def is_blank(cell: Any) -> bool:
+    """Python writes "None"; but "none" is an ordinary level."""
+    return key(cell) in _BLANKS or str(cell).strip() == "None"
 
 
 class Spellings:
@@ -54,15 +59,13 @@ def as_text(cell: Any) -> str:
     return str(int(cell) if isinstance(cell, float) and cell % 1 == 0 else cell)
 
 
-def to_levels(
-    cells: pd.Series, levels: Sequence[Any], blanks: Collection[str]
-) -> tuple[Array, Array]:
-    """Return the cells as levels, with NaN for `blanks`, and mark those that are neither."""
+def to_levels(cells: pd.Series, levels: Sequence[Any], gaps: bool) -> tuple[Array, Array]:
+    """Return the cells as levels, and mark the unknown. With `gaps`, an unknown NA is missing."""
     codes, seen = pd.factorize(cells.to_numpy(object))
     spellings, found, unknown = Spellings(levels), [], []
     for cell in seen:
         level = spellings.find(cell)
-        blank = level is None and key(cell) in blanks
+        blank = level is None and (is_blank(cell) if gaps else not key(cell))
         found.append(np.nan if blank else as_text(cell) if level is None else level)
         unknown.append(level is None and not blank)
     return np.fromiter([*found, np.nan], object)[codes], np.array([*unknown, False])[codes]

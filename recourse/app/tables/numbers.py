@@ -14,7 +14,7 @@ import pandas as pd
 from ...arrays import Array
 from ...errors import FileError
 from .blocks import Block
-from .names import BLANKS, key
+from .names import is_blank, key
 
 _NUMBER = re.compile(
     r"[-+]?(?=\.?\d)(\d*|[1-9]\d{0,2}([, '])(\d{2,3}\2)*\d{3})(\.\d*)?(e[-+]?\d+)?", re.IGNORECASE
@@ -87,7 +87,7 @@ def _open_question(cells: Array, values: Array) -> bool:
 def _options(cell: Any, flags: bool) -> dict[str, float]:
     if isinstance(cell, str) and (found := readings(cell)):
         return found
-    if key(cell) in BLANKS or (flags and key(cell) in _FLAGS):
+    if is_blank(cell) or (flags and key(cell) in _FLAGS):
         return {".": _FLAGS.get(key(cell), np.nan)}
     with suppress(ValueError, TypeError, OverflowError):
         return {".": float(cell)}

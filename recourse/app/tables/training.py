@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 from ...arrays import Array
 from ...errors import FileError
 from ..model_files.levels import Levels
 from .blocks import Block
-from .names import BLANKS, as_text, key, to_levels
+from .names import as_text, is_blank, key, to_levels
 from .numbers import Numbers, readings
 
 _LOOK = 2_000  # cells by which a column is judged
@@ -25,7 +26,8 @@ def training_rows(
     if block.faults:
         raise FileError(f"{block.where}: {block.faults[min(block.faults)]} Mend or delete it.")
     if block.typed:
-        return levels.as_categories(block.cells)
+        exact = [n for n, cells in block.cells.items() if infer_dtype(cells) == "decimal"]
+        return levels.as_categories(block.cells.astype(dict.fromkeys(exact, float)))
     known = {name: levels.of(name, _sample(block.cells[name])) for name in block.cells}
     amounts = [
         name
@@ -50,7 +52,7 @@ def _sample(cells: pd.Series) -> list[Any]:
 
 
 def _looks_numeric(cells: pd.Series) -> bool:
-    filled = [cell for cell in _sample(cells) if key(cell) not in BLANKS]
+    filled = [cell for cell in _sample(cells) if not is_blank(cell)]
     count = sum(
         bool(readings(c)) if isinstance(c, str) else not isinstance(c, bool) for c in filled
     )
@@ -78,7 +80,7 @@ def _levels(cells: pd.Series, known: list[Any], flags: bool) -> pd.Series:
         and {key(c) for c in cells.dropna().unique()} - {""} <= {"true", "false"}
     ):
         known = [False, True]
-    return pd.Series(to_levels(cells, known, BLANKS if known else {""})[0]).infer_objects()
+    return pd.Series(to_levels(cells, known, gaps=bool(known))[0]).infer_objects()
 
 
 def by_look(block: Block, name: str, decimal: str | None) -> pd.Series:

@@ -18,15 +18,22 @@ def favourable(outcomes: pd.Series, good: Any, target: Target) -> Array:
     seen = outcomes.dropna().unique().tolist()
     label = target.label if good is None else good
     if label is None or (target.two_sided and good is None):
-        raise SettingError(f"Say which outcome is the good one with good=. {suggest('', seen)}")
-    matches = [value for value in seen if value == label or str(value) == str(label)]
+        raise SettingError(
+            f"Say which outcome is the good one with the good option. {suggest('', seen)}"
+        )
+    matches = [value for value in seen if value == label or _spelled(value) == _spelled(label)]
     if not matches:
         raise SettingError(
-            f"No outcome is {label!r}. Say which is the good one with good=. {suggest(label, seen)}"
+            f"No outcome is {label!r}. Name the good one with the good option. "
+            f"{suggest(label, seen)}"
         )
     hit = outcomes.isin(matches).to_numpy()
     unwanted = good is None and target.at_most is not None  # as in P(default) <= 0.08
     return np.where(outcomes.isna(), np.nan, hit != unwanted)
+
+
+def _spelled(value: Any) -> str:
+    return str(value).casefold().removesuffix(".0")
 
 
 def fairness(

@@ -136,7 +136,13 @@ def read_catboost(model: Any, inputs: list[Input]) -> Copy:
             for t in dump["oblivious_trees"]
         ]
         ensembles.append(Ensemble(trees, inputs, base))
-    return Copy(ensembles, LOGITS if hasattr(model, "predict_proba") else VALUES)
+    loss = str(model.get_all_params().get("loss_function")).lower()
+    link: Link = (
+        np.exp
+        if type(model).__name__ == "CatBoostRegressor" and loss.startswith(_LOG_LINKED)
+        else VALUES
+    )
+    return Copy(ensembles, LOGITS if hasattr(model, "predict_proba") else link)
 
 
 def _catboost_tree(splits: list[Any], features: list[Any], leaves: Any, scale: float) -> Tree:
