@@ -61,6 +61,12 @@ def pick(table: Array, row: Array) -> Array:
     return table.take(row, axis=0) if isinstance(table, np.ndarray) else table[row]
 
 
+def numbered(sizes: Array) -> tuple[Array, Array]:
+    """Count from 0 up to each size: list whose each number is, and the number."""
+    owner = np.repeat(np.arange(len(sizes)), sizes)
+    return owner, np.arange(len(owner)) - (np.cumsum(sizes) - sizes)[owner]
+
+
 def cells(table: Array, row: Array, column: Array) -> Array:
     """Return `table[row, column]`, by one index, which is quicker than by two."""
     return table.reshape(-1)[row * table.shape[1] + column]

@@ -7,6 +7,7 @@ import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import cloudpickle
 import dask.dataframe as dd
 import pandas as pd
 import pytest
@@ -165,7 +166,8 @@ def test_a_dask_frame_gives_one_with_the_method_in_its_graph_once():
     assert {**rows.loc[label], **json.loads(changes[label])[0]} == {
         **plans.counterfactuals.loc[label]
     }
-    assert sum(str(key).startswith("method-") for key in lazy.optimize().dask) == 1
+    held = [b"LogisticRegression" in cloudpickle.dumps(t) for t in lazy.optimize().dask.values()]
+    assert sum(held) == 1
     for settings in ({"freeze": rows[["debt"]] > 1}, {"bounds": {"debt": (rows["debt"], None)}}):
         with pytest.raises(rc.SettingError, match="the same for all rows"):
             method.explain(parts, **settings)

@@ -5,13 +5,13 @@ from __future__ import annotations
 from functools import cached_property, partial
 
 import numpy as np
-import pandas as pd
 
 from ..arrays import Array
 from ..models.copies.network import Network
 from ..models.copies.trees import Ensemble
 from ..problem.query import Query
 from .coalitions import by_mixing
+from .game import make_game
 from .output import Output
 from .trees import TreeShapley
 
@@ -39,7 +39,9 @@ class Engine:
             )
             values = sum(parts, np.zeros(query.origin.shape))[:, : self._width]
         else:
-            values = self._by_mixing(query, others, place)
+            values = by_mixing(
+                make_game(query, others, self.output), place, self._budget, self._seed
+            )
         return values, self._outputs[background].mean(axis=1)
 
     @cached_property
@@ -56,54 +58,9 @@ class Engine:
             if weight and isinstance(part, Ensemble)
         ]
 
-    def _by_mixing(self, query: Query, others: Query, background: Array) -> Array:
-        matrix = np.vstack([query.origin, others.origin])
-        background = background + len(query)
-        if query.on_copy:
-            game, cells = partial(self._on_copy, matrix), matrix[:, : self._width]
-        else:
-            frame = _model_frame(query, others, matrix)
-            game, cells = partial(self._on_model, frame), _identities(query, frame, matrix)
-        own, theirs = cells[: len(query), None], cells[background]
-        differs = (own != theirs) & ~(np.isnan(own) & np.isnan(theirs))
-        return by_mixing(game, background, differs, self._budget, self._seed)
-
-    def _on_copy(self, matrix: Array, applicant: Array, other: Array, own: Array) -> Array:
-        cells = matrix[:, None, : self._width]
-        mixes = np.where(own, cells[applicant], cells[other]).reshape(-1, self._width)
-        return self.output.on_copy(mixes).reshape(len(applicant), -1)
-
-    def _on_model(self, frame: pd.DataFrame, applicant: Array, other: Array, own: Array) -> Array:
-        mixes = {
-            name: frame[name]
-            .take(np.where(own[:, :, j], applicant[:, None], other[:, None]).ravel())
-            .reset_index(drop=True)
-            for j, name in enumerate(frame.columns)
-        }
-        verdict = self.reference.problem.judge.on_frame(pd.DataFrame(mixes, copy=False))
-        return self.output.of_score(verdict.score).reshape(len(applicant), -1)
-
 
 def _additive(
     network: Network, weights: Array, matrix: Array, reference: Array, background: Array
 ) -> Array:
     own, theirs = (network.terms(rows, weights) for rows in (matrix, reference))
     return own - theirs[background].mean(axis=1)
-
-
-def _model_frame(query: Query, others: Query, matrix: Array) -> pd.DataFrame:
-    """Both sets of rows as the model takes them, with the cells that the matrix cannot hold."""
-    schema = query.problem.schema
-    names = [column.name for column in schema.inputs]
-    given = [part.source[names].iloc[part.position].astype(object) for part in (query, others)]
-    return schema.decode(matrix, pd.concat(given), np.arange(len(matrix)))
-
-
-def _identities(query: Query, frame: pd.DataFrame, matrix: Array) -> Array:
-    """Give equal cells, and only those, equal numbers."""
-    columns = query.problem.schema.inputs
-    cells = matrix[:, : len(columns)].copy()
-    for j, column in enumerate(columns):
-        if column.kind != "number":
-            cells[:, j] = pd.factorize(frame[column.name].astype(object).map(repr))[0]
-    return cells

@@ -46,7 +46,9 @@ class Output:
 
     def on_copy(self, matrix: Array) -> Array:
         assert self._copy is not None
-        margins = self._copy.margins(matrix)
+        return self.of_margins(self._copy.margins(matrix))
+
+    def of_margins(self, margins: Array) -> Array:
         if self.weights is not None:
             return margins @ self.weights + self.offset
         return self.of_score(self._score(margins))

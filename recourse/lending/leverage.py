@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, numbered
 from ..envs.thresholds import Thresholds
 from ..envs.transition import Moves, arrived, peek
 from ..problem.query import Query
@@ -61,9 +61,7 @@ class Leverage:
     def _all(self, query: Query, row: Array, feature: Array) -> tuple[Array, Array]:
         """List every level, every threshold of a tree model, and else a spread of amounts."""
         space, complete = self._space, self._thresholds.complete[feature]
-        counts = self._counts[feature]
-        levelled = np.repeat(np.arange(len(row)), counts)
-        level = np.arange(len(levelled)) - (np.cumsum(counts) - counts)[levelled]
+        levelled, level = numbered(self._counts[feature])
         stepped = np.flatnonzero(self._thresholds.known[feature])
         owner, stop = self._thresholds.within_reach(query, row[stepped], feature[stepped])
         smooth = np.flatnonzero(space.numeric[feature] & ~complete)

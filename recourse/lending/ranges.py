@@ -8,19 +8,20 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, numbered
+from ..envs.transition import Moves, arrived, peek
 from ..plans.check import Checked
 from ..problem.query import Query
 from .ladders import FAR, RUNGS, Ladders
 
 _BUDGET_ON_COPY, _BUDGET_ON_MODEL = 8_192, 512  # rows scored for one plan
-_CELLS = 8_000_000  # of the rows that are scored at once
+_ROWS = 1_000_000  # the most that are scored for the plans in hand
 
 
 def far_ends(query: Query, plans: Checked, ladders: Ladders) -> Array:
     """Return, like `plans.values`, the far end of each step's range. It is infinite if all hold."""
     budget = _BUDGET_ON_COPY if query.on_copy else _BUDGET_ON_MODEL
-    ends, size = plans.values.copy(), max(2 * _CELLS // (budget * query.origin.shape[1]), 1)
+    ends, size = plans.values.copy(), _ROWS // budget
     for first in range(0, len(plans), size):
         box = _Box(query, plans[first : first + size], ladders)
         box.grow(budget)
@@ -67,25 +68,34 @@ class _Box:
                 self._top[stopped, side] = self._reach[stopped, side]
 
     def _holding(self, side: int, counts: Array) -> Array:
-        """Score the slices on the next rungs of one side, and count those that hold."""
-        sizes, gained = counts.prod(axis=1), counts[:, side].copy()
-        plan = np.repeat(np.arange(len(sizes)), sizes)
+        """Score the slices on the next rungs of one side, and count those that hold.
+
+        Along a slice's longest side, rows are scored as edits of one, which is far quicker.
+        """
+        gained, longest = counts[:, side].copy(), counts.argmax(axis=1)
+        lengths, rest = counts.max(axis=1), counts.copy()
+        rest[np.arange(len(rest)), longest] = gained > 0
+        plan, number = numbered(rest.prod(axis=1))
         if not len(plan):
             return gained
-        number = np.arange(len(plan)) - (np.cumsum(sizes) - sizes)[plan]
-        values = self._plans.values[plan]
+        values, digits = self._plans.values[plan], np.empty((len(plan), counts.shape[1]), int)
         for other in range(counts.shape[1]):
-            number, digit = np.divmod(number, counts[plan, other])
-            reach = self._reach[plan, other]
-            rung = np.where(self._straight[plan, other], digit * reach, digit)
-            if other == side:
-                rung, beyond = reach + 1 + digit, digit
-            values[np.arange(len(plan)), self._feature[plan, other]] = self._rungs[
-                plan, other, rung
-            ]
-        failed = ~self._query.succeeds(self._plans.row[plan], values)
+            number, digits[:, other] = np.divmod(number, rest[plan, other])
+            rung = self._rung(plan, other, digits[:, other], side)
+            values[np.arange(len(plan)), self._feature[plan, other]] = rung
+        state = arrived(self._query, self._plans.row[plan], values)
+        parent, digit = numbered(lengths[plan])
+        plan, along = plan[parent], longest[plan[parent]]
+        moves = Moves(parent, self._feature[plan, along], self._rung(plan, along, digit, side))
+        failed = ~peek(self._query, state, moves).solved | ~state.solved[parent] & (digit == 0)
+        beyond = np.where(along == side, digit, digits[parent, side])
         np.minimum.at(gained, plan[failed], beyond[failed])
         return gained
+
+    def _rung(self, plan: Array, side: Array, digit: Array, growing: int) -> Array:
+        reach = self._reach[plan, side]
+        within = np.where(self._straight[plan, side], digit * reach, digit)
+        return self._rungs[plan, side, np.where(side == growing, reach + 1 + digit, within)]
 
     def ends(self) -> Array:
         ends = self._plans.values.copy()

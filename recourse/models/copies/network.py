@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...arrays import Array, Edits, filled, namespace, positions, rectified, room, where_true
+from ...arrays import Array, Batch, Edits, namespace, pick, rectified, room, where_true
 from .inputs import Input, Line, Table
 
 _CELLS = 65_536  # of a layer's output at a time, to stay in the cache
@@ -23,6 +23,16 @@ def forward(layers: list[Layer], hidden: Array) -> Array:
     return hidden
 
 
+@dataclass
+class Steps(Batch):
+    """Changes of one cell each: by how much, and from which line of the tables to which."""
+
+    column: Array
+    change: Array
+    old: Array
+    new: Array
+
+
 class Network:
     """The scalers and encoders are folded into the first layer."""
 
@@ -34,23 +44,60 @@ class Network:
         self.fill = fill.copy()
         self.weights = slope[:, None] * weights[list(lines)]
         self.biases = biases + offset @ weights[list(lines)]
-        self.slopes = np.zeros((max(self.columns, default=0) + 1, len(biases)))  # by raw column
-        np.add.at(self.slopes, self.columns, self.weights)
         tables = _merged(inputs, weights)
         self.tables = [(table.column, table.cuts, table.values) for table in tables]
         self.cuts = {table.column: table.cuts for table in tables}
         self.nominal = {table.column for table in tables if table.nominal}
+        # By raw column, and one more line that stands for all later ones.
+        self.slopes = np.zeros((max([*self.columns, *self.cuts], default=0) + 2, len(biases)))
+        np.add.at(self.slopes, self.columns, self.weights)
         self.read = {*np.flatnonzero(self.slopes.any(axis=1)).tolist(), *self.cuts}
+        self._stack_tables()
+
+    def _stack_tables(self) -> None:
+        """Put all tables in one, with a line for each column's missing cell."""
+        own = {column: values for column, _, values in self.tables}
+        blank = np.zeros((2, len(self.biases)))
+        parts = [own.get(column, blank) for column in range(len(self.slopes))]
+        self._lines, self._starts = np.vstack(parts), np.cumsum([0, *map(len, parts)])
+        np.add.at(
+            self._lines, self._starts[self.columns + 1] - 1, self.fill[:, None] * self.weights
+        )
 
     def __call__(self, matrix: Array, edits: Edits | None = None) -> Array:
         first = self.first_layer(matrix)
         if edits is None:
             return forward(self.layers, first)
         # An edited row starts from the first layer of the row that it came from.
-        count, size = len(edits.row), max(room(_CELLS, first) // first.shape[1], 1)
-        parts = (Edits(*(a[i : i + size] for a in edits)) for i in range(0, max(count, 1), size))
-        outputs = [forward(self.layers, self._edited(matrix, first, part)) for part in parts]
+        steps = self.steps(edits.column, matrix[edits.row, edits.column], edits.cell)
+        size, outputs = max(room(_CELLS, first) // first.shape[1], 1), []
+        for part in (slice(i, i + size) for i in range(0, max(len(steps), 1), size)):
+            hidden = self.shifts(steps[part])
+            hidden += pick(first, edits.row[part])
+            outputs.append(forward(self.layers, hidden))
         return namespace(matrix).concat(outputs)
+
+    def steps(self, column: Array, old: Array, new: Array) -> Steps:
+        xp = namespace(new)
+        column = xp.where(column < len(self.slopes), column, len(self.slopes) - 1)
+        lines, cells = [], []
+        for given in (old, new):
+            missing = xp.isnan(given)
+            cells.append(xp.where(missing, 0.0, given))
+            lines.append(xp.where(missing, self._starts[column + 1] - 1, self._starts[column]))
+        for j in set(xp.unique_values(column).tolist()) & set(self.cuts) if self.cuts else ():
+            own = where_true(column == j)
+            for line, given in zip(lines, (old[own], new[own]), strict=True):
+                line[own] += xp.where(xp.isnan(given), 0, xp.searchsorted(self.cuts[j], given))
+        return Steps(column, cells[1] - cells[0], *lines)
+
+    def shifts(self, steps: Steps) -> Array:
+        """Return what each step adds to the first layer's output."""
+        hidden = pick(self.slopes, steps.column)
+        hidden *= steps.change[:, None]
+        if len(own := where_true(steps.old != steps.new)):
+            hidden[own] += pick(self._lines, steps.new[own]) - pick(self._lines, steps.old[own])
+        return hidden
 
     def first_layer(self, matrix: Array) -> Array:
         xp, numbers = namespace(matrix), matrix[:, self.columns]
@@ -67,18 +114,6 @@ class Network:
         for column, cuts, values in self.tables:
             terms[:, column] += _look_up(cuts, values @ weights, matrix[:, column])
         return terms
-
-    def _edited(self, matrix: Array, first: Array, edits: Edits) -> Array:
-        xp, (row, column, cell) = namespace(matrix), edits
-        old = matrix[row, column]
-        shift = filled((len(row), matrix.shape[1]), 0.0, matrix)
-        shift[positions(row), column] = cell - old
-        hidden = shift[:, : len(self.slopes)] @ self.slopes
-        hidden += xp.take(first, row, axis=0)
-        for j, cuts, values in self.tables:
-            if len(own := where_true(column == j)):
-                hidden[own] += _look_up(cuts, values, cell[own]) - _look_up(cuts, values, old[own])
-        return hidden
 
 
 def _look_up(cuts: Array, values: Array, cells: Array) -> Array:
