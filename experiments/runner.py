@@ -2,8 +2,10 @@
 
 import argparse
 import json
+import time
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from rich.console import Console
 from rich.progress import track
@@ -58,3 +60,23 @@ def show(title, table):
     """Print a table as Markdown."""
     lines = [list(table.columns), ["---"] * table.shape[1], *table.to_numpy(object).tolist()]
     print(f"\n{title}\n", *(f"| {' | '.join(map(str, line))} |" for line in lines), sep="\n")
+
+
+def timed(work, *arguments, **settings):
+    began = time.perf_counter()
+    work(*arguments, **settings)
+    return time.perf_counter() - began
+
+
+def steps_a_second(env, count, seconds=2):
+    """Take random legal actions in a single environment or a vector of `count`."""
+    rng, (_, info) = np.random.default_rng(0), env.reset(seed=0)
+    steps = spent = 0
+    while spent < seconds:
+        mask = info["action_mask"]
+        action, began = np.argmax(mask * rng.random(mask.shape), axis=-1), time.perf_counter()
+        *_, ended, cut, info = env.step(action)
+        if mask.ndim == 1 and (ended or cut):
+            _, info = env.reset()
+        steps, spent = steps + count, spent + time.perf_counter() - began
+    return steps / spent

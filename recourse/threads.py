@@ -6,7 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from itertools import islice
 from typing import TypeVar
@@ -57,6 +57,17 @@ def using(n_jobs: int | None) -> Iterator[None]:
         _own.jobs = before
 
 
+@contextmanager
+def as_worker() -> Iterator[None]:
+    """Within this, all work stays on the calling thread, which is another pool's."""
+    before = _own.stop, _own.jobs
+    _enlist(np.zeros(1, bool))
+    try:
+        yield
+    finally:
+        _own.stop, _own.jobs = before
+
+
 def stop_flag() -> np.ndarray:
     """Return the flag that is set when this worker should give up. Compiled loops can read it."""
     return np.zeros(1, bool) if _own.stop is None else _own.stop
@@ -70,11 +81,11 @@ def pause() -> None:
 
 def spread(work: Callable[[T], R], items: Iterable[T], shared: bool = True) -> Iterator[R]:
     """Yield `work(item)` for each large item: on all `cores` if `shared`, or else here."""
-    if not shared or cores() == 1:
-        yield from map(work, items)
-        return
-    with threadpool_limits(1, "blas"):  # its own threads would only get in the way
-        yield from in_threads(work, items, 2 * cores())
+    # BLAS would take all cores for itself. Its limit is the process's, so workers leave it alone.
+    with threadpool_limits(1, "blas") if shared and _own.stop is None else nullcontext():
+        yield from (
+            in_threads(work, items, 2 * cores()) if shared and cores() > 1 else map(work, items)
+        )
 
 
 def in_threads(work: Callable[[T], R], items: Iterable[T], ahead: int | None = None) -> Iterator[R]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import io
 import sys
 from pathlib import Path
@@ -68,6 +70,8 @@ def main(
     """Tell a person turned down by a model what to change to be accepted."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
+    sys.setswitchinterval(0.0005)  # a thread back from NumPy should not wait 5 ms for its turn
+    atexit.register(gc.freeze)  # collecting the libraries' objects on the way out is slow
 
 
 @app.command()

@@ -7,7 +7,6 @@ is worked out the first time that it is met.
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -23,7 +22,6 @@ from .trees import count_bits, leaf_shares
 
 _MOST_COLUMNS, _MOST_ENTRIES = 20, 2**25  # on the way to a leaf; in all leaves' tables
 _BLOCK = 256  # rows that go through a tree together
-_FILLING = threading.Lock()
 
 Pool = Callable[[Array], Array]
 
@@ -77,10 +75,9 @@ class _Trees:
         _count(self._bins(background), trees.nodes, layout, self._patterns, self._counts)
 
     @cached_property
-    def _tables(self) -> tuple[Array, Array, Array]:
-        """Memory is only taken up where these are written."""
-        shares = leaf_shares(self._layout.width.max())
-        return shares, np.zeros(len(self._counts), bool), np.zeros(self._entries[-1])
+    def _tables(self) -> tuple[Array, Array]:
+        """Memory is only taken up where earnings are written."""
+        return leaf_shares(self._layout.width.max()), np.zeros(self._entries[-1])
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_tables"}
@@ -89,11 +86,10 @@ class _Trees:
         return np.ascontiguousarray(self._trees.scorer.bins(matrix).T)
 
     def __call__(self, matrix: Array) -> Array:
-        with _FILLING:
-            totals = _totals(
-                self._bins(matrix), self._trees.nodes, self._layout, self._patterns, self._entries,
-                self._counts, *self._tables,
-            )  # fmt: skip
+        totals = _totals(
+            self._bins(matrix), self._trees.nodes, self._layout, self._patterns, self._entries,
+            self._counts, *self._tables,
+        )  # fmt: skip
         values = np.zeros(matrix.shape)
         values[:, self._trees.scorer.columns] = totals * self._rate
         return values
@@ -143,9 +139,16 @@ def _descend(failing: Array, bins: Array, nodes: Nodes, layout: _Layout, tree: i
             left, right = failing[nodes.left[node] - root], failing[nodes.right[node] - root]
             own, held = failing[node - root], bins[nodes.slot[node]]
             flag = np.uint32(1 << layout.bit[node])
+            if nodes.subset[node] >= 0:
+                for row in range(len(held)):
+                    right[row] = flag * np.uint32(goes_left(nodes, node, held[row]))
+            else:  # the same test, in a form that the compiler vectorises
+                last, gap = nodes.last_left[node], np.int32(nodes.starts[nodes.slot[node] + 1] - 1)
+                if_missing = flag * np.uint32(goes_left(nodes, node, gap))
+                for row in range(len(held)):
+                    right[row] = if_missing if held[row] == gap else flag * (held[row] <= last)
             for row in range(len(held)):
-                missed = flag * np.uint32(goes_left(nodes, node, held[row]))
-                left[row], right[row] = own[row] | (flag ^ missed), own[row] | missed
+                left[row], right[row] = own[row] | (flag ^ right[row]), own[row] | right[row]
 
 
 @kernel
@@ -164,9 +167,11 @@ def _count(bins: Array, nodes: Nodes, layout: _Layout, patterns: Array, counts: 
 @kernel
 def _totals(
     bins: Array, nodes: Nodes, layout: _Layout, patterns: Array, entries: Array, counts: Array,
-    shares: Array, known: Array, earned: Array,
+    shares: Array, earned: Array,
 ) -> Array:  # fmt: skip
+    """An entry of `earned` is unknown while all its bits are 0, so threads need no lock."""
     totals, failing = np.zeros((bins.shape[1], len(bins))), _room(nodes, layout)
+    bits, draft = earned.view(np.int64), np.empty(len(shares))
     for start in range(0, bins.shape[1], _BLOCK):
         block = np.ascontiguousarray(bins[:, start : start + _BLOCK])
         for tree in range(len(layout.ends) - 1):
@@ -174,15 +179,15 @@ def _totals(
             members = layout.order[layout.ends[tree] : layout.ends[tree + 1]]
             for leaf in members:
                 width, first = np.uint64(layout.width[leaf]), np.uint64(layout.first[leaf])
+                table, own = np.uint64(entries[leaf]), failing[leaf - members[0]]
                 for row in range(block.shape[1] if width else 0):
-                    own = failing[leaf - members[0], row]
-                    entry = np.uint64(entries[leaf]) + own * width
-                    if not known[patterns[leaf] + own]:
-                        theirs = counts[patterns[leaf] : patterns[leaf + 1]]
-                        _fill(earned[entry : entry + width], own, theirs, shares, nodes.value[leaf])
-                        known[patterns[leaf] + own] = True
+                    entry, line = table + own[row] * width, np.uint64(start + row)
                     for k in range(width):
-                        totals[start + row, np.uint64(layout.slots[first + k])] += earned[entry + k]
+                        if not bits[entry + k]:
+                            theirs = counts[patterns[leaf] : patterns[leaf + 1]]
+                            _fill(draft[:width], own[row], theirs, shares, nodes.value[leaf])
+                            earned[entry : entry + width] = draft[:width]
+                        totals[line, np.uint64(layout.slots[first + k])] += earned[entry + k]
     return totals
 
 
@@ -190,6 +195,7 @@ def _totals(
 def _fill(earned: Array, own: int, counts: Array, shares: Array, value: float) -> None:
     """Go through the patterns that fail only where the applicant passes."""
     b, loss = count_bits(np.uint64(own)), 0.0
+    earned[:] = 0
     theirs = passed = (len(counts) - 1) & ~np.int64(own)
     while True:
         if counts[theirs]:
@@ -202,4 +208,4 @@ def _fill(earned: Array, own: int, counts: Array, shares: Array, value: float) -
         theirs = (theirs - 1) & passed
     for k in range(len(earned)):
         share = earned[k] if (passed >> k) & 1 else -loss
-        earned[k] = value * share if share else 0.0  # a leaf that no row reaches may hold NaN
+        earned[k] = value * share if share and value else -0.0  # an unreached leaf may hold NaN

@@ -25,7 +25,7 @@ from .plans import Plans
 
 __all__ = ["Findings", "Method", "Proposals"]
 
-_FEWEST_ROWS, _MOST_ROWS, _ROWS_ON_DEVICE = 250, 4_000, 128_000  # in a chunk
+_FEWEST_ROWS, _MOST_ROWS, _ROWS_ON_DEVICE = 250, 2_000, 128_000  # in a chunk
 Answer = tuple[Verdict, Checked, Claims]
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import SettingError
-from ..threads import using
+from ..threads import as_worker
 
 if TYPE_CHECKING:
     from .method import Method
@@ -27,7 +27,7 @@ def is_dask(rows: Any) -> bool:
 @contextmanager
 def as_a_task(method: Method) -> Iterator[None]:
     """Dask has its own threads, so start none, and keep them from sharing what is not safe."""
-    with using(1), nullcontext() if method.shares_work(None) else _ONE_AT_A_TIME:
+    with as_worker(), nullcontext() if method.shares_work(None) else _ONE_AT_A_TIME:
         yield
 
 

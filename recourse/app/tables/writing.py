@@ -10,6 +10,7 @@ from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
 import pandas as pd
 
 from ...errors import FileError, needs
@@ -30,7 +31,7 @@ class Text:
     def part(self, table: pd.DataFrame, first: bool) -> bytes:
         if self._delimiter is None:
             return self.packed(json_lines(records(table)))
-        texts = {n: c.astype(object).map(inert) for n, c in table.items() if c.dtype.kind == "O"}
+        texts = {n: _inert(c) for n, c in table.items() if c.dtype.kind == "O"}
         safe = pd.DataFrame({**table, **texts}).rename(columns=inert)
         return self.packed(
             safe.to_csv(sep=self._delimiter, index=False, header=first, lineterminator="\r\n")
@@ -43,6 +44,13 @@ class Text:
     def join(self, parts: Iterable[bytes], file: IO[bytes]) -> None:
         for part in parts:
             file.write(part)
+
+
+def _inert(cells: pd.Series) -> pd.Series:
+    codes, seen = pd.factorize(cells)
+    return pd.Series(
+        np.fromiter([*map(inert, seen.tolist()), None], object)[codes], cells.index, object
+    )
 
 
 def json_lines(items: Iterable[Any]) -> str:

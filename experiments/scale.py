@@ -1,0 +1,126 @@
+"""Whole portfolios: growth through the command line, cores, the vector environment and a GPU."""
+
+import os
+import subprocess
+import time
+
+import numpy as np
+import pandas as pd
+
+import recourse as rc
+from recourse.envs import RecourseEnv, RecourseVectorEnv
+from recourse.problem.query import make_query
+
+from lending import case
+from on_disk import RECOURSE, lay_out
+from runner import options, show, steps_a_second, timed
+
+
+def many(own, count):
+    return own.denied.sample(count, replace=True, random_state=0).reset_index(drop=True)
+
+
+def command(folder, *arguments):
+    """Return the seconds and the peak megabytes of one command."""
+    began = time.perf_counter()
+    process = subprocess.Popen([*RECOURSE, *arguments], cwd=folder, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"recourse {' '.join(arguments)} failed in {folder}.")
+    return time.perf_counter() - began, usage.ru_maxrss / 1_024
+
+
+def explained(folder, name, *more):
+    output = f"plans.{name.rpartition('.')[2]}"
+    return command(
+        folder, "explain", "problem.toml", name, "--agent", "agent.rc", "-o", output, *more
+    )
+
+
+def growth(own, folder, agent):
+    for kind in ("csv", "parquet"):
+        small, large = (explained(folder, f"{count}.{kind}") for count in (100_000, 1_000_000))
+        yield {
+            "File": kind,
+            "100,000 rows": f"{small[0]:.0f} s, {small[1]:.0f} MB",
+            "1,000,000 rows": f"{large[0]:.0f} s, {large[1]:.0f} MB",
+            "Ratios": f"{large[0] / small[0]:.1f}, {large[1] / small[1]:.2f}",
+        }
+
+
+def ratio(name, first, second, rounds):
+    """Take turns, because a machine's speed drifts."""
+    times = np.array([(first(), second()) for _ in range(rounds)])
+    (a, b), ratios = np.median(times, axis=0), times[:, 0] / times[:, 1]
+    spread = f"{np.median(ratios):.2f} ({ratios.min():.2f} to {ratios.max():.2f})"
+    return {"Compared": name, "Seconds": f"{a:.1f}, {b:.1f}", "Ratio": spread}
+
+
+def cores(own, folder, agent):
+    for method, count in ((agent, 20_000), (rc.TreeSearch().fit(agent.problem), 8_000)):
+        method.explain((rows := many(own, count))[:50])
+        one, two = (lambda n=n, m=method, r=rows: timed(m.explain, r, n_jobs=n) for n in (1, 2))
+        yield ratio(f"{method.name}, {count:,} rows: one core, two", one, two, 5)
+
+
+def overhead(own, folder, agent):
+    agent.explain((rows := many(own, 100_000))[:50])
+    yield ratio(
+        "100,000 rows: the command, with start-up and reasons; `explain` in Python",
+        lambda: explained(folder, "100000.csv")[0],
+        lambda: timed(lambda: agent.explain(rows).summary),
+        3,
+    )
+
+
+def environment(own, folder, agent):
+    single = steps_a_second(RecourseEnv(own.problem), 1)
+    for count in (256, 1_024):
+        rate = steps_a_second(RecourseVectorEnv(own.problem, count), count)
+        yield {
+            "Episodes": count,
+            "Steps a second": f"{rate:,.0f}",
+            "Over one": f"{rate / single:.0f}x",
+        }
+
+
+def accelerator(data, device):
+    own = case("heloc-mlp", data)
+    agent, rows = rc.PPO(device=device).fit(own.problem), many(own, 512_000)
+    query, _ = make_query(own.problem, rows[:128_000])
+    for beam in (5, 1):
+        agent.beam, agent.device = beam, "cpu"
+        expected = agent.explain(rows[:2_000]).summary["cost"]
+        agent.device = device
+        found = agent.explain(rows[:2_000]).summary["cost"]
+        yield {
+            "Beam": beam,
+            "Search, rows a second": f"{len(query) / timed(agent.propose, query):,.0f}",
+            "End to end": f"{len(rows) / timed(agent.explain, rows):,.0f}",
+            "Valid": f"{found.notna().mean():.1%}",
+            "Cost over the CPU's": f"{found.mean() / expected.mean():.4f}",
+        }
+
+
+PARTS = {part.__name__: part for part in (growth, cores, overhead, environment)}
+
+
+def main():
+    settings = options(__doc__, parts=list(PARTS), device="cpu")
+    if settings.device != "cpu":
+        show("heloc-mlp", pd.DataFrame(accelerator(settings.data, settings.device)))
+        return
+    own, folder = case("heloc-lgbm", settings.data), settings.out / "scale"
+    if not (folder / "agent.rc").exists():
+        lay_out(own.problem, folder)
+        for count in (100_000, 1_000_000):
+            many(own, count).to_csv(folder / f"{count}.csv", index=False)
+            many(own, count).to_parquet(folder / f"{count}.parquet", index=False)
+        command(folder, "fit", "problem.toml")
+    agent = rc.load(folder / "agent.rc", own.problem.model)
+    for part in settings.parts:
+        show(part, pd.DataFrame(PARTS[part](own, folder, agent)))
+
+
+if __name__ == "__main__":
+    main()
