@@ -57,7 +57,7 @@ def ratio(name, first, second, rounds):
 
 
 def cores(own, folder, agent):
-    for method, count in ((agent, 20_000), (rc.TreeSearch().fit(agent.problem), 8_000)):
+    for method, count in ((agent, 60_000), (rc.TreeSearch().fit(agent.problem), 12_000)):
         method.explain((rows := many(own, count))[:50])
         one, two = (lambda n=n, m=method, r=rows: timed(m.explain, r, n_jobs=n) for n in (1, 2))
         yield ratio(f"{method.name}, {count:,} rows: one core, two", one, two, 5)

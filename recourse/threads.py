@@ -6,7 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import cache
 from itertools import islice
 from typing import TypeVar
@@ -14,7 +14,7 @@ from typing import TypeVar
 import joblib
 import numba
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from .errors import is_number, require_count
 
@@ -81,11 +81,17 @@ def pause() -> None:
 
 def spread(work: Callable[[T], R], items: Iterable[T], shared: bool = True) -> Iterator[R]:
     """Yield `work(item)` for each large item: on all `cores` if `shared`, or else here."""
-    # BLAS would take all cores for itself. Its limit is the process's, so workers leave it alone.
-    with threadpool_limits(1, "blas") if shared and _own.stop is None else nullcontext():
-        yield from (
-            in_threads(work, items, 2 * cores()) if shared and cores() > 1 else map(work, items)
-        )
+    if not shared or _own.stop is not None:
+        yield from map(work, items)
+        return
+    pools = ThreadpoolController()  # BLAS and OpenMP would each take all cores for themselves
+
+    def alone(item: T) -> R:
+        with pools.select(user_api="openmp").limit(limits=1):  # this limit is a thread's own
+            return work(item)
+
+    with pools.select(user_api="blas").limit(limits=1):
+        yield from in_threads(alone, items, 2 * cores())
 
 
 def in_threads(work: Callable[[T], R], items: Iterable[T], ahead: int | None = None) -> Iterator[R]:

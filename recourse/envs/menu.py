@@ -168,7 +168,7 @@ class _Trial:
     def __init__(self, query: Query, actions: Actions, limit: Array | None = None) -> None:
         xp, space = namespace(query.start), query.problem.space
         feature, sign = actions.feature, actions.sign
-        first, value = query.start[:, feature], _far_ends(query, actions)
+        first, value = xp.take(query.start, feature, axis=1), _far_ends(query, actions)
         shorter = xp.where(actions.follows, xp.roll(value, 1, axis=1), first)
         least = at_least(
             space.cost(feature, first, xp.where(sign == 0, value, shorter)), space.change_cost
@@ -200,7 +200,10 @@ class _Trial:
 def _far_ends(query: Query, actions: Actions) -> Array:
     """Return the level that each action sets, or the farthest value that it reaches."""
     space, feature, sign = query.problem.space, actions.feature, actions.sign
-    first, low, high = query.start[:, feature], query.low[:, feature], query.high[:, feature]
+    # Indexing would lay these out by column, and every later look-up would copy them whole.
+    first, low, high = (
+        namespace(t).take(t, feature, axis=1) for t in (query.start, query.low, query.high)
+    )
     base = clip(first, low - actions.step, high + actions.step)  # a row outside comes in first
     sized = space.at(feature, space.index(feature, clip(base + sign * actions.amount, low, high)))
     return namespace(first).where(sign == 0, actions.amount, sized)
