@@ -1,7 +1,7 @@
 """Whole portfolios: growth through the command line, cores, the vector environment and a GPU."""
 
-import os
 import subprocess
+import sys
 import time
 
 import numpy as np
@@ -15,6 +15,13 @@ from lending import case
 from on_disk import RECOURSE, lay_out
 from runner import options, show, steps_a_second, timed
 
+# A child's peak memory starts from its parent's, so a small process must be the parent.
+WATCHER = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
 
 def many(own, count):
     return own.denied.sample(count, replace=True, random_state=0).reset_index(drop=True)
@@ -22,12 +29,10 @@ def many(own, count):
 
 def command(folder, *arguments):
     """Return the seconds and the peak megabytes of one command."""
+    line = [sys.executable, "-S", "-c", WATCHER, *RECOURSE, *arguments]
     began = time.perf_counter()
-    process = subprocess.Popen([*RECOURSE, *arguments], cwd=folder, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"recourse {' '.join(arguments)} failed in {folder}.")
-    return time.perf_counter() - began, usage.ru_maxrss / 1_024
+    peak = subprocess.check_output(line, cwd=folder, stderr=subprocess.DEVNULL)
+    return time.perf_counter() - began, int(peak) / 1_024
 
 
 def explained(folder, name, *more):
@@ -38,10 +43,11 @@ def explained(folder, name, *more):
 
 
 def growth(own, folder, agent):
-    for kind in ("csv", "parquet"):
+    """Approved rows need no search, so they show how reading and writing alone grow."""
+    for rows, kind in (("denied", "csv"), ("approved", "parquet")):
         small, large = (explained(folder, f"{count}.{kind}") for count in (100_000, 1_000_000))
         yield {
-            "File": kind,
+            "File": f"{kind}, all {rows}",
             "100,000 rows": f"{small[0]:.0f} s, {small[1]:.0f} MB",
             "1,000,000 rows": f"{large[0]:.0f} s, {large[1]:.0f} MB",
             "Ratios": f"{large[0] / small[0]:.1f}, {large[1] / small[1]:.2f}",
@@ -60,7 +66,7 @@ def cores(own, folder, agent):
     for method, count in ((agent, 60_000), (rc.TreeSearch().fit(agent.problem), 12_000)):
         method.explain((rows := many(own, count))[:50])
         one, two = (lambda n=n, m=method, r=rows: timed(m.explain, r, n_jobs=n) for n in (1, 2))
-        yield ratio(f"{method.name}, {count:,} rows: one core, two", one, two, 5)
+        yield ratio(f"{method.name}, {count:,} rows: one core, two", one, two, 3)
 
 
 def overhead(own, folder, agent):
@@ -113,9 +119,12 @@ def main():
     own, folder = case("heloc-lgbm", settings.data), settings.out / "scale"
     if not (folder / "agent.rc").exists():
         lay_out(own.problem, folder)
+        approved = own.train[own.problem.model.predict_proba(own.train)[:, 1] >= own.lender.cut_off]
         for count in (100_000, 1_000_000):
             many(own, count).to_csv(folder / f"{count}.csv", index=False)
-            many(own, count).to_parquet(folder / f"{count}.parquet", index=False)
+            approved.sample(count, replace=True, random_state=0).to_parquet(
+                folder / f"{count}.parquet", index=False
+            )
         command(folder, "fit", "problem.toml")
     agent = rc.load(folder / "agent.rc", own.problem.model)
     for part in settings.parts:

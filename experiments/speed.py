@@ -131,7 +131,7 @@ def main():
         __doc__,
         models=list(MODELS),
         widths=["10", "200"],
-        large=["xgboost-10", "rules-200"],
+        large=["rules-10", "xgboost-10", "rules-200"],
         seconds=15,
     )
     os.environ |= {f"{pool}_NUM_THREADS": "1" for pool in ("OMP", "OPENBLAS", "NUMBA")}

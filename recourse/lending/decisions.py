@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from ..arrays import Array
 from ..errors import SettingError
 from ..plans.check import Checked
 from ..plans.export import Entry, plain_value
@@ -48,20 +49,35 @@ class Decisions:
     def table(self) -> pd.DataFrame:
         """A line for each input row: `plans.summary`, the reasons, and the plans in words."""
         columns: dict[str, Any] = {"message": self._messages}
-        for rank in range(self._desk.top):
-            columns[f"reason_{rank + 1}"] = [_nth(own, rank, "text") for own in self._reasons]
-        if self._desk.top:
-            columns["reason_codes"] = ["; ".join(r["code"] for r in own) for own in self._reasons]
-            columns["cannot_change"] = [
-                "; ".join(r["code"] for r in own if not r["can_change"]) for own in self._reasons
-            ]
-        plans = self._plans(ranges=False)
-        for rank in range(self._query.n_plans):
-            columns[f"plan_{rank + 1}" if rank else "plan"] = [
-                "; ".join(step["text"] for step in _nth(own, rank, "steps")) for own in plans
-            ]
-        texts = {name: np.array(cells, object) for name, cells in columns.items()}
-        return self.plans.summary.assign(**texts)
+        if self._desk.reasoner is not None and self._found is not None:
+            found, book = self._found, self._desk.reasoner.book
+            row = self._query.position[found.row]
+            rank = np.arange(len(row)) - np.searchsorted(row, row)
+            texts, codes = (np.array(own, object)[found.number] for own in (book.texts, book.codes))
+            for place in range(self._desk.top):
+                columns[f"reason_{place + 1}"] = self._joined(row, texts, rank == place)
+            columns["reason_codes"] = self._joined(row, codes, rank >= 0)
+            columns["cannot_change"] = self._joined(row, codes, ~found.can_change)
+        plan, steps = self._steps()
+        own = self._checked.row
+        row, rank = self._query.position[own[plan]], plan - np.searchsorted(own, own[plan])
+        texts = np.array([self._desk.words.step(*step[:3]) for step in steps], object)
+        for place in range(self._query.n_plans):
+            columns[f"plan_{place + 1}" if place else "plan"] = self._joined(
+                row, texts, rank == place
+            )
+        return self.plans.summary.assign(
+            **{n: np.array(cells, object) for n, cells in columns.items()}
+        )
+
+    def _joined(self, row: Array, texts: Array, kept: Array) -> Array:
+        """Join each row's texts. `row` is sorted."""
+        cells, row, texts = np.full(len(self), "", object), row[kept], texts[kept]
+        first = np.diff(row, prepend=-1) > 0
+        texts[~first] = "; " + texts[~first]
+        if len(row):
+            cells[row[first]] = np.add.reduceat(texts, np.flatnonzero(first))
+        return cells
 
     def entries(self, ranges: bool = False) -> list[Entry]:
         """Return plain values for each input row. With `ranges`, steps get checked ranges."""
@@ -101,8 +117,9 @@ class Decisions:
     def _messages(self) -> list[str]:
         messages: list[str] = self.plans.summary["message"].tolist()
         denied = ~self.plans.summary["status"].isin(["already_met", "invalid"]).to_numpy()
-        for row in np.flatnonzero(denied).tolist() if self._desk.top else ():
-            if not self._reasons[row]:
+        if self._found is not None:
+            denied[self._query.position[self._found.row]] = False
+            for row in np.flatnonzero(denied).tolist():
                 messages[row] = f"{messages[row]} {_NO_REASON}".strip()
         return messages
 
@@ -129,21 +146,13 @@ class Decisions:
         ]
         for row, plan in zip(self._query.position[checked.row].tolist(), flat, strict=True):
             plans[row].append(plan)
-        space, (owner, feature) = self._desk.problem.space, checked.steps_in_order()
-        start, final = (
-            self._query.start[checked.row[owner], feature],
-            checked.values[owner, feature],
-        )
-        # An applicant is told where a feature must end up, with what the other steps do to it.
-        pushed, own_part = np.isin(feature, self._desk.problem.links.pushed), final - start
-        final[pushed] = checked.matrix[owner, space.column[feature]][pushed]
-        columns = owner, feature, start, final, np.where(pushed, own_part, 0.0)
-        lines = zip(*(column.tolist() for column in columns), self._ends(ranges), strict=True)
-        for plan, i, before, after, own, until in lines:
-            step = _step(
-                words, until, space.names[i], space.label(i, before), space.label(i, after)
+        owner, steps = self._steps()
+        for plan, (*step, own), until in zip(
+            owner.tolist(), steps, self._ends(ranges), strict=True
+        ):
+            flat[plan]["steps"].append(
+                _step(words, until, *step) | ({"own_change": own} if own else {})
             )
-            flat[plan]["steps"].append(step | {"own_change": own} if own else step)
         for (row, rank), changes in self.plans.knock_ons().items():
             entry = plans[row][rank - 1]
             told = {step["feature"] for step in entry["steps"]}
@@ -151,6 +160,22 @@ class Decisions:
                 words.knock_on(*c.values()) for c in changes if c["column"] not in told
             ]
         return plans
+
+    def _steps(self) -> tuple[Array, list[tuple[Any, Any, Any, float]]]:
+        """List each step's plan; and its feature, both values, and any part not due to an effect.
+
+        An applicant is told where a feature must end up, with what the other steps do to it.
+        """
+        checked, problem = self._checked, self._desk.problem
+        space, (plan, feature) = problem.space, checked.steps_in_order()
+        start, final = self._query.start[checked.row[plan], feature], checked.values[plan, feature]
+        pushed = np.isin(feature, problem.links.pushed)
+        own = np.where(pushed, final - start, 0.0)
+        final[pushed] = checked.matrix[plan, space.column[feature]][pushed]
+        lines = zip(*(column.tolist() for column in (feature, start, final, own)), strict=True)
+        return plan, [
+            (space.names[i], space.label(i, a), space.label(i, b), c) for i, a, b, c in lines
+        ]
 
     def _ends(self, ranges: bool) -> list[Any]:
         """List the far end of each step's range, or None, in the order of `plans.steps`."""
@@ -165,10 +190,6 @@ class Decisions:
                 feature.tolist(), far.tolist(), checked.values[plan, feature], strict=True
             )
         ]
-
-
-def _nth(items: list[Entry], rank: int, key: str) -> Any:
-    return items[rank][key] if rank < len(items) else ""
 
 
 def _step(words: Words, until: float | None, name: Any, before: Any, after: Any) -> Entry:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import gc
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -74,8 +75,12 @@ def run(
         desk, request.n_plans, request.freeze, table, records, letterhead, setup.model_sha256
     )
     job = _identity(setup, source, request, outputs)
+    gc.freeze()  # or else every full collection walks through all that the libraries hold
     with using(machines.jobs), _runner(machines, desk.method) as runner:
-        tally, resumed = run_job(work, blocks, outputs, job, runner)
+        try:
+            tally, resumed = run_job(work, blocks, outputs, job, runner)
+        finally:
+            gc.unfreeze()
     remarks = [f"Went on after {resumed:,} rows from an earlier run."] * bool(
         resumed
     ) + tally.lines()

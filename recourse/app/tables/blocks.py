@@ -123,9 +123,11 @@ def _block(where: str, grid: grids.Grid, lines: list[grids.Line], last: bool) ->
     width, faults = len(grid.names), Faults()
     named = [j for j, name in enumerate(grid.names) if name]
     table = np.full((len(lines), width), "", object)
-    for row, (number, cells) in enumerate(lines):
-        table[row, : len(cells)] = cells[:width]
-        if len(cells) != width or named[-1] < width - 1:
+    if lines and named[-1] == width - 1 and all(len(cells) == width for _, cells in lines):
+        table[:] = [cells for _, cells in lines]
+    else:
+        for row, (number, cells) in enumerate(lines):
+            table[row, : len(cells)] = cells[:width]
             spilt = any(map(as_text, cells[named[-1] + 1 :]))
             if not grid.ragged and (spilt or len(cells) <= named[-1]):
                 faults[row] = (
