@@ -19,6 +19,8 @@ from .errors import (
 
 if TYPE_CHECKING:
     from . import attribution, testing
+    from .agents.cgan import CGAN
+    from .agents.csvae import CSVAE
     from .agents.pdqn import PDQN
     from .agents.ppo import PPO
     from .agents.saving import fine_tune, load
@@ -45,16 +47,22 @@ if TYPE_CHECKING:
     from .search.methods import Greedy, Policy
     from .search.tighten import tightened
     from .solvers.auto import Auto, explain
+    from .solvers.bayes.method import BayesOpt
+    from .solvers.mip.dace import DACE
     from .solvers.mip.method import MIP
     from .solvers.prototype import Prototype
     from .solvers.tree.method import TreeSearch
 
 __all__ = [
+    "CGAN",
+    "CSVAE",
+    "DACE",
     "MIP",
     "PDQN",
     "PPO",
     "Audit",
     "Auto",
+    "BayesOpt",
     "Categorical",
     "CounterfactualSHAP",
     "DataError",
@@ -118,6 +126,10 @@ _HOMES = {
     "lending.reasons": ["reasons"],
     "lending.verify": ["verify"],
     "lending.wording": ["ReasonCode", "Wording"],
+    "agents.cgan": ["CGAN"],
+    "agents.csvae": ["CSVAE"],
+    "solvers.bayes.method": ["BayesOpt"],
+    "solvers.mip.dace": ["DACE"],
     "models.scorecard": ["Scorecard"],
     "plans.method": ["Findings", "Method", "Proposals"],
     "plans.plans": ["Plans"],

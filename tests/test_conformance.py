@@ -30,6 +30,10 @@ METHODS = {
     "treesearch": rc.TreeSearch,
     "prototype": rc.Prototype,
     "autoencoder": lambda: rc.Prototype(encoder="autoencoder"),
+    "cgan": lambda: rc.CGAN(steps=3),
+    "csvae": lambda: rc.CSVAE(steps=3),
+    "bayesopt": rc.BayesOpt,
+    "dace": lambda: rc.DACE(lof_weight=0, stretch=1.1, max_nodes=1),
     "example": from_the_docs,
 }
 
@@ -48,7 +52,7 @@ def test_conformance(subject, check):
         refusal = str(reason)
     else:
         return
-    assert name in ("mip", "treesearch"), refusal
+    assert name in ("mip", "treesearch", "dace"), refusal
 
 
 def only(*names):

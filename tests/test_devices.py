@@ -78,6 +78,8 @@ def test_a_torch_module_without_a_copy_is_searched_on_the_device(device):
         lambda device: quick_ppo(device=device, teacher=rc.Greedy()),
         lambda device: quick_pdqn(device=device, teacher=rc.Greedy(), curiosity=0.1),
         lambda device: rc.Prototype(device=device, encoder="autoencoder"),
+        lambda device: rc.CGAN(device=device, steps=2),
+        lambda device: rc.CSVAE(device=device, steps=2),
     ],
 )
 def test_networks_train_on_the_device(make, device, monkeypatch):

@@ -10,13 +10,16 @@ from ..problem.definition import Definition
 from ..problem.problem import Problem
 from . import storage
 from .agent import Agent
+from .cgan import CGAN
+from .csvae import CSVAE
+from .generative import Generative
 from .pdqn import PDQN
 from .ppo import PPO
 
-_KINDS: dict[str, type[Agent]] = {agent.kind: agent for agent in (PPO, PDQN)}
+_KINDS: dict[str, Any] = {kind.kind: kind for kind in (PPO, PDQN, CGAN, CSVAE)}
 
 
-def load(path: FilePath, model: Any, *, device: str = "cpu") -> Agent:
+def load(path: FilePath, model: Any, *, device: str = "cpu") -> Agent | Generative:
     """Open a file from `save`, given the model that the agent was trained for, or its problem."""
     stored, origin = storage.read(path)
     try:
@@ -40,7 +43,9 @@ def fine_tune(
 ) -> Agent:
     """Train a saved agent on for `problem`, whose model may be another than it was saved with."""
     stored, _ = storage.read(path)
-    return _untrained(path, stored, device).tuned(stored.weights, problem, None, steps)
+    if not isinstance(agent := _untrained(path, stored, device), Agent):
+        raise FileError(f"{path} holds a {stored.kind}, which cannot be fine-tuned. Fit a new one.")
+    return agent.tuned(stored.weights, problem, None, steps)
 
 
 def _check_same(path: FilePath, saved: Definition, given: Definition) -> None:
@@ -53,7 +58,8 @@ def _check_same(path: FilePath, saved: Definition, given: Definition) -> None:
             )
 
 
-def _untrained(path: FilePath, stored: storage.Stored, device: str) -> Agent:
+def _untrained(path: FilePath, stored: storage.Stored, device: str) -> Agent | Generative:
     if stored.kind not in _KINDS:
         raise FileError(f"{path} holds a {stored.kind} agent, unknown here. Upgrade recourse.")
-    return _KINDS[stored.kind](**stored.settings, device=device)
+    method: Agent | Generative = _KINDS[stored.kind](**stored.settings, device=device)
+    return method

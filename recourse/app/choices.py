@@ -9,9 +9,10 @@ import recourse
 
 _CLASSES = {
     "auto": "Auto", "greedy": "Greedy", "treesearch": "TreeSearch", "mip": "MIP",
-    "prototype": "Prototype", "ppo": "PPO", "pdqn": "PDQN",
+    "prototype": "Prototype", "ppo": "PPO", "pdqn": "PDQN", "cgan": "CGAN", "csvae": "CSVAE",
+    "bayesopt": "BayesOpt", "dace": "DACE",
 }  # fmt: skip
-TAKE_A_START = ("auto", "treesearch", "mip")
+TAKE_A_START = ("auto", "treesearch", "mip", "dace")
 
 
 class Solver(StrEnum):
@@ -20,11 +21,15 @@ class Solver(StrEnum):
     treesearch = "treesearch"
     mip = "mip"
     prototype = "prototype"
+    bayesopt = "bayesopt"
+    dace = "dace"
 
 
 class Learner(StrEnum):
     ppo = "ppo"
     pdqn = "pdqn"
+    cgan = "cgan"
+    csvae = "csvae"
 
 
 AnyMethod = StrEnum("AnyMethod", [*Solver.__members__, *Learner.__members__])  # type: ignore[misc]

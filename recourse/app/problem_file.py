@@ -22,7 +22,7 @@ from .tables.applicants import Typist
 
 _PASSED_ON = (
     "rules", "derived", "effects", "protected", "special", "max_changes", "change_cost", "cost",
-    "exact_copy",
+    "outliers", "exact_copy",
 )  # fmt: skip
 
 

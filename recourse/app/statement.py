@@ -94,6 +94,7 @@ class ProblemFile(_Table):
     max_changes: Any = None
     change_cost: Any = 0.1
     cost: Any = "scale"
+    outliers: Any = None
     exact_copy: bool = True
     labels: dict[str, str] = {}
     units: dict[str, str] = {}

@@ -1,60 +1,126 @@
-"""A small autoencoder of embedded rows. It trains in torch, and then runs on NumPy."""
+"""The one small autoencoder, and how networks like it are trained.
+
+Layers are plain arrays, so the same code runs on torch to train and on NumPy to answer.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, namespace
 from ..devices import CPU, making_on
+from ..models.copies.network import Layer
 
-_HIDDEN, _UPDATES, _BATCH = 64, 600, 128
+HIDDEN, _UPDATES, _BATCH = 64, 600, 128
+Layers = list[Layer]
+Loss = Callable[[Mapping[str, Layers]], Any]
 
 
+def fresh(rng: np.random.Generator, sizes: Sequence[int], last: float = 1.0) -> Layers:
+    """`last` scales the final layer, which starts a network near 0 if it is small."""
+    layers = [(rng.normal(0, max(a, 1) ** -0.5, (a, b)), np.zeros(b)) for a, b in pairwise(sizes)]
+    return [*layers[:-1], (last * layers[-1][0], layers[-1][1])]
+
+
+def run(layers: Layers, inputs: Array) -> Array:
+    for weights, biases in layers[:-1]:
+        inputs = namespace(inputs).tanh(inputs @ weights + biases)
+    return inputs @ layers[-1][0] + layers[-1][1]
+
+
+def train(
+    networks: Mapping[str, Layers], losses: Mapping[tuple[str, ...], Loss], steps: int,
+    rate: float = 5e-3, device: str = CPU,
+) -> dict[str, Layers]:  # fmt: skip
+    """At each step, each loss in turn moves the networks that its key names, and no others."""
+    import torch
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)  # the same result on any number of cores, and no slower at this size
+    try:
+        with making_on(device), torch.enable_grad():
+            held = {
+                name: [(tensor(w).requires_grad_(), tensor(b).requires_grad_()) for w, b in layers]
+                for name, layers in networks.items()
+            }
+            _descend(held, losses, steps, rate)
+    finally:
+        torch.set_num_threads(threads)
+    return {name: [(_array(w), _array(b)) for w, b in layers] for name, layers in held.items()}
+
+
+def _descend(
+    held: Mapping[str, Layers], losses: Mapping[tuple[str, ...], Loss], steps: int, rate: float
+) -> None:
+    import torch
+
+    groups = {key: [p for name in key for layer in held[name] for p in layer] for key in losses}
+    optimisers = {
+        key: torch.optim.Adam(own, rate, (0.8, 0.99), fused=True) for key, own in groups.items()
+    }
+    for step in range(steps):
+        for key, loss in losses.items():
+            optimisers[key].param_groups[0]["lr"] = rate * min(2.1 - 2 * step / steps, 1)
+            optimisers[key].zero_grad()
+            loss(held).backward(inputs=groups[key])
+            optimisers[key].step()
+
+
+def tensor(array: Array) -> Any:
+    import torch
+
+    return torch.tensor(array, dtype=torch.float32)
+
+
+def _array(held: Any) -> Array:
+    return held.numpy(force=True).astype(float)
+
+
+@dataclass(frozen=True)
 class Autoencoder:
-    def __init__(self, points: Array, seed: int, code: int = 12, device: str = CPU) -> None:
-        with making_on(device):
-            self._train(points, seed, code)
+    """The decoder may take more than the code, and give something other than the input."""
 
-    def _train(self, points: Array, seed: int, code: int) -> None:
-        import torch
+    encoder: Layers
+    decoder: Layers
 
+    @classmethod
+    def of(cls, networks: Mapping[str, Layers]) -> Autoencoder:
+        return cls(networks["encoder"], networks["decoder"])
+
+    @classmethod
+    def fit(cls, points: Array, seed: int, code: int = 12, device: str = CPU) -> Autoencoder:
+        """Learn to give the points back through a narrow code."""
         rng, width = np.random.default_rng(seed), points.shape[1]
-        sizes = list(pairwise([width, _HIDDEN, min(width, code), _HIDDEN, width]))
-        weights = [
-            torch.tensor(rng.normal(0, size[0] ** -0.5, size)).requires_grad_() for size in sizes
-        ]
-        biases = [torch.zeros(size[1], dtype=torch.float64, requires_grad=True) for size in sizes]
-        optimiser = torch.optim.Adam([*weights, *biases], 5e-3)
-        with torch.enable_grad():
-            for _ in range(_UPDATES):
-                batch = torch.tensor(points[rng.integers(len(points), size=_BATCH)])
-                codes = torch.tanh(batch @ weights[0] + biases[0]) @ weights[1] + biases[1]
-                output = torch.tanh(codes @ weights[2] + biases[2]) @ weights[3] + biases[3]
-                optimiser.zero_grad()
-                ((output - batch) ** 2).mean().backward()  # type: ignore[no-untyped-call]
-                optimiser.step()
-        self._weights = [w.numpy(force=True) for w in weights]
-        self._biases = [b.numpy(force=True) for b in biases]
+        sizes = [width, HIDDEN, min(width, code)]
 
-    def _half(self, layer: int, inputs: Array) -> tuple[Array, Array]:
-        """Run the encoder (layer 0) or the decoder (layer 2); return hidden units and outputs."""
-        hidden = np.tanh(inputs @ self._weights[layer] + self._biases[layer])
-        return hidden, hidden @ self._weights[layer + 1] + self._biases[layer + 1]
+        def error(networks: Mapping[str, Layers]) -> Any:
+            batch = tensor(points[rng.integers(len(points), size=_BATCH)])
+            return ((cls.of(networks).reconstruct(batch) - batch) ** 2).mean()
 
-    def encode(self, points: Array) -> Array:
-        return self._half(0, points)[1]
+        start = {"encoder": fresh(rng, sizes), "decoder": fresh(rng, sizes[::-1])}
+        return cls.of(train(start, {("encoder", "decoder"): error}, _UPDATES, device=device))
+
+    def encode(self, *parts: Array) -> Array:
+        return run(self.encoder, namespace(parts[0]).concat(parts, axis=1))
+
+    def decode(self, *parts: Array) -> Array:
+        return run(self.decoder, namespace(parts[0]).concat(parts, axis=1))
 
     def reconstruct(self, points: Array) -> Array:
-        return self._half(2, self.encode(points))[1]
+        return self.decode(self.encode(points))
 
     def pull(self, points: Array, codes: Array) -> Array:
         """Return the gradient of half the squared distance from each point's code to `codes`."""
-        hidden, own = self._half(0, points)
-        return ((own - codes) @ self._weights[1].T * (1 - hidden**2)) @ self._weights[0].T
+        (first, biases), (second, _) = self.encoder
+        slopes = 1 - np.tanh(points @ first + biases) ** 2
+        return ((self.encode(points) - codes) @ second.T * slopes) @ first.T
 
     @property
     def steepness(self) -> float:
         """An upper bound on how fast a code changes with its point."""
-        return float(np.linalg.norm(self._weights[0], 2) * np.linalg.norm(self._weights[1], 2))
+        return float(np.prod([np.linalg.norm(weights, 2) for weights, _ in self.encoder]))

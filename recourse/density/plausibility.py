@@ -31,7 +31,7 @@ class Plausibility:
         points = points.clip(-_FARTHEST, _FARTHEST)
         narrow = max(points.shape[1] // 3, 1)
         self._coders = [
-            Autoencoder(own, 0, narrow, device) for own in (points[met], points[~met], points)
+            Autoencoder.fit(own, 0, narrow, device) for own in (points[met], points[~met], points)
         ]
 
     def __call__(self, matrix: Array) -> dict[str, Array]:

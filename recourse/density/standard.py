@@ -34,6 +34,12 @@ class Standardiser:
         self._level_column = np.array([j for j, _ in levels], np.int64)
         self._level_code = np.array([code for _, code in levels], float)
         self.width = len(profiles) + len(self._gappy) + len(levels)
+        # For each coordinate of `points`: its column, its level if any, and its rate of change.
+        self.columns = np.concatenate(
+            [self._numbers, self._numbers[self._gappy], self._level_column]
+        )
+        self.codes = np.append([np.nan] * (self.width - len(levels)), self._level_code)
+        self.rates = np.concatenate([1 / self._scale, 0 * self._gappy, [0.5] * len(levels)])
         columns = problem.schema.columns
         self.names = (  # of the three parts
             [f"{columns[j].name}" for j in numbers],

@@ -19,11 +19,12 @@ class Thresholds:
 
     `known` marks the features that have such stops. One that moves other columns has none,
     because their splits matter too. `complete` marks those for which nothing but a stop matters.
+    If `blind`, none is known, as for a black box.
     """
 
-    def __init__(self, problem: Problem, thinned: bool = True) -> None:
+    def __init__(self, problem: Problem, thinned: bool = True, blind: bool = False) -> None:
         space, copy = problem.space, problem.copy
-        self.stepped = copy is not None and copy.stepped
+        self.stepped = copy is not None and copy.stepped and not blind
         self.known = space.numeric & ~problem.links.linked & self.stepped
         self.complete = self.known & ~problem.links.ruled & (not space.has_codes)
         lanes = [np.empty(0)] * (2 * len(space))
@@ -31,7 +32,7 @@ class Thresholds:
             assert copy is not None
             quick = all(isinstance(body, Ensemble) and body.quick for body in copy.bodies)
             most = (MOST_STOPS if quick else MOST_STOPS_IF_SLOW) if thinned else sys.maxsize
-            cuts = np.clip(copy.cuts(space.column[i]), *_just_outside(problem, i))
+            cuts = np.clip(problem.cuts(space.column[i]), *_just_outside(problem, i))
             up = space.beyond(i, cuts, 1.0)
             self.complete[i] &= len(np.unique(up)) <= most
             # A lane holds sign * value, so that both directions run upwards.

@@ -99,9 +99,13 @@ def peek(query: Query, state: State, moves: Moves) -> Outcome:
 def _peek_cells(query: Query, state: State, moves: Moves) -> Outcome:
     links, edits = query.problem.links, _edits(query, moves)
     gap = query.gap(state.row, state.matrix, edits) if len(moves) else moves.value
-    breach = state.breach[moves.parent]
+    breach = (state.breach if links.outliers is None else links.rule_breach(state.matrix))[
+        moves.parent
+    ]
     if links.rules and len(ruled := where_true(links.ruled[moves.feature])):
-        breach[ruled] = links.breach(_edits(query, moves[ruled]).applied_to(state.matrix))
+        breach[ruled] = links.rule_breach(_edits(query, moves[ruled]).applied_to(state.matrix))
+    if links.outliers is not None and len(moves):
+        breach = breach + links.outliers.breach(state.matrix, edits)
     return Outcome(gap, breach)
 
 

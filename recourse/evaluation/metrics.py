@@ -110,7 +110,9 @@ def judge_for(query: Query, native: Any, field: str) -> Judge:
     sample = schema.decode(query.origin[:200], query.source, query.position[:200])
     try:
         container = containers(native, problem.definition.container)[0]
-        model = Model.inspect(native, container, sample, problem.target.label)
+        model = Model.inspect(
+            native, container, sample, problem.target.label, problem.target.bounded
+        )
         model.outputs(sample)
         return Judge(model, Goal(problem.target, model), schema, problem.judge.probes)
     except Exception as error:

@@ -16,7 +16,7 @@ from .answers import Answers
 
 VIOLATIONS = (
     "immutable", "bad value", "direction", "bounds", "max_change", "step", "level", "max_changes",
-    "derived", "rule",
+    "derived", "rule", "outlier",
 )  # fmt: skip
 _ROWS = 10_000  # judged at once, to stay in the cache
 _NOISE = 1e-9  # a relative difference this small is left by saving a table, not by a method
@@ -70,7 +70,10 @@ def _judged(query: Query, answers: Answers) -> Judged:
         **{name: np.any(flags & changed, axis=1) for name, flags in _limits(own, values).items()},
         "max_changes": changes > (problem.definition.max_changes or np.inf),
         "derived": stale & ~spoilt.any(axis=1),
-        "rule": problem.links.breach(matrix) > 0,
+        "rule": problem.links.rule_breach(matrix) > 0,
+        "outlier": outliers.breach(matrix) > 0
+        if (outliers := problem.links.outliers)
+        else np.zeros(len(own), bool),
     }
     verdict = problem.judge(matrix, answers.table, np.arange(len(own))) if len(own) else None
     score, approved = (verdict.score, verdict.cleared) if verdict else (own.start[:, 0], unreadable)

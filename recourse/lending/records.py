@@ -6,7 +6,7 @@ import datetime
 import hashlib
 import json
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cache
 from importlib.metadata import version
 from typing import Any
@@ -42,10 +42,12 @@ def digest(content: Any) -> str:
 
 def problem_fingerprint(problem: Problem) -> str:
     """Hash what decides whether a plan is allowed and what it costs. Old records depend on this."""
-    stated = asdict(problem.definition)
+    stated, forest = asdict(replace(problem.definition, outliers=None)), problem.definition.outliers
     features = [[feature[name] for name in _LIMITS] for feature in stated["features"]]
     special = [profile["special"] for profile in stated["profiles"]]
-    return digest([*(stated[name] for name in _TERMS), features, special])
+    return digest(
+        [*(stated[name] for name in _TERMS), features, special, *([forest.share] if forest else [])]
+    )
 
 
 def model_fingerprint(problem: Problem) -> list[float]:

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 from scipy.special import expit, softmax
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
@@ -16,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..arrays import Array
 from ..errors import ModelError, suggest
+from . import centroids
 from .columns import Name
 
 Container = Literal["pandas", "polars", "numpy"]
@@ -112,14 +114,21 @@ class Model:
         self.columns: list[Name] | None = None  # set if it takes only some, or in another order
 
     @classmethod
-    def inspect(cls, native: Any, container: Container, sample: pd.DataFrame, label: Any) -> Model:
-        """Find out, by calling it on training rows, what the model returns."""
+    def inspect(
+        cls, native: Any, container: Container, sample: pd.DataFrame, label: Any, bounded: bool
+    ) -> Model:
+        """Find out, by calling it on training rows, what the model returns.
+
+        `bounded` says whether the target bounds the score, or only asks for the `label`.
+        """
         model = cls(native, container, "values", None)
         if fitted_names(native) and (own := input_names(native, list(sample), ())) != list(sample):
             model.columns = own
         if (classes := classes_of(native)) is not None:
             model.classes = classes
             model.form = _classifier_form(native)
+            if not bounded and centroids.by_distance(last_step(native)):
+                model.form = "decisions"
         elif label is not None:
             model.form, model.classes = _function_form(model, sample, label)
         return model
@@ -164,6 +173,8 @@ class Model:
         given = self._contained(rows)
         if library(model) == "xgboost" and hasattr(model, "inplace_predict"):
             return model.predict(sys.modules["xgboost"].DMatrix(given, enable_categorical=True))
+        if self.form == "decisions" and centroids.by_distance(last_step(model)):
+            return _centroid_scores(model, given)
         if self.form == "decisions":
             return model.decision_function(given)
         if hasattr(model, "predict_proba"):
@@ -178,6 +189,15 @@ class Model:
             return polars.from_pandas(rows)
         # A model may write to what it is given.
         return rows.to_numpy(copy=True) if self.container == "numpy" else rows.copy(deep=False)
+
+
+def _centroid_scores(model: Any, rows: Any) -> Array:
+    while model is not last_step(model):
+        if isinstance(model, Pipeline) and len(model) > 1:
+            rows = model[:-1].transform(rows)
+        model = model[-1] if isinstance(model, Pipeline) else model.best_estimator_
+    weights, biases = centroids.planes(model, plain=True)
+    return (rows if issparse(rows) else np.asarray(rows, float)) @ weights + biases
 
 
 def per_class(values: Array, form: Form) -> Array:

@@ -33,7 +33,7 @@ def first_contact(
     trials = (rows, complete, complete.iloc[:1], schema.decode(probes, None, None))
     for trial, kind in product(trials, containers(native, container)):
         try:
-            model = Model.inspect(native, kind, trial, target.label)
+            model = Model.inspect(native, kind, trial, target.label, target.bounded)
             model.outputs(trial)
         except ModelError:
             raise

@@ -10,6 +10,7 @@ import pandas as pd
 from ..errors import FileError
 from ..models.columns import Column, Name
 from ..models.model import Container, Form
+from .outliers import Forest
 from .profile import Profile
 from .resolve import Feature
 from .target import Target
@@ -34,6 +35,7 @@ class Definition:
     form: Form
     classes: tuple[Any, ...] | None
     no_copy: str | None  # why the model is a black box, if it is
+    outliers: Forest | None = None
 
     def to_plain(self) -> dict[str, Any]:
         return dict(_storable(asdict(self)))
@@ -43,6 +45,7 @@ class Definition:
         fields = _restored(stored)
         for name, kind in (("columns", Column), ("profiles", Profile), ("features", Feature)):
             fields[name] = tuple(kind(**item) for item in fields[name])
+        fields["outliers"] = fields.get("outliers") and Forest(**fields["outliers"])
         return cls(**{**fields, "target": Target(**fields["target"])})
 
 

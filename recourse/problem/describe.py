@@ -16,7 +16,9 @@ class Description(str):
 def describe(
     problem: Definition, space: Space, copy: str | None, no_copy: str | None
 ) -> Description:
-    size = "percentile shift" if problem.cost == "percentile" else "change / scale"
+    size = {"percentile": "percentile shift", "squared": "(change / scale) squared"}.get(
+        problem.cost, "change / scale"
+    )
     lines = [
         f"Target: {problem.target}",
         f"Model: exact copy ({copy})" if copy else f"Model: black box ({no_copy})",
@@ -33,6 +35,10 @@ def describe(
         lines.append(f"  {feature.name}: {'; '.join(limits)}")
         lines += [f"    {move}" for move in _transitions(feature)]
     lines += [f"Rule: {rule}" for rule in problem.rules]
+    if problem.outliers is not None:
+        lines.append(
+            f"Outlier limit: {problem.outliers.share:.1%} of the approved rows lie past it"
+        )
     lines += [f"Derived: {name} = {formula}" for name, formula in problem.derived]
     lines += [f"Effect: each unit of {a} moves {b} by {rate:g}" for a, b, rate in problem.effects]
     lines += [f"Protected: {_joined(list(problem.protected))}"] * bool(problem.protected)

@@ -11,6 +11,7 @@ from ..arrays import Array, filled, namespace
 from ..errors import ProblemError
 from ..models.columns import Name
 from .expressions import Condition, Expression, columns_of, comparisons_of, is_linear
+from .outliers import Outliers
 from .profile import Profile, blank
 from .schema import Schema
 from .space import Space
@@ -27,8 +28,9 @@ class Links:
         effects: Sequence[tuple[Name, Name, float]],
         derived: Mapping[int, Expression],
         rules: Mapping[str, Condition],
+        outliers: Outliers | None,
     ) -> None:
-        self.space = space
+        self.space, self.outliers = space, outliers
         self._special = [profile.special for profile in profiles]
         self._names = [column.name for column in schema.columns]
         self._scale = [profile.scale for profile in profiles]
@@ -123,6 +125,11 @@ class Links:
             ]
 
     def breach(self, matrix: Array) -> Array:
+        """Add up the breaches of the rules and of the outlier limit."""
+        total = self.rule_breach(matrix)
+        return total if self.outliers is None else total + self.outliers.breach(matrix)
+
+    def rule_breach(self, matrix: Array) -> Array:
         return sum(self.breaches(matrix), filled(matrix.shape[0], 0.0, matrix))
 
     def _any_blank(self, matrix: Array, columns: list[int]) -> Array:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import lru_cache
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
+from ..arrays import Array
 from ..errors import DataError, ModelError, ProblemError, is_number, require_count
 from ..models.columns import Name
 from ..models.copies.build import nominal_columns
@@ -22,6 +24,7 @@ from .features import Spec
 from .fidelity import tested_copy
 from .limits import MOST_COLUMNS, check_limit
 from .links import Links
+from .outliers import Forest, Outliers, grow
 from .parser import Parser, Text
 from .schema import Schema, as_frame
 from .scoring import Gap, Judge
@@ -30,6 +33,9 @@ from .statement import read_statement, spellings
 from .target import Goal, Target
 
 SAMPLE = 1_000  # training rows on which a model and its copy are tried
+_OUTLIER_SAMPLE = 10_000
+
+_outliers = lru_cache(4)(Outliers)  # a problem's variants share theirs
 
 
 class Problem:
@@ -47,7 +53,9 @@ class Problem:
         special: Codes, in any column, that are states and not amounts.
         max_changes: The most features that one plan may change.
         change_cost: Added to the cost for each feature changed.
-        cost: Measure an amount's change in units of its "scale", or in "percentile" shift.
+        cost: Measure an amount's change in units of its "scale", as that "squared", or in
+            "percentile" shift.
+        outliers: No plan may end on a row as unusual as this share of the approved training rows.
         exact_copy: False forces the search to call the model itself.
     """
 
@@ -65,11 +73,12 @@ class Problem:
         special: Collection[Any] | None = None,
         max_changes: int | None = None,
         change_cost: float = 0.1,
-        cost: Literal["scale", "percentile"] = "scale",
+        cost: Literal["scale", "squared", "percentile"] = "scale",
+        outliers: float | None = None,
         exact_copy: bool = True,
     ) -> None:
         frame, container = as_frame(data, "data")
-        _check_settings(frame, target, change_cost, cost)
+        _check_settings(frame, target, change_cost, cost, outliers)
         if max_changes is not None:
             max_changes = require_count("max_changes", max_changes, error=ProblemError)
         statement = read_statement(frame.columns, features, rules, derived, effects, protected)
@@ -104,9 +113,20 @@ class Problem:
             called.form,
             None if called.classes is None else tuple(called.classes),
             copy if isinstance(copy, str) else None,
+            None if outliers is None else self._forest(builder, float(outliers)),
         )
         self._assemble(definition, copy)
         self.links.check_formulas(matrix)
+
+    def _forest(self, builder: Builder, share: float) -> Forest:
+        """Protected columns are left out: being in a small group must not make an outlier."""
+        schema, left_out = builder.schema, builder.statement.protected
+        matrix, rows = _usable(schema, self.sample(_OUTLIER_SAMPLE))
+        approved = matrix[self.judge(matrix, rows, np.arange(len(rows))).met]
+        used = [
+            j for j, c in enumerate(schema.columns) if c.kind != "opaque" and c.name not in left_out
+        ]
+        return grow(share, approved, schema.columns, builder.profiles, used)
 
     @classmethod
     def restore(cls, definition: Definition, model: Any, probes: Any) -> Problem:
@@ -145,7 +165,13 @@ class Problem:
         self.model = self.judge.model.native
         self.target = definition.target
         self.schema = schema = self.judge.schema
-        self.space = Space(definition.features, schema, definition.profiles, definition.change_cost)
+        self.space = Space(
+            definition.features,
+            schema,
+            definition.profiles,
+            definition.change_cost,
+            definition.cost == "squared",
+        )
         self.max_changes = min(definition.max_changes or len(self.space), len(self.space))
         names = spellings([*schema.position, *self.space.names])
 
@@ -157,9 +183,16 @@ class Problem:
             for name, formula in definition.derived
         }
         rules = {rule: parser("rules", rule).rule() for rule in definition.rules}
+        outliers = None if definition.outliers is None else _outliers(definition.outliers)
         self.links = Links(
-            schema, self.space, definition.profiles, definition.effects, derived, rules
+            schema, self.space, definition.profiles, definition.effects, derived, rules, outliers
         )
+
+    def cuts(self, column: int) -> Array:
+        """Return the last raw value before each jump of the copy or of the outlier limit."""
+        assert self.copy is not None
+        own: Array = self.links.outliers.depth.cuts.get(column, []) if self.links.outliers else []
+        return np.union1d(self.copy.cuts(column), own)
 
     def sample(self, count: int) -> pd.DataFrame:
         """Return up to `count` training rows, always the same ones."""
@@ -179,7 +212,9 @@ class Problem:
         return f"Problem({self.target}; may change: {', '.join(map(str, self.space.names))})"
 
 
-def _check_settings(data: pd.DataFrame, target: Any, change_cost: Any, cost: Any) -> None:
+def _check_settings(
+    data: pd.DataFrame, target: Any, change_cost: Any, cost: Any, outliers: Any
+) -> None:
     if data.empty:
         raise DataError("data is empty. Pass the rows that the model was trained on.")
     check_limit("data", data.shape[1], "columns", MOST_COLUMNS)
@@ -187,8 +222,12 @@ def _check_settings(data: pd.DataFrame, target: Any, change_cost: Any, cost: Any
         raise ProblemError(f"target must be a Target, such as Target({target!r}).")
     if not (is_number(change_cost) and change_cost >= 0):
         raise ProblemError(f"change_cost must be a number, 0 or more, not {change_cost!r}.")
-    if cost not in ("scale", "percentile"):
-        raise ProblemError(f"cost must be 'scale' or 'percentile', not {cost!r}.")
+    if cost not in ("scale", "squared", "percentile"):
+        raise ProblemError(f"cost must be 'scale', 'squared' or 'percentile', not {cost!r}.")
+    if outliers is not None and not (is_number(outliers) and 0 <= outliers < 1):
+        raise ProblemError(
+            f"outliers must be a share from 0 up to 1, such as 0.05, not {outliers!r}."
+        )
 
 
 def _usable(schema: Schema, rows: pd.DataFrame) -> tuple[Any, pd.DataFrame]:

@@ -26,6 +26,7 @@ class Space:
         schema: Schema,
         profiles: Sequence[Profile],
         change_cost: float,
+        squared: bool,
     ) -> None:
         self.features = list(features)
         self.names = [feature.name for feature in features]
@@ -38,6 +39,8 @@ class Space:
         self.numeric = np.array([f.kind == "numeric" for f in features])
         self.nominal = np.array([f.kind in ("categorical", "onehot") for f in features])
         self.rate = np.array([f.weight / f.scale for f in features])
+        self.squared, self._any_squared = self.numeric & squared, squared
+        self._scale = np.array([f.scale for f in features])
         self._specials = [profiles[j].special for j in self.column]
         self._curves = [
             (i, np.array(f.knots), f.weight * np.array(f.shares))
@@ -135,6 +138,10 @@ class Space:
     def cost(self, feature: Array, old: Array, new: Array) -> Array:
         xp = namespace(new)
         size = xp.where(self.nominal[feature], 1.0, abs(new - old)) * self.rate[feature]
+        if self._any_squared:
+            size = xp.where(
+                self.squared[feature], size * abs(new - old) / self._scale[feature], size
+            )
         for i, knots, shares in self._curves:
             chosen, before, after = xp.broadcast_arrays(feature == i, old, new)
             shift = _curve(after[chosen], knots, shares) - _curve(before[chosen], knots, shares)

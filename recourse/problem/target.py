@@ -51,6 +51,10 @@ class Target:
             )
 
     @property
+    def bounded(self) -> bool:
+        return self.at_least is not None or self.at_most is not None
+
+    @property
     def two_sided(self) -> bool:
         return self.at_least is not None and self.at_most is not None
 
@@ -86,7 +90,7 @@ class Goal:
 
     def __init__(self, target: Target, model: Model) -> None:
         self.target = target
-        self.by_prediction = target.at_least is None and target.at_most is None
+        self.by_prediction = not target.bounded
         self.probability = model.form in ("probabilities", "logits")
         self.column = _label_column(target, model)
         self._decisions = model.form == "decisions"

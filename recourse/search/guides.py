@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -45,6 +46,18 @@ class Board:
 
     def affordable(self, state: State, allowance: Array, mask: Array) -> Array:
         return mask & (pick(self.menu.least_cost, state.row) < allowance[:, None])
+
+
+def without_one_of_each(query: Query, taken: Array) -> Query:
+    """Freeze one feature of each earlier plan, so that a new plan cannot hold all of one."""
+    if not taken.shape[1]:
+        return query
+    floor = query.floor.copy()
+    for earlier in taken.swapaxes(0, 1):
+        floor[positions(floor), (earlier * query.problem.space.marks).argmax(axis=1)] = math.inf
+    narrowed = query.limited(floor, query.ceiling)
+    vars(narrowed)["own_gap"] = query.own_gap
+    return narrowed
 
 
 @dataclass

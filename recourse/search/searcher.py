@@ -44,9 +44,9 @@ class Searcher:
             elif copy is None or not copy.linear:
                 self.passes += [(actions.finer, climb), (actions, corner_search)]
 
-    def begin_with(self, find: Finder) -> None:
+    def begin_with(self, find: Finder, alone: bool = False) -> None:
         """Put another method's finder first. Its plans are tightened, but stay its own."""
-        self.passes.insert(0, (self.actions, find))
+        self.passes = [(self.actions, find), *([] if alone else self.passes)]
         self._revision = None
 
     def __call__(self, query: Query) -> Proposals:

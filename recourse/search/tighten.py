@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import cycle
+
 import numpy as np
 
 from ..arrays import Array, at_least, best_in_groups, clip, like, namespace, positions, where_true
@@ -11,6 +13,7 @@ from ..plans.check import Proposals, working
 from ..problem.query import Query
 
 MOST_ROUNDS = 200  # reached only where rules make two changes give way in turn, by tiny steps
+_MIDDLE, _BY_LINE = 1, 6  # among the `_points`
 
 
 def tightened(query: Query, proposals: Proposals) -> Proposals:
@@ -22,8 +25,11 @@ def tightened(query: Query, proposals: Proposals) -> Proposals:
     return Proposals(plans.row, tighten(query, Thresholds(query.problem), states).values)
 
 
-def tighten(query: Query, thresholds: Thresholds, plans: State) -> State:
-    """Make the one cut that saves most, and again until none is left. `plans` is changed."""
+def tighten(query: Query, thresholds: Thresholds, plans: State, frugal: bool = False) -> State:
+    """Make the one cut that saves most, and again until none is left. `plans` is changed.
+
+    If `frugal`, it scores as few rows as it can, in more calls.
+    """
     xp = namespace(plans.cost)
     live, pending = positions(plans.row), plans.changed
     for _ in range(MOST_ROUNDS):
@@ -32,7 +38,7 @@ def tighten(query: Query, thresholds: Thresholds, plans: State) -> State:
             break
         state = plans[live]
         present = Moves(plan, feature, state.values[plan, feature])
-        cuts = _shortest(query, thresholds, state, present)
+        cuts = _shortest(query, thresholds, state, present, frugal)
         if not len(shorter := where_true(cuts.value != present.value)):
             break
         cuts, present = cuts[shorter], present[shorter]
@@ -46,7 +52,9 @@ def tighten(query: Query, thresholds: Thresholds, plans: State) -> State:
     return plans
 
 
-def _shortest(query: Query, thresholds: Thresholds, plans: State, present: Moves) -> Moves:
+def _shortest(
+    query: Query, thresholds: Thresholds, plans: State, present: Moves, frugal: bool
+) -> Moves:
     """Return for each change the least that still succeeds, with the plan's others as they are."""
     xp, space = namespace(plans.cost), query.problem.space
     first = query.start[plans.row[present.parent], present.feature]
@@ -57,7 +65,7 @@ def _shortest(query: Query, thresholds: Thresholds, plans: State, present: Moves
         best[stepped], settled = _at_thresholds(query, thresholds, plans, best[stepped])
         sized[stepped[settled]] = False
     if len(rest := where_true(sized)):
-        best[rest] = _by_bracketing(query, plans, best[rest], dropped.gap[rest])
+        best[rest] = _by_bracketing(query, plans, best[rest], dropped.gap[rest], frugal)
     return best
 
 
@@ -90,7 +98,9 @@ def _at_thresholds(
     return present, settled
 
 
-def _by_bracketing(query: Query, plans: State, present: Moves, gap_if_dropped: Array) -> Moves:
+def _by_bracketing(
+    query: Query, plans: State, present: Moves, gap_if_dropped: Array, frugal: bool
+) -> Moves:
     """Close in from a failing and a succeeding value until they are one step apart."""
     xp, space, feature = namespace(plans.cost), query.problem.space, present.feature
     row = plans.row[present.parent]
@@ -102,8 +112,9 @@ def _by_bracketing(query: Query, plans: State, present: Moves, gap_if_dropped: A
     # Grid indices times the sign, so that shorter is always lower.
     bad, good = sign * space.index(feature, entry) - 1, sign * space.index(feature, present.value)
     bad_gap, good_gap = gap_if_dropped + 0.0, plans.gap[present.parent]
+    choices = cycle([_BY_LINE, _BY_LINE, _MIDDLE] if frugal else [None])
     while len(live := where_true(good - bad > 1)):
-        points = _points(bad[live], good[live], bad_gap[live], good_gap[live])
+        points = _points(bad[live], good[live], bad_gap[live], good_gap[live], next(choices))
         fresh = points > xp.concat([bad[live, None], points[:, :-1]], axis=1)
         item, place = xp.nonzero(fresh)
         owner, index = live[item], points[item, place]
@@ -120,7 +131,7 @@ def _by_bracketing(query: Query, plans: State, present: Moves, gap_if_dropped: A
     return Moves(present.parent, feature, space.at(feature, sign * good))
 
 
-def _points(bad: Array, good: Array, bad_gap: Array, good_gap: Array) -> Array:
+def _points(bad: Array, good: Array, bad_gap: Array, good_gap: Array, only: int | None) -> Array:
     """Pick indices between two: evenly, and around where a straight line would cross the target."""
     xp, width = namespace(bad), (good - bad)[:, None]
     drop = xp.clip(bad_gap, 0.0, 1e9)
@@ -128,4 +139,5 @@ def _points(bad: Array, good: Array, bad_gap: Array, good_gap: Array) -> Array:
     even = xp.floor(bad[:, None] + width * like([0.25, 0.5, 0.75, 1.0], bad))
     near = xp.floor(width / 64)
     points = xp.concat([even, guess - 1 - near, guess - 1, guess, guess + near], axis=1)
+    points = points if only is None else points[:, only : only + 1]
     return xp.sort(clip(points, bad[:, None] + 1, good[:, None] - 1), axis=1)

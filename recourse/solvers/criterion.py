@@ -14,6 +14,7 @@ from ..problem.problem import Problem
 from ..problem.target import TIE, Band
 
 _HUGE = 1e25  # an end of a band this far out is no limit, or cannot be reached
+_HARD = 2.0**10
 
 
 class Criterion(NamedTuple):
@@ -25,6 +26,12 @@ class Criterion(NamedTuple):
     label: int = -1
     low: float = -np.inf
     high: float = np.inf
+
+    def with_floor(self, floor: float) -> Criterion:
+        """Add a margin that must reach `floor`. It weighs so much that no best effort trades it."""
+        weights = np.pad(self.weights, ((0, 1), (0, 1)))
+        weights[-1, -1] = _HARD
+        return self._replace(weights=weights, floors=np.append(self.floors, _HARD * floor))
 
 
 def criterion(problem: Problem, safe: bool = False) -> Criterion | None:

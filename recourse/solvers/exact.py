@@ -39,6 +39,8 @@ class Solved(Batch):
 
 
 class ExactSolver(Method):
+    tighten = True
+
     def __init__(self, start: Method | None) -> None:
         check_helper("start", start)
         self.start = start
@@ -100,7 +102,7 @@ class ExactSolver(Method):
             best[edge] = Solved(again.values, best.bound[edge] if noisy else again.bound)
             best.values[_failing(query, best.values)] = np.nan
         best.values = np.where(np.isnan(best.values), seed, best.values)
-        if len(row := np.flatnonzero(~np.isnan(best.values[:, 0]))):
+        if self.tighten and len(row := np.flatnonzero(~np.isnan(best.values[:, 0]))):
             plans = arrived(query, row, best.values[row])
             best.values[row] = tighten(query, self._thresholds, plans).values
         return best
@@ -113,7 +115,9 @@ class ExactSolver(Method):
         best = self.solve(query, Task(self._loose, np.full(count, np.inf), none, best_effort=True))
         reached = ~np.isnan(best.values[:, 0])
         values = np.where(reached[:, None], best.values, query.start)
-        scores = problem.judge.goal.score(problem.copy(query.apply(np.arange(count), values)[0]))
+        matrix, _ = query.apply(np.arange(count), values)
+        scores = problem.judge.goal.score(problem.copy(matrix))
+        reached &= problem.links.breach(matrix) == 0
         return list(map(_note, scores, reached, np.isinf(best.bound), obstacles(query)))
 
 

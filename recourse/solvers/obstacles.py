@@ -47,6 +47,8 @@ def _limits(query: Query) -> Iterator[tuple[str, dict[str, Any], int | None]]:
         yield f"this call's freeze or bounds on {problem.features[i].name}", {}, i
     if query.problem.max_changes < len(problem.features):
         yield f"max_changes ({problem.max_changes})", {"max_changes": None}, None
+    if problem.outliers is not None:
+        yield "the outlier limit", {"outliers": None}, None
     for rule in problem.rules:
         yield f"the rule {rule}", {"rules": tuple(r for r in problem.rules if r != rule)}, None
     for i, feature in enumerate(problem.features):

@@ -18,7 +18,7 @@ from ..plans.method import Method, Proposals
 from ..problem.inference import COMMON
 from ..problem.problem import Problem
 from ..problem.query import Query, make_query
-from ..search.guides import Board, Lookahead
+from ..search.guides import Board, Lookahead, without_one_of_each
 from ..search.searcher import Searcher
 
 _MOST_ROWS = 20_000
@@ -57,7 +57,7 @@ class Prototype(Method):
         self._embed = Embedding(query)
         points = self._embed(query)
         self._network = (
-            Autoencoder(points, self.seed, device=self.device)
+            Autoencoder.fit(points, self.seed, device=self.device)
             if self.encoder == "autoencoder"
             else None
         )
@@ -79,9 +79,8 @@ class Prototype(Method):
         points = self._embed(query)
         most = min(16 * self.k, self._accepted.n)
         nearest = self._accepted.data[self._accepted.query(self._encode(points), most)[1]]
-        free, marks = board.root.open.copy(), query.problem.space.marks
-        for earlier in np.swapaxes(taken, 0, 1):  # leave out one feature of each earlier plan
-            free[np.arange(len(free)), (earlier * marks).argmax(axis=1)] = False
+        narrowed = without_one_of_each(query, taken)
+        free = narrowed.low <= narrowed.high
         shifts = [
             stretch * shift
             for size in sorted({self.k, min(4 * self.k, most), most})

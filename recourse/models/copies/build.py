@@ -13,11 +13,12 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.pipeline import Pipeline
 
 from ...arrays import Array
+from ..centroids import planes
 from ..columns import Column
 from ..model import Form, Model, last_step, library
 from ..scorecard import Scorecard
 from . import from_boosters, from_sklearn
-from .copy import PROBABILITIES, VALUES, Copy, Link
+from .copy import DECISIONS, LOGITS, PROBABILITIES, VALUES, Copy, Link, dense
 from .inputs import Input, Line, NoCopy, Table, raw_input, readable
 from .preprocessing import follow
 from .trees import from_tables
@@ -67,6 +68,9 @@ def _read(model: Any, inputs: list[Any], form: Form) -> Copy:
         return members[0] if len(members) == 1 else Copy(members, VALUES, members[0].single)
     if isinstance(model, Scorecard):
         return _scorecard(model, readable(inputs))
+    if name == "NearestCentroid" and model.metric == "euclidean":
+        plain = form == "decisions"
+        return dense(readable(inputs), [planes(model, plain)], DECISIONS if plain else LOGITS)
     if library(model) in _BOOSTERS:
         copy = _BOOSTERS[library(model)](model, readable(inputs))
         bare = form == "values" and len(copy.parts) == 1  # it gives P(1) alone

@@ -181,9 +181,8 @@ class Row:
         computed column overlap. `refine` parts them where that mattered.
         """
         if j not in self._partitions:
-            assert self.query.problem.copy is not None
             low, high = extent(self.value[j])
-            cuts, near = self.query.problem.copy.cuts(j), _APART * max(abs(low), abs(high), 1e-3)
+            cuts, near = self.query.problem.cuts(j), _APART * max(abs(low), abs(high), 1e-3)
             cuts = cuts[(cuts >= low - near) & (cuts <= high + near)]
             taken, lows, highs = (
                 self.program.one_of(len(cuts) + 1),

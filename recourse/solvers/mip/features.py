@@ -14,6 +14,7 @@ import numpy as np
 from ...arrays import Array
 from ...problem.query import Query
 from .program import Linear, Program, total, value_of
+from .squares import Square
 
 _FINEST = 2e-7  # a step that costs less than this is left continuous, and rounded afterwards
 
@@ -30,6 +31,7 @@ class Encoded:
     changed: Linear
     value: Linear
     cost: Linear
+    square: Square | None = None
 
     def solution(self, query: Query, i: int) -> float:
         piece = int(np.argmax([value_of(indicator) for indicator in self.taken]))
@@ -47,14 +49,24 @@ def encode_feature(program: Program, query: Query, row: int, i: int, limit: floa
     for (first, last, low, high), indicator in zip(pieces, taken, strict=True):
         count = round(abs(last - first) / step)
         rate = (high - low) / max(count, 1)
-        count = min(count, np.floor((limit - low) / rate + 1e-6)) if rate > 0 else count
+        if rate > 0 and space.squared[i]:
+            reach = np.sqrt(
+                max(limit - space.change_cost, 0) * space.features[i].scale / space.rate[i]
+            )
+            count = min(count, np.floor((reach - abs(first - start)) / step + 1e-6))
+        elif rate > 0:
+            count = min(count, np.floor((limit - low) / rate + 1e-6))
         steps.append(_steps(program, indicator, count, rate))
         value += [(indicator, first), (steps[-1], np.sign(last - first) * step)]
         cost += [(indicator, low), (steps[-1], rate)]
     firsts, _, lows, _ = map(np.array, zip(*pieces, strict=True))
     signs = np.sign(firsts - start)
     changed = total([(1.0, 1.0), (taken[int(np.flatnonzero(signs == 0)[0])], -1.0)])
-    return Encoded(firsts, lows, taken, steps, signs, changed, total(value), total(cost))
+    encoded = Encoded(firsts, lows, taken, steps, signs, changed, total(value), total(cost))
+    if space.squared[i] and not all(isinstance(own, float) for own in steps):
+        encoded.square = Square(program, space, i, start, encoded.value, changed)
+        encoded.cost = total([(encoded.square.cost, 1.0), (changed, space.change_cost)])
+    return encoded
 
 
 def _pieces(query: Query, row: int, i: int, limit: float) -> list[tuple[float, ...]]:
@@ -91,11 +103,10 @@ def _runs(query: Query, row: int, i: int) -> tuple[Array, Array]:
     start, low, high = query.start[row, i], query.low[row, i], query.high[row, i]
     if low > high:
         return np.empty(0), np.empty(0)
-    assert problem.copy is not None
     j = space.column[i]
     alone = np.array([start, *problem.definition.profiles[j].special])  # each a run of its own
     cuts = np.concatenate(
-        [problem.copy.cuts(j), space.features[i].knots, alone, np.nextafter(alone, -np.inf)]
+        [problem.cuts(j), space.features[i].knots, alone, np.nextafter(alone, -np.inf)]
     )
     firsts = np.unique([low, *space.beyond(i, cuts[(cuts >= low) & (cuts < high)], 1.0)])
     lasts = np.append(space.beyond(i, firsts[1:], -1.0), high)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -25,6 +26,8 @@ from .target import TargetEncoder
 
 _BETTER = 5e-7  # than the starting plan; within the 1e-6 to which optimality is claimed
 _MOST_REFINEMENTS = 60
+
+Objective = Callable[[Row], Linear]
 
 
 class MIP(ExactSolver):
@@ -57,22 +60,30 @@ class MIP(ExactSolver):
 
     def prepare(self, problem: Problem) -> None:
         if problem.copy is None:
-            raise ProblemError(f"MIP needs an exact copy, but {problem.no_copy}. Use Greedy.")
+            raise ProblemError(
+                f"{type(self).__name__} needs an exact copy, but {problem.no_copy}. Use Greedy."
+            )
         for j, formula, _ in problem.links.derived:
             if not is_linear(formula, set(problem.links.moving)):
                 raise ProblemError(
-                    f"MIP needs derived[{problem.schema.columns[j].name!r}] to be linear in the "
-                    "columns that can change. Use Auto or Greedy."
+                    f"{type(self).__name__} needs derived[{problem.schema.columns[j].name!r}] "
+                    "to be linear in the columns that can change. Use Auto or Greedy."
                 )
         super().prepare(problem)
 
     def solve(self, query: Query, task: Task) -> Solved:
+        return self.minimise(query, task, None)
+
+    def minimise(self, query: Query, task: Task, aim: Objective | None) -> Solved:
+        """`aim` makes an objective to use in place of the cost."""
         solver = self.solver or default_solver(self.max_nodes, self.time_limit)
-        answers = in_threads(partial(_solve_one, query, task, solver), range(len(query)))
+        answers = in_threads(partial(_solve_one, query, task, solver, aim), range(len(query)))
         return Solved(*map(np.array, zip(*answers, strict=True)))
 
 
-def _solve_one(query: Query, task: Task, solver: Any, row: int) -> tuple[Array, float]:
+def _solve_one(
+    query: Query, task: Task, solver: Any, aim: Objective | None, row: int
+) -> tuple[Array, float]:
     limit, program, stop = task.limit[row] - _BETTER, Program(), stop_flag()
     features = [encode_feature(program, query, row, i, limit) for i in range(query.start.shape[1])]
     cost = total((feature.cost, 1.0) for feature in features)
@@ -84,6 +95,9 @@ def _solve_one(query: Query, task: Task, solver: Any, row: int) -> tuple[Array, 
     columns = Row(program, query, row, features)
     target = TargetEncoder(program, _margins(columns, limit), task.criterion, task.best_effort)
     objective = total([(target.slack, -1.0)]) if task.best_effort else cost
+    objective = objective if aim is None else aim(columns)
+    if (outliers := query.problem.links.outliers) is not None:
+        program.at_most(outliers.floor, TreeEncoder(outliers.depth, columns, limit).margin)
     for _ in range(_MOST_REFINEMENTS):
         result, values, rough = program.minimise(objective, solver, stop), None, False
         if stop[0] or not result.found:
@@ -92,6 +106,11 @@ def _solve_one(query: Query, task: Task, solver: Any, row: int) -> tuple[Array, 
         final, _ = query.apply(np.array([row]), values[None])
         assert query.problem.copy is not None
         rough = columns.refine(final[0]) or target.refine(query.problem.copy.margins(final)[0])
+        if aim is None and not task.best_effort:
+            rough |= (
+                sum(f.square.refine(v) for f, v in zip(features, values, strict=True) if f.square)
+                > 0
+            )
         if not rough:
             break
     if values is None or (rough and not task.best_effort):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -42,10 +43,17 @@ class TreeSearch(ExactSolver):
             raise ProblemError(f"TreeSearch needs trees, not a {problem.copy.describe()}. Use MIP.")
         self._options = OptionMaker(problem)
         ensembles = [body for body in problem.copy.bodies if isinstance(body, Ensemble)]
-        self._forest = merged(ensembles, self._options.touched)
+        outliers = [] if problem.links.outliers is None else [problem.links.outliers.depth]
+        self._forest = merged(ensembles + outliers, self._options.touched)
         super().prepare(problem)
+        if outliers and self._loose is not None and self._loose.label >= 0:
+            raise ProblemError(
+                "TreeSearch takes no outlier limit beside a bound among several classes. Use MIP."
+            )
 
     def solve(self, query: Query, task: Task) -> Solved:
+        if (outliers := query.problem.links.outliers) is not None:
+            task = replace(task, criterion=task.criterion.with_floor(outliers.floor))
         solved = Solved(np.full(query.start.shape, np.nan), task.limit.copy())
         for first in range(0, len(query), _CHUNK):
             rows = np.arange(first, min(first + _CHUNK, len(query)))

@@ -102,12 +102,11 @@ class OptionMaker:
 
     def _turning_points(self, problem: Problem, i: int, origin: Array) -> Array:
         """Find the amounts at which a split, a special code or a rule is met."""
-        assert problem.copy is not None
         links, profiles = problem.links, problem.definition.profiles
         with np.errstate(all="ignore"):
             columns = follow(links, i, origin)
             found = [
-                ratio.solutions(np.append(problem.copy.cuts(j), profiles[j].special))
+                ratio.solutions(np.append(problem.cuts(j), profiles[j].special))
                 for j, ratio in columns.items()
             ]
             for k in self._rules.get(i, []):

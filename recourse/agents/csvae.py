@@ -1,0 +1,131 @@
+"""`CSVAE`: a conditional-subspace VAE, after CRUDS (Downs et al., 2020), with the Fisher masks of
+DiVE (Rodriguez et al., 2021).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array, namespace
+from ..density.autoencoder import HIDDEN, Autoencoder, Layers, fresh, run, tensor, train
+from ..density.tabular import Points, Tabular
+from .examples import BATCH, Examples, amounts_of, as_shares, distances
+from .generative import Generative
+
+_FREE, _TIED = 6, 2  # latent numbers that say nothing of the score, and that follow it
+_LATENT = _FREE + _TIED
+_SPREAD = 0.3  # of the tied ones, around the row's lead over the target
+_RECONSTRUCTION, _DISGUISE = 6.0, 4.0
+_LEADS, _MASKS = (0.2, 0.7), 4  # past the target, to aim at
+
+
+class CSVAE(Generative):
+    """Encodes an applicant, moves the part of the code that follows the score, and decodes.
+
+    See `Generative` for the settings.
+    """
+
+    kind = "csvae"
+
+    def train(self, examples: Examples) -> dict[str, Layers]:
+        rng, points, lesson = examples.rng, examples.points, _Lesson(examples)
+        width, fixed = points.own.shape[1], points.fixed.shape[1]
+        first = {
+            "encoder": fresh(rng, [width + fixed, HIDDEN, 2 * _LATENT], last=0.3),
+            "decoder": fresh(rng, [_LATENT + fixed, HIDDEN, width]),
+            "adversary": fresh(rng, [_FREE, HIDDEN // 2, 1]),
+        }
+        losses = {("encoder", "decoder"): lesson.coder_loss, ("adversary",): lesson.adversary_loss}
+        trained = train(first, losses, self.steps, device=self.device)
+        kept = {name: trained[name] for name in ("encoder", "decoder")} | {
+            "stand-in": examples.stand_in()
+        }
+        return kept | {"masks": [(_fisher_masks(kept, examples), np.zeros(_LATENT))]}
+
+    def drafts(self, networks: Mapping[str, Layers], tabular: Tabular, points: Points) -> Array:
+        """A draft is the difference of two decodings, so that what the code leaves out stays."""
+        coder = Autoencoder.of(networks)
+        codes = _means(coder, points)
+        base, tied = _decoded(coder, tabular, points, codes), np.arange(_LATENT) >= _FREE
+        short = np.maximum(distances(networks["stand-in"], points, points.own), 0)[:, None]
+        offsets = [tied * (short + lead) for lead in _LEADS]
+        slopes = _slopes(networks, tabular, points, codes)
+        for mask in networks["masks"][0][0]:
+            along = -slopes * mask
+            size = np.linalg.norm(along, axis=1, keepdims=True) + 1e-9
+            offsets.append(along / size * np.minimum((short + _LEADS[0]) / size, 4.0))
+        return np.array([_decoded(coder, tabular, points, codes + o) - base for o in offsets])
+
+
+def _means(coder: Autoencoder, points: Points) -> Array:
+    return coder.encode(points.own.clip(-8, 8), points.fixed)[:, :_LATENT]
+
+
+def _decoded(coder: Autoencoder, tabular: Tabular, points: Points, codes: Array) -> Array:
+    outputs = coder.decode(codes, points.fixed)
+    return namespace(outputs).where(
+        amounts_of(tabular, outputs), outputs, as_shares(tabular, outputs)
+    )
+
+
+def _slopes(
+    networks: Mapping[str, Layers], tabular: Tabular, points: Points, codes: Array
+) -> Array:
+    """Return how the distance to success changes along each latent number, within the limits."""
+    coder, stand_in, step = Autoencoder.of(networks), networks["stand-in"], 0.3
+    base = _decoded(coder, tabular, points, codes)
+
+    def after(offset: Array) -> Array:
+        entries = points.own + _decoded(coder, tabular, points, codes + offset) - base
+        return distances(stand_in, points, entries.clip(points.low, points.high))
+
+    return np.column_stack([after(unit) - after(-unit) for unit in step * np.eye(_LATENT)]) / (
+        2 * step
+    )
+
+
+def _fisher_masks(networks: Mapping[str, Layers], examples: Examples) -> Array:
+    """Deal the latent numbers into sets, by how much the score depends on each.
+
+    The sets do not overlap, so their offsets are at right angles, which is what DiVE's term for
+    diversity asks for. The first mask keeps all.
+    """
+    points = examples.points[examples.denied[:1_000]]
+    codes = _means(Autoencoder.of(networks), points)
+    fisher = np.mean(_slopes(networks, examples.tabular, points, codes) ** 2, axis=0)
+    chunks = np.array_split(np.argsort(-fisher), _MASKS)
+    return np.array([np.ones(_LATENT), *(np.isin(np.arange(_LATENT), own) for own in chunks)])
+
+
+class _Lesson:
+    def __init__(self, examples: Examples) -> None:
+        self._examples = examples
+
+    def coder_loss(self, networks: Mapping[str, Layers]) -> Any:
+        import torch
+
+        examples, rng, coder = self._examples, self._examples.rng, Autoencoder.of(networks)
+        row = rng.integers(len(examples.gap), size=BATCH)
+        points, lead = examples.batch(row), tensor(-examples.gap[row])
+        mean, log_spread = coder.encode(points.own, points.fixed).split(_LATENT, 1)
+        codes = mean + log_spread.exp() * tensor(rng.normal(size=mean.shape))
+        decoded, amount = (
+            _decoded(coder, examples.tabular, points, codes),
+            amounts_of(examples.tabular, mean),
+        )
+        squared = torch.nn.functional.huber_loss(decoded, points.own, "none")
+        error = torch.where(amount, squared, -points.own * (decoded.abs() + 1e-6).log() / 3).sum(1)
+        tied = tensor(np.arange(_LATENT) >= _FREE)
+        prior, spread = tied * lead[:, None], 1 + tied * (_SPREAD - 1)
+        divergence = ((2 * log_spread).exp() + (mean - prior) ** 2) / (2 * spread**2) - log_spread
+        # The free part should leave the adversary nothing better to say than the average.
+        self._seen = codes[:, :_FREE].detach(), lead
+        guess = run(networks["adversary"], codes[:, :_FREE])[:, 0]
+        return (_RECONSTRUCTION * error + divergence.sum(1)).mean() + _DISGUISE * guess.var()
+
+    def adversary_loss(self, networks: Mapping[str, Layers]) -> Any:
+        free, lead = self._seen
+        return ((run(networks["adversary"], free)[:, 0] - lead) ** 2).mean()

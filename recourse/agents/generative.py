@@ -1,0 +1,107 @@
+"""What the generative methods share: from a network's drafts to plans, and saving."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Array, best_in_groups
+from ..density.autoencoder import Layers
+from ..density.tabular import Points, Tabular
+from ..devices import check_device
+from ..envs.actions import Actions
+from ..envs.transition import State, arrived
+from ..errors import require_count
+from ..files import FilePath
+from ..plans.method import Method, Proposals
+from ..problem.problem import Problem
+from ..problem.query import Query
+from ..search.guides import Board, Lookahead, without_one_of_each
+from ..search.searcher import Searcher
+from . import storage
+from .examples import Examples
+from .weights import Weights
+
+# A network's draft may fall just short, or well past. Tightening takes back what is not needed.
+_STRETCHES = np.array([1.0, 1.6, 3.0, 8.0])
+
+
+class Generative(Method):
+    """
+    Args:
+        steps: Updates of the networks.
+        tighten: Whether to drop and shorten changes until none can be.
+        fallback: Whether applicants for whom no draft works get the shared search. Both may be
+            set after `fit`.
+        device: The torch device to train on.
+    """
+
+    kind: ClassVar[str]  # its name in a saved file
+
+    def __init__(
+        self,
+        *,
+        seed: int = 0,
+        steps: int = 1_500,
+        tighten: bool = True,
+        fallback: bool = True,
+        device: str = "cpu",
+    ) -> None:
+        self.seed, self.steps = require_count("seed", seed, 0), require_count("steps", steps)
+        self.tighten, self.fallback, self.device = (
+            bool(tighten),
+            bool(fallback),
+            check_device(device),
+        )
+
+    @abstractmethod
+    def train(self, examples: Examples) -> dict[str, Layers]:
+        """Return the networks that `drafts` needs."""
+
+    @abstractmethod
+    def drafts(self, networks: Mapping[str, Layers], tabular: Tabular, points: Points) -> Array:
+        """Return a few changes to `points.own` for each row: (drafts, applicants, entries)."""
+
+    def prepare(self, problem: Problem) -> None:
+        self._hold(problem, self.train(Examples(problem, self.seed, self.steps, self.device)))
+
+    def _hold(self, problem: Problem, networks: dict[str, Layers]) -> None:
+        self._networks, self._tabular, self._actions = networks, Tabular(problem), Actions(problem)
+
+    def propose(self, query: Query) -> Proposals:
+        search = Searcher(self._actions, Lookahead(), beam=4, tighten=self.tighten)
+        search.begin_with(self._from_drafts, alone=not self.fallback)
+        return search(query)
+
+    def _from_drafts(self, board: Board, taken: Array) -> State:
+        query = without_one_of_each(board.query, taken)
+        points = self._tabular(query)
+        shifts = self.drafts(self._networks, self._tabular, points).swapaxes(0, 1)
+        found, wanting = [], np.arange(len(query))
+        for stretch in _STRETCHES:
+            row = np.repeat(wanting, shifts.shape[1])
+            wanted = points.own[row] + stretch * shifts[wanting].reshape(len(row), -1)
+            states = arrived(board.query, row, self._tabular.values(query, row, points, wanted))
+            states = states[states.solved]
+            found.append(states[best_in_groups(states.row, states.cost, 2)])
+            if not len(wanting := np.setdiff1d(wanting, states.row)):
+                break
+        plans = State.join(found)
+        return plans[np.argsort(plans.row, kind="stable")]
+
+    def save(self, path: FilePath) -> None:
+        """Write the networks and the problem, without the model or any rows, for `load`."""
+        problem = self.problem
+        settings = {name: getattr(self, name) for name in ("seed", "steps", "tighten", "fallback")}
+        curve = pd.DataFrame({"steps": [self.steps]})
+        stored = storage.Stored(self.kind, settings, (), Weights(self._networks, [], {}), curve)
+        storage.write(path, stored, problem)
+
+    def restore(self, stored: storage.Stored, problem: Problem) -> Self:
+        self._hold(problem, stored.weights.networks)
+        self._problem = problem
+        return self

@@ -1,0 +1,85 @@
+"""Applicants as points for networks and Gaussian processes, and points back as plans."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Array, Batch
+from ..problem.problem import Problem
+from ..problem.query import Query
+from .standard import Standardiser
+
+_FAR = 6.0  # standard scores of columns that stay are cut off here
+
+
+@dataclass
+class Points(Batch):
+    """`own` has a standard score for each amount, and a flag for each level of the rest."""
+
+    own: Array
+    low: Array  # the least and the most that each entry of `own` may become
+    high: Array
+    price: Array  # of a unit of an amount, or of taking a level
+    fixed: Array  # the columns that no plan moves, and which features are blank
+    following: Array  # the columns that effects and formulas move
+
+
+class Tabular:
+    """It needs only the problem's aggregates, so a saved method can rebuild it."""
+
+    def __init__(self, problem: Problem) -> None:
+        self._space = space = problem.space
+        own, moving = {j for columns in space.columns for j in columns}, set(problem.links.moving)
+        self._fixed = Standardiser(problem, set(range(len(problem.schema.columns))) - moving)
+        self._following = Standardiser(problem, moving - own)
+        sizes = [max(len(feature.levels), 1) for feature in space.features]
+        self.feature = np.repeat(space.every, sizes)  # of each entry
+        self.amount = space.numeric[self.feature]
+        self.members = 1.0 * (self.feature[:, None] == space.every)
+        self._firsts = np.cumsum([0, *sizes])
+        self._level = np.arange(len(self.feature)) - self._firsts[self.feature] + 0.0
+        profiles = [problem.definition.profiles[j] for j in space.column[self.feature]]
+        self._centre = np.array([profile.centre for profile in profiles])
+        self._scale = np.array([profile.scale for profile in profiles])
+
+    def entries(self, values: Array) -> Array:
+        """Restate features' values, which lie along the last axis."""
+        each = values[..., self.feature]
+        return np.where(self.amount, (each - self._centre) / self._scale, each == self._level)
+
+    def __call__(self, query: Query) -> Points:
+        blank, start = query.blank[:, self.feature], query.start[:, self.feature]
+        own, movable = np.where(blank, 0.0, self.entries(query.start)), query.low <= query.high
+        ends = [
+            np.where(movable[:, self.feature], self.entries(end), own)
+            for end in (query.low, query.high)
+        ]
+        takes = query.permits(
+            np.arange(len(query))[:, None], self.feature, np.where(self.amount, start, self._level)
+        )
+        low = np.where(self.amount, np.minimum(ends[0], own), 0.0)
+        high = np.where(self.amount, np.maximum(ends[1], own), takes | (start == self._level))
+        after = np.where(self.amount, start + self._scale, self._level)
+        price = self._space.cost(self.feature, start, after) - self._space.change_cost * self.amount
+        fixed, following = (
+            part.points(query.origin).clip(-_FAR, _FAR) for part in (self._fixed, self._following)
+        )
+        return Points(own, low, high, price, np.hstack([fixed, query.blank]), following)
+
+    def values(self, query: Query, row: Array, points: Points, wanted: Array) -> Array:
+        """Return the permitted values nearest `wanted`, for the features that it moves most."""
+        space, start, own = self._space, query.start[row], points.own[row]
+        ideal = (self._centre + self._scale * wanted)[:, self._firsts[:-1]]
+        values = space.nearest(space.every, np.clip(ideal, query.low[row], query.high[row]))
+        values = np.where(abs(values - ideal) < abs(start - ideal), values, start)
+        liked = np.where(points.high[row] > 0, wanted, -np.inf)
+        for i in np.flatnonzero(~space.numeric).tolist():
+            values[:, i] = liked[:, self._firsts[i] : self._firsts[i + 1]].argmax(axis=1)
+        values = np.where(query.permits(row[:, None], space.every, values), values, start)
+        if query.problem.max_changes < len(space):
+            sizes = abs(np.clip(wanted, points.low[row], points.high[row]) - own) @ self.members
+            rank = np.argsort(np.argsort(-sizes * (values != start), axis=1, kind="stable"), axis=1)
+            values = np.where(rank < query.problem.max_changes, values, start)
+        return values

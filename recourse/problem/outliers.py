@@ -1,0 +1,103 @@
+"""The outlier limit: an isolation forest (Liu et al., 2008) that a plan's final row must pass."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array, Edits, namespace
+from ..errors import ProblemError
+from ..models.columns import Column
+from ..models.copies.inputs import Input, Line, Table
+from ..models.copies.trees import Ensemble, tree_of
+from .profile import Profile
+
+_TREES, _ROWS_A_TREE, _FEWEST_ROWS = 60, 64, 20
+
+
+@dataclass(frozen=True)
+class Forest:
+    """Plain values, so that it can be saved. A row passes if its mean depth is `floor` or more."""
+
+    share: float
+    floor: float
+    columns: tuple[int, ...]
+    frequencies: tuple[tuple[float, ...], ...]  # by which a column's levels are ordered
+    trees: tuple[tuple[tuple[int, float, int, int, bool, float], ...], ...]
+
+    def ensemble(self) -> Ensemble:
+        inputs = [_input(j, own) for j, own in zip(self.columns, self.frequencies, strict=True)]
+        return Ensemble([tree_of(list(nodes)) for nodes in self.trees], inputs, 0.0)
+
+
+class Outliers:
+    def __init__(self, forest: Forest) -> None:
+        self.depth, self.floor = forest.ensemble(), forest.floor
+
+    def breach(self, matrix: Array, edits: Edits | None = None) -> Array:
+        """As for a rule: 0 within the limit, and from 0.1 up beyond it."""
+        short = self.floor - self.depth(matrix, edits)[:, 0]
+        return namespace(short).where(short > 0, 0.1 + short, 0.0)
+
+
+def grow(
+    share: float, approved: Array, columns: Sequence[Column], profiles: Sequence[Profile],
+    used: list[int],
+) -> Forest:  # fmt: skip
+    """Put the limit where `share` of the `approved` rows lie beyond it."""
+    from sklearn.ensemble import IsolationForest
+
+    if len(approved) < _FEWEST_ROWS:
+        raise ProblemError(
+            f"outliers: the model approves {len(approved)} rows of the data, and the limit needs "
+            f"{_FEWEST_ROWS}."
+        )
+    frequencies = tuple(_frequencies(columns[j], approved[:, j]) for j in used)
+    cells = [_input(j, own)(approved[:, j]) for j, own in zip(used, frequencies, strict=True)]
+    grains = [0.0 if own else _grain(profiles[j]) for j, own in zip(used, frequencies, strict=True)]
+    fitted = IsolationForest(
+        n_estimators=_TREES, max_samples=min(_ROWS_A_TREE, len(approved)), random_state=0
+    ).fit(np.column_stack(cells))
+    trees = tuple(_nodes(member.tree_, np.array(grains)) for member in fitted.estimators_)
+    forest = Forest(share, 0.0, tuple(used), frequencies, trees)
+    depth = np.quantile(forest.ensemble()(approved), share, method="lower")
+    return replace(forest, floor=float(depth) - 1e-6)  # so that no row sits on the limit
+
+
+def _frequencies(column: Column, cells: Array) -> tuple[float, ...]:
+    if column.kind != "level":
+        return ()
+    counts = np.bincount(cells[~np.isnan(cells)].astype(int), minlength=len(column.levels) + 1)
+    return tuple(np.round(counts / len(cells), 2).tolist())
+
+
+def _input(j: int, frequencies: tuple[float, ...]) -> Input:
+    if not frequencies:
+        return Line(j, False)
+    cuts = np.arange(len(frequencies) - 1, dtype=float)
+    return Table(j, False, cuts, np.array([*frequencies, np.nan]), nominal=True)
+
+
+def _grain(profile: Profile) -> float:
+    """Splits are rounded to this, which hides people's values and keeps the solvers' work small."""
+    return float(2.0 ** math.floor(math.log2(profile.scale / 3)))
+
+
+def _nodes(tree: Any, grains: Array) -> tuple[tuple[int, float, int, int, bool, float], ...]:
+    split, size = tree.children_left >= 0, np.maximum(tree.n_node_samples, 2)
+    grain = grains[np.where(split, tree.feature, 0)]
+    rounded = np.where(
+        grain > 0, np.floor(tree.threshold / np.where(grain > 0, grain, 1)) * grain, tree.threshold
+    )
+    # A leaf that still holds several rows counts the depth that parting them would take.
+    further = np.where(size > 2, 2 * (np.log(size - 1) + np.euler_gamma - (size - 1) / size), 1.0)
+    depth = tree.compute_node_depths() - 1 + further * (tree.n_node_samples > 1)
+    columns = (
+        np.where(split, tree.feature, -1), np.where(split, np.clip(rounded, -1e300, 1e300), 0.0),
+        tree.children_left, tree.children_right, tree.missing_go_to_left > 0, depth / _TREES,
+    )  # fmt: skip
+    return tuple(zip(*(column.tolist() for column in columns), strict=True))

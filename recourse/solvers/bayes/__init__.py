@@ -1,0 +1,1 @@
+"""Bayesian optimisation, for models that are slow or paid for by the call."""

@@ -1,0 +1,101 @@
+"""`BayesOpt`."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from ...arrays import Array, best_in_groups
+from ...density.tabular import Tabular
+from ...envs.thresholds import Thresholds
+from ...errors import require_count
+from ...plans.check import nested
+from ...plans.method import Method, Proposals
+from ...problem.problem import Problem
+from ...problem.query import Query
+from ...search.guides import without_one_of_each
+from ...search.tighten import tighten
+from .candidates import probes
+from .meter import Metered
+from .study import Study
+
+FEWEST_CALLS = 20
+_SEARCHING, _PROBING = 0.58, 0.35  # shares of the budget, and of that; tightening gets the rest
+_A_ROUND, _APPLICANTS = 3, 128
+
+
+class BayesOpt(Method):
+    """Spends few calls of the model, by asking a Gaussian process what to score next.
+
+    Args:
+        max_calls: The most rows scored for an applicant's plan, tightening and the final check
+            included. Each further plan may take as many again.
+        tighten: Whether to spend part of that on dropping and shortening changes.
+    """
+
+    def __init__(self, *, max_calls: int = 100, tighten: bool = True, seed: int = 0) -> None:
+        self.max_calls = require_count("max_calls", max_calls, FEWEST_CALLS)
+        self.tighten, self.seed = tighten, require_count("seed", seed, 0)
+
+    def prepare(self, problem: Problem) -> None:
+        self._tabular, self._thresholds = Tabular(problem), Thresholds(problem, blind=True)
+
+    def propose(self, query: Query) -> Proposals:
+        found, wanting = list[Proposals](), np.arange(len(query))
+        taken = np.zeros((len(query), 0, query.start.shape[1]), bool)
+        while len(wanting) and len(found) < query.n_plans:
+            plans = self._plans(without_one_of_each(query, taken), wanting)
+            changed = plans.values != query.start[plans.row]
+            new = ~nested(changed[:, None], taken[plans.row]).any(axis=1)
+            latest = np.zeros(query.start.shape, bool)
+            latest[plans.row] = changed
+            found.append(plans[new])
+            taken, wanting = np.concatenate([taken, latest[:, None]], axis=1), plans.row[new]
+        return Proposals.join(found)
+
+    def _plans(self, query: Query, wanting: Array) -> Proposals:
+        """Solve equal applicants once. For a target with two ends, aim past the nearer."""
+        told = query.on_copy or all(c.kind == "number" for c in query.problem.schema.inputs)
+        traits = np.column_stack([query.origin, query.low, query.high, query.position * (not told)])
+        _, first, twin = np.unique(np.nan_to_num(traits[wanting], nan=-np.pi), True, True, axis=0)
+        values, distinct = np.full(query.start.shape, np.nan), wanting[first]
+        for start in range(0, len(distinct), _APPLICANTS):
+            row = distinct[start : start + _APPLICANTS]
+            for own, part in _by_side(query.select(row)):
+                plans = self._solve(part)
+                values[row[own[plans.row]]] = plans.values
+        values = values[distinct[twin]]
+        return Proposals(wanting, values)[~np.isnan(values[:, 0])]
+
+    def _solve(self, query: Query) -> Proposals:
+        # Besides, the applicant's own row is scored, and each step of the plan by the final check.
+        steps = min(query.problem.max_changes, self.max_calls // 10)
+        budget = self.max_calls - 2 - 2 * query.problem.target.two_sided - steps
+        query = Metered.of(query, budget)
+        study = self.study(query, int(budget * (_SEARCHING if self.tighten else 1)))
+        plans = study.wins
+        plans = plans[best_in_groups(plans.row, plans.cost, 1)]
+        if self.tighten:
+            plans = tighten(query, self._thresholds, plans, frugal=True)
+        # A plan of more steps than were allowed for needs calls to spare.
+        spare = np.array([query.left[position] for position in query.position[plans.row].tolist()])
+        return Proposals(plans.row, plans.values)[plans.changed.sum(axis=1) <= steps + spare]
+
+    def study(self, query: Query, calls: int) -> Study:
+        study, rng = Study(query, self._tabular), np.random.default_rng(self.seed)
+        study.score(probes(query, int(_PROBING * calls)))
+        while (left := calls + 1 - study.gap.shape[1]) > 0:
+            study.score(trials := study.promising(min(_A_ROUND, left), rng))
+            if (trials == query.start[:, None]).all():
+                break
+        return study
+
+
+def _by_side(query: Query) -> list[tuple[Array, Query]]:
+    everyone = np.arange(len(query))
+    if not query.problem.target.two_sided:
+        return [(everyone, query)]
+    below = replace(query, side=1).own_gap > 0
+    sides = ((1, everyone[below]), (-1, everyone[~below]))
+    return [(own, replace(query.select(own), side=side)) for side, own in sides if len(own)]
