@@ -36,6 +36,7 @@ FROM_UCI = {
 }
 BOSTON = "CRIM ZN INDUS CHAS NOX RM AGE DIS RAD TAX PTRATIO B LSTAT MEDV"
 BY_HAND = {
+    "car_insurance": "it is sagnik1511/car-insurance-data on Kaggle, which needs an account",
     "heloc": "FICO gives it out on request, for its Explainable Machine Learning Challenge",
     "gmsc": "it is cs-training.csv of Kaggle's Give Me Some Credit, which needs an account",
     "pima": "UCI has withdrawn it; Kaggle has it as the Pima Indians Diabetes Database",

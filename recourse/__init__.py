@@ -18,7 +18,7 @@ from .errors import (
 )
 
 if TYPE_CHECKING:
-    from . import attribution, testing
+    from . import attribution, testing, views
     from .agents.cgan import CGAN
     from .agents.csvae import CSVAE
     from .agents.pdqn import PDQN
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from .attribution import CounterfactualSHAP, Shapley
     from .envs import rewards
     from .evaluation.evaluate import evaluate
+    from .evaluation.faithfulness import evaluate_attributions
     from .evaluation.report import Report
     from .lending.audit.audit import audit
     from .lending.audit.report import Audit
@@ -97,6 +98,7 @@ __all__ = [
     "attribution",
     "audit",
     "evaluate",
+    "evaluate_attributions",
     "explain",
     "fine_tune",
     "load",
@@ -106,6 +108,7 @@ __all__ = [
     "testing",
     "tightened",
     "verify",
+    "views",
 ]  # fmt: skip
 
 # Imported on first use, so that `recourse --help` does not wait for scikit-learn and Numba.
@@ -117,6 +120,7 @@ _HOMES = {
     "attribution": ["CounterfactualSHAP", "Shapley"],
     "envs": ["rewards"],
     "evaluation.evaluate": ["evaluate"],
+    "evaluation.faithfulness": ["evaluate_attributions"],
     "evaluation.report": ["Report"],
     "lending.audit.audit": ["audit"],
     "lending.audit.report": ["Audit"],
@@ -147,7 +151,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("attribution", "testing"):
+    if name in ("attribution", "testing", "views"):
         return import_module(f".{name}", __name__)
     for home, names in _HOMES.items():
         if name in names:

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import copy
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtrit
 
 from ..density.quantiles import amounts
 from ..errors import needs
 from ..problem.query import Query
 from ..problem.schema import Faults
-from .plot import plot_values
+from .plot import plot_values, shown
 
 if TYPE_CHECKING:
-    from .method import Shares
+    from .method import Attributor, Shares
 
 _UNSCORED = "The model gives no score for this row, or for a mix of it and a background row."
 
@@ -24,19 +27,23 @@ class Attributions:
 
     Attributes:
         values: What each of the model's raw columns adds to the output, in `unit`.
-        base_values: The background's mean output. With a row's values it adds up to `outputs`.
+        errors: Their standard errors from sampling: 0 if exact, and NaN if unknown.
+        base_values: The output less the values. If `adds_up`, that is the background's mean.
         trends: 1 or -1 where the background's mean amount or ordinal level is higher or lower.
         messages: Why a row's values are NaN; otherwise empty.
     """
 
     def __init__(
-        self, query: Query, faults: Faults, shares: Shares, unit: str, method: str
+        self, query: Query, faults: Faults, shares: Shares, unit: str, method: Attributor
     ) -> None:
         problem, index = query.problem, query.source.index
         names = [column.name for column in problem.schema.inputs]
-        self.unit, self.method, self.target = unit, method, problem.target
+        self.unit = unit if method.signed else "shares of importance"
+        self.method, self.target = method.name, problem.target
+        self.adds_up, self.signed, self._freedom = method.adds_up, method.signed, method.freedom
         failed = np.isnan(shares.values).any(axis=1)
         self.values = pd.DataFrame(np.where(failed[:, None], np.nan, shares.values), index, names)
+        self.errors = pd.DataFrame(np.where(failed[:, None], np.nan, shares.errors), index, names)
         self.base_values = pd.Series(np.where(failed, np.nan, shares.base), index, name="base")
         own = np.full(shares.towards.shape, np.nan)
         own[query.position] = amounts(problem, query.origin)
@@ -52,6 +59,26 @@ class Attributions:
     @property
     def outputs(self) -> pd.Series:
         return (self.base_values + self.values.to_numpy().sum(axis=1)).rename("output")
+
+    def interval(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Return the low and the high ends of each value's 95% interval."""
+        margin = stdtrit(self._freedom, 0.975) * self.errors.to_numpy()
+        return self.values - margin, self.values + margin
+
+    def merged(self, groups: Mapping[Any, list[Any]]) -> Attributions:
+        """Add up the columns of each group, which must hold equal parts of one estimate."""
+        result, names = copy.copy(self), list(groups)
+
+        def joined(table: pd.DataFrame, join: Callable[[Any], Any]) -> pd.DataFrame:
+            parts = [table[own].to_numpy() for own in groups.values()]
+            columns = [part[:, 0] if part.shape[1] == 1 else join(part) for part in parts]
+            return pd.DataFrame(dict(zip(names, columns, strict=True)), table.index)
+
+        result.values = joined(self.values, lambda part: part.sum(axis=1))
+        result.errors = joined(self.errors, lambda part: part.sum(axis=1))
+        result.trends = joined(self.trends, lambda part: 0 * part[:, 0])
+        result._cells = joined(self._cells, lambda part: [", ".join(map(shown, p)) for p in part])
+        return result
 
     def to_shap(self) -> Any:
         """Return a `shap.Explanation`, for that package's plots."""

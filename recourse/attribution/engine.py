@@ -12,6 +12,7 @@ from ..models.copies.trees import Ensemble
 from ..problem.query import Query
 from .coalitions import by_mixing
 from .game import make_game
+from .orders import by_orders
 from .output import Output
 from .trees import TreeShapley
 
@@ -19,18 +20,20 @@ from .trees import TreeShapley
 class Engine:
     """`reference` holds the rows that backgrounds are drawn from."""
 
-    def __init__(self, reference: Query, output: Output, budget: int, seed: int) -> None:
-        self.reference, self.output, self._budget, self._seed = reference, output, budget, seed
+    def __init__(
+        self, reference: Query, budget: int, seed: int, sampling: str, errors: bool = True
+    ) -> None:
+        self.reference, self.output = reference, Output(reference.problem)
+        sampler = partial(by_orders, sampling)
+        self._mixed = partial(by_mixing, budget=budget, seed=seed, sampler=sampler, errors=errors)
         self._width = len(reference.problem.schema.inputs)
-        self._outputs = self.outputs(reference)
+        self._outputs = self.output.of(reference)
 
-    def outputs(self, query: Query) -> Array:
-        if query.on_copy:
-            return self.output.on_copy(query.origin)
-        return self.output.of_score(query.own_verdict().score)
+    def __call__(self, query: Query, background: Array) -> tuple[Array, Array, Array]:
+        """Return values, base values and standard errors.
 
-    def __call__(self, query: Query, background: Array) -> tuple[Array, Array]:
-        """Return values and base values. `background` lists reference rows for each applicant."""
+        `background` lists reference rows for each applicant.
+        """
         used, place = np.unique(background, return_inverse=True)
         others, place = self.reference.select(used), place.reshape(background.shape)
         if query.on_copy and self._exact is not None:
@@ -38,11 +41,10 @@ class Engine:
                 weight * part(query.origin, others.origin, place) for weight, part in self._exact
             )
             values = sum(parts, np.zeros(query.origin.shape))[:, : self._width]
+            errors = np.zeros(values.shape)
         else:
-            values = by_mixing(
-                make_game(query, others, self.output), place, self._budget, self._seed
-            )
-        return values, self._outputs[background].mean(axis=1)
+            values, errors = self._mixed(make_game(query, others, self.output), place)
+        return values, self._outputs[background].mean(axis=1), errors
 
     @cached_property
     def _exact(self) -> list[tuple[float, TreeShapley | partial[Array]]] | None:

@@ -6,7 +6,6 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,6 +13,7 @@ import pandas as pd
 from ..arrays import Array, Batch
 from ..models.copies.network import Network, forward
 from ..problem.query import Query
+from .mixer import Mixer
 from .output import Output
 
 _CELLS, _CELLS_IN_CACHE, _ROWS_A_CALL = 2_000_000, 65_536, 30_000  # that are scored at once
@@ -61,6 +61,31 @@ class Game(ABC):
 
     def pairs_at_once(self, mixes: int) -> int:
         return max(_CELLS // (mixes * self.width), 1)
+
+    def masked(self, applicant: Array, other: Array, members: Array) -> Array:
+        """Score `members` (pairs or 1, mixes, all columns), a manageable number at a time."""
+        scores = np.empty((len(applicant), members.shape[1]))
+        every = np.broadcast_to(np.arange(self.width), (len(applicant), self.width))
+        pairs, across = Pairs(applicant, other, every), min(members.shape[1], self.pairs_at_once(1))
+        for down in slices(len(pairs), self.pairs_at_once(across)):
+            own = members if len(members) == 1 else members[down]
+            for mixes in slices(members.shape[1], across):
+                scores[down, mixes] = self.coalitions(pairs[down], own[:, mixes])
+        return scores
+
+    def against_all(self, applicant: int, members: Array) -> Array:
+        """Score `members` (mixes, all columns) of one applicant with each of the other rows."""
+        other = np.arange(len(self.cells) - self._count)
+        return self.masked(np.full(len(other), applicant), other, members[None])
+
+
+def slices(count: int, size: int) -> list[slice]:
+    return [slice(first, first + size) for first in range(0, count, size)]
+
+
+def subsets(n: int) -> Array:
+    """Return every subset of `n` players. Counted from the end, each is the other's complement."""
+    return (np.arange(2**n)[:, None] >> np.arange(n)) & 1 == 1
 
 
 def make_game(query: Query, others: Query, output: Output) -> Game:
@@ -123,31 +148,16 @@ class _OnNetwork(_OnCopy):
 class _OnModel(Game):
     def __init__(self, query: Query, others: Query, output: Output) -> None:
         super().__init__(query, others, output)
-        self._judge, schema = query.problem.judge, query.problem.schema
-        names = [column.name for column in schema.inputs]
-        given = [part.source[names].iloc[part.position].astype(object) for part in (query, others)]
-        frame = schema.decode(self.cells, pd.concat(given), np.arange(len(self.cells)))
-        self._columns = {name: (_held(cells), cells.dtype) for name, cells in frame.items()}
-        for j, column in enumerate(schema.inputs):  # the matrix cannot tell all cells apart
-            if column.kind != "number":
-                self.cells[:, j] = pd.factorize(frame[column.name].astype(object).map(repr))[0]
+        self._mixer = Mixer(query, others)
+        for j, column in enumerate(query.problem.schema.inputs):
+            if column.kind != "number":  # the matrix cannot tell all cells apart
+                cells = self._mixer.frame[column.name]
+                self.cells[:, j] = pd.factorize(cells.astype(object).map(repr))[0]
 
     def pairs_at_once(self, mixes: int) -> int:
         return max(min(_ROWS_A_CALL, 4 * _CELLS // self.width) // mixes, 1)
 
     def _score(self, applicant: Array, other: Array, own: Array) -> Array:
         own = np.ascontiguousarray(own.transpose(2, 0, 1))
-        mixes = {
-            name: pd.Series(
-                cells.take(np.where(flags, applicant[:, None], other[:, None]).ravel()),
-                dtype=kind,
-                copy=False,
-            )
-            for flags, (name, (cells, kind)) in zip(own, self._columns.items(), strict=True)
-        }
-        verdict = self._judge.on_frame(pd.DataFrame(mixes, copy=False))
-        return self._output.of_score(verdict.score).reshape(len(applicant), -1)
-
-
-def _held(cells: pd.Series) -> Any:
-    return cells.to_numpy() if isinstance(cells.dtype, np.dtype) else cells.array
+        picks = (np.where(flags, applicant[:, None], other[:, None]).ravel() for flags in own)
+        return self._output.of_score(self._mixer(picks).score).reshape(len(applicant), -1)

@@ -23,7 +23,11 @@ def harms(method: Attributor, query: Query) -> tuple[Array, Array]:
     space, width = problem.space, shares.values.shape[1]
     moves = np.array([[j in touched for touched in problem.links.touched] for j in range(width)])
     too_high = query.own_verdict().measure > problem.judge.goal.band.high
-    harm = np.where(too_high[:, None], 1, -1) * np.nan_to_num(shares.values) @ moves
+    harm = (
+        np.where(too_high[:, None] | (not method.signed), 1, -1)
+        * np.nan_to_num(shares.values)
+        @ moves
+    )
     towards = shares.towards[:, np.minimum(space.column, width - 1)]
     ordered = (space.column < width) & ~space.nominal & ~query.blank
     way = np.where(ordered, np.nan_to_num(towards - query.start), 0.0)

@@ -17,10 +17,9 @@ from ..problem.query import Query, make_query
 from ..problem.schema import as_frame
 from ..problem.scoring import Verdict
 from .attributions import Attributions
+from .game import slices
 from .induced import Induced
 from .output import Output
-
-_ROWS = 512  # attributed at once
 
 
 @dataclass
@@ -30,6 +29,11 @@ class Shares(Batch):
     values: Array
     base: Array  # the output, less the sum of the values
     towards: Array  # the background's mean amount or ordinal position; NaN if there is none
+    errors: Array = None  # standard errors of the values; NaN, the default, if unknown
+
+    def __post_init__(self) -> None:
+        if self.errors is None:
+            self.errors = np.full(np.shape(self.values), np.nan)
 
 
 class Attributor(Fittable, ABC):
@@ -38,6 +42,11 @@ class Attributor(Fittable, ABC):
     A subclass implements `attribute`, and `prepare` if it has anything to learn.
     """
 
+    adds_up = True  # whether a row's values add up to its output, less the background's mean
+    signed = True  # if not, values are shares of importance, with no direction
+    freedom = 30  # the degrees of freedom of its standard errors
+    at_once = 512  # rows attributed
+
     @abstractmethod
     def attribute(self, query: Query) -> Shares:
         """Attribute `output` for a batch of applicants whom the model scores."""
@@ -45,13 +54,13 @@ class Attributor(Fittable, ABC):
     def shares(self, query: Query) -> Shares:
         """Call `attribute` in batches. The query must not be empty."""
         rows = np.arange(len(query))
-        firsts = range(0, len(query), _ROWS)
-        return Shares.join([self._checked(query.select(rows[i : i + _ROWS])) for i in firsts])
+        parts = slices(len(query), self.at_once)
+        return Shares.join([self._checked(query.select(rows[part])) for part in parts])
 
     def _checked(self, query: Query) -> Shares:
         shares, shape = self.attribute(query), (len(query), len(query.problem.schema.inputs))
         parts = vars(shares).values() if isinstance(shares, Shares) else ()
-        if [np.shape(part) for part in parts] != [shape, shape[:1], shape]:
+        if [np.shape(part) for part in parts] != [shape, shape[:1], shape, shape]:
             raise SettingError(
                 f"{type(self).__name__}.attribute must return Shares: values and towards of the "
                 f"shape {shape}, with a column for each that the model takes, and a base a row."
@@ -63,7 +72,7 @@ class Attributor(Fittable, ABC):
         frame, _ = as_frame(rows, "rows", problem.definition.data_columns)
         query, faults = make_query(problem, frame)
         shares = self.table(query, query.own_verdict())
-        return Attributions(query, faults, shares, Output(problem).unit, self.name)
+        return Attributions(query, faults, shares, Output(problem).unit, self)
 
     def table(self, query: Query, verdict: Verdict) -> Shares:
         """Return a line for each row of the query's source, NaN where there is no score."""

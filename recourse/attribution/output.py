@@ -12,6 +12,7 @@ from ..arrays import Array
 from ..models.copies.copy import Copy
 from ..models.model import last_step
 from ..problem.problem import Problem
+from ..problem.query import Query
 
 # These average votes, and often say exactly 0 or 1.
 _AVERAGING = (
@@ -43,6 +44,11 @@ class Output:
 
     def of_score(self, score: Array) -> Array:
         return logit(np.clip(score, _SURE, 1 - _SURE)) if self.unit == "log-odds" else score
+
+    def of(self, query: Query) -> Array:
+        if query.on_copy:
+            return self.on_copy(query.origin)
+        return self.of_score(query.own_verdict().score)
 
     def on_copy(self, matrix: Array) -> Array:
         assert self._copy is not None

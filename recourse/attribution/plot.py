@@ -41,8 +41,10 @@ def plot_values(result: Attributions, cells: pd.DataFrame, row: int | None, top:
         axis.margins(x=0.2, y=0.03)
         base, output = result.base_values.iloc[row], result.outputs.iloc[row]
         title = f"From {base:.3g} for the background to {output:.3g} for this row"
+        title = title if result.adds_up else f"This row's output is {output:.3g}"
     axis.set_yticks(range(len(labels)), labels, parse_math=False)  # a $ is a dollar
-    axis.set_xlabel(f"Added to the {result.unit}{subject}", parse_math=False)
+    meaning = f"Added to the {result.unit}{subject}" if result.signed else "Share of importance"
+    axis.set_xlabel(meaning, parse_math=False)
     axis.set_title(title)
     axis.invert_yaxis()
     axis.axvline(0, color="black", linewidth=0.8)
@@ -55,19 +57,19 @@ def _largest(
     """Keep the columns that matter most, and add up the rest."""
     table = values.to_numpy()
     order = np.argsort(-np.abs(table).mean(axis=0), kind="stable")
-    shown, rest = (order, order[:0]) if len(order) <= top + 1 else (order[:top], order[top:])
+    kept, rest = (order, order[:0]) if len(order) <= top + 1 else (order[:top], order[top:])
     labels = [
-        f"{cells.columns[j]}" + ("" if row is None else f" = {_shown(cells.iloc[row, j])}")
-        for j in shown
+        f"{cells.columns[j]}" + ("" if row is None else f" = {shown(cells.iloc[row, j])}")
+        for j in kept
     ]
     labels = [textwrap.fill(label, 44, max_lines=2, placeholder="...") for label in labels]
     if not len(rest):
-        return table[:, shown], labels
+        return table[:, kept], labels
     others = table[:, rest].sum(axis=1)
-    return np.column_stack([table[:, shown], others]), [*labels, f"{len(rest)} others"]
+    return np.column_stack([table[:, kept], others]), [*labels, f"{len(rest)} others"]
 
 
-def _shown(cell: Any) -> str:
+def shown(cell: Any) -> str:
     if pd.isna(cell) is True:
         return "missing"
     return f"{cell:.6g}" if isinstance(cell, float | np.floating) else str(cell)

@@ -22,6 +22,11 @@ class Bootstrap:
         self._block = rng.permutation(applicants) % blocks
         self._draws = _counts(rng, blocks)
 
+    @property
+    def counts(self) -> Array:
+        """How often each resample holds each applicant."""
+        return self._draws[:, self._block]
+
     def ratio(self, above: Array, below: Array) -> Estimate:
         if not below.sum():
             return np.nan, np.nan, np.nan

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Array, Batch
-from ..attribution.shapley import Shapley, enough
+from ..attribution.background import enough
+from ..attribution.shapley import Shapley
 from ..errors import SettingError, require_count
 from ..problem.problem import Problem
 from ..problem.profile import blank

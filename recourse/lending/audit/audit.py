@@ -24,6 +24,7 @@ from . import groups
 from .drift import drift
 from .fairness import fairness, favourable
 from .influence import influence
+from .model_views import model_views
 from .report import Audit
 from .validation import fidelity, optimality
 
@@ -92,6 +93,7 @@ def audit(
             query.select(verdict.denied), summary["cost"].to_numpy()[verdict.denied], proofs
         ),
         drift=drift(query, verdict.score),
+        views=model_views(query),
         limits=problem.describe(),
         target=str(problem.target),
         method=method.name,

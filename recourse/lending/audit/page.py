@@ -23,6 +23,7 @@ def page(audit: Audit) -> str:
         notes=findings(audit),
         sheets=sheets(audit),
         plot=embedded(_drawn(audit)),
+        views=embedded(_views(audit)),
         limits=audit.limits,
     )
 
@@ -47,4 +48,17 @@ def _drawn(audit: Audit) -> Figure:
     labels = [printable(f"{by}: {group}")[:60] for by, group in table.index]
     axes[0].set_yticks(place, labels, parse_math=False)
     axes[0].set_ylim(len(table) - 0.5, -0.5)
+    return figure
+
+
+def _views(audit: Audit) -> Figure:
+    ranking, *curves = audit.views
+    lines, top = (len(curves) + 1) // 2, 1.2 + 0.2 * min(len(ranking.table), 20)
+    figure = Figure(figsize=(10, top + 3.2 * lines), layout="constrained")
+    above, below = map(
+        figure.add_subfigure, figure.add_gridspec(2, height_ratios=[top, 3.2 * lines])
+    )
+    ranking.plot(above.subplots())
+    for place, view in enumerate(curves, 1):
+        view.plot(below.add_subplot(lines, 2, place))
     return figure

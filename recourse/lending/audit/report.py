@@ -9,6 +9,7 @@ import pandas as pd
 
 from ...evaluation.formats import plain_text, records
 from ...files import FilePath, saved_as
+from ...views.view import View
 from .sheets import findings, heading, sheets
 
 
@@ -25,6 +26,7 @@ class Audit:
         fidelity: The copy against the model.
         optimality: The method's costs against proved optima.
         drift: The rows against the training data.
+        views: Permutation importance, and then curves for the three most important columns.
         limits: The problem in words, with every inferred limit.
     """
 
@@ -37,6 +39,7 @@ class Audit:
     fidelity: pd.Series
     optimality: pd.Series
     drift: pd.DataFrame
+    views: list[View]
     limits: str
     target: str
     method: str
@@ -56,6 +59,14 @@ class Audit:
                 content[name] = records(part.reset_index())
             elif isinstance(part, pd.Series):
                 content[name] = records(part.astype(object).to_frame().T)[0]
+        content["views"] = [
+            {
+                "title": v.title,
+                "of": str(v.table.index.name),
+                "table": records(v.table.reset_index(names="at")),
+            }
+            for v in self.views
+        ]
         return saved_as(path, json.dumps(content, allow_nan=False, ensure_ascii=False))
 
     def __repr__(self) -> str:

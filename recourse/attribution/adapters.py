@@ -1,0 +1,186 @@
+"""shapiq's estimators and LIME, playing our masking game."""
+
+from __future__ import annotations
+
+import warnings
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.linear_model import LinearRegression
+
+from ..arrays import Array
+from ..errors import needs, require_count
+from ..problem.limits import check_limit
+from ..problem.problem import Problem
+from ..problem.query import Query, make_query
+from ..problem.schema import as_frame
+from .background import OnBackground, scored
+from .coalitions import mean_and_error
+from .columns import input_names
+from .game import Game, subsets
+
+Worth = Callable[[Array], Array]  # the background's mean output for each of some coalitions
+_MOST_INTERACTING = 40  # columns
+
+
+class _Unscored(Exception):
+    """The model gives no score for a mix."""
+
+
+class _OnCoalitions(OnBackground):
+    """
+    Args:
+        background: As for `Shapley`.
+        coalitions: How many one run scores, each against the whole background. It is raised to
+            four for each unknown. If that covers them all, the values are exact.
+        repeats: Independent runs, whose spread gives the standard errors.
+    """
+
+    order = 1
+
+    def __init__(
+        self, *, background: Any = 100, coalitions: int = 256, repeats: int = 4, seed: int = 0
+    ) -> None:
+        super().__init__(background=background, seed=seed)
+        self.coalitions = require_count("coalitions", coalitions)
+        self.repeats = require_count("repeats", repeats, 2)
+        self.freedom = self.repeats - 1
+
+    @abstractmethod
+    def _run(self, worth: Worth, seed: int) -> Array:
+        """Return a table with each column's effect on the diagonal, and each pair's above it."""
+
+    def prepare(self, problem: Problem) -> None:
+        super().prepare(problem)
+        self._budget = max(self.coalitions, 4 * self.width**self.order // self.order)
+        self._exact = 2**self.width <= self._budget * self.repeats
+        self._budget = 2**self.width if self._exact else self._budget
+
+    def _runs(self, game: Game, row: int) -> Array:
+        def worth(members: Array) -> Array:
+            means = game.against_all(row, np.atleast_2d(members).astype(bool)).mean(axis=0)
+            if np.isnan(means).any():
+                raise _Unscored
+            return means
+
+        seeds = range(self.seed * self.repeats, (self.seed + 1) * self.repeats)
+        try:
+            if self.width == 1:
+                return np.diff(worth(subsets(1))).reshape(1, 1, 1)
+            return np.array(
+                [self._run(worth, seed) for seed in seeds[: 1 if self._exact else None]]
+            )
+        except _Unscored:
+            return np.full((1 if self._exact else self.repeats, self.width, self.width), np.nan)
+
+    def estimate(self, query: Query) -> tuple[Array, Array]:
+        game = self.game(query)
+        runs = (self._runs(game, row) for row in range(len(query)))
+        values, errors = mean_and_error(
+            np.array([(r.sum(axis=1) + r.sum(axis=2)) / 2 for r in runs])
+        )
+        return values, (np.zeros(values.shape) if self._exact else errors)
+
+
+class _ByShapiq(_OnCoalitions):
+    @abstractmethod
+    def _approximator(self, shapiq: Any, seed: int) -> Any: ...
+
+    def prepare(self, problem: Problem) -> None:
+        if self.order > 1:
+            check_limit(
+                f"{type(self).__name__}'s model",
+                len(problem.schema.inputs),
+                "columns",
+                _MOST_INTERACTING,
+            )
+        _shapiq()
+        super().prepare(problem)
+
+    def _run(self, worth: Worth, seed: int) -> Array:
+        with warnings.catch_warnings(action="ignore"):  # about a budget that covers everything
+            found = self._approximator(_shapiq(), seed).approximate(self._budget, worth)
+        table = np.zeros((self.width, self.width))
+        for players, value in found.dict_values.items():
+            if players:
+                table[players[0], players[-1]] = value
+        return table
+
+
+def _shapiq() -> Any:
+    with needs("shapiq", extra="attribution"):
+        import shapiq
+    return shapiq
+
+
+class KernelSHAP(_ByShapiq):
+    """Shapley values by weighted regression, each coalition with its complement."""
+
+    def _approximator(self, shapiq: Any, seed: int) -> Any:
+        return shapiq.KernelSHAP(self.width, pairing_trick=True, random_state=seed)
+
+
+class Banzhaf(_ByShapiq):
+    """What a column adds to a coalition, with all coalitions equally likely."""
+
+    adds_up = False
+
+    def _approximator(self, shapiq: Any, seed: int) -> Any:
+        return shapiq.SHAPIQ(self.width, 1, index="BV", pairing_trick=True, random_state=seed)
+
+
+class _OfPairs(_ByShapiq):
+    """`explain` gives each column half of each of its pairs, which makes Shapley values."""
+
+    order = 2
+
+    def interactions(self, rows: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Return values and standard errors by pair of columns; (a, a) is the effect of a alone."""
+        frame, _ = as_frame(rows, "rows", self.problem.definition.data_columns)
+        query, (first, second) = (
+            scored(make_query(self.problem, frame)[0]),
+            np.triu_indices(self.width),
+        )
+        tables = np.full((2, len(frame), len(first)), np.nan)
+        game = self.game(replace(query, on_copy=False)) if len(query) else None
+        for row, place in enumerate(query.position):
+            assert game is not None
+            value, error = mean_and_error(self._runs(game, row)[None, :, first, second])
+            tables[:, place] = value[0], (0 * value[0] if self._exact else error[0])
+        names = pd.Index(input_names(self.problem))
+        pairs = pd.MultiIndex.from_arrays([names[first], names[second]])
+        return pd.DataFrame(tables[0], frame.index, pairs), pd.DataFrame(
+            tables[1], frame.index, pairs
+        )
+
+
+class ShapleyTaylor(_OfPairs):
+    """Interactions of pairs, after Sundararajan et al. (2020)."""
+
+    adds_up = False  # only on average
+
+    def _approximator(self, shapiq: Any, seed: int) -> Any:
+        return shapiq.SHAPIQ(self.width, 2, index="STII", top_order=False, random_state=seed)
+
+
+class FaithSHAP(_OfPairs):
+    """Interactions of pairs, after Tsai et al. (2023)."""
+
+    def _approximator(self, shapiq: Any, seed: int) -> Any:
+        return shapiq.RegressionFSII(self.width, 2, pairing_trick=True, random_state=seed)
+
+
+class LIME(_OnCoalitions):
+    """A linear fit on which columns are the applicant's own, weighted by nearness to that row."""
+
+    adds_up = False
+
+    def _run(self, worth: Worth, seed: int) -> Array:
+        rng = np.random.default_rng(seed)
+        kept = subsets(self.width) if self._exact else rng.random((self._budget, self.width)) < 0.5
+        nearness = np.exp(-(~kept).sum(axis=1) / (2 * 0.75**2 * self.width))  # LIME's own width
+        return np.diag(LinearRegression().fit(kept * 1.0, worth(kept), nearness).coef_)

@@ -1,0 +1,120 @@
+"""Captum's gradient methods, summed by raw column."""
+
+from __future__ import annotations
+
+import warnings
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array
+from ..errors import SettingError, is_number, needs, require_count
+from ..problem.problem import Problem
+from ..problem.query import Query
+from .background import OnBackground
+from .coalitions import mean_and_error
+
+_PASSES = 16_384  # through the network, at once
+
+
+class _ByCaptum(OnBackground):
+    adds_up = False
+    tool: str
+
+    @abstractmethod
+    def _entries(self, tool: Any, rows: Any) -> Any:
+        """Return (rows, independent estimates, entries)."""
+
+    def prepare(self, problem: Problem) -> None:
+        from .differentiable import Differentiable  # brings in torch
+
+        _captum()
+        super().prepare(problem)
+        self.network = Differentiable(self.reference, self.output)
+        self.at_once = max(_PASSES // len(self.reference), 1)
+
+    def estimate(self, query: Query) -> tuple[Array, Array]:
+        tool = getattr(_captum(), self.tool)(self.network.module)
+        with warnings.catch_warnings(action="ignore"):  # Captum announces its hooks
+            entries = self._entries(tool, self.network.encode(query))
+        return mean_and_error(self.network.by_column(entries))
+
+    def _from_mean(self, rows: Any) -> Any:
+        return rows - self.network.background.mean(0)
+
+
+def _captum() -> Any:
+    with needs("captum", extra="attribution"):
+        import captum.attr
+    return captum.attr
+
+
+class IntegratedGradients(_ByCaptum):
+    """The gradient along the straight line from each background row, at `steps` points."""
+
+    tool = "IntegratedGradients"
+
+    def __init__(self, *, background: Any = 100, steps: int = 16) -> None:
+        super().__init__(background=background)
+        self.steps = require_count("steps", steps, 2)
+
+    def _entries(self, tool: Any, rows: Any) -> Any:
+        others = self.network.background
+        ends = rows.repeat_interleave(len(others), 0), others.repeat(len(rows), 1)
+        size = max(_PASSES, len(ends[0]))
+        each = tool.attribute(*ends, target=0, n_steps=self.steps, internal_batch_size=size)
+        return each.reshape(len(rows), len(others), -1).mean(1, keepdim=True)
+
+
+class DeepSHAP(_ByCaptum):
+    """DeepLIFT's rescale rule, averaged over the background."""
+
+    tool = "DeepLiftShap"
+
+    def _entries(self, tool: Any, rows: Any) -> Any:
+        others = self.network.background
+        others = others if len(others) > 1 else others.repeat(2, 1)  # Captum insists on two
+        return tool.attribute(rows, others, target=0)[:, None]
+
+
+class SmoothGrad(_ByCaptum):
+    """The mean gradient near the row, times the row's distance from the background's mean.
+
+    `noise` is in standard deviations of the background.
+    """
+
+    tool = "Saliency"
+
+    def __init__(
+        self, *, background: Any = 100, samples: int = 64, noise: float = 0.2, seed: int = 0
+    ) -> None:
+        super().__init__(background=background, seed=seed)
+        if not (is_number(noise) and noise >= 0):
+            raise SettingError(f"noise must be a number, 0 or more, not {noise!r}.")
+        self.samples, self.noise = require_count("samples", samples, 2), noise
+        self.freedom = self.samples - 1
+
+    def _entries(self, tool: Any, rows: Any) -> Any:
+        """Captum's own noise is global, and would make values depend on the batch."""
+        draws = np.random.default_rng(self.seed).normal(
+            0, self.noise, (self.samples, rows.shape[1])
+        )
+        near = rows[:, None] + rows.new_tensor(draws) * self.network.background.std(0, correction=0)
+        slopes = tool.attribute(near.flatten(0, 1), target=0, abs=False)
+        return slopes.reshape(near.shape) * self._from_mean(rows)[:, None]
+
+
+class GuidedBackprop(_ByCaptum):
+    """Positive signals sent back through active units, times the distance from the mean."""
+
+    tool = "GuidedBackprop"
+
+    def _entries(self, tool: Any, rows: Any) -> Any:
+        return (tool.attribute(rows, target=0) * self._from_mean(rows))[:, None]
+
+
+class Deconvolution(GuidedBackprop):
+    """As `GuidedBackprop`, through all units."""
+
+    tool = "Deconvolution"

@@ -1,0 +1,77 @@
+"""Shapley values whose players are groups of columns (Jullum et al., 2021)."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array
+from ..errors import SettingError, require_count
+from ..problem.problem import Problem
+from ..problem.query import Query
+from ..problem.resolve import listed
+from .attributions import Attributions
+from .background import OnBackground
+from .coalitions import by_mixing
+from .columns import input_names, position
+from .game import Game
+from .orders import by_orders
+
+
+class GroupShapley(OnBackground):
+    """`groups` maps a name to its columns. Every other column is a group of its own."""
+
+    def __init__(
+        self,
+        groups: Mapping[Any, Sequence[Any]],
+        *,
+        background: Any = 100,
+        budget: int = 8_192,
+        seed: int = 0,
+    ) -> None:
+        super().__init__(background=background, seed=seed)
+        if not isinstance(groups, Mapping):
+            raise SettingError(f"groups must map names to lists of columns, not be {groups!r}.")
+        self.groups = {name: list(listed("groups", own)) for name, own in groups.items()}
+        self.budget = require_count("budget", budget)
+
+    def prepare(self, problem: Problem) -> None:
+        super().prepare(problem)
+        named = [name for own in self.groups.values() for name in own]
+        alone = {name: [name] for name in input_names(problem) if name not in named}
+        self._all, self._group = self.groups | alone, np.full(self.width, -1)
+        for g, (group, own) in enumerate(self._all.items()):
+            columns = [position(problem, "groups", name) for name in own]
+            if not own or (self._group[columns] >= 0).any() or group in {*alone} & {*self.groups}:
+                raise SettingError(
+                    f"groups: {group!r} is empty, shares a column with another group, or has the "
+                    "name of a column outside it."
+                )
+            self._group[columns] = g
+
+    def estimate(self, query: Query) -> tuple[Array, Array]:
+        """A group's columns get equal parts, so that it can guide an agent."""
+        game, sampler = _Grouped(self.game(query), self._group), partial(by_orders, "antithetic")
+        values, errors = by_mixing(game, self.everyone(query), self.budget, self.seed, sampler)
+        sizes = np.bincount(self._group)
+        return (values / sizes)[:, self._group], (errors / sizes)[:, self._group]
+
+    def explain(self, rows: Any) -> Attributions:
+        return super().explain(rows).merged(self._all)
+
+
+class _Grouped(Game):
+    def __init__(self, game: Game, group: Array) -> None:
+        self._game, self._group, self._count, self.width = game, group, 0, group.max() + 1
+
+    def differs(self, background: Array) -> Array:
+        return self._game.differs(background) @ np.eye(self.width)[self._group] > 0
+
+    def pairs_at_once(self, mixes: int) -> int:
+        return self._game.pairs_at_once(mixes)
+
+    def _score(self, applicant: Array, other: Array, own: Array) -> Array:
+        return self._game.masked(applicant, other, own[:, :, self._group])

@@ -1,0 +1,76 @@
+"""Interactions read from a network's weights: NID (Tsang et al., 2018), PID (Liu et al., 2020)."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Array
+from ..errors import ProblemError
+from ..models.copies.network import Network
+from ..problem.problem import Problem
+from ..problem.query import make_query
+from .columns import input_names
+from .encoded import Encoded
+
+_LARGEST = 10  # columns in an interaction
+
+
+def nid(problem: Problem, pairs: bool = True) -> pd.Series:
+    """Rank pairs of columns, or else sets of any size, by the weakest of their weights into each
+    first hidden unit, times that unit's influence on the output.
+    """
+    first, later = _weights(problem)
+    influence = np.ones(later[-1].shape[1])
+    for weights in reversed(later):
+        influence = weights @ influence
+    return _ranked(problem, first, np.sort(first, axis=0)[::-1] * influence, pairs)
+
+
+def pid(problem: Problem, pairs: bool = True) -> pd.Series:
+    """Rank them by how long a set alone reaches the output through a unit, as ever weaker weights
+    are let in.
+    """
+    first, later = _weights(problem)
+    reach = np.ones(later[-1].shape[1])
+    for weights in reversed(later):
+        reach = np.minimum(weights / (weights.max() or 1), reach).max(axis=1)
+    births = np.minimum(np.sort(first, axis=0)[::-1] / (first.max() or 1), reach)
+    lives = np.diff(births, axis=0, append=0) ** 2
+    # A pair is in every set from the one that its weaker column joins.
+    return _ranked(problem, first, lives[::-1].cumsum(axis=0)[::-1] if pairs else lives, pairs)
+
+
+def _weights(problem: Problem) -> tuple[Array, list[Array]]:
+    """Return sizes of weights. A raw column's is the spread of what it adds to a unit."""
+    network = problem.copy and problem.copy.parts[0]
+    if not isinstance(network, Network) or not network.layers:
+        raise ProblemError("NID and PID need a network with an exact copy. Use FaithSHAP.")
+    encoded = Encoded(network)
+    rows, weights = (
+        encoded(make_query(problem, problem.sample(2_000))[0].origin),
+        encoded.layers[0][0],
+    )
+    own = (encoded.columns == j for j in range(len(problem.schema.inputs)))
+    first = np.array([np.nanstd(rows[:, entries] @ weights[entries], axis=0) for entries in own])
+    return first, [abs(weights) for weights, _ in network.layers]
+
+
+def _ranked(problem: Problem, first: Array, strengths: Array, pairs: bool) -> pd.Series:
+    """`strengths[k, unit]` is that of a set whose weakest column is the unit's kth strongest."""
+    order, names = np.argsort(-first, axis=0, kind="stable"), input_names(problem)
+    found: dict[tuple[int, ...], float] = defaultdict(float)
+    if pairs:
+        own = np.take_along_axis(strengths, order.argsort(axis=0), axis=0)
+        found = {
+            both: own[list(both)].min(axis=0).sum() for both in combinations(range(len(own)), 2)
+        }
+    else:
+        for ranked, own in zip(order.T, strengths.T, strict=True):
+            for k in range(1, min(len(own), _LARGEST)):
+                found[tuple(sorted(ranked[: k + 1]))] += own[k]
+    labels = pd.Index([tuple(names[j] for j in own) for own in found], tupleize_cols=False)
+    return pd.Series(list(found.values()), labels, float, "strength").sort_values(ascending=False)

@@ -1,0 +1,173 @@
+"""`evaluate_attributions`: how right, how fast and how faithful attribution methods are."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Array
+from ..attribution.attributions import Attributions
+from ..attribution.background import reference_rows, scored
+from ..attribution.game import make_game
+from ..attribution.method import Attributor, check_attributor
+from ..attribution.output import Output
+from ..attribution.shapley import Shapley
+from ..density.autoencoder import Autoencoder
+from ..density.standard import Standardiser
+from ..errors import DataError, SettingError, require_count
+from ..problem.problem import Problem
+from ..problem.query import Query, make_query
+from ..problem.schema import as_frame
+
+_EXACT_BUDGET, _MOST_REMOVED = 2**20, 20
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class AttributionReport:
+    """
+    Attributes:
+        table: A line for each method.
+        removal: For each method, the mean change in output as its top columns are masked.
+        truth_error: The relative standard error of the reference values; 0 if they are exact.
+    """
+
+    table: pd.DataFrame
+    removal: pd.DataFrame
+    truth_error: float
+
+    def __repr__(self) -> str:
+        return str(self.table.to_string(float_format="{:,.3f}".format))
+
+    def plot(self) -> Any:
+        """Return a matplotlib figure of the removal curves."""
+        axis = self.removal.plot(marker=".", grid=True, ylabel="Change in output; higher is better")
+        return axis.figure
+
+
+def evaluate_attributions(
+    problem: Problem,
+    methods: Mapping[str, Attributor],
+    rows: Any,
+    *,
+    background: Any = 100,
+    top: int = 3,
+) -> AttributionReport:
+    """Judge each method against the Shapley values on `background`, and against the model.
+
+    `top` is how many columns count as the explanation, for OAR and for induced plans.
+    """
+    if not isinstance(methods, Mapping) or not methods:
+        raise SettingError(
+            "methods must map names to attribution methods, such as {'a': Shapley()}."
+        )
+    for name, method in methods.items():
+        check_attributor(f"methods[{name!r}]", method)
+    exact, top = (
+        Shapley(background=background, budget=_EXACT_BUDGET).fit(problem),
+        require_count("top", top),
+    )
+    frame, _ = as_frame(rows, "rows", problem.definition.data_columns)
+    if not len(frame := frame.iloc[scored(make_query(problem, frame)[0]).position]):
+        raise DataError("rows: none can be scored.")
+    truth, true_costs = exact.explain(frame), _costs(exact, frame, top)
+    masking = _Masking(make_query(problem, frame)[0], reference_rows(problem, background))
+    lines, curves = {}, {}
+    for name, given in methods.items():
+        method = given.fitted_to(problem)
+        result, rate = _timed(method, frame)
+        ranks, costs = masking.ranks(result), _costs(method, frame, top)
+        curves[name] = masking.removal(ranks)
+        lines[name] = {
+            "error": relative_error(result.values, truth.values) if result.signed else np.nan,
+            "rank_accuracy": rank_accuracy(result.values.to_numpy(), truth.values.to_numpy()),
+            "rows_per_second": rate,
+            "fit_seconds": method.fit_seconds,
+            "removal": curves[name][1:].mean(),
+            "oar": masking.oar(ranks < top),
+            "flipped": np.isfinite(costs).mean() if len(costs) else np.nan,
+            "counterfactual_ability": pd.Series(
+                1.0 * (costs < true_costs) - (costs > true_costs)
+            ).mean(),
+        }
+    table, removal = pd.DataFrame(lines).T, pd.DataFrame(curves).rename_axis("Columns masked")
+    blur = relative_error(truth.values + truth.errors.to_numpy(), truth.values)
+    return AttributionReport(table.rename_axis("method"), removal, blur)
+
+
+def relative_error(values: Any, truth: Any) -> float:
+    """The mean over rows of the l2 error, as a share of the l2 size of the true values."""
+    values, truth = np.asarray(values), np.asarray(truth)
+    size = np.linalg.norm(truth, axis=1)
+    return float(
+        pd.Series(np.linalg.norm(values - truth, axis=1) / np.where(size > 0, size, np.nan)).mean()
+    )
+
+
+def rank_accuracy(values: Array, truth: Array) -> float:
+    """The share of ranks, by size, that hold the right column; the kth counts 1/k."""
+    ours, theirs = (
+        np.argsort(-abs(own).round(9), axis=1, kind="stable") for own in (values, truth)
+    )
+    return float(np.average(ours == theirs, 1, 1 / np.arange(1, ours.shape[1] + 1)).mean())
+
+
+def _timed(method: Attributor, frame: pd.DataFrame) -> tuple[Attributions, float]:
+    method.explain(frame.iloc[:1])  # takes any compiling and importing
+    began = time.perf_counter()
+    result = method.explain(frame)
+    rate = len(frame) / (time.perf_counter() - began)
+    if result.values.shape[1] != len(method.problem.schema.inputs):  # its players are groups
+        query, _ = make_query(method.problem, frame)
+        result = Attributions(query, {}, method.shares(query), result.unit, method)
+    return result, rate
+
+
+def _costs(method: Attributor, frame: pd.DataFrame, top: int) -> Array:
+    """Return the cost of each denied row's induced plan, or inf."""
+    summary = method.induce(frame, top).summary
+    return summary["cost"][summary["status"] != "already_met"].fillna(np.inf).round(9).to_numpy()
+
+
+class _Masking:
+    """Outputs are turned so that each row lies above the background's mean."""
+
+    def __init__(self, query: Query, reference: Query) -> None:
+        problem, output = query.problem, Output(query.problem)
+        self._game, self._own = make_game(query, reference, output), output.of(query)
+        self._side = np.where(self._own < output.of(reference).mean(), -1, 1)
+        self._standardise = Standardiser(problem, set(range(self._game.width)))
+        self._applicants, self._others = self._points(query), self._points(reference)
+        data = self._points(make_query(problem, problem.sample(5_000))[0])
+        self._coder = Autoencoder.fit(data, seed=0, code=min(data.shape[1] // 2 + 1, 12))
+
+    def _points(self, query: Query) -> Array:
+        return self._standardise.points(query.origin).clip(-8, 8)
+
+    def ranks(self, result: Attributions) -> Array:
+        """Rank first the columns said to push a row furthest to its side of the mean."""
+        push = result.values.to_numpy() * (self._side[:, None] if result.signed else 1)
+        return np.argsort(-push, axis=1, kind="stable").argsort(axis=1)
+
+    def removal(self, ranks: Array) -> Array:
+        removed = np.arange(min(ranks.shape[1], _MOST_REMOVED) + 1)[:, None]
+        left = [
+            self._game.against_all(row, own >= removed).mean(axis=0)
+            for row, own in enumerate(ranks)
+        ]
+        return np.nanmean(self._side[:, None] * (self._own[:, None] - left), axis=0)
+
+    def oar(self, kept: Array) -> float:
+        """After Fang et al. (2023): a resample counts by how well an autoencoder knows it."""
+        held = []
+        for row, own in enumerate(kept):
+            points = np.where(own[self._standardise.columns], self._applicants[row], self._others)
+            oddness = ((self._coder.reconstruct(points) - points) ** 2).sum(axis=1) + 1e-6
+            held.append(
+                np.average(self._game.against_all(row, own[None])[:, 0], weights=1 / oddness)
+            )
+        return float(np.nanmean(self._side * (held - self._own)))

@@ -1,0 +1,16 @@
+"""Views of a model as a whole: importance, curves and rules."""
+
+from .anchors import anchors
+from .curves import ale, ice, partial_dependence
+from .importance import importance, no_importance_test
+from .view import View
+
+__all__ = [
+    "View",
+    "ale",
+    "anchors",
+    "ice",
+    "importance",
+    "no_importance_test",
+    "partial_dependence",
+]

@@ -1,0 +1,90 @@
+"""How the score follows one column: partial dependence, ICE and ALE."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Array
+from ..attribution.columns import position
+from ..errors import SettingError, require_count
+from ..problem.problem import Problem
+from .panel import Panel, usable, with_interval
+from .view import View
+
+
+def ice(problem: Problem, rows: Any, column: Any, *, points: int = 20, most: int = 2_000) -> View:
+    """Give each applicant each of up to `points` values of `column`, with all else held still."""
+    return ice_of(Panel(usable(problem, rows), most), position(problem, "column", column), points)
+
+
+def partial_dependence(
+    problem: Problem, rows: Any, column: Any, *, points: int = 20, most: int = 2_000
+) -> View:
+    """The mean of the curves of `ice`."""
+    view = ice(problem, rows, column, points=points, most=most)
+    return replace(view, title="Partial dependence", meaning=f"Mean {view.meaning}", lines=None)
+
+
+def ale(problem: Problem, rows: Any, column: Any, *, points: int = 20, most: int = 2_000) -> View:
+    """Accumulated local effects (Apley and Zhu, 2020): each applicant moves only within their own
+    bin, so that correlated columns make no impossible people.
+    """
+    return ale_of(Panel(usable(problem, rows), most), position(problem, "column", column), points)
+
+
+def ice_of(panel: Panel, j: int, points: int = 20) -> View:
+    donor = _grid(panel, j, points)
+    scores, (index, kind) = panel.swapped(j, donor[:, None]), _axis(panel, j, donor)
+    lines = pd.DataFrame(scores.T, panel.query.source.index[panel.query.position], index)
+    table = with_interval("score", *panel.means(scores), index)
+    return View(table, "Individual curves and their mean", panel.unit, kind, lines)
+
+
+def has_order(panel: Panel, j: int) -> bool:
+    return bool(pd.Series(panel.amounts[panel.donors, j]).nunique() > 1)
+
+
+def ale_of(panel: Panel, j: int, points: int = 20) -> View:
+    if not has_order(panel, j):
+        raise SettingError(
+            f"column: {panel.cells.columns[j]!r} has no order. Use partial_dependence."
+        )
+    donor, own = _grid(panel, j, points), panel.amounts[: panel.count, j]
+    edges = panel.amounts[donor, j]
+    upper = np.clip(np.searchsorted(edges, own), 1, len(edges) - 1)
+    inside = (upper == np.arange(1, len(edges))[:, None]) & (own >= edges[0]) & (own <= edges[-1])
+    rise = np.diff(panel.swapped(j, donor[np.array([upper - 1, upper])]), axis=0)
+    effects = np.nan_to_num(np.vstack(panel.means(np.where(inside, rise, np.nan))))
+    curves = np.pad(effects.cumsum(axis=1), ((0, 0), (1, 0)))
+    shares = np.vstack(panel.means(inside * 1.0))
+    middles = (curves[:, 1:] + curves[:, :-1]) / 2
+    curves -= ((middles * shares).sum(axis=1) / np.maximum(shares.sum(axis=1), 1e-300))[:, None]
+    index, kind = _axis(panel, j, donor)
+    table = with_interval("effect", curves[0], curves[1:], index)
+    return View(table, "Accumulated local effects", f"Effect on {panel.unit}", kind)
+
+
+def _grid(panel: Panel, j: int, points: int) -> Array:
+    """Pick a donor for each of a spread of amounts, or else for each of the commonest levels."""
+    points = require_count("points", points, 2)
+    if not has_order(panel, j):
+        level = pd.factorize(panel.cells.iloc[panel.donors, j], use_na_sentinel=False)[0]
+        _, first, count = np.unique(level, return_index=True, return_counts=True)
+        return panel.donors[first[np.argsort(-count, kind="stable")[:points]]]
+    known = panel.donors[~np.isnan(panel.amounts[panel.donors, j])]
+    held = panel.amounts[known, j]
+    values, first = np.unique(held, return_index=True)
+    if len(values) > points:
+        wanted = np.unique(np.quantile(held, np.linspace(0.01, 0.99, points), method="nearest"))
+        ends = [0, len(values) - 1]  # where nearly all rows have one value
+        first = first[np.searchsorted(values, wanted) if len(wanted) > 1 else ends]
+    return known[first]
+
+
+def _axis(panel: Panel, j: int, donor: Array) -> tuple[pd.Index, Any]:
+    index = pd.Index(panel.cells.iloc[donor, j].tolist(), name=panel.cells.columns[j])
+    return index, ("curve" if has_order(panel, j) and index.dtype.kind in "iuf" else "levels")

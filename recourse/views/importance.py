@@ -1,0 +1,93 @@
+"""Permutation importance, and a test that a column has none."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Array
+from ..attribution.columns import input_names, position
+from ..errors import SettingError, require_count
+from ..problem.narrowing import by_row
+from ..problem.problem import Problem
+from .panel import Panel, usable, with_interval
+from .view import View
+
+
+def importance(
+    problem: Problem,
+    rows: Any,
+    outcomes: Any = None,
+    *,
+    repeats: int = 5,
+    most: int = 2_000,
+    seed: int = 0,
+) -> View:
+    """Give applicants the cells of random training rows, one column at a time.
+
+    With `outcomes`, a column's importance is the rise in squared error. Without, it is how far
+    the score moves.
+    """
+    panel = Panel(usable(problem, rows), most, seed)
+    return importance_of(panel, require_count("repeats", repeats), _truth(panel, outcomes))
+
+
+def importance_of(panel: Panel, repeats: int, truth: Array | None = None) -> View:
+    before, rises = _loss(panel, panel.own.score, truth), []
+    for j in range(panel.cells.shape[1]):
+        scores = panel.swapped(j, panel.rng.choice(panel.donors, (repeats, panel.count)))
+        rises.append(pd.DataFrame(_loss(panel, scores, truth) - before).mean().to_numpy())
+    table = with_interval(
+        "importance", *panel.means(np.array(rises)), panel.cells.columns.rename("column")
+    )
+    meaning = f"Mean shift in {panel.unit}" if truth is None else "Rise in mean squared error"
+    table = table.sort_values("importance", ascending=False, kind="stable")
+    return View(table, "Permutation importance", meaning, "ranking")
+
+
+def no_importance_test(
+    problem: Problem,
+    rows: Any,
+    column: Any,
+    outcomes: Any = None,
+    *,
+    shuffles: int = 199,
+    most: int = 2_000,
+    seed: int = 0,
+) -> float:
+    """Return the p-value of "the model does as well with `column` shuffled among the rows".
+
+    Without `outcomes`, doing well is giving the same scores, so any use of the column counts.
+    """
+    panel, shuffles = Panel(usable(problem, rows), most, seed), require_count("shuffles", shuffles)
+    truth = _truth(panel, outcomes)
+    if column in problem.definition.data_columns and column not in input_names(problem):
+        return 1.0
+    donor = panel.rng.random((shuffles, panel.count)).argsort()
+    shuffled = _loss(panel, panel.swapped(position(problem, "column", column), donor), truth)
+    rise = np.nansum(shuffled - _loss(panel, panel.own.score, truth), axis=1) / panel.count
+    return float((1 + np.sum(rise <= problem.judge.rounding)) / (1 + shuffles))
+
+
+def _loss(panel: Panel, scores: Array, truth: Array | None) -> Array:
+    return abs(scores - panel.own.score) if truth is None else (scores - truth) ** 2
+
+
+def _truth(panel: Panel, outcomes: Any) -> Array | None:
+    """Return what each applicant's score would be in a perfect model, or NaN."""
+    if outcomes is None:
+        return None
+    source, goal = panel.query.source, panel.problem.judge.goal
+    if np.ndim(outcomes) == 0 and outcomes not in source.columns:
+        raise SettingError(f"outcomes: the rows have no column {outcomes!r}.")
+    given = by_row("outcomes", outcomes, source.index) if np.ndim(outcomes) else source[outcomes]
+    known, classes = given.iloc[panel.query.position], panel.problem.definition.classes
+    if classes is None and known.dtype.kind in "iufb" and known.notna().any():
+        return known.to_numpy(float, na_value=np.nan)
+    if classes and panel.problem.definition.form != "decisions" and known.isin(classes).any():
+        return np.where(known.isna(), np.nan, known.isin([goal.target.label]))
+    raise SettingError(
+        "outcomes must be labels for a model of probabilities, or numbers for a regressor."
+    )

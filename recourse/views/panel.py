@@ -1,0 +1,80 @@
+"""The applicants on whom a view is taken, and the training rows that lend them cells."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Array
+from ..attribution.background import enough, scored
+from ..attribution.mixer import Mixer
+from ..density.quantiles import amounts
+from ..errors import DataError, SettingError, require_count
+from ..evaluation.bootstrap import Bootstrap
+from ..problem.problem import Problem
+from ..problem.query import Query, make_query
+from ..problem.schema import as_frame
+
+_DONORS, _CELLS = 5_000, 2_000_000
+
+
+def usable(problem: Problem, rows: Any, field: str = "rows") -> Query:
+    if not isinstance(problem, Problem):
+        raise SettingError(f"The first argument must be a Problem, not {type(problem).__name__}.")
+    query, faults = make_query(problem, as_frame(rows, field, problem.definition.data_columns)[0])
+    if not len(query := scored(query)):
+        raise DataError(f"{field}: none can be scored. {next(iter(faults.values()), '')}".strip())
+    return query
+
+
+class Panel:
+    """Rows are numbered as in `cells`: the applicants, and then the `donors`.
+
+    Of more than `most` applicants, so many are drawn. A problem with no training rows takes its
+    donors from the applicants.
+    """
+
+    def __init__(self, query: Query, most: int, seed: int = 0) -> None:
+        self.problem, self.rng = (
+            query.problem,
+            np.random.default_rng(require_count("seed", seed, 0)),
+        )
+        drawn = self.rng.permutation(len(query))[: require_count("most", most)]
+        self.query = query.select(np.sort(drawn))
+        lending = self.query
+        if self.problem.data is not None:
+            lending = enough(
+                scored(make_query(self.problem, self.problem.sample(_DONORS))[0]), "scores"
+            )
+        self.mix, self.count = Mixer(self.query, lending), len(self.query)
+        self.cells, self.donors = self.mix.frame, self.count + np.arange(len(lending))
+        self.amounts = amounts(self.problem, np.vstack([self.query.origin, lending.origin]))
+        self.own = self.query.own_verdict()
+        self.resamples = Bootstrap(self.count).counts
+
+    @property
+    def unit(self) -> str:
+        label = self.problem.target.label
+        return f"P({label})" if self.problem.judge.goal.probability else "score"
+
+    def swapped(self, column: int, donor: Array) -> Array:
+        """Score each applicant with one cell taken from `donor` (tries, applicants or 1)."""
+        donor, width = np.broadcast_to(donor, (len(donor), self.count)).ravel(), self.cells.shape[1]
+        own = np.arange(len(donor)) % self.count
+        parts = np.array_split(np.arange(len(donor)), len(donor) * width // _CELLS + 1)
+        picks = ([(donor if j == column else own)[part] for j in range(width)] for part in parts)
+        return np.concatenate([self.mix(own).score for own in picks]).reshape(-1, self.count)
+
+    def means(self, table: Array) -> tuple[Array, Array]:
+        """Average each line over applicants, leaving out NaN: as they are, and in each resample."""
+        weights = np.vstack([np.ones(self.count), self.resamples])
+        with np.errstate(invalid="ignore"):
+            means = weights @ np.nan_to_num(table).T / (weights @ ~np.isnan(table).T)
+        return means[0], means[1:]
+
+
+def with_interval(name: str, figures: Array, resampled: Array, index: pd.Index) -> pd.DataFrame:
+    low, high = pd.DataFrame(resampled).quantile([0.025, 0.975]).to_numpy()
+    return pd.DataFrame({name: figures, "low": low, "high": high}, index)

@@ -1,0 +1,72 @@
+"""`View`: a table, and its plot."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from ..attribution.plot import shown
+from ..plans.view import printable
+
+_BLUE, _GREY = "#1f5fa8", "#9aa4b1"
+_MOST_BARS, _MOST_LINES = 20, 100
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class View:
+    """
+    Attributes:
+        table: A figure with the `low` and `high` ends of its 95% bootstrap interval.
+        lines: For ICE, each applicant's own curve, with a column for each line of `table`.
+    """
+
+    table: pd.DataFrame
+    title: str
+    meaning: str
+    kind: Literal["ranking", "levels", "curve"]
+    lines: pd.DataFrame | None = None
+
+    def __repr__(self) -> str:
+        return f"{self.title}: {self.meaning}\n{self.table.round(4)!r}"
+
+    def plot(self, axis: Any = None) -> Any:
+        """Draw on a matplotlib axis, or a new one, and return the figure."""
+        if axis is None:
+            from matplotlib import pyplot  # slow to import
+
+            axis = pyplot.subplots(figsize=(6.5, 4.5), layout="constrained")[1]
+        (self._ranking if self.kind == "ranking" else self._curve)(axis)
+        axis.set_title(self.title)
+        axis.grid(alpha=0.3)
+        return axis.figure
+
+    def _ranking(self, axis: Any) -> None:
+        table = self.table.head(_MOST_BARS)
+        place = np.arange(len(table))
+        axis.barh(place, table.iloc[:, 0], color=_BLUE, alpha=0.6)
+        axis.hlines(place, table["low"], table["high"], "black")
+        axis.set_yticks(place, _labels(table.index), parse_math=False)  # a $ is a dollar
+        axis.set_xlabel(self.meaning, parse_math=False)
+        axis.invert_yaxis()
+
+    def _curve(self, axis: Any) -> None:
+        (figure, low, high), index = self.table.to_numpy().T, self.table.index
+        place = index.to_numpy(float) if self.kind == "curve" else np.arange(len(index))
+        if self.lines is not None:
+            axis.plot(place, self.lines.head(_MOST_LINES).T.to_numpy(), _GREY, alpha=0.4, lw=0.7)
+        if self.kind == "curve":
+            axis.fill_between(place, low, high, color=_BLUE, alpha=0.25, lw=0)
+            axis.plot(place, figure, _BLUE)
+        else:
+            axis.vlines(place, low, high, _BLUE)
+            axis.scatter(place, figure, color=_BLUE, zorder=3)
+            axis.set_xticks(place, _labels(index), rotation=30, ha="right", parse_math=False)
+        axis.set_xlabel(printable(str(index.name)), parse_math=False)
+        axis.set_ylabel(self.meaning, parse_math=False)
+
+
+def _labels(index: pd.Index) -> list[str]:
+    return [printable(shown(name))[:30] for name in index]
