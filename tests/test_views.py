@@ -98,6 +98,16 @@ def test_the_audit_shows_what_the_model_leans_on():
     assert audit.to_html().count("<img") == 2
 
 
+def test_no_view_shows_a_name():
+    data = people(300).assign(name=[f"Person {i}" for i in range(300)])
+    problem = problem_of(lambda x: x.a + x.name.str[-1].astype(int), data, protected=["sex"])
+    audit = rc.audit(problem, data[:40], proofs=0)
+    assert audit.views[0].table.index[0] == "name"
+    assert "Person" not in audit.to_json()
+    with pytest.raises(rc.SettingError, match="in 5 rows"):
+        views.ice(problem, data, "name")
+
+
 @pytest.mark.parametrize(
     ("call", "words"),
     [

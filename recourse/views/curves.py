@@ -11,6 +11,7 @@ import pandas as pd
 from ..arrays import Array
 from ..attribution.columns import position
 from ..errors import SettingError, require_count
+from ..problem.inference import COMMON
 from ..problem.problem import Problem
 from .panel import Panel, usable, with_interval
 from .view import View
@@ -37,7 +38,8 @@ def ale(problem: Problem, rows: Any, column: Any, *, points: int = 20, most: int
 
 
 def ice_of(panel: Panel, j: int, points: int = 20) -> View:
-    donor = _grid(panel, j, points)
+    if not len(donor := grid(panel, j, points)):
+        raise SettingError(f"column: no value of {panel.cells.columns[j]!r} is in {COMMON} rows.")
     scores, (index, kind) = panel.swapped(j, donor[:, None]), _axis(panel, j, donor)
     lines = pd.DataFrame(scores.T, panel.query.source.index[panel.query.position], index)
     table = with_interval("score", *panel.means(scores), index)
@@ -53,7 +55,7 @@ def ale_of(panel: Panel, j: int, points: int = 20) -> View:
         raise SettingError(
             f"column: {panel.cells.columns[j]!r} has no order. Use partial_dependence."
         )
-    donor, own = _grid(panel, j, points), panel.amounts[: panel.count, j]
+    donor, own = grid(panel, j, points), panel.amounts[: panel.count, j]
     edges = panel.amounts[donor, j]
     upper = np.clip(np.searchsorted(edges, own), 1, len(edges) - 1)
     inside = (upper == np.arange(1, len(edges))[:, None]) & (own >= edges[0]) & (own <= edges[-1])
@@ -68,13 +70,14 @@ def ale_of(panel: Panel, j: int, points: int = 20) -> View:
     return View(table, "Accumulated local effects", f"Effect on {panel.unit}", kind)
 
 
-def _grid(panel: Panel, j: int, points: int) -> Array:
+def grid(panel: Panel, j: int, points: int) -> Array:
     """Pick a donor for each of a spread of amounts, or else for each of the commonest levels."""
     points = require_count("points", points, 2)
     if not has_order(panel, j):
         level = pd.factorize(panel.cells.iloc[panel.donors, j], use_na_sentinel=False)[0]
         _, first, count = np.unique(level, return_index=True, return_counts=True)
-        return panel.donors[first[np.argsort(-count, kind="stable")[:points]]]
+        commonest = np.argsort(-count, kind="stable")[: min(points, np.sum(count >= COMMON))]
+        return panel.donors[first[commonest]]  # a rarer level could be somebody's name
     known = panel.donors[~np.isnan(panel.amounts[panel.donors, j])]
     held = panel.amounts[known, j]
     values, first = np.unique(held, return_index=True)

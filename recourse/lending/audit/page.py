@@ -53,7 +53,7 @@ def _drawn(audit: Audit) -> Figure:
 
 def _views(audit: Audit) -> Figure:
     ranking, *curves = audit.views
-    lines, top = (len(curves) + 1) // 2, 1.2 + 0.2 * min(len(ranking.table), 20)
+    lines, top = max((len(curves) + 1) // 2, 1), 1.2 + 0.2 * min(len(ranking.table), 20)
     figure = Figure(figsize=(10, top + 3.2 * lines), layout="constrained")
     above, below = map(
         figure.add_subfigure, figure.add_gridspec(2, height_ratios=[top, 3.2 * lines])
