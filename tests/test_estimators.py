@@ -212,6 +212,27 @@ def test_integrated_gradients_add_up_on_a_smooth_network_with_three_classes():
     np.testing.assert_allclose(ours.base_values, truth.base_values, atol=1e-4)
 
 
+def test_deepshap_sees_through_a_last_sigmoid_and_refuses_what_it_cannot_follow():
+    rng = np.random.default_rng(0)
+    body = network(rng.normal(size=(5, 9)) / 3, rng.normal(size=(1, 5)), torch.nn.Tanh)
+
+    def values(*parts):
+        problem = rc.Problem(torch.nn.Sequential(*parts), DATA, target=rc.Target(1), features=["a"])
+        return at.DeepSHAP().fit(problem).explain(DATA[:3]).values
+
+    np.testing.assert_allclose(values(*body, torch.nn.Sigmoid()), values(*body), atol=1e-6)
+    for parts in ([*body[:2], *body[1:]], [body[0], torch.nn.Softsign(), body[2]]):
+        with pytest.raises(rc.ProblemError, match="IntegratedGradients"):
+            values(*parts)
+
+
+def test_the_evaluation_matches_columns_by_name_and_skips_rows_with_no_truth():
+    problem = problem_of(lambda x: chain(x).where(x.a * x.b < 20), DATA[list("abcd")])
+    method, rows = at.GroupShapley({"last": ["d"]}), pd.concat([DATA[:2], ZERO.assign(a=99)])
+    report = rc.evaluate_attributions(problem, {"": method}, rows)
+    assert (report.rows, report.table["error"].item()) == (2, pytest.approx(0, abs=1e-9))
+
+
 def test_smoothgrad_covers_the_chance_that_a_unit_is_active():
     problem, row = toy(network(np.eye(9), np.ones((1, 9))), DATA, ["a"]), ONE / 2
     background = pd.concat([ONE, -ONE])

@@ -98,6 +98,33 @@ def test_the_audit_shows_what_the_model_leans_on():
     assert audit.to_html().count("<img") == 2
 
 
+def test_a_curve_shows_no_extreme_amount_and_ale_spans_empty_bins():
+    data = people(500)
+    data.loc[0, "a"] = 987_654
+    problem = problem_of(lambda x: 3 * x.a, data)
+    assert (
+        views.ice(problem, data, "a", points=600).table.index.max() == data["a"].nlargest(5).min()
+    )
+    effect = views.ale(problem, data[1:4], "a").table["effect"]
+    np.testing.assert_allclose(np.diff(effect), 3 * np.diff(effect.index))
+
+
+def test_rows_that_the_model_refuses_do_not_pass_for_no_effect():
+    data = pd.get_dummies(people(500), dtype=int)
+    sex = {"sex": rc.OneHot(["sex_f", "sex_m"])}
+    problem = toy(lambda x: x.sex_f.where(x.sex_f + x.sex_m == 1), data, sex)
+    assert views.importance(problem, data).table["importance"]["sex_f"] == pytest.approx(0.5, 0.1)
+    problem = problem_of(lambda x: x.b.where(x.a + x.b < 1.5))
+    curve = views.partial_dependence(problem, people(500), "a").table["score"]
+    assert curve.isna().iloc[[0, -1]].tolist() == [False, True]
+
+
+def test_an_anchor_has_one_bound_a_side_and_does_not_overrate_itself():
+    line = views.anchors(problem_of(lambda x: x.a / 0.6), people(1).assign(a=0.61)).iloc[0]
+    assert line["rule"].count("a >") == 1
+    assert line["search_precision"] < 0.9
+
+
 def test_no_view_shows_a_name():
     data = people(300).assign(name=[f"Person {i}" for i in range(300)])
     problem = problem_of(lambda x: x.a + x.name.str[-1].astype(int), data, protected=["sex"])
@@ -114,6 +141,10 @@ def test_no_view_shows_a_name():
         (lambda p, rows: views.ale(p, rows, "sex"), "no order"),
         (lambda p, rows: views.ice(p, rows, "sx"), "Did you mean 'sex'"),
         (lambda p, rows: views.importance(p, rows, "sex"), "numbers for a regressor"),
+        (lambda p, rows: views.importance(p, rows, rows[["a"]]), "one value for each row"),
+        (lambda p, rows: views.ice(p, rows, rows["a"]), "name of a column"),
+        (lambda p, rows: views.no_importance_test(p, rows[:1], "sex"), "same in all rows"),
+        (lambda *_: views.importance(loan_problem(), loans()[0][:2], ["Good", "bad"]), "labels"),
         (lambda p, rows: views.importance(p, rows[:0]), "none can be scored"),
         (lambda p, rows: views.anchors(p, rows, precision=95), "between 0 and 1"),
     ],

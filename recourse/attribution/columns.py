@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from typing import Any
 
 from ..errors import SettingError, suggest
@@ -13,6 +14,8 @@ def input_names(problem: Problem) -> list[Any]:
 
 
 def position(problem: Problem, field: str, name: Any) -> int:
+    if not isinstance(name, Hashable):
+        raise SettingError(f"{field} takes the name of a column, not a {type(name).__name__}.")
     if name not in (names := input_names(problem)):
         raise SettingError(f"{field}: the model takes no column {name!r}. {suggest(name, names)}")
     return names.index(name)

@@ -37,6 +37,8 @@ class Differentiable:
             )
         weights = output.weights if self._encoded is not None else None
         squashed = self._encoded is None and problem.definition.form == "probabilities"
+        if squashed and output.unit == "log-odds" and _squashes_last(body):
+            body, squashed = body[:-1], False  # undoing it afterwards would defeat DeepLIFT's rule
         head = _Head(weights, problem.judge.goal.column, output.unit == "log-odds", squashed)
         self.module, self.width = torch.nn.Sequential(body, head), width
         self.background = self.encode(reference)
@@ -53,6 +55,11 @@ class Differentiable:
 
     def by_column(self, entries: Any) -> Array:
         return entries.detach().numpy() @ np.eye(self.width)[self.columns]
+
+
+def _squashes_last(body: Any) -> bool:
+    squashes = torch.nn.Sigmoid | torch.nn.Softmax
+    return type(body) is torch.nn.Sequential and isinstance(body[-1], squashes)
 
 
 def _chain(layers: list[Layer]) -> Any:

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
-from ..errors import SettingError, is_number, needs, require_count
+from ..errors import ProblemError, SettingError, is_number, needs, require_count
 from ..problem.problem import Problem
 from ..problem.query import Query
-from .background import OnBackground
+from .background import OnBackground, reference_rows
 from .coalitions import mean_and_error
 
 _PASSES = 16_384  # through the network, at once
@@ -71,6 +71,22 @@ class DeepSHAP(_ByCaptum):
     """DeepLIFT's rescale rule, averaged over the background."""
 
     tool = "DeepLiftShap"
+
+    def prepare(self, problem: Problem) -> None:
+        """Where Captum misses a bend of the network, its values are wrong and do not add up."""
+        super().prepare(problem)
+        some = reference_rows(problem, 10) if problem.data is not None else self.reference
+        some, cause = some.select(slice(10)), None
+        totals = self.output.of(some) - self.base
+        try:
+            misses = abs(self.estimate(some)[0].sum(axis=1) - totals)
+        except RuntimeError as error:
+            misses, cause = np.inf, error
+        if not np.median(misses) <= 1e-3 * (1 + abs(totals).mean()):
+            raise ProblemError(
+                "DeepSHAP needs one or two classes, and each activation as a module that is used "
+                "once. Use IntegratedGradients."
+            ) from cause
 
     def _entries(self, tool: Any, rows: Any) -> Any:
         others = self.network.background

@@ -16,6 +16,7 @@ from ..arrays import Array
 from ..errors import SettingError, require_count
 from ..problem.problem import Problem
 from ..problem.query import Query, make_query
+from ..problem.resolve import listed
 from .background import OnBackground
 from .coalitions import shapley_weights
 from .columns import position
@@ -70,8 +71,8 @@ class _OnGraph(OnBackground):
             cells = make_query(problem, problem.sample(2_000))[0].origin[:, : self.width]
             strength = pd.DataFrame(cells).rank().corr().abs().fillna(0).to_numpy()
             linked = minimum_spanning_tree(np.triu(2 - strength, 1)).toarray() > 0
-        for edge in () if self.graph is None else self.graph:
-            if np.ndim(edge) != 1 or len(edge) != 2:
+        for edge in listed("graph", self.graph):
+            if not isinstance(edge, tuple | list | np.ndarray) or len(edge) != 2:
                 raise SettingError(f"graph must hold pairs of columns, not {edge!r}.")
             linked[position(problem, "graph", edge[0]), position(problem, "graph", edge[1])] = True
         return linked | linked.T

@@ -46,9 +46,9 @@ def pid(problem: Problem, pairs: bool = True) -> pd.Series:
 
 def _weights(problem: Problem) -> tuple[Array, list[Array]]:
     """Return sizes of weights. A raw column's is the spread of what it adds to a unit."""
-    network = problem.copy and problem.copy.parts[0]
+    network = isinstance(problem, Problem) and problem.copy and problem.copy.parts[0]
     if not isinstance(network, Network) or not network.layers:
-        raise ProblemError("NID and PID need a network with an exact copy. Use FaithSHAP.")
+        raise ProblemError("NID and PID take a Problem whose model is a network with a copy.")
     encoded = Encoded(network)
     rows, weights = (
         encoded(make_query(problem, problem.sample(2_000))[0].origin),

@@ -12,8 +12,9 @@ import pandas as pd
 
 from ..arrays import Array
 from ..attribution.attributions import Attributions
-from ..attribution.background import reference_rows, scored
+from ..attribution.background import reference_rows
 from ..attribution.game import make_game
+from ..attribution.groups import GroupShapley
 from ..attribution.method import Attributor, check_attributor
 from ..attribution.output import Output
 from ..attribution.shapley import Shapley
@@ -34,11 +35,13 @@ class AttributionReport:
         table: A line for each method.
         removal: For each method, the mean change in output as its top columns are masked.
         truth_error: The relative standard error of the reference values; 0 if they are exact.
+        rows: How many rows were judged: those that have such values.
     """
 
     table: pd.DataFrame
     removal: pd.DataFrame
     truth_error: float
+    rows: int
 
     def __repr__(self) -> str:
         return str(self.table.to_string(float_format="{:,.3f}".format))
@@ -72,9 +75,12 @@ def evaluate_attributions(
         require_count("top", top),
     )
     frame, _ = as_frame(rows, "rows", problem.definition.data_columns)
-    if not len(frame := frame.iloc[scored(make_query(problem, frame)[0]).position]):
-        raise DataError("rows: none can be scored.")
-    truth, true_costs = exact.explain(frame), _costs(exact, frame, top)
+    whole = exact.explain(frame)
+    known = whole.values.notna().all(axis=1).to_numpy()
+    if not known.any():
+        raise DataError(f"rows: none has Shapley values. {''.join(whole.messages[:1])}".strip())
+    frame, truth = frame[known], whole.values.to_numpy()[known]
+    true_costs = _costs(exact, frame, top)
     masking = _Masking(make_query(problem, frame)[0], reference_rows(problem, background))
     lines, curves = {}, {}
     for name, given in methods.items():
@@ -83,8 +89,8 @@ def evaluate_attributions(
         ranks, costs = masking.ranks(result), _costs(method, frame, top)
         curves[name] = masking.removal(ranks)
         lines[name] = {
-            "error": relative_error(result.values, truth.values) if result.signed else np.nan,
-            "rank_accuracy": rank_accuracy(result.values.to_numpy(), truth.values.to_numpy()),
+            "error": relative_error(result.values, truth) if result.signed else np.nan,
+            "rank_accuracy": rank_accuracy(result.values.to_numpy(), truth),
             "rows_per_second": rate,
             "fit_seconds": method.fit_seconds,
             "removal": curves[name][1:].mean(),
@@ -95,8 +101,8 @@ def evaluate_attributions(
             ).mean(),
         }
     table, removal = pd.DataFrame(lines).T, pd.DataFrame(curves).rename_axis("Columns masked")
-    blur = relative_error(truth.values + truth.errors.to_numpy(), truth.values)
-    return AttributionReport(table.rename_axis("method"), removal, blur)
+    blur = relative_error(truth + whole.errors.to_numpy()[known], truth)
+    return AttributionReport(table.rename_axis("method"), removal, blur, len(frame))
 
 
 def relative_error(values: Any, truth: Any) -> float:
@@ -121,7 +127,7 @@ def _timed(method: Attributor, frame: pd.DataFrame) -> tuple[Attributions, float
     began = time.perf_counter()
     result = method.explain(frame)
     rate = len(frame) / (time.perf_counter() - began)
-    if result.values.shape[1] != len(method.problem.schema.inputs):  # its players are groups
+    if isinstance(method, GroupShapley):  # judged by raw column, like the rest
         query, _ = make_query(method.problem, frame)
         result = Attributions(query, {}, method.shares(query), result.unit, method)
     return result, rate

@@ -36,6 +36,9 @@ class _Condition:
     text: str
     holds: Array  # for every row
 
+    def implies(self, other: _Condition) -> bool:
+        return self.column == other.column and bool(other.holds[self.holds].all())
+
 
 def anchors(
     problem: Problem,
@@ -86,7 +89,9 @@ class _Search:
             )
             enough = self._lowest(shares) >= wanted
             best = int(np.lexsort([cover, np.where(enough, 2, shares)])[-1])
-            rule.append(options.pop(best))
+            new = options[best]
+            rule, options = ([c for c in own if not new.implies(c)] for own in (rule, options))
+            rule.append(new)
             reached = shares[best]
         meeting = self._meeting(rule, self._held)
         same = int(np.sum(self._met[self._held[meeting]] == self._met[row]))
@@ -122,11 +127,12 @@ class _Search:
     def _precisions(
         self, row: int, rule: list[_Condition], extras: list[list[_Condition]]
     ) -> Array:
-        """Where a trial row breaks a condition, it gets the applicant's cell."""
+        """Where a trial row breaks a condition, it gets the cell of one that keeps it."""
         picks = np.tile(self._trials, (len(self._codes), len(extras), 1))
         for k, extra in enumerate(extras):
-            for condition in (*rule, *extra):
-                picks[condition.column, k, ~condition.holds[self._trials]] = row
+            for j in {condition.column for condition in (*rule, *extra)}:
+                keeps = self._meeting([c for c in (*rule, *extra) if c.column == j], self._trials)
+                picks[j, k, ~keeps] = np.resize([*self._trials[keeps], row], np.sum(~keeps))
         met = self._mix(picks.reshape(len(picks), -1)).met
         return (met == self._met[row]).reshape(len(extras), -1).mean(axis=1)
 

@@ -47,7 +47,7 @@ def ice_of(panel: Panel, j: int, points: int = 20) -> View:
 
 
 def has_order(panel: Panel, j: int) -> bool:
-    return bool(pd.Series(panel.amounts[panel.donors, j]).nunique() > 1)
+    return len(_steps(panel, j, 2)) > 1
 
 
 def ale_of(panel: Panel, j: int, points: int = 20) -> View:
@@ -56,11 +56,13 @@ def ale_of(panel: Panel, j: int, points: int = 20) -> View:
             f"column: {panel.cells.columns[j]!r} has no order. Use partial_dependence."
         )
     donor, own = grid(panel, j, points), panel.amounts[: panel.count, j]
-    edges = panel.amounts[donor, j]
-    upper = np.clip(np.searchsorted(edges, own), 1, len(edges) - 1)
-    inside = (upper == np.arange(1, len(edges))[:, None]) & (own >= edges[0]) & (own <= edges[-1])
-    rise = np.diff(panel.swapped(j, donor[np.array([upper - 1, upper])]), axis=0)
-    effects = np.nan_to_num(np.vstack(panel.means(np.where(inside, rise, np.nan))))
+    if len(used := np.flatnonzero(_bins(panel.amounts[donor, j], own).any(axis=1))):
+        donor = donor[[used[0], *(used + 1)]]  # an empty bin joins the next
+    inside = _bins(panel.amounts[donor, j], own)
+    lower = inside.argmax(axis=0)
+    rise = np.diff(panel.swapped(j, donor[np.array([lower, lower + 1])]), axis=0)
+    effect, resampled = panel.means(np.where(inside, rise, np.nan))
+    effects = np.vstack([effect, np.where(np.isnan(resampled), effect, resampled)])
     curves = np.pad(effects.cumsum(axis=1), ((0, 0), (1, 0)))
     shares = np.vstack(panel.means(inside * 1.0))
     middles = (curves[:, 1:] + curves[:, :-1]) / 2
@@ -70,21 +72,35 @@ def ale_of(panel: Panel, j: int, points: int = 20) -> View:
     return View(table, "Accumulated local effects", f"Effect on {panel.unit}", kind)
 
 
+def _bins(edges: Array, held: Array) -> Array:
+    """Mark, for each bin, the amounts in it."""
+    upper = np.maximum(np.searchsorted(edges, held), 1)
+    return (upper == np.arange(1, len(edges))[:, None]) & (held >= edges[0])
+
+
 def grid(panel: Panel, j: int, points: int) -> Array:
     """Pick a donor for each of a spread of amounts, or else for each of the commonest levels."""
-    points = require_count("points", points, 2)
-    if not has_order(panel, j):
-        level = pd.factorize(panel.cells.iloc[panel.donors, j], use_na_sentinel=False)[0]
-        _, first, count = np.unique(level, return_index=True, return_counts=True)
-        commonest = np.argsort(-count, kind="stable")[: min(points, np.sum(count >= COMMON))]
-        return panel.donors[first[commonest]]  # a rarer level could be somebody's name
+    if len(steps := _steps(panel, j, require_count("points", points, 2))) > 1:
+        return steps
+    level = pd.factorize(panel.cells.iloc[panel.donors, j], use_na_sentinel=False)[0]
+    _, first, count = np.unique(level, return_index=True, return_counts=True)
+    commonest = np.argsort(-count, kind="stable")[: min(points, np.sum(count >= COMMON))]
+    return panel.donors[first[commonest]]  # a rarer level could be somebody's name
+
+
+def _steps(panel: Panel, j: int, points: int) -> Array:
+    """Leave out rare levels and the most extreme amounts, by which a person could be known."""
     known = panel.donors[~np.isnan(panel.amounts[panel.donors, j])]
     held = panel.amounts[known, j]
-    values, first = np.unique(held, return_index=True)
+    values, first, count = np.unique(held, return_index=True, return_counts=True)
+    kept = count >= COMMON
+    if panel.problem.schema.inputs[j].kind == "number":
+        kept = np.minimum(count.cumsum(), count[::-1].cumsum()[::-1]) >= COMMON
+    values, first = values[kept], first[kept]
     if len(values) > points:
-        wanted = np.unique(np.quantile(held, np.linspace(0.01, 0.99, points), method="nearest"))
-        ends = [0, len(values) - 1]  # where nearly all rows have one value
-        first = first[np.searchsorted(values, wanted) if len(wanted) > 1 else ends]
+        wanted = np.quantile(held, np.linspace(0.01, 0.99, points), method="nearest")
+        place = np.unique(np.searchsorted(values, wanted).clip(max=len(values) - 1))
+        first = first[place if len(place) > 1 else [0, -1]]  # nearly all may have one value
     return known[first]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 
 from ..arrays import Array
 from ..attribution.columns import input_names, position
-from ..errors import SettingError, require_count
+from ..errors import DataError, SettingError, require_count
 from ..problem.narrowing import by_row
 from ..problem.problem import Problem
 from .panel import Panel, usable, with_interval
@@ -63,11 +64,17 @@ def no_importance_test(
     """
     panel, shuffles = Panel(usable(problem, rows), most, seed), require_count("shuffles", shuffles)
     truth = _truth(panel, outcomes)
-    if column in problem.definition.data_columns and column not in input_names(problem):
+    unread = {*problem.definition.data_columns} - {*input_names(problem)}
+    if isinstance(column, Hashable) and column in unread:
         return 1.0
-    donor = panel.rng.random((shuffles, panel.count)).argsort()
-    shuffled = _loss(panel, panel.swapped(position(problem, "column", column), donor), truth)
-    rise = np.nansum(shuffled - _loss(panel, panel.own.score, truth), axis=1) / panel.count
+    j = position(problem, "column", column)
+    if panel.cells.iloc[: panel.count, j].nunique(dropna=False) < 2:
+        raise DataError(f"{column!r} is the same in all rows, so shuffling it shows nothing.")
+    scores = panel.swapped(j, panel.rng.random((shuffles, panel.count)).argsort())
+    if np.isnan(scores).all(axis=1).any():
+        raise DataError(f"The model gives no score to many rows once {column!r} is shuffled.")
+    rises = _loss(panel, scores, truth) - _loss(panel, panel.own.score, truth)
+    rise = np.nansum(rises, axis=1) / panel.count
     return float((1 + np.sum(rise <= problem.judge.rounding)) / (1 + shuffles))
 
 
@@ -80,14 +87,17 @@ def _truth(panel: Panel, outcomes: Any) -> Array | None:
     if outcomes is None:
         return None
     source, goal = panel.query.source, panel.problem.judge.goal
+    if not (isinstance(outcomes, Hashable) or np.ndim(outcomes) == 1):
+        raise SettingError("outcomes must be the name of a column, or one value for each row.")
     if np.ndim(outcomes) == 0 and outcomes not in source.columns:
         raise SettingError(f"outcomes: the rows have no column {outcomes!r}.")
     given = by_row("outcomes", outcomes, source.index) if np.ndim(outcomes) else source[outcomes]
     known, classes = given.iloc[panel.query.position], panel.problem.definition.classes
     if classes is None and known.dtype.kind in "iufb" and known.notna().any():
         return known.to_numpy(float, na_value=np.nan)
-    if classes and panel.problem.definition.form != "decisions" and known.isin(classes).any():
+    labelled = known.notna().any() and known.dropna().isin(classes or ()).all()
+    if labelled and panel.problem.definition.form != "decisions":
         return np.where(known.isna(), np.nan, known.isin([goal.target.label]))
     raise SettingError(
-        "outcomes must be labels for a model of probabilities, or numbers for a regressor."
+        "outcomes must be the labels of a model of probabilities, or numbers for a regressor."
     )

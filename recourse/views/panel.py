@@ -17,7 +17,7 @@ from ..problem.problem import Problem
 from ..problem.query import Query, make_query
 from ..problem.schema import as_frame
 
-_DONORS, _CELLS = 5_000, 2_000_000
+_DONORS, _CELLS, _MOST_UNSCORED = 5_000, 2_000_000, 0.05
 
 
 def usable(problem: Problem, rows: Any, field: str = "rows") -> Query:
@@ -60,12 +60,19 @@ class Panel:
         return f"P({label})" if self.problem.judge.goal.probability else "score"
 
     def swapped(self, column: int, donor: Array) -> Array:
-        """Score each applicant with one cell taken from `donor` (tries, applicants or 1)."""
+        """Score each applicant with one cell taken from `donor` (tries, applicants or 1).
+
+        The columns of a `OneHot` go together. A try that leaves many unscored is all NaN: the rest
+        would not be typical.
+        """
+        together = next((own for own in self.problem.space.columns if column in own), [column])
         donor, width = np.broadcast_to(donor, (len(donor), self.count)).ravel(), self.cells.shape[1]
         own = np.arange(len(donor)) % self.count
         parts = np.array_split(np.arange(len(donor)), len(donor) * width // _CELLS + 1)
-        picks = ([(donor if j == column else own)[part] for j in range(width)] for part in parts)
-        return np.concatenate([self.mix(own).score for own in picks]).reshape(-1, self.count)
+        picks = ([(donor if j in together else own)[part] for j in range(width)] for part in parts)
+        scores = np.concatenate([self.mix(own).score for own in picks]).reshape(-1, self.count)
+        scores[np.isnan(scores).mean(axis=1) > _MOST_UNSCORED] = np.nan
+        return scores
 
     def means(self, table: Array) -> tuple[Array, Array]:
         """Average each line over applicants, leaving out NaN: as they are, and in each resample."""

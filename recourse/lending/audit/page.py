@@ -55,9 +55,8 @@ def _views(audit: Audit) -> Figure:
     ranking, *curves = audit.views
     lines, top = max((len(curves) + 1) // 2, 1), 1.2 + 0.2 * min(len(ranking.table), 20)
     figure = Figure(figsize=(10, top + 3.2 * lines), layout="constrained")
-    above, below = map(
-        figure.add_subfigure, figure.add_gridspec(2, height_ratios=[top, 3.2 * lines])
-    )
+    halves = figure.add_gridspec(2, height_ratios=[top, 3.2 * lines])
+    above, below = figure.add_subfigure(halves[0]), figure.add_subfigure(halves[1])
     ranking.plot(above.subplots())
     for place, view in enumerate(curves, 1):
         view.plot(below.add_subplot(lines, 2, place))
