@@ -61,6 +61,14 @@ def test_samplers_are_near_enumeration_and_their_intervals_cover_it(name):
     np.testing.assert_allclose(result.outputs, tangled(rows))
 
 
+def test_wide_rows_get_errors_by_default_and_a_given_budget_is_kept():
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 30))).add_prefix("x")
+    problem = toy(lambda x: np.tanh(x.sum(axis=1)), data, ["x0"])
+    usual, kept = (rc.Shapley(budget=b).fit(problem).explain(data[:1]) for b in (None, 8_192))
+    assert (usual.errors > 0).all(axis=None)
+    assert kept.errors.isna().all(axis=None)
+
+
 def test_spread_out_orders_beat_random_ones():
     problem, truth = problem_of(tangled), exact(problem_of(tangled), DATA[:40], DATA[50:90])
     errors = {

@@ -25,7 +25,9 @@ def test_the_networks_alone_learn_to_answer(trained):
         m.explain(rows).summary["cost"] for m in (trained, untrained, rc.Greedy().fit(problem))
     )
     assert cost.notna().mean() > 0.9
-    assert cost.mean() < min(2 * best.mean(), 0.95 * before.mean())
+    assert cost.mean() < 2 * best.mean()
+    both = cost.notna() & before.notna()  # an untrained network answers only the easy rows
+    assert cost[both].mean() < 0.95 * before[both].mean()
     assert (trained.explain(rows, n_plans=2).steps["plan"] == 2).any()
 
 

@@ -14,8 +14,10 @@ import numpy as np
 from scipy.special import beta
 
 from ..arrays import Array
+from ..errors import require_count
 from .game import Game, Pairs, slices, subsets
 
+BUDGET = 8_192  # mixed rows for an applicant
 _FREEDOM = 30  # the fewest degrees of freedom behind a standard error
 
 
@@ -25,7 +27,7 @@ class Allowance:
 
     size: int
     mixes: int
-    repeats: int  # the fewest independent estimates to give, whatever `mixes` is
+    repeats: int  # the fewest independent estimates to give
     seed: int
 
 
@@ -33,23 +35,29 @@ class Allowance:
 Sampler = Callable[[Game, Pairs, Array, Allowance], Array]
 
 
-def by_mixing(
-    game: Game, background: Array, budget: int, seed: int, sampler: Sampler, errors: bool = True
-) -> tuple[Array, Array]:
-    """Return values and their standard errors, which without `errors` may be NaN to save work.
+def check_budget(budget: object) -> int | None:
+    return None if budget is None else require_count("budget", budget)
 
-    `background` lists other rows for each applicant. `budget` is an applicant's.
+
+def by_mixing(
+    game: Game, background: Array, budget: int | None, seed: int, sampler: Sampler
+) -> tuple[Array, Array]:
+    """Return values and their standard errors. `background` lists other rows for each applicant.
+
+    With no `budget`, an applicant gets the usual one, or as much more as the errors need. If a
+    given one is too small for them, they are NaN.
     """
     count, size, width = (differs := game.differs(background)).shape
     applicant, place = np.divmod(np.arange(count * size), size)
     differs, other = differs.reshape(-1, width), background.ravel()
     players, (values, variances) = differs.sum(axis=1), np.zeros((2, count, width))
-    cheap = np.sum(2.0 ** np.minimum(players, 62).reshape(count, size), axis=1) <= budget
-    exact = cheap[applicant] | (players <= max(np.log2(budget / size), 2))
-    allowance = Allowance(size, budget // size, 1 + errors * math.ceil(_FREEDOM / size), seed)
+    spend, needed = budget or BUDGET, 1 + math.ceil(_FREEDOM / size)
+    cheap = np.sum(2.0 ** np.minimum(players, 62).reshape(count, size), axis=1) <= spend
+    exact = cheap[applicant] | (players <= max(np.log2(spend / size), 2))
     for n in np.unique(players[players > 0]).tolist():
-        drawn = max(allowance.mixes, 2 * allowance.repeats * (n + 1))
-        for enumerated, mixes in ((True, 2 ** min(n, 62)), (False, drawn)):
+        repeats = needed if budget is None or spend // size >= 2 * needed * (n + 1) else 1
+        allowance = Allowance(size, max(spend // size, 2 * repeats * (n + 1)), repeats, seed)
+        for enumerated, mixes in ((True, 2 ** min(n, 62)), (False, allowance.mixes)):
             chosen = np.flatnonzero((players == n) & (exact == enumerated))
             for pair in (chosen[part] for part in slices(len(chosen), game.pairs_at_once(mixes))):
                 columns = np.nonzero(differs[pair])[1].reshape(-1, n)
@@ -59,7 +67,7 @@ def by_mixing(
                     shares = game.coalitions(pairs, subsets(n)[None]) @ shapley_weights(n)
                 else:
                     shares, error = mean_and_error(sampler(game, pairs, place[pair], allowance))
-                    np.add.at(variances, cells, error**2)
+                    np.add.at(variances, cells, error**2 if repeats > 1 else np.nan)
                 np.add.at(values, cells, shares)
     return values / size, np.sqrt(variances) / size
 

@@ -20,12 +20,10 @@ from .trees import TreeShapley
 class Engine:
     """`reference` holds the rows that backgrounds are drawn from."""
 
-    def __init__(
-        self, reference: Query, budget: int, seed: int, sampling: str, errors: bool = True
-    ) -> None:
+    def __init__(self, reference: Query, budget: int | None, seed: int, sampling: str) -> None:
         self.reference, self.output = reference, Output(reference.problem)
         sampler = partial(by_orders, sampling)
-        self._mixed = partial(by_mixing, budget=budget, seed=seed, sampler=sampler, errors=errors)
+        self._mixed = partial(by_mixing, budget=budget, seed=seed, sampler=sampler)
         self._width = len(reference.problem.schema.inputs)
         self._outputs = self.output.of(reference)
 

@@ -86,7 +86,7 @@ class CoRTX(_OfShapley):
         encoder = self._encoder(examples, points)
         some = examples.select(slice(max(int(_LABELLED * len(examples)), 1)))
         engine, totals = (
-            Engine(self.reference, 1, self.seed, "antithetic", errors=False),
+            Engine(self.reference, 1, self.seed, "antithetic"),
             self.totals(some),
         )
         parts = (some.select(part) for part in slices(len(some), BATCH))

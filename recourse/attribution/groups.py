@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
-from ..errors import SettingError, require_count
+from ..errors import SettingError
 from ..problem.problem import Problem
 from ..problem.query import Query
 from ..problem.resolve import listed
 from .attributions import Attributions
 from .background import OnBackground
-from .coalitions import by_mixing
+from .coalitions import by_mixing, check_budget
 from .columns import input_names, position
 from .game import Game
 from .orders import by_orders
@@ -29,14 +29,14 @@ class GroupShapley(OnBackground):
         groups: Mapping[Any, Sequence[Any]],
         *,
         background: Any = 100,
-        budget: int = 8_192,
+        budget: int | None = None,
         seed: int = 0,
     ) -> None:
         super().__init__(background=background, seed=seed)
         if not isinstance(groups, Mapping):
             raise SettingError(f"groups must map names to lists of columns, not be {groups!r}.")
         self.groups = {name: list(listed("groups", own)) for name, own in groups.items()}
-        self.budget = require_count("budget", budget)
+        self.budget = check_budget(budget)
 
     def prepare(self, problem: Problem) -> None:
         super().prepare(problem)

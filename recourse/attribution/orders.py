@@ -25,7 +25,7 @@ def by_orders(sampling: str, game: Game, pairs: Pairs, place: Array, allowance: 
 @lru_cache(64)
 def _ranks(sampling: str, allowance: Allowance, n: int) -> Array:
     """Draw (places, independent sets, orders, players), each order with its reverse."""
-    orders = max(allowance.mixes // (2 * (n + 1)), allowance.repeats)
+    orders = allowance.mixes // (2 * (n + 1))
     most = {"antithetic": 1, "orthogonal": n - 1, "herded": _LARGEST_SET}[sampling]
     together = min(orders // allowance.repeats, most)
     shape = allowance.size, orders // together, together, n

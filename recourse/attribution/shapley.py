@@ -14,6 +14,7 @@ from ..problem.inference import COMMON
 from ..problem.problem import Problem
 from ..problem.query import Query, make_query
 from .background import CELLS, check_background, enough, mean_amounts, reference_rows
+from .coalitions import check_budget
 from .engine import Engine
 from .method import Attributor, Shares
 from .orders import SAMPLINGS
@@ -21,8 +22,8 @@ from .pooled import pooled
 
 
 class _AgainstBackground(Attributor):
-    def __init__(self, budget: int, seed: int, sampling: str) -> None:
-        self.budget, self.seed = require_count("budget", budget), require_count("seed", seed, 0)
+    def __init__(self, budget: int | None, seed: int, sampling: str) -> None:
+        self.budget, self.seed = check_budget(budget), require_count("seed", seed, 0)
         if sampling not in list(SAMPLINGS):
             raise SettingError(f"sampling cannot be {sampling!r}. {suggest(sampling, SAMPLINGS)}")
         self.sampling = sampling
@@ -31,8 +32,8 @@ class _AgainstBackground(Attributor):
     def _background(self, query: Query) -> Array:
         """List reference rows for each applicant."""
 
-    def _refer_to(self, reference: Query, errors: bool = True) -> None:
-        self._engine = Engine(reference, self.budget, self.seed, self.sampling, errors)
+    def _refer_to(self, reference: Query) -> None:
+        self._engine = Engine(reference, self.budget, self.seed, self.sampling)
         self._amounts = amounts(reference.problem, reference.origin)
 
     def attribute(self, query: Query) -> Shares:
@@ -52,7 +53,7 @@ class Shapley(_AgainstBackground):
     Args:
         background: Rows, or how many training rows to draw (at least 5).
         budget: About how many mixed rows may be scored for an applicant, where values are not
-            exact by the model's form.
+            exact by the model's form. By default 8,192, or more if standard errors need it.
         sampling: How orders are then drawn: "antithetic", "orthogonal" or "herded".
     """
 
@@ -60,7 +61,7 @@ class Shapley(_AgainstBackground):
         self,
         *,
         background: Any = 100,
-        budget: int = 8_192,
+        budget: int | None = None,
         sampling: str = "antithetic",
         seed: int = 0,
     ) -> None:
@@ -71,16 +72,13 @@ class Shapley(_AgainstBackground):
         self._pool_from(reference_rows(problem, self.background))
 
     def against(self, group: Query, sample: Array) -> Self:
-        """Fit to a large `group`, for which its `sample` stands in where the whole is too slow.
-
-        No work is then spent on standard errors.
-        """
+        """Fit to a large `group`, for which its `sample` stands in where the whole is too slow."""
         self._pool_from(group, sample)
         self._problem = group.problem
         return self
 
     def _pool_from(self, group: Query, sample: Array | None = None) -> None:
-        self._refer_to(group if sample is None else group.select(sample), errors=sample is None)
+        self._refer_to(group if sample is None else group.select(sample))
         self._pool = pooled(group.problem.copy, self._engine.output.weights, group.origin)
         if self._pool is not None:
             self._base = self._engine.output.of(group).mean()
@@ -107,7 +105,12 @@ class CounterfactualSHAP(_AgainstBackground):
     """
 
     def __init__(
-        self, *, k: int = 100, budget: int = 8_192, sampling: str = "antithetic", seed: int = 0
+        self,
+        *,
+        k: int = 100,
+        budget: int | None = None,
+        sampling: str = "antithetic",
+        seed: int = 0,
     ) -> None:
         super().__init__(budget, seed, sampling)
         self.k = require_count("k", k, COMMON)

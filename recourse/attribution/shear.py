@@ -9,12 +9,11 @@ import numpy as np
 from scipy.special import beta
 
 from ..arrays import Array
-from ..errors import require_count
 from ..problem.limits import check_limit
 from ..problem.problem import Problem
 from ..problem.query import Query
 from .background import OnBackground
-from .coalitions import Allowance, by_mixing
+from .coalitions import Allowance, by_mixing, check_budget
 from .game import Game, Pairs, subsets
 
 _MOST_COLUMNS, _PROBED = 300, 4  # every pair of columns is tried, on so many background rows
@@ -25,9 +24,9 @@ class SHEAR(OnBackground):
 
     freedom = 15  # a few background rows make up most of the variance
 
-    def __init__(self, *, background: Any = 100, budget: int = 8_192, seed: int = 0) -> None:
+    def __init__(self, *, background: Any = 100, budget: int | None = None, seed: int = 0) -> None:
         super().__init__(background=background, seed=seed)
-        self.budget = require_count("budget", budget)
+        self.budget = check_budget(budget)
 
     def prepare(self, problem: Problem) -> None:
         check_limit("SHEAR's model", len(problem.schema.inputs), "columns", _MOST_COLUMNS)

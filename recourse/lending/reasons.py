@@ -10,6 +10,7 @@ import pandas as pd
 
 from ..arrays import Array, Batch
 from ..attribution.background import enough
+from ..attribution.coalitions import BUDGET
 from ..attribution.shapley import Shapley
 from ..errors import SettingError, require_count
 from ..problem.problem import Problem
@@ -49,7 +50,7 @@ class Reasoner:
         self.book = Codebook(problem, words)
         group, near = _groups(problem, against)
         ranks = ((np.arange(_SAMPLE) + 0.5) * len(group) / _SAMPLE).astype(int)
-        self._shapley = Shapley().against(group, np.unique(ranks))
+        self._shapley = Shapley(budget=BUDGET).against(group, np.unique(ranks))
         self._leverage = Leverage(near)
         columns = range(len(problem.schema.inputs))
         self._moves = np.array([[j in own for own in problem.links.touched] for j in columns])
