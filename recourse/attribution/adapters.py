@@ -141,21 +141,18 @@ class _OfPairs(_ByShapiq):
     def interactions(self, rows: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Return values and standard errors by pair of columns; (a, a) is the effect of a alone."""
         frame, _ = as_frame(rows, "rows", self.problem.definition.data_columns)
-        query, (first, second) = (
-            scored(make_query(self.problem, frame)[0]),
-            np.triu_indices(self.width),
-        )
-        tables = np.full((2, len(frame), len(first)), np.nan)
-        game = self.game(replace(query, on_copy=False)) if len(query) else None
-        for row, place in enumerate(query.position):
-            assert game is not None
-            value, error = mean_and_error(self._runs(game, row)[None, :, first, second])
-            tables[:, place] = value[0], (0 * value[0] if self._exact else error[0])
+        query = scored(make_query(self.problem, frame)[0])
+        first, second = np.triu_indices(self.width)
+        values, errors = np.full((2, len(frame), len(first)), np.nan)
+        if len(query):
+            game = self.game(replace(query, on_copy=False))
+            runs = np.array([self._runs(game, row)[:, first, second] for row in range(len(query))])
+            value, error = mean_and_error(runs)
+            values[query.position] = value
+            errors[query.position] = 0 * value if self._exact else error
         names = pd.Index(input_names(self.problem))
         pairs = pd.MultiIndex.from_arrays([names[first], names[second]])
-        return pd.DataFrame(tables[0], frame.index, pairs), pd.DataFrame(
-            tables[1], frame.index, pairs
-        )
+        return pd.DataFrame(values, frame.index, pairs), pd.DataFrame(errors, frame.index, pairs)
 
 
 class ShapleyTaylor(_OfPairs):

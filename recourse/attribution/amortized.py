@@ -14,6 +14,7 @@ from ..density.autoencoder import Layers, fresh, train
 from ..density.standard import Standardiser
 from ..devices import check_device
 from ..errors import ProblemError, require_count
+from ..models.copies.network import forward
 from ..problem.problem import Problem
 from ..problem.query import Query, make_query
 from .background import OnBackground, enough, scored
@@ -96,6 +97,5 @@ class Amortized(OnBackground):
 
 def run(layers: Layers, inputs: Array) -> Array:
     """Unlike tanh, a ReLU can follow a value that keeps growing with its column."""
-    for weights, biases in layers[:-1]:
-        inputs = (inputs @ weights + biases).clip(min=0)
-    return inputs @ layers[-1][0] + layers[-1][1]
+    (weights, biases), *later = layers
+    return forward(later, inputs @ weights + biases)

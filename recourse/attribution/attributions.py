@@ -14,6 +14,7 @@ from ..density.quantiles import amounts
 from ..errors import needs
 from ..problem.query import Query
 from ..problem.schema import Faults
+from .columns import input_names
 from .plot import plot_values, shown
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ class Attributions:
         self, query: Query, faults: Faults, shares: Shares, unit: str, method: Attributor
     ) -> None:
         problem, index = query.problem, query.source.index
-        names = [column.name for column in problem.schema.inputs]
+        names = input_names(problem)
         self.unit = unit if method.signed else "shares of importance"
         self.method, self.target = method.name, problem.target
         self.adds_up, self.signed, self._freedom = method.adds_up, method.signed, method.freedom

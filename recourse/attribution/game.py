@@ -121,9 +121,7 @@ class _OnNetwork(_OnCopy):
 
     def _finish(self, first: Array) -> Array:
         flat, size = first.reshape(-1, first.shape[-1]), max(_CELLS_IN_CACHE // first.shape[-1], 1)
-        margins = [
-            forward(self._network.layers, flat[i : i + size]) for i in range(0, len(flat), size)
-        ]
+        margins = [forward(self._network.layers, flat[part]) for part in slices(len(flat), size)]
         return self._output.of_margins(np.concatenate(margins)).reshape(first.shape[:-1])
 
     def coalitions(self, pairs: Pairs, members: Array) -> Array:

@@ -11,6 +11,7 @@ import pandas as pd
 from ..arrays import Array
 from ..problem.query import Query
 from ..problem.scoring import Verdict
+from .columns import input_names
 
 
 class Mixer:
@@ -18,7 +19,7 @@ class Mixer:
 
     def __init__(self, *parts: Query) -> None:
         self._judge, schema = parts[0].problem.judge, parts[0].problem.schema
-        names = [column.name for column in schema.inputs]
+        names = input_names(parts[0].problem)
         given = [part.source[names].iloc[part.position].astype(object) for part in parts]
         cells = np.vstack([part.origin for part in parts])
         self.frame = schema.decode(cells, pd.concat(given), np.arange(len(cells)))

@@ -16,6 +16,7 @@ from ..problem.query import Query, make_query
 from .background import CELLS, check_background, enough, mean_amounts, reference_rows
 from .coalitions import check_budget
 from .engine import Engine
+from .game import slices
 from .method import Attributor, Shares
 from .orders import SAMPLINGS
 from .pooled import pooled
@@ -37,9 +38,9 @@ class _AgainstBackground(Attributor):
         self._amounts = amounts(reference.problem, reference.origin)
 
     def attribute(self, query: Query) -> Shares:
-        background, rows = self._background(query), np.arange(len(query))
+        background = self._background(query)
         size = max(CELLS // (background.shape[1] * query.origin.shape[1]), 1)
-        parts = (rows[first : first + size] for first in range(0, len(rows), size))
+        parts = slices(len(query), size)
         return Shares.join([self._against(query.select(part), background[part]) for part in parts])
 
     def _against(self, query: Query, background: Array) -> Shares:
