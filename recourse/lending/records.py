@@ -3,61 +3,18 @@
 from __future__ import annotations
 
 import datetime
-import hashlib
-import json
 import sys
-from dataclasses import asdict, replace
 from functools import cache
 from importlib.metadata import version
-from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from ..models.model import last_step, library
 from ..plans.export import Entry, plain_value
 from ..problem.problem import Problem
+from .origin import Origin, digest
 
 FORMAT = 1
-_TERMS = (
-    "target",
-    "rules",
-    "derived",
-    "effects",
-    "protected",
-    "max_changes",
-    "change_cost",
-    "cost",
-)
-_LIMITS = (
-    "name", "kind", "columns", "weight", "direction", "low", "high", "step", "max_change", "scale",
-    "levels", "closed", "transitions",
-)  # fmt: skip
-
-
-def digest(content: Any) -> str:
-    text = json.dumps(content, sort_keys=True, separators=(",", ":"), default=str)
-    return hashlib.sha256(text.encode()).hexdigest()
-
-
-def problem_fingerprint(problem: Problem) -> str:
-    """Hash what decides whether a plan is allowed and what it costs. Old records depend on this."""
-    stated, forest = asdict(replace(problem.definition, outliers=None)), problem.definition.outliers
-    features = [[feature[name] for name in _LIMITS] for feature in stated["features"]]
-    special = [profile["special"] for profile in stated["profiles"]]
-    return digest(
-        [*(stated[name] for name in _TERMS), features, special, *([forest.share] if forest else [])]
-    )
-
-
-def model_fingerprint(problem: Problem) -> list[float]:
-    """Return four averages of the model's scores on synthetic rows.
-
-    Unlike a hash, they can be compared with room for another machine's rounding.
-    """
-    scores = np.nan_to_num(problem.judge.on_probes.score)
-    waves = np.cos(np.arange(4)[:, None] * np.arange(len(scores)))
-    return list((waves * scores).mean(axis=1).tolist())
 
 
 @cache
@@ -76,9 +33,7 @@ class Recorder:
             "format": FORMAT,
             "created": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
             "versions": _versions(library(last_step(problem.model))),
-            "model": {"sha256": model_sha256, "scores": model_fingerprint(problem)},
-            "problem": problem_fingerprint(problem),
-            "target": asdict(problem.target),
+            **Origin(problem, model_sha256).fields,
         }
 
     def records(self, entries: list[Entry], rows: pd.DataFrame, settings: Entry) -> list[Entry]:

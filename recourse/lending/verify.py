@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,8 @@ from ..plans.check import Proposals, lawful
 from ..plans.export import Entry, from_plain, plain_value
 from ..problem.problem import Problem
 from ..problem.query import Query, make_query
-from .records import FORMAT, digest, model_fingerprint, problem_fingerprint
+from .origin import Origin, digest
+from .records import FORMAT
 
 Complaints = list[list[str]]  # for each record
 _HOLDS = {  # by status, whether a record has a score, and plans
@@ -67,13 +67,9 @@ def _close(problem: Problem, first: Any, second: Any) -> bool:
 def _check_origins(
     problem: Problem, records: list[Entry], faults: Complaints, model_sha256: str | None
 ) -> None:
-    scores, fingerprint = model_fingerprint(problem), problem_fingerprint(problem)
+    origin = Origin(problem, model_sha256)
     for record, own in zip(records, faults, strict=True):
-        same_file = model_sha256 is not None and record["model"]["sha256"] == model_sha256
-        if not (same_file or _close(problem, record["model"]["scores"], scores)):
-            own.append("It was made with another model.")
-        if (record["problem"], record["target"]) != (fingerprint, asdict(problem.target)):
-            own.append("It was made with another target or other limits.")
+        own += origin.faults(record)
 
 
 def _check_decisions(problem: Problem, records: list[Entry], faults: Complaints) -> None:
