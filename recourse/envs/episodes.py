@@ -16,6 +16,7 @@ from ..problem.query import Query, make_query
 from ..problem.schema import as_frame
 from . import transition
 from .actions import Actions
+from .checks import check_amounts, check_choices, one_for_each
 from .menu import Menu, make_menu
 from .observation import Observer
 from .rewards import Step, Term, bind
@@ -181,15 +182,13 @@ class Episodes:
         return Result(reward, terminated, truncated, self.state.solved, illegal)
 
     def _legal_moves(self, choice: Array, amount: Array | None) -> Moves:
-        choice, size = np.asarray(choice).reshape(-1), self.mask.shape[1]
-        if len(choice) != self.count or not np.isin(choice, np.arange(size)).all():
-            raise SettingError(f"An action must be a whole number from 0 to {size - 1}.")
+        choice = one_for_each(choice, self.count)
+        check_choices(choice, self.mask.shape[1])
         choice = choice.astype(int)
         parent = np.flatnonzero(self.mask[np.arange(self.count), choice])
-        if amount is None:
+        if not self.hybrid:
             return self.pool.menu.moves(self.state, parent, choice[parent])
-        amount = np.asarray(amount, float).reshape(-1)
-        if len(amount) != self.count or not np.isfinite(amount).all():
-            raise SettingError("An action's amount must be one number from -1 to 1.")
+        amount = one_for_each(amount, self.count).astype(float)
+        check_amounts(amount)
         moves = self.pool.menu.hybrid(self.state, parent, choice[parent], amount[parent])
         return moves[transition.legal(self.pool.query, self.state, moves)]

@@ -30,9 +30,10 @@ def _spaces(episodes: Episodes) -> tuple[spaces.Space[Any], spaces.Space[Any]]:
 def _step(episodes: Episodes, action: Any) -> Result:
     if not episodes.hybrid:
         return episodes.step(action)
-    if not isinstance(action, tuple | list | np.ndarray) or len(action) != 2:
+    parts = list(action) if np.iterable(action) else [action]
+    if len(parts) != 2:
         raise SettingError("A hybrid action is a pair: a feature's number and an amount.")
-    return episodes.step(*action)
+    return episodes.step(*parts)
 
 
 def _info(episodes: Episodes, result: Result | None = None) -> Info:

@@ -6,10 +6,13 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import NDArray
 from stable_baselines3.common.vec_env import VecEnv
 
 from ..arrays import Array
+from ..errors import SettingError
 from ..problem.problem import Problem
+from .checks import as_numbers, check_amounts
 from .gym import RecourseVectorEnv
 
 
@@ -38,9 +41,20 @@ class RecourseVecEnv(VecEnv):
     def step_async(self, actions: Array) -> None:
         self._actions: Any = actions
         if self.env.episodes.hybrid:
-            preferences, amounts = np.hsplit(actions, 2)
+            preferences, amounts = np.hsplit(self._checked_box(actions), 2)
             feature = np.where(self.env.episodes.mask, preferences, -np.inf).argmax(axis=1)
             self._actions = feature, amounts[np.arange(self.num_envs), feature]
+
+    def _checked_box(self, actions: Array) -> NDArray[Any]:
+        box = as_numbers(actions)
+        shape = (self.num_envs, 2 * len(self.env.episodes.problem.space))
+        if box.shape != shape:
+            raise SettingError(
+                f"Hybrid actions must have the shape {shape}, not {box.shape}: for each episode, "
+                "a preference for each feature and then an amount for each."
+            )
+        check_amounts(box, what="Each entry of a hybrid action")
+        return box
 
     def step_wait(self) -> tuple[Array, Array, Array, list[dict[str, Any]]]:
         observations, rewards, terminated, truncated, info = self.env.step(self._actions)

@@ -21,6 +21,7 @@ from ..arrays import (
     to_numpy,
 )
 from ..envs.actions import Actions
+from ..envs.checks import as_numbers, check_amounts, check_choices
 from ..envs.menu import Menu, make_menu
 from ..envs.observation import Observer
 from ..envs.transition import Moves, State, legal, start
@@ -137,10 +138,15 @@ class Hybrid:
             raise SettingError("A hybrid policy must return a pair: features and amounts.")
         key, amounts = _as_key(answer[0], mask), _as_array(answer[1], mask)
         if tuple(amounts.shape) not in (tuple(mask.shape), (len(state), 1), (len(state),)):
-            raise SettingError("A hybrid policy must return an amount a row, or one a feature.")
+            raise SettingError(
+                "A hybrid policy's actions must have an amount a row, or one a feature, "
+                f"not the shape {tuple(amounts.shape)}."
+            )
         parent, feature = xp.nonzero(mask & (key < xp.inf))
         amounts = xp.broadcast_to(xp.reshape(amounts, (len(state), -1)), mask.shape)
-        moves = board.menu.hybrid(state, parent, feature, amounts[parent, feature])
+        amounts = amounts[parent, feature]
+        check_amounts(to_numpy(amounts))
+        moves = board.menu.hybrid(state, parent, feature, amounts)
         moves = moves[legal(board.query, state, moves)]
         ranked = Ranked(moves.parent, moves.feature, moves.value, key[moves.parent, moves.feature])
         own = ranked[best_in_groups(ranked.parent, ranked.key, most := -(-count // 3))]
@@ -150,7 +156,9 @@ class Hybrid:
 
 
 def _as_array(answer: Any, mask: Array) -> Array:
-    if hasattr(answer, "detach") and answer.device != mask.device:
+    if not hasattr(answer, "detach"):
+        answer = as_numbers(answer)
+    elif answer.device != mask.device:
         answer = to_numpy(answer.detach())
     return like(answer, mask)
 
@@ -159,10 +167,13 @@ def _as_key(answer: Any, mask: Array) -> Array:
     """Turn a policy's answer into a key for each action, lowest first."""
     xp, answer = namespace(mask), _as_array(answer, mask)
     if tuple(answer.shape) == tuple(mask.shape):
+        if xp.any(xp.isnan(answer) & mask):
+            raise SettingError("A policy's preference for a legal action must not be NaN.")
         return -answer if xp.isdtype(answer.dtype, "real floating") else -1.0 * answer
     if tuple(answer.shape) != tuple(mask.shape[:1]):
         raise SettingError(
             f"A policy must return the shape {tuple(mask.shape)} of its masks, or one action a "
             f"row, not {tuple(answer.shape)}."
         )
+    check_choices(to_numpy(answer), mask.shape[1])
     return xp.where(positions(mask[0]) == answer[:, None], 0.0, xp.inf)
