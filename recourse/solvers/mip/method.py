@@ -21,7 +21,7 @@ from ..exact import ExactSolver, Solved, Task
 from .columns import Row
 from .features import Encoded, encode_feature
 from .models import TreeEncoder, network_margins
-from .program import Linear, Program, default_solver, total, value_of
+from .program import Linear, Program, default_solver, set_up_for_proofs, total, value_of
 from .target import TargetEncoder
 
 _BETTER = 5e-7  # than the starting plan; within the 1e-6 to which optimality is claimed
@@ -37,7 +37,8 @@ class MIP(ExactSolver):
         start: A method whose plans prune the programme; `Greedy` by default.
         max_nodes: HiGHS's budget for each plan. Past it, the best so far is `found`, with a bound.
         time_limit: Seconds for each solve. With it, results depend on the machine's speed.
-        solver: A PuLP solver to use in place of HiGHS, with its own limits.
+        solver: A PuLP solver to use in place of HiGHS, with its own limits. A `pulp.HiGHS` gets the
+            settings that proofs need wherever it has none of its own.
     """
 
     def __init__(
@@ -76,7 +77,7 @@ class MIP(ExactSolver):
 
     def minimise(self, query: Query, task: Task, aim: Objective | None) -> Solved:
         """`aim` makes an objective to use in place of the cost."""
-        solver = self.solver or default_solver(self.max_nodes, self.time_limit)
+        solver = set_up_for_proofs(self.solver or default_solver(self.max_nodes, self.time_limit))
         answers = in_threads(partial(_solve_one, query, task, solver, aim), range(len(query)))
         return Solved(*map(np.array, zip(*answers, strict=True)))
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -16,8 +17,8 @@ from ...arrays import Array
 
 Linear: TypeAlias = Any  # a number, or a PuLP variable or expression
 _Status = highspy.HighsModelStatus
+_SETTINGS = {"gapRel": 0, "gapAbs": 2e-7, "threads": 1}  # PuLP names these itself
 _OPTIONS = {
-    "threads": 1,
     "presolve": "off",  # it can cut off true solutions when amounts are very large or small
     "mip_feasibility_tolerance": 1e-8,
     "primal_feasibility_tolerance": 1e-8,
@@ -58,6 +59,20 @@ def extent(term: Linear) -> tuple[float, float]:
     term = total([(term, 1.0)])
     ends = [sorted((w * v.lowBound, w * v.upBound)) for v, w in term.items()]
     return term.constant + sum(e[0] for e in ends), term.constant + sum(e[1] for e in ends)
+
+
+@contextmanager
+def _own_scheduler() -> Iterator[None]:
+    """Let the solves within choose their number of threads, and bind no later solve to it.
+
+    HiGHS sizes a scheduler at the first solve on each thread. From then on it leaves unsolved any
+    model on that thread that asks for another number.
+    """
+    highspy.Highs.resetThreadScheduler(True)
+    try:
+        yield
+    finally:
+        highspy.Highs.resetThreadScheduler(True)
 
 
 class Program:
@@ -113,6 +128,7 @@ class Program:
             self.at_most(0.0, indicator)
         return indicators
 
+    @_own_scheduler()
     def extents(self, terms: list[Linear]) -> Array:
         """Bound each term over the linear relaxation of the model so far."""
         ends = np.array([extent(term) for term in terms]).reshape(-1, 2)
@@ -151,7 +167,8 @@ class Program:
             return self._by_other(objective, copy.copy(solver))
         highs = self._load(solver)
         highs.cbMipInterrupt.subscribe(lambda event: event.interrupt(bool(stop[0])))
-        highs.run()
+        with _own_scheduler():
+            highs.run()
         status, info = highs.getModelStatus(), highs.getInfo()
         if status == _Status.kInfeasible:
             return Result(False, np.inf)
@@ -185,9 +202,22 @@ class Program:
 
 
 def default_solver(max_nodes: int, time_limit: float | None) -> Any:
-    return pulp.HiGHS(
-        msg=False, gapRel=0, gapAbs=2e-7, timeLimit=time_limit, mip_max_nodes=max_nodes, **_OPTIONS
-    )
+    return pulp.HiGHS(msg=False, timeLimit=time_limit, mip_max_nodes=max_nodes)
+
+
+def set_up_for_proofs(solver: Any) -> Any:
+    """Return a HiGHS solver with our settings wherever it has none, and any other as it is.
+
+    HiGHS's own defaults stop at a gap, and allow errors, wider than a proof does.
+    """
+    if not isinstance(solver, pulp.HiGHS):
+        return solver
+    solver = copy.copy(solver)
+    for name, value in _SETTINGS.items():
+        if getattr(solver, name) is None:
+            setattr(solver, name, value)
+    solver.optionsDict = _OPTIONS | solver.optionsDict
+    return solver
 
 
 def value_of(term: Linear) -> float:
