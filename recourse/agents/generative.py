@@ -18,6 +18,7 @@ from ..envs.transition import State, arrived
 from ..errors import require_count
 from ..files import FilePath
 from ..plans.method import Method, Proposals
+from ..plans.passes import DRAFTS
 from ..problem.problem import Problem
 from ..problem.query import Query
 from ..search.guides import Board, Lookahead, without_one_of_each
@@ -74,7 +75,7 @@ class Generative(Method):
 
     def propose(self, query: Query) -> Proposals:
         search = Searcher(self._actions, Lookahead(), beam=4, tighten=self.tighten)
-        search.begin_with(self._from_drafts, alone=not self.fallback)
+        search.begin_with(DRAFTS, self._from_drafts, alone=not self.fallback)
         return search(query)
 
     def _from_drafts(self, board: Board, taken: Array) -> State:

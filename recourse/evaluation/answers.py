@@ -15,6 +15,7 @@ from ..plans.plans import Plans
 from ..problem.problem import Problem
 from ..problem.query import make_query
 from ..problem.schema import as_frame, plain
+from .credit import Credit
 
 
 @dataclass(frozen=True)
@@ -61,15 +62,16 @@ class Applicants:
         rows = self.given.iloc[position].copy()
         return rows if self.given.index.is_unique else rows.set_axis(position)
 
-    def read(self, result: Any, n_plans: int, asked: bool) -> Answers:
+    def read(self, result: Any, n_plans: int, asked: bool) -> tuple[Answers, Credit]:
         """Take what a method returned for `rows()` if it was `asked`, or else made for all rows."""
+        plans = result if isinstance(result, Plans) else None
         offered = self.query.position if asked else np.arange(len(self.given))
         if isinstance(result, Plans) and self._container == "pandas" and self._by_label(asked):
             result = result.all_counterfactuals
         if isinstance(result, Plans):
             self._check_length(len(result), len(offered))
             table = result.all_counterfactuals
-            position = offered[result.steps.drop_duplicates(["row", "plan"])["row"]]
+            position = offered[result.positions]
         else:
             table, container = as_frame(result, "What the method returned", self._names)
             position = self._positions(table, offered, container == "pandas", asked)
@@ -80,8 +82,13 @@ class Applicants:
         if asked and len(row) <= len(self) and (row < 0).any():
             raise DataError("The answers have labels of rows not asked for. Keep the rows' index.")
         kept = np.flatnonzero((row >= 0) & table.notna().any(axis=1).to_numpy())
-        answers = Answers(row, table)[kept[np.argsort(row[kept], kind="stable")]]
-        return answers[np.flatnonzero(answers.rank < n_plans)]
+        line = kept[np.argsort(row[kept], kind="stable")]
+        answers = Answers(row, table)[line]
+        credit = Credit.unknown(len(self))
+        if plans is not None:
+            first = line[answers.rank == 0]
+            credit = Credit.of(plans, row=row[first], line=first, count=len(self))
+        return answers[np.flatnonzero(answers.rank < n_plans)], credit
 
     def _as_given(self, table: pd.DataFrame) -> pd.DataFrame:
         """Undo what a CSV file does to dates, and to text that looks like numbers."""

@@ -36,6 +36,13 @@ class Bootstrap:
         """The mean of the entries that are not NaN."""
         return self.ratio(*_sums(table))
 
+    def share(self, flags: Array) -> Estimate:
+        """The mean of flags. Where all are alike, so is every resample, and the interval is
+        Clopper and Pearson's instead: 20 successes of 20 do not show that none fail."""
+        value, low, high = self.mean(1.0 * flags)
+        least = 0.025 ** (1 / flags.shape[1])
+        return value, (least if value == 1 else low), (1 - least if value == 0 else high)
+
     def difference(self, first: Array, second: Array) -> Estimate:
         """One such mean less another."""
         if np.isnan(first).all() or np.isnan(second).all():

@@ -20,12 +20,25 @@ COLUMNS = {
         "Plans",
         True,
     ),
+    "own_validity": Column(
+        "By itself",
+        "Rows that the method's own pass solves, with no fallback; for a policy, with no search",
+        "Plans",
+        True,
+    ),
     "proximity": Column("Proximity", "Mean cost of the valid answers", "Plans"),
     "sparsity": Column("Sparsity", "Mean number of features that they change", "Plans"),
     "answered": Column("Answered", "Rows with any answer", "Plans", True),
     "violations": Column("Violations", "Rows whose answer breaks a limit or a rule", "Plans", True),
-    "gap": Column(
-        "Gap", "Mean cost above the optimum, on solved rows where that is proved", "Plans", True
+    "gap_at_least": Column(
+        "At least", "Mean cost above the cheapest answers known", "Gap to the optimum", True
+    ),
+    "gap": Column("At most", "Mean cost above the proved lower bounds", "Gap to the optimum", True),
+    "gap_proved": Column(
+        "Proved",
+        "Of the solved rows measured, those on which the two meet",
+        "Gap to the optimum",
+        True,
     ),
     "rows_per_second": Column("Rows a second", "In one batch", "Latency"),
     "single_ms": Column("One row, ms", "Median time of a one-row call", "Latency"),
@@ -93,7 +106,8 @@ def written(value: float, name: str = "") -> str:
     if math.isinf(value):
         return "never" if name == "payback_rows" else f"{value}"
     if column(name).share:
-        return f"{round(value, 3) + 0.0:.1%}" if name == "gap" else percent(value)
+        is_gap = name in ("gap", "gap_at_least")
+        return f"{round(value, 3) + 0.0:.1%}" if is_gap else percent(value)
     counted = name in ("model_calls", "discarded", "payback_rows") and value % 1 == 0
     return f"{value:,.0f}" if counted or abs(value) >= 99.95 else f"{value:#.3g}"
 

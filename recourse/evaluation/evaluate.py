@@ -20,6 +20,8 @@ from . import tables
 from .answers import Applicants
 from .bootstrap import Bootstrap
 from .columns import COLUMNS
+from .optimum import Bracket, bracket
+from .refitting import lacks_rows
 from .report import Report
 from .runs import Run, Terms, check_method, described, is_table, run_once
 from .samples import samples
@@ -48,7 +50,8 @@ def evaluate(
     Args:
         methods: By name: one of ours, fitted or not; a function from rows to changed rows; an
             object with `fit(problem)` and `explain(rows)`; or a table of changed rows.
-        seeds: How many, or which. Every method is fitted and run again with each.
+        seeds: How many, or which. Every method is fitted and run again with each. One that is
+            already fitted keeps its own problem.
         n_plans: How many answers a row count towards diversity. All else is of the first.
         tighten: Whether to tighten every method's valid answers.
         time_limit: Seconds for fitting and answering, after which a method is stopped.
@@ -57,7 +60,7 @@ def evaluate(
         retrained: Another model, or a list of them, on which to try the plans.
         baseline: The method against which training pays back; by default the last that is timed.
         noise: The error in carrying out a change, as a share of the feature's scale.
-        proofs: For how many rows to prove the optimum.
+        proofs: For how many rows `Auto` tries to prove the optimum, if no method here has.
         singles: How many one-row calls to time. With 0, each method is called only once.
         device: The torch device on which the plausibility metrics train.
     """
@@ -72,15 +75,34 @@ def evaluate(
     wanted = _metrics(query, names, own, noise, retrained, check_device(device))
     terms = Terms(applicants, n_plans, tighten, time_limit, singles)
     runs = _run_all(methods, seed_list, terms, progress)
-    shared = {"optimum": measures.optima(query, proofs)} if "gap" in names else {}
+    known = _bracket(query, runs, proofs) if "gap" in names else None
+    shared = {}
+    if known is not None:
+        shared = {name: getattr(known, name) for name in ("optimum", "lower_bound", "best_known")}
     columns = {
         name: _stacked([_columns(name, run, terms, wanted, notes) | shared for run in own_runs])
         for name, own_runs in runs.items()
     }
-    if shared:
-        proved = int(np.sum(~np.isnan(shared["optimum"])))
-        notes.append(f"The gap rests on the optima proved for {proved:,} of the rows.")
-    return _report(query, runs, columns, baseline, list(dict.fromkeys(notes)))
+    if known is not None:
+        notes.append(known.note())
+    if seeds is not None:
+        notes += [
+            f"{name} is or uses a loaded agent of another problem. Without that problem's training "
+            "rows the agent cannot be fitted again, so it is the same for every seed."
+            for name, method in methods.items()
+            if lacks_rows(method, problem)
+        ]
+    return _report(query, runs, columns, known, baseline, list(dict.fromkeys(notes)))
+
+
+def _bracket(query: Query, runs: dict[str, list[Run]], sample_size: int) -> Bracket:
+    every_run = [run for own in runs.values() for run in own]
+    return bracket(
+        query,
+        sample_size,
+        answers=[run.judged for run in every_run],
+        proofs=[run.proofs for run in every_run if run.proofs is not None],
+    )
 
 
 def _check(methods: Any, baseline: Any, time_limit: Any, noise: Any) -> None:
@@ -165,7 +187,7 @@ def _columns(
 ) -> dict[str, Array]:
     """Measure one run. A metric that fails is noted, so that the runs are not lost to it."""
     query, first = terms.applicants.query, tables.firsts(run.judged)
-    columns, valid = tables.own_columns(run.judged, len(query)), first[first.valid]
+    columns, valid = tables.own_columns(run, len(query)), first[first.valid]
     if terms.n_plans > 1:
         columns |= measures.variety(query, run.judged)
     for name, metric in metrics.items() if len(valid) else ():
@@ -184,16 +206,22 @@ def _stacked(runs: list[dict[str, Array]]) -> tables.Columns:
     return {name: np.stack([run.get(name, absent) for run in runs]) for name in names}
 
 
+def _worst(runs: list[Run]) -> Run:
+    """Return the first run that failed, or else the first with a message."""
+    return max(runs, key=lambda run: (run.status != "ok", run.message != ""))
+
+
 def _report(
     query: Query,
     runs: dict[str, list[Run]],
     columns: dict[str, tables.Columns],
+    known: Bracket | None,
     baseline: str | None,
     notes: list[str],
 ) -> Report:
     bootstrap = Bootstrap(len(query))
     figures = {
-        name: tables.quality(bootstrap, columns[name]) | tables.work(own, len(query))
+        name: tables.quality(bootstrap, columns[name], known) | tables.work(own, len(query))
         for name, own in runs.items()
     }
     table, low, high = (
@@ -206,19 +234,20 @@ def _report(
     table["payback_rows"] = [tables.payback(table, name, baseline or name) for name in table.index]
     if table["payback_rows"].notna().any():
         notes.append(f"The baseline for paying back is {baseline}.")
-    failed = {n: next((r for r in own if r.status != "ok"), own[0]) for n, own in runs.items()}
+    failed = {name: _worst(own) for name, own in runs.items()}
     table["status"] = [run.status for run in failed.values()]
     table["message"] = [run.message for run in failed.values()]
     order = [name for name in COLUMNS if name in table.columns[:-2]]
     table = table[[*dict.fromkeys([*order, *table.columns])]].rename_axis("method")
     intervals = pd.concat({"low": low, "high": high}, axis=1).swaplevel(axis=1)
     return Report(
-        table,
-        intervals[[name for name in table if name in low]].rename_axis("method"),
-        tables.pairwise(bootstrap, columns, table),
-        tables.violations(columns),
-        tables.rows_table(query, runs, columns),
-        samples(query, {name: own[0].judged for name, own in runs.items()}),
-        f"{len(query):,} rows that need a plan. Target: {query.problem.target}.",
-        notes,
+        table=table,
+        intervals=intervals[[name for name in table if name in low]].rename_axis("method"),
+        pairwise=tables.pairwise(bootstrap, columns, table),
+        violations=tables.violations(columns),
+        passes=tables.passes(columns),
+        rows=tables.rows_table(query, runs, columns),
+        samples=samples(query, {name: own[0].judged for name, own in runs.items()}),
+        heading=f"{len(query):,} rows that need a plan. Target: {query.problem.target}.",
+        notes=notes,
     )

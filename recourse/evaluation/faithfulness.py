@@ -88,9 +88,10 @@ def evaluate_attributions(
         result, rate = _timed(method, frame)
         ranks, costs = masking.ranks(result), _costs(method, frame, top)
         curves[name] = masking.removal(ranks)
+        values = result.values.fillna(0).to_numpy()  # giving a row no values must not excuse it
         lines[name] = {
-            "error": relative_error(result.values, truth) if result.signed else np.nan,
-            "rank_accuracy": rank_accuracy(result.values.to_numpy(), truth),
+            "error": relative_error(values, truth) if result.signed else np.nan,
+            "rank_accuracy": rank_accuracy(values, truth),
             "rows_per_second": rate,
             "fit_seconds": method.fit_seconds,
             "removal": curves[name][1:].mean(),

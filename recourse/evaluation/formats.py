@@ -91,6 +91,9 @@ def json(report: Report) -> str:
         "table": _flat(report),
         "pairwise": report.pairwise.reset_index(),
         "violations": report.violations.reset_index(),
+        "passes": report.passes.stack()
+        .rename_axis(["method", "found_by"])
+        .reset_index(name="share"),
         "samples": report.samples,
         "rows": report.rows.assign(id=report.rows.index.to_flat_index()),
     }

@@ -17,6 +17,7 @@ from ..problem.query import Query
 from ..problem.schema import changed_rows
 from ..problem.scoring import Judge
 from ..problem.target import Goal
+from .optimum import bracket
 from .referee import Judged
 
 BUILT_IN = ("gap", "plausibility", "noise")
@@ -47,14 +48,7 @@ def chosen(metrics: Any, count: int) -> tuple[list[str], dict[str, Any]]:
 
 def optima(query: Query, count: int) -> Array:
     """Prove the cheapest cost for up to `count` applicants, drawn at random. The rest are NaN."""
-    from ..solvers.auto import Auto  # slow to import, and not always wanted
-
-    best, solver = np.full(len(query), np.nan), Auto().fit(query.problem)
-    row = np.sort(np.random.default_rng(0).permutation(len(query))[:count])
-    if solver.name != "greedy" and len(row):
-        summary = solver.explain(query.source.iloc[query.position[row]]).summary
-        best[row] = summary["cost"].where(summary["status"] == "optimal")
-    return best
+    return bracket(query, count).optimum
 
 
 class Plausible:

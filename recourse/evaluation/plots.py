@@ -1,4 +1,4 @@
-"""Cost against latency, and validity against cost."""
+"""Cost against latency, validity against cost, and the gap to the optimum."""
 
 from __future__ import annotations
 
@@ -17,16 +17,21 @@ _MARKERS = "osD^vPX<>h*"
 
 
 def draw(report: Report, figure: Any) -> Any:
-    figure.set(size_inches=(10, 3.8), layout_engine="constrained")
-    speed, validity = figure.subplots(1, 2)
+    has_gaps = "gap_at_least" in report.table and report.table["gap_at_least"].notna().any()
+    figure.set(size_inches=(12 if has_gaps else 10, 3.8), layout_engine="constrained")
+    speed, validity, *gaps = figure.subplots(1, 3 if has_gaps else 2)
+    validity.set(title="Validity against cost", xlabel="Mean cost", ylabel="Validity")
     names, marks = list(report.table.index), []
     for i, name in enumerate(names):
         cost, valid, rate = (
             _span(report, name, c) for c in ("proximity", "validity", "rows_per_second")
         )
-        style = {"color": f"C{i % 10}", "marker": _MARKERS[i % len(_MARKERS)]}
+        style = _style(i)
         _mark(speed, 1e3 / rate[[0, 2, 1]], cost, style)
         marks.append(_mark(validity, cost, valid, style))
+    _mark_own_validity(report, validity)
+    if has_gaps:
+        _draw_gaps(report, gaps[0])
     if np.isfinite(report.table["rows_per_second"] + report.table["proximity"]).any():
         speed.set_xscale("log")
         speed.set_xlim(
@@ -39,7 +44,6 @@ def draw(report: Report, figure: Any) -> Any:
     else:
         speed.text(0.5, 0.5, "No method was timed", ha="center", transform=speed.transAxes)
     speed.set(title="Cost against latency", xlabel="ms a row, in a batch", ylabel="Mean cost")
-    validity.set(title="Validity against cost", xlabel="Mean cost", ylabel="Validity")
     validity.set_ylim(min(validity.get_ylim()[0], 0.9), 1.02)
     validity.yaxis.set_major_formatter(PercentFormatter(1, 0))
     for axis in (speed, validity):
@@ -48,6 +52,43 @@ def draw(report: Report, figure: Any) -> Any:
     for label, name in zip(legend.get_texts(), names, strict=True):
         label.set(text=printable(name)[:40], parse_math=False)
     return figure
+
+
+def _style(place: int) -> dict[str, str]:
+    return {"color": f"C{place % 10}", "marker": _MARKERS[place % len(_MARKERS)]}
+
+
+def _mark_own_validity(report: Report, axis: Any) -> None:
+    """Hang a hollow mark below each method that owes some of its validity to help."""
+    helped = report.table["own_validity"] < report.table["validity"]
+    for place in np.flatnonzero(helped).tolist():
+        line = report.table.iloc[place]
+        axis.plot(
+            [line["proximity"]] * 2,
+            [line["own_validity"], line["validity"]],
+            linestyle=":",
+            markevery=[0],
+            markerfacecolor="white",
+            **_style(place),
+        )
+    if helped.any():
+        axis.set_ylabel("Validity (hollow: by itself)")
+
+
+def _draw_gaps(report: Report, axis: Any) -> None:
+    """Draw a bar for each method from its least gap to its greatest, or an arrow if it has none."""
+    for place, (least, most) in enumerate(report.table[["gap_at_least", "gap"]].to_numpy()):
+        axis.plot([least, most], [place] * 2, linewidth=3, **_style(place))
+        if np.isnan(most) and not np.isnan(least):
+            arrow = {"arrowstyle": "<-", "color": _style(place)["color"]}
+            axis.annotate("", (least, place), (30, 0), textcoords="offset points", arrowprops=arrow)
+    axis.set(title="Gap to the optimum", xlabel="From at least to at most", yticks=[])
+    axis.set_ylim(len(report.table) - 0.5, -0.5)
+    largest = max(axis.get_xlim()[1], 0.01)
+    axis.set_xlim(-0.04 * largest, largest)
+    axis.xaxis.set_major_formatter(PercentFormatter(1))
+    axis.locator_params(axis="x", nbins=4)
+    axis.grid(alpha=0.3)
 
 
 def _span(report: Report, method: str, name: str) -> Array:

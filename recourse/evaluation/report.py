@@ -20,6 +20,7 @@ class Report:
         intervals: The `low` and `high` end of each figure's 95% bootstrap interval.
         pairwise: Costs on the rows that both of two methods solved.
         violations: How many answers break each kind of limit.
+        passes: The share of rows whose valid answer each of a method's passes found.
         rows: A line for each method, seed and row that needs a plan.
         samples: Every method's answer to a few rows, in words.
     """
@@ -28,6 +29,7 @@ class Report:
     intervals: pd.DataFrame
     pairwise: pd.DataFrame
     violations: pd.DataFrame
+    passes: pd.DataFrame
     rows: pd.DataFrame
     samples: pd.DataFrame
     heading: str
@@ -55,7 +57,7 @@ class Report:
         return saved_as(path, formats.json(self))
 
     def plot(self) -> Any:
-        """Return a matplotlib figure: cost against latency, and validity against cost."""
+        """Return a matplotlib figure: cost against latency, validity against cost, and the gaps."""
         from matplotlib import pyplot
 
         from .plots import draw

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import copy
-import inspect
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -16,11 +14,14 @@ import numpy as np
 from ..errors import SettingError
 from ..plans.method import Method
 from ..plans.plans import Plans
+from ..plans.proofs import Proofs
 from ..problem.problem import Problem
 from ..problem.scoring import Tally
 from .answers import Answers, Applicants
+from .credit import Credit
 from .guard import Overrun, watching, within
 from .referee import Judged, referee
+from .refitting import accepted, fitted
 from .tightening import tighter
 
 _SINGLES_SECONDS, _FEWEST_SINGLES = 10.0, 5  # a slow method gets fewer one-row calls
@@ -46,6 +47,7 @@ class Terms:
 @dataclass
 class Run:
     judged: Judged
+    credit: Credit
     seed: int | None
     status: str = "ok"
     message: str = ""
@@ -53,6 +55,7 @@ class Run:
     batch_seconds: float = np.nan
     single_seconds: list[float] = field(default_factory=list)
     tally: Tally | None = None  # None if the method's work could not be seen
+    proofs: Proofs | None = None  # if one of our exact solvers gave the answers
 
 
 def is_table(method: Any) -> bool:
@@ -70,33 +73,46 @@ def check_method(name: str, method: Any) -> None:
 
 def run_once(method: Any, seed: int | None, terms: Terms) -> Run:
     """A run that fails has no answers, and the reason in its `message`."""
-    query = terms.applicants.query
-    nothing = referee(query, Answers(np.empty(0, int), query.source[:0]))
-    run = Run(nothing, seed)
+    run = _empty_run(seed, terms)
     try:
         if is_table(method):
-            run.judged = _judged(method, terms, asked=False)
-            run.judged = tighter(query, run.judged) if terms.tighten else run.judged
+            _judge(run, method, terms, asked=False)
+            if terms.tighten:
+                run.judged = tighter(terms.applicants.query, run.judged)
             return run
         with within(terms.time_limit):
-            explain = _batch(run, method, terms)
+            method, explain = _batch(run, method, terms)
     except Overrun:
-        return Run(nothing, seed, "overran", f"It was stopped after {terms.time_limit:g} s.")
+        message = f"It was stopped after {terms.time_limit:g} s."
+        return replace(_empty_run(seed, terms), status="overran", message=message)
     except KeyboardInterrupt:
         raise
     except BaseException as error:
-        return Run(nothing, seed, "crashed", described(error))
-    _singles(run, explain, terms)
+        return replace(_empty_run(seed, terms), status="crashed", message=described(error))
+    with _optional(run, "One-row calls", terms):
+        run.single_seconds = _singles(explain, terms)
+    if isinstance(method, Method) and np.isnan(run.credit.own).any():
+        with _optional(run, "The run of the policy alone", terms):
+            _credit_policy(run, method, terms)
     return run
 
 
-def _judged(result: Any, terms: Terms, asked: bool) -> Judged:
-    return referee(terms.applicants.query, terms.applicants.read(result, terms.n_plans, asked))
+def _empty_run(seed: int | None, terms: Terms) -> Run:
+    query = terms.applicants.query
+    nothing = referee(query, Answers(np.empty(0, int), query.source[:0]))
+    return Run(nothing, Credit.unknown(len(query)), seed)
 
 
-def _batch(run: Run, method: Any, terms: Terms) -> Explain:
+def _judge(run: Run, result: Any, terms: Terms, asked: bool) -> None:
+    answers, run.credit = terms.applicants.read(result, terms.n_plans, asked)
+    run.judged = referee(terms.applicants.query, answers)
+    run.proofs = result.proofs if isinstance(result, Plans) else None
+
+
+def _batch(run: Run, method: Any, terms: Terms) -> tuple[Any, Explain]:
+    """Fill in the run. Return the method as fitted, and the way to call it."""
     began, applicants = time.perf_counter(), terms.applicants
-    method, earlier = _fitted(method, run.seed, terms.problem)
+    method, earlier = fitted(method, run.seed, terms.problem)
     explain = _explainer(method, run.seed, terms.n_plans)
     if terms.singles:
         with suppress(Exception):  # compiling counts as fitting; a real fault will show again
@@ -106,48 +122,38 @@ def _batch(run: Run, method: Any, terms: Terms) -> Explain:
         began = time.perf_counter()
         result = explain(rows)
         run.batch_seconds = time.perf_counter() - began
-    run.judged = _judged(result, terms, asked=True)
+    _judge(run, result, terms, asked=True)
     if terms.tighten:
-        began = time.perf_counter()
-        run.judged = tighter(applicants.query, run.judged)
-        run.batch_seconds += time.perf_counter() - began
-    return explain
+        _tighten(run, terms)
+    return method, explain
 
 
-def _fitted(method: Any, seed: int | None, problem: Problem) -> tuple[Any, float]:
-    """Return the method ready for use, and the time that fitting took before now."""
-    if isinstance(method, Method) and method.fitted and seed is None:
-        return method, method.fit_seconds
-    if not (hasattr(method, "fit") and hasattr(method, "explain")):
-        return method, 0.0
-    method = _seeded(method, seed)
-    method.fit(problem, **_named(method.fit, seed=seed))
-    return method, 0.0
+def _tighten(run: Run, terms: Terms) -> None:
+    """Tighten the answers, and charge the method for the time and the scoring that this takes."""
+    tally = terms.problem.judge.tally
+    before = replace(tally)
+    began = time.perf_counter()
+    run.judged = tighter(terms.applicants.query, run.judged)
+    run.batch_seconds += time.perf_counter() - began
+    if run.tally is not None:
+        run.tally.model_calls += tally.model_calls - before.model_calls
+        run.tally.model_rows += tally.model_rows - before.model_rows
+        run.tally.copy_rows += tally.copy_rows - before.copy_rows
 
 
-def _seeded(method: Any, seed: int | None) -> Any:
-    """Copy a method, giving it and the methods that it starts from the seed."""
-    method = copy.copy(method)
-    if seed is not None and hasattr(method, "seed"):
-        method.seed = seed
-    if seed is not None and isinstance(getattr(method, "start", None), Method):
-        method.start = _seeded(method.start, seed)
-        method.start._problem = None
-    return method
+def _credit_policy(run: Run, method: Method, terms: Terms) -> None:
+    """Credit a policy with the applicants whom it gets to the target with no search to help."""
+    if (policy := method.policy_alone()) is None:
+        return
+    alone = _empty_run(run.seed, terms)
+    _judge(alone, policy.explain(terms.applicants.rows()), terms, asked=True)
+    run.credit.own[:] = 0
+    run.credit.own[alone.judged.row[alone.judged.valid]] = 1
 
 
 def _explainer(method: Any, seed: int | None, n_plans: int) -> Explain:
     explain = method.explain if hasattr(method, "explain") else method
-    return partial(_answer, explain, _named(explain, seed=seed, n_plans=n_plans))
-
-
-def _named(function: Callable[..., Any], **settings: int | None) -> dict[str, int]:
-    """Keep the settings that a function has parameters for."""
-    try:
-        names = set(inspect.signature(function).parameters)
-    except ValueError:  # compiled code may have no signature
-        names = set()
-    return {name: value for name, value in settings.items() if name in names and value is not None}
+    return partial(_answer, explain, accepted(explain, seed=seed, n_plans=n_plans))
 
 
 def _answer(explain: Callable[..., Any], settings: dict[str, int], rows: Any) -> Any:
@@ -169,23 +175,32 @@ def _counting(run: Run, method: Any, problem: Problem) -> Iterator[None]:
     run.tally = spent if spent.model_rows else None
 
 
-def _singles(run: Run, explain: Explain, terms: Terms) -> None:
-    """Time one-row calls. If they fail, the answers of the batch still stand."""
-    chosen = np.random.default_rng(0).permutation(len(terms.applicants))[: terms.singles]
+@contextmanager
+def _optional(run: Run, what: str, terms: Terms) -> Iterator[None]:
+    """If the work within fails, say so in `message`. The answers of the batch still stand."""
     try:
         with within(terms.time_limit):
-            for done, i in enumerate(chosen.tolist()):
-                if done >= _FEWEST_SINGLES and sum(run.single_seconds) > _SINGLES_SECONDS:
-                    break
-                row, began = terms.applicants.rows([i]), time.perf_counter()
-                explain(row)
-                run.single_seconds.append(time.perf_counter() - began)
+            yield
     except Overrun:
-        run.single_seconds, run.message = [], "One-row calls ran out of time."
+        run.message = f"{run.message} {what} ran out of time.".strip()
     except KeyboardInterrupt:
         raise
     except BaseException as error:
-        run.single_seconds, run.message = [], f"A one-row call failed. {described(error)}"
+        run.message = f"{run.message} {what} failed. {described(error)}".strip()
+
+
+def _singles(explain: Explain, terms: Terms) -> list[float]:
+    """Time one-row calls."""
+    chosen = np.random.default_rng(0).permutation(len(terms.applicants))[: terms.singles]
+    seconds: list[float] = []
+    for i in chosen.tolist():
+        if len(seconds) >= _FEWEST_SINGLES and sum(seconds) > _SINGLES_SECONDS:
+            break
+        row = terms.applicants.rows([i])
+        began = time.perf_counter()
+        explain(row)
+        seconds.append(time.perf_counter() - began)
+    return seconds
 
 
 def described(error: BaseException) -> str:

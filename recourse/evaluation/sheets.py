@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from .columns import column, written
+from .columns import column, percent, written
 
 if TYPE_CHECKING:
     from .report import Report
@@ -36,6 +36,7 @@ def sheets(report: Report) -> list[Sheet]:
     groups = dict.fromkeys(column(name).group for name in figures)
     found = [_group(report, g, [n for n in figures if column(n).group == g]) for g in groups]
     found[1:1] = [_pairs(report)] if report.table["proximity"].count() > 1 else []
+    found[1:1] = [_passes(report)] if len(report.passes) else []
     return found + ([_violations(report)] if report.violations.to_numpy().any() else [])
 
 
@@ -74,6 +75,16 @@ def _pairs(report: Report) -> Sheet:
     lines = [[Cell(method), *(cell(method, other) for other in names)] for method in names]
     meaning = "The line's mean cost over the column's, on the rows that both solved"
     return Sheet("Cost, pair by pair", ["Method", *names], lines, {"Each cell": meaning})
+
+
+def _passes(report: Report) -> Sheet:
+    lines = [
+        [Cell(method if i == 0 else ""), Cell(str(name)), Cell(percent(share))]
+        for method, shares in report.passes.iterrows()
+        for i, (name, share) in enumerate(shares[shares > 0].sort_values(ascending=False).items())
+    ]
+    meaning = "Those whose valid answer the pass found, of all that need a plan"
+    return Sheet("Who found the plans", ["Method", "Found by", "Rows"], lines, {"Rows": meaning})
 
 
 def _violations(report: Report) -> Sheet:

@@ -12,14 +12,17 @@ import pandas as pd
 from ..arrays import Array
 from ..problem.query import Query
 from .bootstrap import Bootstrap, Estimate, statistic
+from .optimum import Bracket
 from .referee import VIOLATIONS, Judged
 from .runs import Run
 
 Columns = dict[str, Array]  # each is (runs, applicants)
 
-# The figures that are a mean over applicants, and the column of `Report.rows` that each is of.
-_MEANS = {"validity": "valid", "proximity": "cost", "sparsity": "changes", "answered": "answered"}
-_OWN = {"answered", "approved", "valid", "violation", "cost", "changes", "score", "optimum"}
+# The columns of `Report.rows` that are not metrics.
+_OWN = {
+    "answered", "approved", "valid", "own_valid", "found_by", "violation", "cost", "changes",
+    "score", "optimum", "lower_bound", "best_known",
+}  # fmt: skip
 RESERVED = {*_OWN, "method", "seed", "row", "status", "message"}
 
 
@@ -34,13 +37,16 @@ def spread(row: Array, values: Array, count: int, rest: Any = np.nan) -> Array:
     return table
 
 
-def own_columns(judged: Judged, count: int) -> dict[str, Array]:
-    first = firsts(judged)
+def own_columns(run: Run, count: int) -> dict[str, Array]:
+    first = firsts(run.judged)
+    valid = spread(first.row, first.valid, count, False)
     flags = {"answered": True, "approved": first.approved, "valid": first.valid}
     numbers = {"cost": first.cost, "changes": first.changes, "score": first.score}
     kinds = first.broken @ (1 << np.arange(len(VIOLATIONS)))
     return {
         **{name: spread(first.row, values, count, False) for name, values in flags.items()},
+        "own_valid": run.credit.own * valid,
+        "found_by": run.credit.found_by,
         "violation": spread(first.row, kinds, count, 0),  # a bit for each kind
         **{name: spread(first.row, values, count) for name, values in numbers.items()},
     }
@@ -66,27 +72,34 @@ def rows_table(
     return table
 
 
-def quality(bootstrap: Bootstrap, columns: Columns) -> dict[str, Estimate]:
+def quality(bootstrap: Bootstrap, columns: Columns, known: Bracket | None) -> dict[str, Estimate]:
     valid = columns["valid"]
-    counted = columns | {
-        name: np.where(valid, columns[name], np.nan) for name in ("cost", "changes")
+    cost = np.where(valid, columns["cost"], np.nan)
+    own_valid = columns["own_valid"]
+    if not np.isnan(own_valid).all():  # a run that failed solves nothing, as for `validity`
+        own_valid = np.where(valid, own_valid, 0)
+    figures = {
+        "validity": bootstrap.share(valid),
+        "own_validity": bootstrap.share(own_valid),
+        "proximity": bootstrap.mean(cost),
+        "sparsity": bootstrap.mean(np.where(valid, columns["changes"], np.nan)),
+        "answered": bootstrap.share(columns["answered"]),
+        "violations": bootstrap.share(columns["violation"] > 0),
     }
-    figures = {name: bootstrap.mean(counted[column] * 1.0) for name, column in _MEANS.items()}
-    figures["violations"] = bootstrap.mean(1.0 * (columns["violation"] > 0))
-    if "optimum" in columns:
-        shared = valid & ~np.isnan(columns["optimum"])
-        best = np.where(shared, columns["optimum"], 0.0)
-        figures["gap"] = bootstrap.ratio(np.where(shared, columns["cost"], 0.0) - best, best)
+    if known is not None:
+        figures |= known.gaps(bootstrap, cost)
     return figures | {name: bootstrap.mean(t) for name, t in columns.items() if name not in _OWN}
 
 
 def work(runs: list[Run], applicants: int) -> dict[str, Estimate]:
-    """Figures of time and of calls, from the runs that came to an end."""
-    done = [run for run in runs if run.status == "ok"]
+    """Figures of time and of calls. If a run overran there are none: the rest were quicker."""
+    overran = any(run.status == "overran" for run in runs)
+    done = [] if overran else [run for run in runs if run.status == "ok"]
+    seconds, shortest, longest = statistic([run.batch_seconds for run in done])
     singles = [1e3 * seconds for run in done for seconds in run.single_seconds]
     tallies = [run.tally for run in done if run.tally is not None]
     return {
-        "rows_per_second": statistic([applicants / run.batch_seconds for run in done]),
+        "rows_per_second": (applicants / seconds, applicants / longest, applicants / shortest),
         "single_ms": statistic(singles, 0.5),
         "single_p99_ms": statistic(singles, 0.99),
         "fit_seconds": statistic([run.fit_seconds for run in done]),
@@ -132,6 +145,17 @@ def pairwise(
         "payback_rows",
     ]
     return pd.DataFrame(lines, columns=names).set_index(names[:2])
+
+
+def passes(columns: Mapping[str, Columns]) -> pd.DataFrame:
+    """For each method that names its passes, the share of rows with a valid answer from each."""
+    shares = {}
+    for name, own in columns.items():
+        found_by = pd.Series(own["found_by"][own["valid"] & (own["found_by"] != "")])
+        if len(found_by):
+            shares[name] = found_by.value_counts() / own["valid"].size
+    table = pd.DataFrame.from_dict(shares, "index", float)
+    return table.reindex(list(shares)).fillna(0).rename_axis("method")
 
 
 def violations(columns: Mapping[str, Columns]) -> pd.DataFrame:

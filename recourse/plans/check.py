@@ -7,17 +7,36 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Array, Batch, best_in_groups
+from ..errors import SettingError
 from ..problem.query import Query
 from ..problem.scoring import Verdict
 from .order import step_numbers
+from .passes import METHOD
 
 
 @dataclass
 class Proposals(Batch):
-    """Candidate plans: the applicant of each, and the value of every feature after it."""
+    """Candidate plans.
+
+    Args:
+        row: The applicant of each plan, as a position in the query.
+        values: The value of every feature after each plan.
+        found_by: The name of the pass that found them, or a name for each. `summary` shows it.
+
+    Example:
+        Proposals(np.arange(len(query)), query.high, found_by="upper bounds")
+    """
 
     row: Array
     values: Array
+    found_by: Array = METHOD
+
+    def __post_init__(self) -> None:
+        if isinstance(self.found_by, str):
+            self.found_by = np.full(np.shape(self.row), self.found_by, object)
+        self.found_by = np.asarray(self.found_by, object)
+        if self.found_by.shape != np.shape(self.row):
+            raise SettingError("Proposals: found_by must be one name, or a name for each plan.")
 
 
 @dataclass
@@ -31,6 +50,7 @@ class Checked(Batch):
     matrix: Array  # the final rows
     step: Array  # for each feature: when it is changed, from 1, or 0 if it is not
     step_score: Array  # for each feature: the score once it is changed
+    found_by: Array
 
     def steps_in_order(self) -> tuple[Array, Array]:
         """List the plan and the feature of every step."""
@@ -58,7 +78,14 @@ def final_check(query: Query, proposals: Proposals) -> tuple[Verdict, Checked, P
     last = np.flatnonzero(done.all(axis=1))
     cost = query.cost(plans.row, plans.values)
     checked = Checked(
-        plans.row, plans.values, cost, after.score[last], matrix[last], step, step_score
+        row=plans.row,
+        values=plans.values,
+        cost=cost,
+        score=after.score[last],
+        matrix=matrix[last],
+        step=step,
+        step_score=step_score,
+        found_by=plans.found_by,
     )
     needed = before.denied[plans.row]
     accepted = after.cleared[last]

@@ -18,7 +18,7 @@ from .view import instruction
 Entry = dict[str, Any]
 _CSV_COLUMNS = (
     "row", "id", "status", "cost", "n_changes", "score_before", "score_after", "lower_bound",
-    "method", "message", "plan",
+    "method", "found_by", "message", "plan",
 )  # fmt: skip
 
 

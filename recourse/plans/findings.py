@@ -21,11 +21,12 @@ class Claims:
     bound: Array
     note: Array
     method: str
+    trusted: bool = False  # whether the bounds are from one of the library's exact solvers
 
     @classmethod
     def join(cls, parts: list[Claims]) -> Claims:
         bound, note = ([getattr(part, name) for part in parts] for name in ("bound", "note"))
-        return cls(np.concatenate(bound), np.concatenate(note), parts[0].method)
+        return cls(np.concatenate(bound), np.concatenate(note), parts[0].method, parts[0].trusted)
 
     def drop(self, which: Array) -> None:
         self.bound[which], self.note[which] = np.nan, ""
@@ -53,7 +54,8 @@ class Findings:
             row, values = np.asarray(found.plans.row, int), np.asarray(found.plans.values, float)
             known = np.all((row >= 0) & (row < len(query)))
             if known and values.shape == (len(row), query.start.shape[1]):
-                return cls(Proposals(row, values), found.lower_bound, found.notes, found.method)
+                plans = Proposals(row, values, found.plans.found_by)
+                return cls(plans, found.lower_bound, found.notes, found.method)
         raise SettingError(
             f"{type(by).__name__}.propose must return Proposals: for each plan, a row of the "
             "query and a value for every feature."

@@ -49,6 +49,15 @@ class Method(Fittable, ABC):
         """Whether `propose` runs on an accelerator, which wants its rows in large batches."""
         return False
 
+    @property
+    def bounds_trusted(self) -> bool:
+        """Whether other methods may be judged by this one's lower bounds."""
+        return False
+
+    def policy_alone(self) -> Method | None:
+        """Return the method's policy with no search to help it, if it has one."""
+        return None
+
     def explain(
         self,
         rows: Any,
@@ -115,8 +124,10 @@ class Method(Fittable, ABC):
         if len(wanting):
             own = query.select(wanting)
             found = Findings.of(self.propose(own), own, self)
-        proposals = Proposals(wanting[found.plans.row], found.plans.values)
-        return proposals, found.claims(wanting, len(query), self.name)
+        proposals = replace(found.plans, row=wanting[found.plans.row])
+        claims = found.claims(wanting, len(query), self.name)
+        claims.trusted = self.bounds_trusted
+        return proposals, claims
 
 
 def chunk_rows(on_device: bool) -> int:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from ..arrays import Array
 from ..files import FilePath, saved_as
@@ -16,6 +17,7 @@ from ..problem.scoring import Verdict
 from . import export, view
 from .check import Checked
 from .findings import Claims
+from .proofs import Proofs
 from .status import statuses
 
 
@@ -39,6 +41,7 @@ class Plans:
         best = plans[self._rank == 0]
         self._status, self._message, self._bound = statuses(query, faults, before, best, claims)
         self._pushed = _pushed_cells(query, plans)
+        self.proofs = Proofs.of(query, before, self._bound) if claims.trusted else None
 
     def __len__(self) -> int:
         return len(self._index)
@@ -54,6 +57,8 @@ class Plans:
         best, position = self._plans[self._rank == 0], self._position[self._rank == 0]
         met = self._status == "already_met"
         changes = self._spread(position, np.count_nonzero(best.step, axis=1))
+        found_by = np.full(len(self), "", object)
+        found_by[position] = best.found_by
         columns = {
             "status": self._status,
             "cost": np.where(met, 0.0, self._spread(position, best.cost)),
@@ -62,6 +67,7 @@ class Plans:
             "score_after": np.where(met, self._score_before, self._spread(position, best.score)),
             "lower_bound": self._bound,
             "method": np.full(len(self), self.method, object),
+            "found_by": found_by,
             "message": self._message,
         }
         return pd.DataFrame(columns, self._index, copy=False)
@@ -75,6 +81,11 @@ class Plans:
     def all_counterfactuals(self) -> pd.DataFrame:
         """The row after each plan, cheapest first. Plans for one row share its index label."""
         return self._final_rows(slice(None))
+
+    @property
+    def positions(self) -> NDArray[np.intp]:
+        """For each line of `all_counterfactuals`, the position of its input row."""
+        return np.array(self._position)
 
     def _final_rows(self, which: Array) -> pd.DataFrame:
         rows = self._rows.take(np.cumsum(self._rank == 0)[which] - 1)
@@ -109,7 +120,7 @@ class Plans:
         """Return `summary` with the best `plan` in words, and all plans' `changes` as JSON."""
         texts = export.plan_columns(self.steps, self._amounts, len(self))
         return self.summary.assign(**texts).astype(
-            dict.fromkeys(["status", "method", "message", *texts], "string")
+            dict.fromkeys(["status", "method", "found_by", "message", *texts], "string")
         )
 
     @property

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any
@@ -13,6 +14,7 @@ from ..envs.episodes import ActionKind, check_action_kind
 from ..envs.observation import Observer
 from ..errors import SettingError, require_count
 from ..models.model import library
+from ..plans import passes
 from ..plans.method import Method, Proposals
 from ..problem.problem import Problem
 from ..problem.query import Query
@@ -44,19 +46,33 @@ class SearchMethod(Method):
 
     @property
     def on_device(self) -> bool:
-        copy = self.problem.copy
-        suited = library(self.problem.model) == "torch" if copy is None else copy.dense
+        exact = self.problem.copy
+        suited = library(self.problem.model) == "torch" if exact is None else exact.dense
         return str(self.device) != CPU and suited
 
+    @property
+    def _first_pass(self) -> str:
+        if isinstance(self._guide, Lookahead):
+            return passes.BEAM
+        return passes.POLICY if self.beam == 1 else passes.GUIDED_BEAM
+
+    def policy_alone(self) -> Method | None:
+        if isinstance(self._guide, Lookahead):
+            return None
+        alone = copy.copy(self)
+        alone.beam = 1
+        alone.tighten = False
+        return alone
+
     def propose(self, query: Query) -> Proposals:
-        settings = require_count("beam", self.beam), self.tighten
+        settings = require_count("beam", self.beam), self.tighten, self._first_pass
         if not self.on_device:
             return Searcher(self._actions, self._guide, *settings)(query)
         _ = self._actions.finer  # made on NumPy, and then moved with the rest
         parts = self._actions, self._guide, query
         actions, guide, query = moved(parts, check_device(self.device), {})
         found = Searcher(actions, guide, *settings)(query)
-        return Proposals(to_numpy(found.row), to_numpy(found.values))
+        return Proposals(to_numpy(found.row), to_numpy(found.values), found.found_by)
 
 
 class Greedy(SearchMethod):

@@ -6,9 +6,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
-from ..arrays import Array, best_in_groups, namespace, positions, room, where_true
+import numpy as np
+from numpy.typing import NDArray
+
+from ..arrays import Array, best_in_groups, namespace, positions, room, to_numpy, where_true
 from ..envs.actions import Actions
 from ..envs.transition import State
+from ..plans import passes
 from ..plans.check import Proposals, nested
 from ..problem.query import Query
 from .beam import Width, beam_search
@@ -24,29 +28,37 @@ _CELLS_ON_COPY, _CELLS_ON_MODEL = 160_000, 400_000
 _RETRY = Width(states=8, moves=24, first_moves=96, finalists=4, thrifty=False)
 
 Finder = Callable[[Board, Array], State]  # successes, given the features that earlier plans took
+Pass = tuple[str, Actions, Finder]  # with its name in `found_by`
 
 
 class Searcher:
-    """Each pass takes the applicants for whom those before it found nothing."""
+    """Each pass takes the applicants for whom those before it found nothing.
 
-    def __init__(self, actions: Actions, guide: Guide, beam: int, tighten: bool) -> None:
+    `name` is what `found_by` calls the first pass, the beam that follows `guide`.
+    """
+
+    def __init__(
+        self, actions: Actions, guide: Guide, beam: int, tighten: bool, name: str = passes.FALLBACK
+    ) -> None:
         self.actions, self.tighten = actions, tighten
         width = Width(beam, 2 * beam, 5 * beam, beam // 2) if beam > 1 else Width(1, 1, 1, 1)
         self._revision: Width | None = None
         if beam > 1 and tighten:
             self._revision = Width((3 * beam + 1) // 2, 2 * beam + 2, 2 * beam + 2, beam // 2)
-        self.passes: list[tuple[Actions, Finder]] = [(actions, partial(beam_search, guide, width))]
+        self.passes: list[Pass] = [(name, actions, partial(beam_search, guide, width))]
         if beam > 1 or tighten:
-            self.passes.append((actions.finer, partial(beam_search, Lookahead(False), _RETRY)))
+            retry = partial(beam_search, Lookahead(False), _RETRY)
+            self.passes.append((passes.WIDER_SEARCH, actions.finer, retry))
             copy = actions.problem.copy
             if actions.thresholds.stepped:
-                self.passes.append((actions, climb))
+                self.passes.append((passes.CLIMBING, actions, climb))
             elif copy is None or not copy.linear:
-                self.passes += [(actions.finer, climb), (actions, corner_search)]
+                self.passes.append((passes.CLIMBING, actions.finer, climb))
+                self.passes.append((passes.EXTREMES, actions, corner_search))
 
-    def begin_with(self, find: Finder, alone: bool = False) -> None:
+    def begin_with(self, name: str, find: Finder, alone: bool = False) -> None:
         """Put another method's finder first. Its plans are tightened, but stay its own."""
-        self.passes = [(self.actions, find), *([] if alone else self.passes)]
+        self.passes = [(name, self.actions, find), *([] if alone else self.passes)]
         self._revision = None
 
     def __call__(self, query: Query) -> Proposals:
@@ -55,24 +67,31 @@ class Searcher:
         wanting, found = positions(query.origin), list[Proposals]()
         taken = xp.zeros_like(query.start, dtype=xp.bool)[:, None][:, :0]
         while len(wanting) and len(found) < query.n_plans:
-            plans = self._next_plans(query, wanting, taken)
+            plans, found_by = self._next_plans(query, wanting, taken)
             if self._revision is not None:
+                first_cost = to_numpy(plans.cost).copy()
                 self._revise(query, self._revision, plans, taken)
-            found.append(Proposals(plans.row, plans.values))
+                found_by[to_numpy(plans.cost) < first_cost] += passes.REVISED
+            found.append(Proposals(plans.row, plans.values, found_by))
             latest = xp.zeros_like(query.start, dtype=xp.bool)
             latest[plans.row] = plans.changed
             taken, wanting = xp.concat([taken, latest[:, None]], axis=1), plans.row
         return Proposals.join(found)
 
-    def _next_plans(self, query: Query, wanting: Array, taken: Array) -> State:
+    def _next_plans(
+        self, query: Query, wanting: Array, taken: Array
+    ) -> tuple[State, NDArray[np.object_]]:
+        """Return a plan for each applicant who gets one, and the name of the pass that found it."""
         xp, found = namespace(wanting), []
+        found_by: list[str] = []
         failed = xp.zeros_like(query.position, dtype=xp.bool)
         failed[wanting] = True
-        for actions, find in self.passes:
+        for name, actions, find in self.passes:
             for row in _batches(query, actions, where_true(failed)):
                 found.append(plans := self._best(query, row, (actions, find), taken))
+                found_by += [name] * len(plans)
                 failed[plans.row] = False
-        return State.join(found)
+        return State.join(found), np.array(found_by, object)
 
     def _revise(self, query: Query, width: Width, plans: State, taken: Array) -> None:
         """Replace, in place, each plan that a search around it can undercut."""

@@ -22,7 +22,8 @@ def tightened(query: Query, proposals: Proposals) -> Proposals:
     if not len(plans):
         return plans
     states = arrived(query, plans.row, plans.values)
-    return Proposals(plans.row, tighten(query, Thresholds(query.problem), states).values)
+    values = tighten(query, Thresholds(query.problem), states).values
+    return Proposals(plans.row, values, plans.found_by)
 
 
 def tighten(query: Query, thresholds: Thresholds, plans: State, frugal: bool = False) -> State:

@@ -39,6 +39,13 @@ class Auto(Method):
     def thread_safe(self) -> bool:
         return self.chosen.thread_safe
 
+    @property
+    def bounds_trusted(self) -> bool:
+        return self.chosen.bounds_trusted
+
+    def policy_alone(self) -> Method | None:
+        return self.chosen.policy_alone()
+
     def prepare(self, problem: Problem) -> None:
         self.chosen = start = fitted_start(self.start, problem)
         solvers: list[Method] = [TreeSearch(start=start, max_nodes=1_000)]

@@ -6,12 +6,14 @@ from abc import abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..arrays import Array, Batch
 from ..envs.thresholds import Thresholds
 from ..envs.transition import arrived
 from ..plans.check import cheapest, nested, working
 from ..plans.method import Findings, Method, Proposals, check_helper, helper_for
+from ..plans.passes import SOLVER, START
 from ..problem.problem import Problem
 from ..problem.query import Query
 from ..search.methods import Greedy
@@ -49,6 +51,10 @@ class ExactSolver(Method):
     def thread_safe(self) -> bool:
         return self._starter.thread_safe
 
+    @property
+    def bounds_trusted(self) -> bool:
+        return type(self).__module__.startswith("recourse.")  # a subclass may claim anything
+
     @abstractmethod
     def solve(self, query: Query, task: Task) -> Solved:
         """Find each applicant's cheapest plan, or as good a bound as the budget allows."""
@@ -60,7 +66,7 @@ class ExactSolver(Method):
 
     def propose(self, query: Query) -> Findings:
         found = Findings.of(self._starter.propose(query), query, self._starter)
-        seeds = working(query, found.plans)
+        seeds = working(query, Proposals(found.plans.row, found.plans.values, START))
         if not query.on_copy or self._loose is None:  # nothing to prove on
             return Findings(seeds, method=self._starter.name)
         plans, bound = self._plans(query, seeds)
@@ -75,10 +81,10 @@ class ExactSolver(Method):
         found, bounds = [], []
         while len(wanting) and taken.shape[1] < query.n_plans + _SPARE_ROUNDS:
             seed = _seed(query, seeds, taken)[wanting]
-            best = self._cheapest(query.select(wanting), seed, taken[wanting])
+            best, found_by = self._cheapest(query.select(wanting), seed, taken[wanting])
             bounds.append(best.bound)
             has = ~np.isnan(best.values[:, 0])
-            plans = Proposals(wanting[has], best.values[has])
+            plans = Proposals(wanting[has], best.values[has], found_by[has])
             latest = np.ones_like(query.start, bool)
             latest[plans.row] = plans.values != query.start[plans.row]
             count[plans.row] += ~nested(latest[:, None], taken)[plans.row].any(axis=1)
@@ -87,7 +93,8 @@ class ExactSolver(Method):
             wanting = plans.row[count[plans.row] < query.n_plans]
         return Proposals.join(found), bounds[0]
 
-    def _cheapest(self, query: Query, seed: Array, taken: Array) -> Solved:
+    def _cheapest(self, query: Query, seed: Array, taken: Array) -> tuple[Solved, NDArray[np.str_]]:
+        """Return the solver's plans, or the seeds where it has none, and which each is."""
         assert self._loose is not None
         assert self._safe is not None
         everyone = np.arange(len(query))
@@ -101,11 +108,12 @@ class ExactSolver(Method):
             noisy = query.problem.judge.single and not self._thresholds.stepped
             best[edge] = Solved(again.values, best.bound[edge] if noisy else again.bound)
             best.values[_failing(query, best.values)] = np.nan
+        found_by = np.where(np.isnan(best.values[:, 0]), START, SOLVER)
         best.values = np.where(np.isnan(best.values), seed, best.values)
         if self.tighten and len(row := np.flatnonzero(~np.isnan(best.values[:, 0]))):
             plans = arrived(query, row, best.values[row])
             best.values[row] = tighten(query, self._thresholds, plans).values
-        return best
+        return best, found_by
 
     def _why_impossible(self, query: Query) -> list[str]:
         problem, count = query.problem, len(query)

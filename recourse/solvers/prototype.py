@@ -15,6 +15,7 @@ from ..envs.actions import Actions
 from ..envs.transition import State, arrived
 from ..errors import SettingError, require_count
 from ..plans.method import Method, Proposals
+from ..plans.passes import PROTOTYPES
 from ..problem.inference import COMMON
 from ..problem.problem import Problem
 from ..problem.query import Query, make_query
@@ -66,7 +67,7 @@ class Prototype(Method):
         actions = Actions(problem)
         self._search = Searcher(actions, Lookahead(), beam=4, tighten=True)
         if len(accepted) >= self.k:  # with fewer, only the shared search is safe
-            self._search.begin_with(self._towards_prototypes)
+            self._search.begin_with(PROTOTYPES, self._towards_prototypes)
 
     def propose(self, query: Query) -> Proposals:
         return self._search(query)

@@ -12,6 +12,7 @@ from ...envs.thresholds import Thresholds
 from ...errors import require_count
 from ...plans.check import nested
 from ...plans.method import Method, Proposals
+from ...plans.passes import OPTIMISER
 from ...problem.problem import Problem
 from ...problem.query import Query
 from ...search.guides import without_one_of_each
@@ -66,7 +67,7 @@ class BayesOpt(Method):
                 plans = self._solve(part)
                 values[row[own[plans.row]]] = plans.values
         values = values[distinct[twin]]
-        return Proposals(wanting, values)[~np.isnan(values[:, 0])]
+        return Proposals(wanting, values, OPTIMISER)[~np.isnan(values[:, 0])]
 
     def _solve(self, query: Query) -> Proposals:
         # Besides, the applicant's own row is scored, and each step of the plan by the final check.

@@ -1,0 +1,59 @@
+"""An exact solver's lower bounds, kept with what they were proved for."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..problem.definition import Definition
+from ..problem.problem import Problem
+from ..problem.query import Query
+from ..problem.scoring import Verdict
+
+
+def same_problem(problem: Problem, definition: Definition, scores: NDArray[np.float64]) -> bool:
+    """Say whether a problem has this definition, and a model that gives its probes these scores."""
+    own = problem.definition
+    # Neither spare columns nor the way in which the model is searched bear on a plan or its cost.
+    if replace(definition, data_columns=own.data_columns, no_copy=own.no_copy) != own:
+        return False
+    return scores.shape == problem.judge.on_probes.score.shape and problem.judge.agrees(scores)
+
+
+@dataclass(frozen=True)
+class Proofs:
+    """The evaluator judges other methods by these, if its problem is the same."""
+
+    definition: Definition
+    probe_scores: NDArray[np.float64]  # they tell the model, which is not kept, from another
+    rows: NDArray[np.float64]  # the applicants whom the solver tried, encoded
+    bounds: NDArray[np.float64]  # for each of them; NaN if there is none
+
+    @classmethod
+    def of(cls, query: Query, before: Verdict, bounds: NDArray[np.float64]) -> Proofs:
+        """Keep the bounds that hold for the problem itself: not under `freeze` or `bounds`.
+
+        `bounds` has an entry for each input row, and `before` for each applicant of the query.
+        """
+        unlimited = np.isneginf(query.floor) & np.isposinf(query.ceiling)
+        kept = before.denied & np.all(unlimited, axis=1)
+        return cls(
+            definition=query.problem.definition,
+            probe_scores=query.problem.judge.on_probes.score,
+            rows=query.origin[kept],
+            bounds=bounds[query.position[kept]],
+        )
+
+    def look_up(self, query: Query) -> tuple[NDArray[np.bool_], NDArray[np.float64]]:
+        """Return whether each applicant was tried, and their bound or NaN.
+
+        Applicants are matched by their cells, since one label may name other rows in other tables.
+        """
+        known: dict[bytes, float] = {}
+        if same_problem(query.problem, self.definition, self.probe_scores):
+            known = {row.tobytes(): b for row, b in zip(self.rows, self.bounds, strict=True)}
+        keys = [row.tobytes() for row in query.origin]
+        tried = np.array([key in known for key in keys], bool)
+        return tried, np.array([known.get(key, np.nan) for key in keys], float)
