@@ -174,7 +174,7 @@ def test_a_mistake_is_named_and_nothing_is_written(line, message):
 
 def test_a_fault_late_in_the_file_leaves_the_old_output(monkeypatch):
     monkeypatch.setattr("recourse.plans.method._MOST_ROWS", 2)
-    Path("p.csv").write_text("old")
+    run(f"{EXPLAIN} -o p.csv")
     Path("rows.csv").write_text(Path("rows.csv").read_text() + '"unclosed')
     before = listing()
     assert "line 14" in refusal(f"{EXPLAIN} -o p.csv")

@@ -16,7 +16,8 @@ from distributed import Client
 import recourse as rc
 from helpers import quick_ppo
 from lender import applicants, lay_out, refusal, run
-from recourse.app.checkpoint import checkpoint
+from recourse.app.output_kinds import Kind
+from recourse.app.outputs import Output, claimed
 from recourse.testing.loans import loan_model, loan_problem, loans
 
 EXPLAIN = "explain problem.toml rows --method greedy"
@@ -98,7 +99,7 @@ def test_blocks_are_not_taken_up_once_the_input_has_changed(folder, monkeypatch)
     applicants(100).assign(debt=0).to_parquet("rows/part.0.parquet")
     assert "earlier run" not in run(f"{EXPLAIN} -o p.csv").stderr
     assert not pd.read_csv("p.csv")["plan"][:100].str.contains("debt").any()
-    with checkpoint(folder / ".p.csv.parts", "other"):
+    with claimed([Output(folder / "p.csv", Kind.PLANS)], inputs=[]):
         assert "Another run" in refusal(f"{EXPLAIN} -o p.csv")
 
 

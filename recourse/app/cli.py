@@ -49,7 +49,8 @@ app = typer.Typer(
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
-    epilog="Exit codes: 0 done; 1 a record failed verify; 2 bad input, and nothing was written.",
+    epilog="Exit codes: 0 done; 1 a record failed verify; 2 bad input or a failed model, "
+    "and nothing was written.",
 )
 
 
@@ -157,7 +158,7 @@ def explain(
         Path | None, Option(help="A new folder, for a notice to each denied applicant.")
     ] = None,
     records: Annotated[
-        Path | None, Option(help="A .jsonl file, for a record of each decision.")
+        Path | None, Option(help="A new .jsonl file, for a record of each decision.")
     ] = None,
     jobs: Annotated[
         int | None, Option("--jobs", "-j", min=1, help="Cores to use.", show_default="all")
@@ -176,18 +177,18 @@ def explain(
     """
     from .commands.explain import Machines, Request, run
     from .job import Outputs
+    from .output_kinds import Kind
+    from .outputs import Output
     from .tables.blocks import Source
 
     request = Request(agent, method, plans or (3 if notices else 1), reasons, freeze or [], device)
     source = Source(applicants, decimal, sheet)
-    run(
-        problem,
-        source,
-        request,
-        Outputs(output, records, notices),
-        Machines(jobs, scheduler),
-        allow_pickle,
+    outputs = Outputs(
+        table=output and Output(output, Kind.PLANS),
+        records=records and Output(records, Kind.RECORDS),
+        notices=notices and Output(notices, Kind.NOTICES),
     )
+    run(problem, source, request, outputs, Machines(jobs, scheduler), allow_pickle)
 
 
 @app.command()

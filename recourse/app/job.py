@@ -5,16 +5,17 @@ from __future__ import annotations
 import json
 import re
 import sys
+import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-from ..errors import FileError
-from ..files import drafted
+from ..errors import FileError, ModelError
+from ..files import PRIVATE_FOLDER, drafted, new_file, writing
 from ..progress import progress_bar
 from .checkpoint import DONE, Checkpoint, checkpoint
+from .outputs import Output, publish
 from .tables.applicants import Applicants
 from .work import Tally, Work
 
@@ -24,20 +25,37 @@ Runner = Callable[[Work, Blocks], Iterator[tuple[int, dict[str, bytes]]]]
 
 @dataclass(frozen=True)
 class Outputs:
-    table: Path | None  # None is standard output
-    records: Path | None
-    notices: Path | None
+    table: Output | None  # None is standard output
+    records: Output | None
+    notices: Output | None
+
+    def on_disk(self) -> list[Output]:
+        """List them in the order of publishing, so that no notice is out before its record."""
+        return [output for output in (self.table, self.records, self.notices) if output]
 
 
 def run_job(
     work: Work, blocks: Iterable[Applicants], outputs: Outputs, job: str, runner: Runner
 ) -> tuple[Tally, int]:
-    """Return the tally, and how many rows an earlier run of the same `job` had done."""
+    """Return the tally, and how many rows an earlier run of the same `job` had done.
+
+    The caller must have claimed the outputs.
+    """
     with ExitStack() as stack:
-        home = next(filter(None, (outputs.table, outputs.notices, outputs.records)), None)
-        home = home.resolve() if home else Path(stack.enter_context(TemporaryDirectory()), "plans")
-        kept = stack.enter_context(checkpoint(home.with_name(f".{home.name}.parts"), job))
-        sizes, resumed = _work_through(work, blocks, kept, runner)
+        if on_disk := outputs.on_disk():
+            workspace = on_disk[0].workspace
+        else:
+            workspace = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        kept = stack.enter_context(checkpoint(workspace, job))
+        try:
+            sizes, resumed = _work_through(work, _read(blocks, kept), kept, runner)
+        except ModelError as error:
+            if not on_disk:
+                raise
+            raise ModelError(
+                f"{str(error).removesuffix('.')}. Finished rows are kept: once the model works, "
+                "the same command goes on from there."
+            ) from error
         tally = Tally()
         for part in kept.parts(DONE, len(sizes)):
             tally.add(Tally(**json.loads(part)))
@@ -45,10 +63,22 @@ def run_job(
     return tally, resumed
 
 
+def _read(blocks: Iterable[Applicants], kept: Checkpoint) -> Iterator[Applicants]:
+    """A file that is refused must be mended, which makes another job of it."""
+    try:
+        yield from blocks
+    except FileError as error:
+        if not isinstance(error.__cause__, OSError):  # a disk that failed may come back
+            kept.discard()
+        raise
+
+
 def _work_through(
     work: Work, blocks: Iterable[Applicants], kept: Checkpoint, runner: Runner
 ) -> tuple[list[int], int]:
-    sizes, resumed, done = list[int](), 0, 0
+    sizes: list[int] = []
+    resumed = 0
+    done = 0
 
     def wanting() -> Blocks:
         nonlocal resumed
@@ -70,31 +100,39 @@ def _work_through(
 
 def _write(work: Work, outputs: Outputs, kept: Checkpoint, count: int) -> None:
     """Nothing takes its place until all is drafted."""
-    with ExitStack() as drafts:
-        table = drafts.enter_context(drafted(outputs.table)) if outputs.table else sys.stdout.buffer
-        work.table.join(kept.parts("table", count), table)
-        table.flush()
-        if outputs.records is not None:
-            records = drafts.enter_context(drafted(outputs.records))
-            records.writelines(kept.parts("records", count))
-            records.flush()
-        if outputs.notices is not None:
-            _write_notices(kept.parts("notices", count), outputs.notices.resolve())
+    if outputs.records is not None:
+        with drafted(outputs.records.draft) as file:
+            file.writelines(kept.parts("records", count))
+    if outputs.notices is not None:
+        with writing(outputs.notices.path):
+            _write_notices(kept.parts("notices", count), outputs.notices.draft)
+    if outputs.table is None:
+        work.table.join(kept.parts("table", count), sys.stdout.buffer)
+        sys.stdout.buffer.flush()
+    else:
+        with _temporary_files_in(outputs.table.drafts), drafted(outputs.table.draft) as file:
+            work.table.join(kept.parts("table", count), file)
+    publish(outputs.on_disk())
+
+
+@contextmanager
+def _temporary_files_in(folder: Path) -> Iterator[None]:
+    """openpyxl spools a sheet to a temporary file, which a kill must not leave lying about."""
+    usual = tempfile.tempdir
+    tempfile.tempdir = str(folder)
+    try:
+        yield
+    finally:
+        tempfile.tempdir = usual
 
 
 def _write_notices(parts: Iterable[bytes], folder: Path) -> None:
     """A file is named by its row's number too, because IDs may repeat, or differ only in case."""
-    try:
-        with TemporaryDirectory(".tmp", ".", folder.parent) as room:
-            (draft := Path(room, "notices")).mkdir()
-            for part in parts:
-                for number, label, text, html in json.loads(part):
-                    name = f"{number:06}-{re.sub(r'[^A-Za-z0-9_-]+', '_', label)[:60]}"
-                    (draft / f"{name}.txt").write_text(text, "utf-8", "replace")
-                    (draft / f"{name}.html").write_text(html, "utf-8", "replace")
-            if folder.exists():
-                draft.chmod(folder.stat().st_mode)
-                folder.rmdir()
-            draft.rename(folder)
-    except OSError as error:
-        raise FileError(f"Cannot write {folder}: {error.strerror}.") from error
+    folder.mkdir(mode=PRIVATE_FOLDER)
+    for part in parts:
+        for number, label, text, html in json.loads(part):
+            name = f"{number:06}-{re.sub(r'[^A-Za-z0-9_-]+', '_', label)[:60]}"
+            for suffix, letter in ((".txt", text), (".html", html)):
+                if letter:
+                    with new_file(folder / f"{name}{suffix}") as file:
+                        file.write(letter.encode(errors="replace"))

@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, field
 
 import pandas as pd
 
+from ..lending.decisions import Decisions
 from ..lending.desk import Desk
 from ..lending.notices import Letterhead
 from .checkpoint import DONE
@@ -38,11 +39,18 @@ class Tally:
         return [
             f"{total:,} row{'s' * (total != 1)}: {', '.join(counts) or 'nothing to do'}.",
             *self.invalid,
-            *unseen_notes(self.unseen),
+            *_unseen_remarks(self.unseen),
         ]
 
 
-def unseen_notes(unseen: dict[str, str]) -> list[str]:
+def reading_remarks(applicants: Applicants) -> list[str]:
+    """Say what was odd in a file, for a command whose output has no line for each row."""
+    noted = list(applicants.notes.items())[:_SHOWN]
+    remarks = [f"Row {applicants.rows.index[row]}: {note}" for row, note in noted]
+    return remarks + _unseen_remarks(applicants.unseen)
+
+
+def _unseen_remarks(unseen: dict[str, str]) -> list[str]:
     return [
         f"{name} has a level that the training data lacks: {text}." for name, text in unseen.items()
     ]
@@ -61,6 +69,7 @@ class Work:
     def __call__(self, applicants: Applicants, first: bool) -> dict[str, bytes]:
         rows = applicants.rows
         decisions = self.desk.decide(rows, self.n_plans, self.freeze, faults=applicants.faults)
+        _add_notes(decisions, applicants.notes)
         table = decisions.table.astype({"n_changes": "Int64"})
         label = "id" if rows.index.name in table.columns else rows.index.name
         parts = {"table": self.table.part(table.rename_axis(label).reset_index(), first)}
@@ -72,6 +81,17 @@ class Work:
             lines = [(applicants.first + n.row, str(n.id), n.text, n.html) for n in notices]
             parts["notices"], tally.notices = json.dumps(lines).encode(), len(notices)
         return parts | {DONE: json.dumps(asdict(tally)).encode()}
+
+
+def _add_notes(decisions: Decisions, notes: dict[int, str]) -> None:
+    """Add the reader's notes to the summary, from which the table and the records take messages."""
+    if not notes:
+        return
+    summary = decisions.plans.summary
+    messages = summary["message"].tolist()
+    for row, note in notes.items():
+        messages[row] = f"{messages[row]} {note}".strip()
+    summary["message"] = messages
 
 
 def _tally(table: pd.DataFrame, applicants: Applicants) -> Tally:

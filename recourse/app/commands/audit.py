@@ -8,13 +8,15 @@ from pathlib import Path
 import typer
 
 from ...lending.audit.audit import audit
+from ...lending.audit.report import Audit
 from ...progress import progress_bar
-from ..outputs import by_suffix
+from ..output_kinds import Kind
+from ..problem_file import Setup
 from ..tables.applicants import read_all
 from ..tables.blocks import Source
 from ..tables.names import Spellings
-from ..work import unseen_notes
-from .shared import fitted_method, opened, tell
+from ..work import reading_remarks
+from .shared import fitted_method, model_file, opened, problem_inputs, report_writer, tell
 
 _WRITERS = {".html": "to_html", ".json": "to_json"}
 
@@ -31,10 +33,19 @@ def run(
     path: Path, source: Source, asked: Questions, agent: Path | None, method: str | None,
     output: Path | None, allow_pickle: bool,
 ) -> None:  # fmt: skip
-    writer = output and by_suffix(output, _WRITERS)
-    setup = opened(
-        path, allow_pickle, [output], [source.path, agent, Path(asked.second_model or path)]
-    )
+    inputs = [*problem_inputs(path), source.path, agent]
+    if asked.second_model:
+        inputs.append(model_file(asked.second_model, Path()))
+    with report_writer(output, Kind.AUDIT, _WRITERS, inputs) as write:
+        report = _audit(opened(path, allow_pickle), source, asked, agent, method, allow_pickle)
+        typer.echo(report)
+        write(report)
+
+
+def _audit(
+    setup: Setup, source: Source, asked: Questions, agent: Path | None, method: str | None,
+    allow_pickle: bool,
+) -> Audit:  # fmt: skip
     by = asked.by or list(map(str, setup.problem.definition.protected))
     outcome = asked.outcome or setup.keys.outcome
     extra, optional = [*by, *filter(None, [asked.outcome])], filter(None, [outcome])
@@ -51,8 +62,5 @@ def run(
             outcomes=outcome if outcome and found.rows[outcome].notna().any() else None,
             faults=found.faults,
         )  # fmt: skip
-    typer.echo(report)
-    tell(unseen_notes(found.unseen))
-    if writer:
-        getattr(report, writer)(output)
-        tell([f"Wrote {output}."])
+    tell(reading_remarks(found))
+    return report

@@ -12,13 +12,14 @@ import typer
 import recourse
 
 from ...errors import FileError
+from ...evaluation.report import Report
 from ..choices import make
-from ..outputs import by_suffix
+from ..output_kinds import Kind
 from ..problem_file import Setup
 from ..tables.applicants import read_all
 from ..tables.blocks import Source
-from ..work import unseen_notes
-from .shared import opened, tell
+from ..work import reading_remarks
+from .shared import opened, problem_inputs, report_writer, tell
 
 _WRITERS = {
     ".html": "to_html",
@@ -40,8 +41,20 @@ def run(
     path: Path, source: Source, entrants: Entrants, most_rows: int | None, settings: dict[str, Any],
     output: Path | None, allow_pickle: bool,
 ) -> None:  # fmt: skip
-    writer = output and by_suffix(output, _WRITERS)
-    setup = opened(path, allow_pickle, [output], [source.path, *entrants.agents, *entrants.answers])
+    inputs = [*problem_inputs(path), source.path, *entrants.agents, *entrants.answers]
+    with report_writer(output, Kind.COMPARISON, _WRITERS, inputs) as write:
+        report = _compare(opened(path, allow_pickle), source, entrants, most_rows, settings)
+        typer.echo(report)
+        write(report)
+
+
+def _compare(
+    setup: Setup,
+    source: Source,
+    entrants: Entrants,
+    most_rows: int | None,
+    settings: dict[str, Any],
+) -> Report:
     rows = _sound_rows(setup, source).iloc[:most_rows]
     methods: dict[str, Any] = {
         str(file): recourse.load(file, setup.problem) for file in entrants.agents
@@ -51,21 +64,17 @@ def run(
     }
     for file in entrants.answers:
         if setup.keys.id is None:
-            raise FileError(f"{file} is matched to the applicants by ID. Give id in {path}.")
+            raise FileError(f"{file} is matched to the applicants by ID. Give id in {setup.path}.")
         answers = _sound_rows(setup, Source(file, source.decimal))
         methods[str(file)] = answers = answers[answers.index.isin(rows.index)]
         if answers.empty:
             raise FileError(f"No ID in {file} is an applicant's. Has it lost leading zeros?")
         tell([f"{file} answers {answers.index.nunique():,} of the {len(rows):,} rows."])
-    report = recourse.evaluate(setup.problem, methods, rows, **settings)
-    typer.echo(report)
-    if writer:
-        getattr(report, writer)(output)
-        tell([f"Wrote {output}."])
+    return recourse.evaluate(setup.problem, methods, rows, **settings)
 
 
 def _sound_rows(setup: Setup, source: Source) -> pd.DataFrame:
     found = read_all(source, setup.typist(source.decimal))
     tell([f"{fault} It is left out." for fault in list(found.faults.values())[:3]])
-    tell(unseen_notes(found.unseen))
+    tell(reading_remarks(found))
     return found.rows.iloc[[row for row in range(len(found.rows)) if row not in found.faults]]

@@ -14,19 +14,18 @@ from pathlib import Path
 
 from ...devices import CPU
 from ...errors import FileError, needs
-from ...files import check_replaceable
-from ...lending.records import digest, model_fingerprint
+from ...lending.origin import Origin, digest
 from ...plans.method import Method, chunk_rows
 from ...threads import cores, spread, using
 from ..job import Blocks, Outputs, Runner, run_job
 from ..model_files.loading import file_hash
-from ..outputs import check_empty
+from ..outputs import claimed
 from ..problem_file import Setup
 from ..tables.applicants import read_applicants
-from ..tables.blocks import Source, suffix_of
+from ..tables.blocks import Source, files_of, suffix_of
 from ..tables.writing import Text, format_of
-from ..work import Work
-from .shared import fitted_method, opened, tell
+from ..work import Tally, Work
+from .shared import fitted_method, opened, problem_inputs, tell
 
 
 @dataclass(frozen=True)
@@ -55,47 +54,50 @@ def run(
     machines: Machines,
     allow_pickle: bool,
 ) -> None:
-    table, records = format_of(outputs.table or Path("plans.csv")), _records_format(outputs.records)
-    for file in filter(None, (outputs.table, outputs.records)):
-        check_replaceable(file)
+    table_format = format_of(outputs.table.path if outputs.table else Path("plans.csv"))
+    records_format = _records_format(outputs.records.path) if outputs.records else None
+    inputs = [*problem_inputs(path), source.path, request.agent]
+    with claimed(outputs.on_disk(), inputs):
+        setup = opened(path, allow_pickle)
+        letterhead = None if outputs.notices is None else setup.letterhead()
+        if letterhead is not None:
+            letterhead.check(setup.problem, 1 if request.reasons is None else request.reasons)
+        block_size = chunk_rows(request.device != CPU)
+        blocks = read_applicants(source, setup.typist(source.decimal), block_size)
+        first = next(blocks)  # a bad header is refused before the method is fitted
+        method = fitted_method(setup, request.agent, request.method, request.device)
+        work = Work(
+            desk=setup.desk(method, request.reasons),
+            n_plans=request.n_plans,
+            freeze=request.freeze,
+            table=table_format,
+            records=records_format,
+            letterhead=letterhead,
+            model_sha256=setup.model_sha256,
+        )
+        job = _identity(setup, inputs, source, request, outputs)
+        with using(machines.jobs), _runner(machines, method) as runner:
+            gc.freeze()  # or else every full collection walks through all that the libraries hold
+            try:
+                tally, resumed = run_job(work, chain([first], blocks), outputs, job, runner)
+            finally:
+                gc.unfreeze()
+    _report(tally, resumed, outputs)
+
+
+def _report(tally: Tally, resumed: int, outputs: Outputs) -> None:
+    if resumed:
+        tell([f"Went on after {resumed:,} rows from an earlier run."])
+    tell(tally.lines())
+    tell(f"Wrote {output.path}." for output in (outputs.table, outputs.records) if output)
     if outputs.notices is not None:
-        check_empty(outputs.notices)
-    setup = opened(path, allow_pickle, vars(outputs).values(), [source.path, request.agent])
-    letterhead = None if outputs.notices is None else setup.letterhead()
-    if letterhead is not None:
-        letterhead.check(setup.problem, 1 if request.reasons is None else request.reasons)
-    blocks = read_applicants(
-        source, setup.typist(source.decimal), chunk_rows(request.device != CPU)
-    )
-    blocks = chain([next(blocks)], blocks)  # a bad header is refused before the method is fitted
-    desk = setup.desk(
-        fitted_method(setup, request.agent, request.method, request.device), request.reasons
-    )
-    work = Work(
-        desk, request.n_plans, request.freeze, table, records, letterhead, setup.model_sha256
-    )
-    job = _identity(setup, source, request, outputs)
-    gc.freeze()  # or else every full collection walks through all that the libraries hold
-    with using(machines.jobs), _runner(machines, desk.method) as runner:
-        try:
-            tally, resumed = run_job(work, blocks, outputs, job, runner)
-        finally:
-            gc.unfreeze()
-    remarks = [f"Went on after {resumed:,} rows from an earlier run."] * bool(
-        resumed
-    ) + tally.lines()
-    remarks += [f"Wrote {file}." for file in (outputs.table, outputs.records) if file]
-    tell(
-        remarks + [f"Wrote {tally.notices:,} notices to {outputs.notices}."] * bool(outputs.notices)
-    )
+        tell([f"Wrote {tally.notices:,} notices to {outputs.notices.path}."])
 
 
-def _records_format(path: Path | None) -> Text | None:
-    if path is not None and suffix_of(path) not in (".jsonl", ".ndjson"):
+def _records_format(path: Path) -> Text:
+    if suffix_of(path) not in (".jsonl", ".ndjson"):
         raise FileError(f"{path} must end in .jsonl or .jsonl.gz.")
-    if path is not None and path.is_file() and path.stat().st_size:
-        raise FileError(f"{path} holds earlier records, which are never replaced. Name a new file.")
-    return None if path is None else Text(None, path.suffix.lower() == ".gz")
+    return Text(delimiter=None, zipped=path.suffix.lower() == ".gz")
 
 
 def _runner(machines: Machines, method: Method) -> AbstractContextManager[Runner]:
@@ -116,12 +118,12 @@ def _on_this_machine(
     return spread(lambda item: (item[0], work(item[1], item[0] == 0)), chain(first, blocks), shared)
 
 
-def _identity(setup: Setup, source: Source, request: Request, outputs: Outputs) -> str:
+def _identity(
+    setup: Setup, inputs: list[Path | None], source: Source, request: Request, outputs: Outputs
+) -> str:
     """Hash all that the output depends on, so that no block of another job is taken up."""
-    named = [*setup.files, source.path, request.agent]
-    files = [
-        f for path in filter(None, named) for f in [path, *sorted(path.glob("**/*"))] if f.is_file()
-    ]
+    files = [file for path in inputs if path is not None for file in files_of(path)]
     dated = outputs.notices and datetime.date.today()
     settings = [source, request, outputs, dated, chunk_rows(False), version("recourse-rl")]
-    return digest([list(map(file_hash, files)), model_fingerprint(setup.problem), settings])[:16]
+    origin = Origin(setup.problem, setup.model_sha256).fields
+    return digest([list(map(file_hash, files)), origin, settings])[:16]

@@ -18,7 +18,9 @@ from .blocks import Block, Source, read_blocks, read_whole
 from .header import Wanted
 from .names import Spellings, as_text, to_levels
 from .numbers import Numbers
+from .percents import PercentReader, as_shown, is_percentage
 from .training import by_look
+from .workbook import Percent, unstored_formulas
 
 _REACH = 30  # how many times the usual amounts a reading may be; the two differ by 1,000
 
@@ -27,10 +29,13 @@ _REACH = 30  # how many times the usual amounts a reading may be; the two differ
 class Applicants:
     """`rows` are labelled by their IDs, or else by their number in the file, from 1."""
 
-    rows: pd.DataFrame
-    faults: Faults
+    rows: pd.DataFrame = field(repr=False)  # Dask logs the arguments of a task that fails
+    faults: Faults = field(repr=False)
     first: int  # the number of the first row
-    unseen: dict[str, str] = field(default_factory=dict)  # by column, a level that the data lacks
+    # By column, a level that the training data lacks.
+    unseen: dict[str, str] = field(default_factory=dict, repr=False)
+    # By position, what was odd in a row's cells. It belongs in the row's message.
+    notes: dict[int, str] = field(default_factory=dict, repr=False)
 
 
 class Typist:
@@ -38,6 +43,7 @@ class Typist:
         self._columns = list(zip(problem.schema.columns, problem.definition.profiles, strict=True))
         self._amounts = [str(c.name) for c in problem.schema.columns if c.kind == "number"]
         self._id, self._numbers, self._done = id_column, Numbers(decimal), 0
+        self._percents = PercentReader(problem)
         needed = [str(column.name) for column in problem.schema.columns]
         known = list(map(str, problem.definition.data_columns))
         self.wanted = Wanted(
@@ -45,7 +51,10 @@ class Typist:
         )
 
     def __call__(self, block: Block) -> Applicants:
-        columns, unseen = dict(block.cells.items()), {}
+        columns = dict(block.cells.items())
+        unseen = {}
+        for name in self.wanted.needed:
+            _refuse_formulas(block, name)
         for column, profile in self._columns:
             name, cells = str(column.name), columns[str(column.name)]
             if column.kind == "number" and cells.dtype.kind not in "iufb":
@@ -61,16 +70,38 @@ class Typist:
             elif column.kind == "opaque" and not block.typed:
                 columns[name] = cells.map(as_text).replace("", np.nan)
         rows = pd.DataFrame(columns, copy=False).set_axis(self._labels(block))
-        return Applicants(rows, block.faults, self._done - len(rows) + 1, unseen)
+        notes = {row: note for row, note in block.notes.items() if row not in block.faults}
+        first = self._done - len(rows) + 1
+        return Applicants(rows, faults=block.faults, first=first, unseen=unseen, notes=notes)
 
     def _amount(self, block: Block, column: Column, profile: Profile) -> pd.Series:
         """A cell that is no number stays text, so that its row is reported as invalid."""
         name, flags = str(column.name), column.dtype.startswith("bool")
         fits = partial(_fits, column, profile)
         values, bad = self._numbers(block, name, self._amounts, fits, flags)
+        cells = block.cells[name].to_numpy(object, copy=True)
+        types = set(map(type, cells))
+        if bool in types and not holds_flags(profile):
+            for row, cell in enumerate(cells):
+                if isinstance(cell, bool):  # or else TRUE would be read as a debt of 1
+                    block.faults.setdefault(row, f"{name} is {cell}, not a number.")
+                    bad[row] = True
+        suspects = range(len(cells)) if Percent in types else np.flatnonzero(bad).tolist()
+        for row in suspects:
+            if is_percentage(cells[row]):
+                values[row] = self._percentage(block, row, column, cells[row])
+                bad[row] = np.isnan(values[row])
+                cells[row] = as_shown(cells[row])  # a sheet's 0.35 must not pass for a number
         if bad.any():
-            return pd.Series(np.where(bad, block.cells[name], values.astype(object)), dtype=object)
+            return pd.Series(np.where(bad, cells, values.astype(object)), dtype=object)
         return pd.Series(cast(values, column.dtype) if column.whole else values)
+
+    def _percentage(self, block: Block, row: int, column: Column, cell: str | Percent) -> float:
+        """Return the cell's value, or NaN if it is in doubt, and leave a note in the block."""
+        value, remark = self._percents.read(column, cell)
+        if remark:
+            block.notes[row] = f"{block.notes.get(row, '')} {remark}".strip()
+        return value
 
     def _labels(self, block: Block) -> pd.Index:
         first, self._done = self._done + 1, self._done + len(block.cells)
@@ -78,6 +109,16 @@ class Typist:
             return pd.RangeIndex(first, self._done + 1, name="row")
         ids = block.cells[self._id]
         return pd.Index(ids) if block.typed else pd.Index(map(as_text, ids), object, name=self._id)
+
+
+def holds_flags(profile: Profile) -> bool:
+    """Say whether a column's usual values are just 0 and 1, for which false and true may stand."""
+    return set(profile.points) <= {0, 1}
+
+
+def _refuse_formulas(block: Block, name: str) -> None:
+    for row, fault in unstored_formulas(block.cells[name]).items():
+        block.faults.setdefault(row, fault)
 
 
 def _fits(column: Column, profile: Profile, values: Array) -> bool:
@@ -99,7 +140,11 @@ def read_all(
     spellings = Spellings([*own.needed, *own.known])
     extra, optional = ([spellings.find(n) or n for n in names] for names in (extra, optional))
     needed = list(dict.fromkeys([*own.needed, *extra]))
-    found = typist(block := read_whole(source, Wanted(needed, [*own.known, *optional])))
-    for name in {*extra, *optional} & set(block.cells) - set(own.needed):
+    block = read_whole(source, Wanted(needed, [*own.known, *optional]))
+    others = {*extra, *optional} & set(block.cells) - set(own.needed)
+    for name in others:
+        _refuse_formulas(block, name)
+    found = typist(block)
+    for name in others:
         found.rows[name] = by_look(block, name, source.decimal).array
     return found

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ from . import grids
 from .header import Wanted, column_names
 from .names import as_text
 from .text import MOST_HELD, open_text
+from .workbook import read_workbook
 
 _MOST_HELD_CELLS = MOST_HELD // 8
 _TOTAL = re.compile(r"(grand |sub-?)?(totals?|sum):?", re.IGNORECASE)
@@ -48,16 +49,26 @@ class Block:
     faults: Faults
     point_is_decimal: bool = True
     typed: bool = False  # whether the file states its columns' types
+    notes: dict[int, str] = field(default_factory=dict)  # by row, what is odd but no fault
 
 
 def suffix_of(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
+def files_of(path: Path) -> list[Path]:
+    """List the files that an input consists of: those of a Parquet folder, or else itself."""
+    if not path.is_dir():
+        return [path] if path.is_file() else []
+    with needs("pyarrow", extra="parquet"):
+        from .parquet import files_in
+    return files_in(path)
+
+
 def read_blocks(source: Source, wanted: Wanted, size: int, whole: bool = False) -> Iterator[Block]:
     """Give at least one block, even if it is empty. If `whole`, the caller will hold them all."""
     path, suffix = source.path, suffix_of(source.path)
-    if not (path.is_file() or (path.is_dir() and any(path.glob("**/*.parquet")))):
+    if not (path.is_file() or path.is_dir()):
         raise FileError(f"There is no file {path}.")
     if suffix in _UNREADABLE:
         raise FileError(f"{path} cannot be read. {_UNREADABLE[suffix]}")
@@ -65,7 +76,7 @@ def read_blocks(source: Source, wanted: Wanted, size: int, whole: bool = False) 
         if suffix in (".parquet", ".pq") or path.is_dir():
             yield from _parquet(path, wanted, size, whole)
         elif suffix in (".xlsx", ".xlsm"):
-            yield from in_blocks(str(path), grids.workbook(path, wanted, source.sheet), size)
+            yield from in_blocks(str(path), read_workbook(path, wanted, source.sheet), size)
         else:
             read = grids.json_lines if suffix in (".jsonl", ".ndjson", ".json") else grids.delimited
             with open_text(path, MOST_HELD if whole else np.inf) as text:
@@ -73,15 +84,18 @@ def read_blocks(source: Source, wanted: Wanted, size: int, whole: bool = False) 
 
 
 def read_whole(source: Source, wanted: Wanted) -> Block:
-    blocks, faults, done = [], Faults(), 0
+    blocks = []
+    faults: Faults = {}
+    notes: dict[int, str] = {}
+    done = 0
     for block in read_blocks(source, wanted, 50_000, whole=True):
         faults |= {done + row: fault for row, fault in block.faults.items()}
+        notes |= {done + row: note for row, note in block.notes.items()}
         done += len(block.cells)
         blocks.append(replace(block, cells=_packed(block)))
     cells = pd.concat([block.cells for block in blocks], ignore_index=True)
-    return replace(
-        blocks[0], cells=cells, lines=np.concatenate([b.lines for b in blocks]), faults=faults
-    )
+    lines = np.concatenate([block.lines for block in blocks])
+    return replace(blocks[0], cells=cells, lines=lines, faults=faults, notes=notes)
 
 
 def _packed(block: Block) -> pd.DataFrame:
@@ -101,7 +115,7 @@ def reading(path: Path | str) -> Iterator[None]:
             f"{path} is not wholly in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8."
         ) from None
     except Exception as error:  # each library has its own kinds for a damaged file
-        raise FileError(f"{path} cannot be read, and may be damaged: {error}") from None
+        raise FileError(f"{path} cannot be read, and may be damaged: {error}") from error
 
 
 def in_blocks(where: str, grid: grids.Grid, size: int) -> Iterator[Block]:
@@ -120,7 +134,9 @@ def _holds_data(cells: list[Any], names: list[str]) -> bool:
 
 
 def _block(where: str, grid: grids.Grid, lines: list[grids.Line], last: bool) -> Block:
-    width, faults = len(grid.names), Faults()
+    width = len(grid.names)
+    faults: Faults = {}
+    notes: dict[int, str] = {}
     named = [j for j, name in enumerate(grid.names) if name]
     table = np.full((len(lines), width), "", object)
     if lines and named[-1] == width - 1 and all(len(cells) == width for _, cells in lines):
@@ -133,19 +149,33 @@ def _block(where: str, grid: grids.Grid, lines: list[grids.Line], last: bool) ->
                 faults[row] = (
                     f"Line {number} has {len(cells)} fields, and the header {named[-1] + 1}."
                 )
+            elif spilt:  # in a sheet it may be a remark in the margin, or a row that has slipped
+                notes[row] = f"Line {number} has cells past the header's end, which were left out."
     for row in range(len(lines))[-2:] if last else ():
         if _TOTAL.fullmatch(next(filter(None, map(as_text, table[row])), "")):
             faults[row] = f"Line {lines[row][0]} is a row of totals."
     frame = pd.DataFrame(table[:, named], columns=[grid.names[j] for j in named], dtype=object)
-    return Block(where, frame, np.array([n for n, _ in lines], int), faults, grid.point_is_decimal)
+    numbers = np.array([number for number, _ in lines], int)
+    return Block(where, frame, numbers, faults, grid.point_is_decimal, notes=notes)
 
 
 def _parquet(path: Path, wanted: Wanted, size: int, whole: bool) -> Iterator[Block]:
     with needs("pyarrow", extra="parquet"):
         from .parquet import batches
     done = 0
-    for frame in batches(path, size, _MOST_HELD_CELLS if whole else np.inf):
-        frame.columns = column_names(str(path), list(frame.columns), wanted)
+    for frame, absent in batches(path, size, _MOST_HELD_CELLS if whole else np.inf):
+        names = column_names(str(path), list(frame.columns), wanted)
+        lacking = [
+            name
+            for name, written in zip(names, frame.columns, strict=True)
+            if written in absent and name in wanted.needed
+        ]
+        notes = {}
+        if lacking:
+            note = f"This row's file has no column {', '.join(lacking)}, which is read as missing."
+            notes = dict.fromkeys(range(len(frame)), note)
+        frame.columns = names
+        cells = frame.loc[:, frame.columns != ""]
         lines = done + 1 + np.arange(len(frame))
-        yield Block(str(path), frame.loc[:, frame.columns != ""], lines, {}, typed=True)
+        yield Block(str(path), cells, lines, faults={}, typed=True, notes=notes)
         done += len(frame)

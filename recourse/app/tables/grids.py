@@ -1,4 +1,4 @@
-"""Each kind of file as numbered lines of cells, header first."""
+"""Text files as numbered lines of cells, header first."""
 
 from __future__ import annotations
 
@@ -6,20 +6,16 @@ import csv
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import closing
 from dataclasses import dataclass
 from itertools import chain, islice
-from pathlib import Path
 from typing import Any
 
-from ...errors import FileError, suggest
-from ..archives import check_unpacked_size
+from ...errors import FileError
 from .header import HEAD, Wanted, best_header, column_names, spell
 from .text import LONGEST_LINE
 
 Line = tuple[int, list[Any]]
 _DELIMITERS = ";\t|, "  # where two do equally well, a comma is the likelier to be in a number
-_MOST_WORKBOOK = 2**30  # bytes, unpacked
 
 
 @dataclass
@@ -99,49 +95,3 @@ def _record(where: str, number: int, line: str) -> tuple[int, dict[str, Any]]:
     return number, {
         k: json.dumps(v) if isinstance(v, dict | list) else v for k, v in record.items()
     }
-
-
-def workbook(path: Path, wanted: Wanted, sheet: str | None) -> Grid:
-    import openpyxl
-
-    check_unpacked_size(path, _MOST_WORKBOOK)
-    book = openpyxl.load_workbook(path, read_only=True, data_only=True)
-    if sheet is not None and sheet not in book.sheetnames:
-        raise FileError(f"{path} has no sheet {sheet!r}. {suggest(sheet, book.sheetnames)}")
-    shown = [s for s in book.worksheets if s.sheet_state == "visible"]
-    fits = {}
-    for page in shown if sheet is None else [book[sheet]]:
-        head = [cells for _, cells in islice(_sheet_lines(page), HEAD)]
-        named, place = best_header(head, wanted)
-        fits[page.title] = named, len(head) > place + 1 and len(head[place]) > 1, place
-    best = [name for name, fit in fits.items() if fit[:2] == max(fits.values())[:2]]
-    if len(best) != 1 and (not best or any(fits[best[0]][:2])):
-        raise FileError(f"{path} has tables on the sheets {best}. Name one with the sheet option.")
-    lines = islice(_closing(book, _sheet_lines(book[best[0]])), fits[best[0]][2], None)
-    if (header := next(lines, None)) is None:
-        raise FileError(f"{path} is empty.")
-    return Grid(column_names(str(path), header[1], wanted), lines, ragged=True)
-
-
-def _closing(book: Any, lines: Iterator[Line]) -> Iterator[Line]:
-    with closing(book):
-        yield from lines
-
-
-def _sheet_lines(page: Any) -> Iterator[Line]:
-    page.reset_dimensions()  # many programs state them wrongly
-    for number, row in enumerate(page.iter_rows(), 1):
-        cells = [_shown(cell) for cell in row]
-        while cells and cells[-1] == "":
-            cells.pop()
-        if cells:
-            yield number, cells
-
-
-def _shown(cell: Any) -> Any:
-    value = cell.value
-    if isinstance(value, int) and len(form := cell.number_format) > 1 and not form.strip("0"):
-        return str(value).zfill(len(form))  # an ID with leading zeros
-    if isinstance(value, str | int | float):
-        return value
-    return "" if value is None else str(value).removesuffix(" 00:00:00")

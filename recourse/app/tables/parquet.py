@@ -1,4 +1,4 @@
-"""Parquet files, and folders of them."""
+"""Parquet files, and folders of them. pyarrow says which files, columns and partitions count."""
 
 from __future__ import annotations
 
@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
 import pandas as pd
 import pyarrow
+import pyarrow.dataset
 import pyarrow.parquet
 
 from ...errors import FileError
@@ -17,35 +17,72 @@ from .text import MOST_HELD
 
 
 def files_in(path: Path) -> list[Path]:
-    """List a folder's files in the order of their numbers, so that part.10 follows part.9."""
-    found = [p for p in path.glob("**/*.parquet") if p.is_file()] if path.is_dir() else [path]
-    return sorted(found, key=lambda p: re.sub(r"\d+", lambda n: n[0].zfill(12), str(p)))
+    """List the files that are read for a folder, in order."""
+    return [Path(fragment.path) for fragment in _fragments(_dataset(path))]
 
 
-def batches(path: Path, size: int, most_cells: float) -> Iterator[pd.DataFrame]:
-    cells, empty = 0, True
-    for part in files_in(path):
-        with pyarrow.parquet.ParquetFile(part, buffer_size=2**20, pre_buffer=False) as file:
+def batches(path: Path, size: int, most_cells: float) -> Iterator[tuple[pd.DataFrame, set[str]]]:
+    """Yield frames of up to `size` rows, each with the columns that its own file lacks.
+
+    All have the columns of the first file, in its order, and then those of folders such as
+    region=north. At least one is given, even if it is empty.
+    """
+    dataset = _dataset(path)
+    empty = _frame(dataset.schema.empty_table())
+    cells = 0
+    for fragment in _fragments(dataset):
+        partition = pyarrow.dataset.get_partition_keys(fragment.partition_expression)
+        # A dataset's own scanner reads far ahead, so that memory would grow with the file.
+        with _open(fragment.path) as file:
             held = file.metadata
             cells += held.num_rows * held.num_columns
             groups = [held.row_group(i).total_byte_size for i in range(held.num_row_groups)]
             if cells > most_cells or max(groups, default=0) > MOST_HELD:
-                raise FileError(f"{part} unpacks to more than the limit of {MOST_HELD >> 20:,} MB.")
+                raise FileError(
+                    f"{fragment.path} unpacks to more than the limit of {MOST_HELD >> 20:,} MB."
+                )
             for batch in file.iter_batches(size, use_threads=False):
-                yield _frame(batch, part.relative_to(path).parts[:-1])
-                empty = False
-            schema = file.schema_arrow
-    if empty:
-        yield _frame(schema.empty_table(), ())
+                frame = _frame(batch)
+                for name, value in partition.items():
+                    frame[name] = value
+                absent = set(empty.columns) - set(frame.columns)
+                yield frame.reindex(columns=empty.columns), absent
+    if not cells:
+        yield empty, set()
 
 
-def _frame(batch: Any, folders: tuple[str, ...]) -> pd.DataFrame:
-    """A named index is a column like any other, and so is a folder such as region=north."""
+def _dataset(path: Path) -> Any:
+    if path.is_file():
+        return pyarrow.dataset.dataset(path, format="parquet")
+    dataset = pyarrow.dataset.dataset(path, format="parquet", partitioning="hive")
+    if not dataset.files:
+        raise FileError(f"The folder {path} holds no Parquet files.")
+    return dataset
+
+
+def _fragments(dataset: Any) -> list[Any]:
+    """Order the files by their numbers, so that part.10 follows part.9, as it was written."""
+
+    def padded(fragment: Any) -> str:
+        return re.sub(r"\d+", lambda digits: digits[0].zfill(12), fragment.path)
+
+    return sorted(dataset.get_fragments(), key=padded)
+
+
+def _open(path: str) -> Any:
+    try:
+        return pyarrow.parquet.ParquetFile(path, buffer_size=2**20, pre_buffer=False)
+    except pyarrow.ArrowInvalid as error:
+        raise FileError(
+            f"{path} is not a Parquet file, or is damaged. In a folder, every file is read unless "
+            "its name starts with _ or a dot."
+        ) from error
+
+
+def _frame(batch: Any) -> pd.DataFrame:
+    """A named index is a column like any other."""
     frame = batch.to_pandas()
     named = [name for name in frame.index.names if name is not None and name not in frame]
-    frame = (
-        frame.reset_index(named) if named and set(named) <= set(batch.schema.names) else frame
-    ).reset_index(drop=True)
-    for name, _, value in (folder.partition("=") for folder in folders if "=" in folder):
-        frame[unquote(name)] = None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
-    return frame
+    if named and set(named) <= set(batch.schema.names):
+        frame = frame.reset_index(named)
+    return frame.reset_index(drop=True)

@@ -15,6 +15,8 @@ from ..model_files.levels import Levels
 from .blocks import Block
 from .names import as_text, is_blank, key, to_levels
 from .numbers import Numbers, readings
+from .percents import is_percentage, two_readings
+from .workbook import unstored_formulas
 
 _LOOK = 2_000  # cells by which a column is judged
 
@@ -28,6 +30,9 @@ def training_rows(
     if block.typed:
         exact = [n for n, cells in block.cells.items() if infer_dtype(cells) == "decimal"]
         return levels.as_categories(block.cells.astype(dict.fromkeys(exact, float)))
+    for name in used:
+        if faults := unstored_formulas(block.cells[name]):
+            raise FileError(f"{block.where}: {faults[min(faults)]}")
     known = {name: levels.of(name, _sample(block.cells[name])) for name in block.cells}
     amounts = [
         name
@@ -53,20 +58,28 @@ def _sample(cells: pd.Series) -> list[Any]:
 
 def _looks_numeric(cells: pd.Series) -> bool:
     filled = [cell for cell in _sample(cells) if not is_blank(cell)]
-    count = sum(
-        bool(readings(c)) if isinstance(c, str) else not isinstance(c, bool) for c in filled
-    )
-    return count > len(filled) / 2 or not len(_sample(cells))
+    return sum(map(_is_number, filled)) > len(filled) / 2 or not len(_sample(cells))
+
+
+def _is_number(cell: Any) -> bool:
+    if isinstance(cell, str):
+        return bool(readings(cell)) or is_percentage(cell)
+    return not isinstance(cell, bool)
 
 
 def _strict_numbers(block: Block, name: str, numbers: Numbers, amounts: Sequence[str]) -> Array:
     values, bad = numbers(block, name, amounts)
     if bad.any():
         row = int(bad.argmax())
+        cell = block.cells[name].iloc[row]
+        if is_percentage(cell):
+            cause = f"which the model may have seen as {two_readings(cell)}. Write the column as "
+            cause += "it did, without the % sign,"
+        else:
+            cause = "where most lines have a number. Mend the cell"
         raise FileError(
-            f"{block.where}, line {block.lines[row]}: {name} is {block.cells[name].iloc[row]!r}, "
-            "where most lines have a number. Mend the cell or, if the model takes this column as "
-            "text, list it in the text option."
+            f"{block.where}, line {block.lines[row]}: {name} is {cell!r}, {cause} or, if the model "
+            "takes this column as text, list it in the text option."
         )
     whole = np.all(abs(values) < 2**53) and not np.any(values % 1)
     return values.astype(np.int64) if whole else values
