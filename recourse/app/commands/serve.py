@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import signal
 import socket
 from pathlib import Path
 
@@ -10,30 +11,25 @@ from ...errors import SettingError, needs
 from ..service.guard import Access
 from .shared import fitted_method, opened, tell
 
-_MOST_CONNECTIONS = 512
-
 
 def run(
     path: Path, agent: Path | None, method: str | None, address: tuple[str, int], names: list[str],
     allow_pickle: bool,
 ) -> None:  # fmt: skip
     with needs("FastAPI and uvicorn", extra="serve"):
-        import uvicorn
-
         from ..service.api import make_app
+        from ..service.server import MOST_CONNECTIONS, make_server, stop_at_once
     with _bound(*address) as listener:
         host, port = listener.getsockname()[:2]
         access = Access.at(host, [address[0], *names], os.environ.get("RECOURSE_TOKEN") or None)
         setup = opened(path, allow_pickle)
         app = make_app(setup.desk(fitted_method(setup, agent, method)), access)
-        # The access log is off, because an address can hold an applicant's data too.
-        config = uvicorn.Config(
-            app, access_log=False, log_level="warning", server_header=False, ws="none",
-            limit_concurrency=_MOST_CONNECTIONS,
-        )  # fmt: skip
-        listener.listen(_MOST_CONNECTIONS)
+        listener.listen(MOST_CONNECTIONS)
+        # While uvicorn runs it takes these signals, lets requests finish, and then passes them on.
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, stop_at_once)
         tell([f"Serving at http://{f'[{host}]' if ':' in host else host}:{port}/ (Ctrl-C to stop)"])
-        uvicorn.Server(config).run([listener])
+        make_server(app).run([listener])
 
 
 def _bound(host: str, port: int) -> socket.socket:

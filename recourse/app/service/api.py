@@ -1,6 +1,7 @@
 """The endpoints. Annotations here are evaluated, because the shapes are made at run time."""
 
 import json
+import logging
 from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from importlib.resources import files
@@ -11,7 +12,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.security import HTTPBearer
 from pydantic import ValidationError
 
-from ...errors import FileError
+from ...errors import FileError, ModelError
 from ...lending.desk import Desk
 from .batcher import Batcher, Order
 from .form import Form
@@ -21,7 +22,7 @@ from .shapes import Decision, Pasted, Refusal, Shapes, shapes_for
 
 _ASSETS = {"/": "text/html", "/page.js": "text/javascript", "/page.css": "text/css"}
 _REFUSALS: dict[int | str, dict[str, Any]] = {
-    status: {"model": Refusal} for status in (400, 401, 413, 422)
+    status: {"model": Refusal} for status in (400, 401, 408, 413, 422, 503)
 }
 
 
@@ -34,6 +35,7 @@ def make_app(desk: Desk, access: Access) -> FastAPI:
     app.add_middleware(Guard, access=access)
     app.exception_handler(RequestValidationError)(_malformed)
     app.exception_handler(FileError)(_unreadable)
+    app.exception_handler(ModelError)(_model_failed)
     bearer = [Depends(HTTPBearer(auto_error=False))] * (access.token is not None)
     common: dict[str, Any] = {"responses": _REFUSALS, "dependencies": bearer}
 
@@ -102,3 +104,9 @@ async def _malformed(request: Request, error: RequestValidationError) -> Respons
 
 async def _unreadable(request: Request, error: FileError) -> Response:
     return _json({"detail": str(error)}, 422)
+
+
+async def _model_failed(request: Request, error: ModelError) -> Response:
+    """No applicant is to blame, so none is called invalid. The error's text could quote one."""
+    logging.getLogger("recourse").error("A request failed with %s.", type(error).__name__)
+    return _json({"detail": "The model is not working, so nothing was decided. Try later."}, 503)

@@ -1,7 +1,8 @@
-"""What every request must pass before it is read: the Host header, the token and the size."""
+"""What every request must pass before it is read: its Host header, token, size and pace."""
 
 from __future__ import annotations
 
+import asyncio
 import hmac
 import ipaddress
 import json
@@ -14,6 +15,8 @@ from typing import Any
 from ...errors import SettingError
 
 MOST_BYTES = 4 * 2**20
+LONGEST_PAUSE = 10.0  # seconds without a byte of the body
+LONGEST_UPLOAD = 60.0  # seconds for all of it, since a byte now and then would never end
 SHORTEST_TOKEN = 16
 OPEN_PATHS = ("/", "/page.js", "/page.css", "/health")  # these say nothing of the problem
 _HEADERS = [
@@ -67,6 +70,12 @@ def _host_name(host: str) -> str:
     )
 
 
+@dataclass
+class _Refused(Exception):
+    status: int
+    detail: str
+
+
 class Guard:
     """ASGI middleware."""
 
@@ -77,21 +86,25 @@ class Guard:
         if scope["type"] != "http":
             await self._app(scope, receive, send)
             return
-        refusal = self._refusal(scope)
-        if refusal is None and (body := await _body(receive)) is not None:
-            await self._pass_on(scope, body, send)
-        else:
-            await _answer(send, *(refusal or _TOO_LARGE))
+        try:
+            self._check(scope)
+            await self._pass_on(scope, await _body(receive), send)
+        except _Refused as refusal:
+            await _answer(send, refusal.status, refusal.detail)
+        except asyncio.CancelledError:  # uvicorn has waited long enough, and would log a traceback
+            await _answer(send, 503, "The service is stopping.")
 
-    def _refusal(self, scope: Any) -> tuple[int, str] | None:
+    def _check(self, scope: Any) -> None:
         headers = dict(scope["headers"])
         if not self._access.knows(headers.get(b"host", b"").decode("latin-1")):
-            return 400, "The Host header names another server. Start this one with --allow-host."
+            raise _Refused(
+                400, "The Host header names another server. Start this one with --allow-host."
+            )
         if scope["path"] not in OPEN_PATHS and not self._access.admits(
             headers.get(b"authorization", b"")
         ):
-            return 401, "Send the token, as Authorization: Bearer TOKEN."
-        return _TOO_LARGE if int(headers.get(b"content-length", 0)) > MOST_BYTES else None
+            raise _Refused(401, "Send the token, as Authorization: Bearer TOKEN.")
+        _check_size(int(headers.get(b"content-length", 0)))
 
     async def _pass_on(self, scope: Any, body: bytes, send: Any) -> None:
         async def receive() -> Any:
@@ -109,18 +122,28 @@ class Guard:
             await _answer(send, 500, "The request could not be answered.")
 
 
-_TOO_LARGE = 413, f"A request may hold at most {MOST_BYTES:,} bytes."
+def _check_size(size: int) -> None:
+    if size > MOST_BYTES:
+        raise _Refused(413, f"A request may hold at most {MOST_BYTES:,} bytes.")
 
 
-async def _body(receive: Any) -> bytes | None:
-    """Return None as soon as a body that did not state its length grows too long."""
+async def _body(receive: Any) -> bytes:
+    """Read the whole body, unless it stalls or grows too long."""
     body = bytearray()
-    while len(body) <= MOST_BYTES:
-        message = await receive()
-        body += message.get("body", b"")
-        if not message.get("more_body") and len(body) <= MOST_BYTES:
-            return bytes(body)
-    return None
+    more = True
+    try:
+        async with asyncio.timeout(LONGEST_UPLOAD):
+            while more:
+                async with asyncio.timeout(LONGEST_PAUSE):
+                    message = await receive()
+                if message["type"] == "http.disconnect":
+                    raise _Refused(400, "The request was cut off.")
+                body += message.get("body", b"")
+                _check_size(len(body))  # it need not have stated its length
+                more = message.get("more_body", False)
+    except TimeoutError:
+        raise _Refused(408, "The request did not arrive in time.") from None
+    return bytes(body)
 
 
 async def _answer(send: Any, status: int, detail: str) -> None:
@@ -131,5 +154,6 @@ async def _answer(send: Any, status: int, detail: str) -> None:
         *_HEADERS,
     ]
     headers += [(b"www-authenticate", b"Bearer")] * (status == 401)
+    headers += [(b"connection", b"close")] * (status == 408)
     await send({"type": "http.response.start", "status": status, "headers": headers})
     await send({"type": "http.response.body", "body": body})

@@ -107,7 +107,7 @@ function show({ status, score, message, reasons, plans }) {
   $("verdict").textContent = approved ? "Approved" : status === "invalid" ? "Cannot be scored" : "Denied";
   $("verdict").classList.toggle("approved", approved);
   $("score").textContent = score === null ? "" : `Score ${figure(score)}`;
-  $("message").textContent = approved ? "" : message;
+  $("message").textContent = message;
   $("denied").hidden = approved || status === "invalid";
   $("reasons").replaceChildren(...reasons.map((item) => reason(item, reasons[0].shortfall)));
   $("plans").replaceChildren(...plans.map((item, i) => plan(item, i, status)));

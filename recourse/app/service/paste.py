@@ -26,5 +26,10 @@ def pasted_applicant(problem: Problem, text: str) -> dict[str, Any]:
         block = next(in_blocks(_WHERE, grid, 2))
     if len(block.cells) != 1 or block.faults:
         raise FileError(block.faults.get(0, "Paste a header and exactly one applicant."))
-    rows = typist(block).rows
+    applicants = typist(block)
+    if applicants.faults:
+        raise FileError(applicants.faults[0])
+    if applicants.notes:  # the answer has no message in which to say how a cell was read
+        raise FileError(f"{applicants.notes[0]} Paste it without the % sign.")
+    rows = applicants.rows
     return {name: plain_value(rows[name].iloc[0]) for name in typist.wanted.needed}

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Union
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, create_model
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, create_model
 
 from ...lending.desk import Desk
+from ...problem.profile import Profile
+from ..tables.applicants import holds_flags
 from .batcher import MOST_APPLICANTS
 from .form import Form, FormField, describe
 
 MOST_PLANS = 5
 _Text = Annotated[str, Field(max_length=1_000)]
-_Number = Annotated[float, Field(allow_inf_nan=False, ge=-1e30, le=1e30)]
+_Number = Annotated[float, Field(allow_inf_nan=False)]
 Value = str | bool | int | float
 
 
@@ -67,12 +70,10 @@ class Shapes:
 
 def shapes_for(desk: Desk) -> Shapes:
     form = describe(desk)
+    profiles = desk.problem.definition.profiles
     cells: dict[str, Any] = {
-        f"column_{j}": (
-            _type(field),
-            Field(alias=field.name, title=field.label, examples=[field.example]),
-        )
-        for j, field in enumerate(form.fields)
+        f"column_{j}": (_type(field, profile), _description(field))
+        for j, (field, profile) in enumerate(zip(form.fields, profiles, strict=True))
     }
     applicant = create_model("Applicant", __config__=ConfigDict(strict=True), **cells)
     feature: Any = Literal[tuple(item.name for item in form.features)]
@@ -95,14 +96,29 @@ def shapes_for(desk: Desk) -> Shapes:
     )
 
 
-def _type(field: FormField) -> Any:
-    """A level that the data lacks is for the model to refuse, unless the column may change."""
-    if field.kind == "number":
-        return _Number | bool | None if field.levels == [False, True] else _Number | None
-    if field.may_change:
-        return Literal[(*field.levels, None)]
-    return (
-        _Text | None
-        if {type(level) for level in field.levels} == {str}
-        else _Text | bool | _Number | None
+def _type(field: FormField, profile: Profile) -> Any:
+    """Only a cell's form is checked here. Its value is judged by the library, as everywhere."""
+    if field.kind != "number":
+        return str | bool | int | _Number | None
+    flags = field.levels == [False, True] or holds_flags(profile)
+    number = _Number | bool | None if flags else _Number | None
+    return Annotated[number, BeforeValidator(_unquoted)]
+
+
+def _unquoted(cell: Any) -> Any:
+    """Many programs send an amount as text, such as "1200.50", to keep its digits."""
+    if isinstance(cell, str):
+        with suppress(ValueError):
+            return float(cell)
+    return cell
+
+
+def _description(field: FormField) -> Any:
+    """A feature has no plan from a level that it does not know, so clients are shown them all."""
+    closed = field.may_change and field.kind == "level"
+    return Field(
+        alias=field.name,
+        title=field.label,
+        examples=[field.example],
+        json_schema_extra={"enum": [*field.levels, None]} if closed else None,
     )
