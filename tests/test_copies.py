@@ -246,7 +246,6 @@ def test_torch_modules(kind):
         (pipeline(SVC()), "SVC has no copy"),
         (pipeline(LOGIT(), preprocessing.PowerTransformer()), "the step PowerTransformer"),
         (pipeline(LGBMClassifier(zero_as_missing=True, **LGBM)), "zero_as_missing"),
-        (pipeline(XGBClassifier(missing=0, **XGB)), "`missing`"),
         (CatBoostClassifier(cat_features=TEXTS, **CAT), "hashed categories"),
     ],
 )

@@ -13,7 +13,7 @@ from rich.progress import Progress
 from torch import nn
 
 from ..arrays import Array
-from ..devices import making_on
+from ..devices import training_on, users_torch_settings
 from ..progress import progress_bar
 from .course import Course
 from .weights import Weights
@@ -41,7 +41,8 @@ class Monitor:
 
     def report(self, steps: int, weights: Callable[[], Weights]) -> None:
         if self._course.report is not None:
-            with _own_random_state():  # whatever the callback draws, training goes on the same
+            # Whatever the callback draws, training goes on the same.
+            with _own_random_state(), users_torch_settings():
                 self._course.report(steps, weights(), self.curve)
 
     @property
@@ -63,7 +64,7 @@ class Monitor:
 def monitored(course: Course) -> Iterator[Monitor]:
     with _own_random_state(), progress_bar(course.progress) as bar:
         torch.manual_seed(course.seed)
-        with making_on(course.device):
+        with training_on(course.device):
             yield Monitor(course, bar)
 
 
@@ -71,17 +72,12 @@ def monitored(course: Course) -> Iterator[Monitor]:
 def _own_random_state() -> Iterator[None]:
     """stable-baselines3 seeds and draws from the global generators; put them back afterwards."""
     python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
-    threads, validating = torch.get_num_threads(), torch.distributions.Distribution._validate_args
-    torch.set_num_threads(1)  # the same agent on any number of cores, and no slower at this size
-    torch.distributions.Distribution.set_default_validate_args(False)
     try:
-        with torch.random.fork_rng(), torch.enable_grad():
+        with torch.random.fork_rng():
             yield
     finally:
         random.setstate(python_state)
         np.random.set_state(numpy_state)  # noqa: NPY002
-        torch.set_num_threads(threads)
-        torch.distributions.Distribution.set_default_validate_args(validating)
 
 
 def exported(networks: Networks, inputs: list[str], outputs: dict[str, list[str]]) -> Weights:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, namespace
-from ..devices import CPU, making_on
+from ..devices import CPU, training_on
 from ..models.copies.network import Layer
 
 HIDDEN, _UPDATES, _BATCH = 64, 600, 128
@@ -38,19 +38,12 @@ def train(
     rate: float = 5e-3, device: str = CPU,
 ) -> dict[str, Layers]:  # fmt: skip
     """At each step, each loss in turn moves the networks that its key names, and no others."""
-    import torch
-
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)  # the same result on any number of cores, and no slower at this size
-    try:
-        with making_on(device), torch.enable_grad():
-            held = {
-                name: [(tensor(w).requires_grad_(), tensor(b).requires_grad_()) for w, b in layers]
-                for name, layers in networks.items()
-            }
-            _descend(held, losses, steps, rate)
-    finally:
-        torch.set_num_threads(threads)
+    with training_on(device):
+        held = {
+            name: [(tensor(w).requires_grad_(), tensor(b).requires_grad_()) for w, b in layers]
+            for name, layers in networks.items()
+        }
+        _descend(held, losses, steps, rate)
     return {name: [(_array(w), _array(b)) for w, b in layers] for name, layers in held.items()}
 
 

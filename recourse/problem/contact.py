@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from itertools import product
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,21 @@ import pandas as pd
 
 from ..arrays import Array
 from ..errors import ModelError, ProblemError
-from ..models.model import Container, Model, containers
+from ..models.model import Container, Model, containers, quoted
 from .builder import Builder
+from .consistency import (
+    READS_INDEX,
+    check_consistent,
+    check_ignores_index,
+    check_same_predictions,
+    rows_with_gaps,
+)
 from .fidelity import synthetic_rows
 from .scoring import Judge
 from .target import Goal, Target
+
+_PIECES = 32  # into which rows are cut, to leave out those that the model fails on
+_CHECKED_ROWS = 200
 
 
 def first_contact(
@@ -25,27 +36,117 @@ def first_contact(
     matrix: Array,
     sample: pd.DataFrame,
 ) -> Judge:
-    schema, probes = builder.schema, synthetic_rows(builder.profiles)
+    """Find out how to call the user's model, and check that its scores can be relied on.
+
+    Args:
+        native: The user's model.
+        container: The kind of table that the data came in.
+        target: What counts as accepted.
+        builder: Holds the schema and the profiles of the data.
+        matrix: `sample`, encoded.
+        sample: Training rows. The model may fail on some of them.
+
+    Returns:
+        The judge of this model and target.
+
+    Raises:
+        ModelError: If the model scores no row, or not by the row's own cells alone.
+    """
+    schema = builder.schema
+    probes = synthetic_rows(builder.profiles)
     rows = schema.decode(matrix, sample, np.arange(len(matrix)))
-    complete = rows.dropna().reset_index(drop=True)
-    # The data may hold rows that the model refuses. Synthetic rows come last, so that the error
-    # shown, which may quote a cell, is about no one.
-    trials = (rows, complete, complete.iloc[:1], schema.decode(probes, None, None))
-    for trial, kind in product(trials, containers(native, container)):
-        try:
-            model = Model.inspect(native, kind, trial, target.label, target.bounded)
-            model.outputs(trial)
-        except ModelError:
-            raise
-        except Exception as error:
-            failure = error
-            continue
-        if target.label is not None and model.classes is None:
-            raise ProblemError("target has a label, but the model gives plain outputs. Drop it.")
-        judge = Judge(model, Goal(target, model), schema, probes)
-        judge.ask(trial.iloc[:1])
-        return judge
+    synthetic = schema.decode(probes, None, None)
+    kinds = containers(native, container)
+    try:
+        model, accepted = _first_working(native, kinds, target, rows, synthetic)
+    except ModelError:
+        plain = Model.plain(native, kinds[0])
+        if _works(plain, rows.set_axis(sample.index)) and not _works(plain, rows):
+            raise ModelError(READS_INDEX) from None
+        raise
+    judge = Judge(model, Goal(target, model), schema, probes)
+    if accepted is not synthetic:
+        checked = _checked_rows(accepted)
+        judge.vouch_for(checked)
+        check_consistent(judge.measure, checked, model)
+        if judge.goal.by_prediction and model.decides:
+            check_same_predictions(model, checked.reset_index(drop=True))
+        if model.container == "pandas" and not _has_fresh_index(builder.data):
+            check_ignores_index(judge.measure, _in_order(checked, sample.index[checked.index]))
+    return judge
+
+
+def _first_working(
+    native: Any,
+    kinds: list[Container],
+    target: Target,
+    rows: pd.DataFrame,
+    synthetic: pd.DataFrame,
+) -> tuple[Model, pd.DataFrame]:
+    """Return the model, and the first trial table that it takes."""
+    for trial in _trials(Model.plain(native, kinds[-1]), rows, synthetic):
+        for kind in kinds if len(trial) else []:
+            try:
+                table = trial.reset_index(drop=True)
+                model = Model.inspect(native, kind, table, target.label, target.bounded)
+                outputs = model.outputs(table)
+            except ModelError:
+                raise
+            except Exception as error:
+                failure = error
+                continue
+            if target.label is not None and model.classes is None:
+                raise ProblemError(
+                    "target has a label, but the model gives plain outputs. Drop it."
+                )
+            if not np.isfinite(outputs).any():
+                raise ModelError("The model returns NaN or infinity for every row of the data.")
+            return model, trial
+    # The last trial was of synthetic rows, so this error, which may quote a cell, is about no one.
     raise ModelError(
-        f"The model raised {type(failure).__name__} on the data. It must take the raw columns "
-        f"{list(rows.columns[:12])}; put any encoding in a Pipeline."
+        f"The model cannot score the data. It raised {quoted(failure)}\n"
+        f"It is given the raw columns {list(rows.columns[:12])}, so any encoding must be part of "
+        "it, as in a Pipeline."
     ) from failure
+
+
+def _trials(model: Model, rows: pd.DataFrame, synthetic: pd.DataFrame) -> Iterator[pd.DataFrame]:
+    """The data may hold rows that the model fails on, so try fewer and fewer of them."""
+    yield rows
+    complete = rows.dropna()
+    if len(complete) < len(rows):
+        yield complete
+    pieces = np.array_split(np.arange(len(complete)), _PIECES)
+    working = [
+        position
+        for piece in pieces
+        if len(piece) and _works(model, complete.iloc[piece].reset_index(drop=True))
+        for position in piece
+    ]
+    yield complete.iloc[working]
+    yield complete.iloc[:1]
+    yield synthetic
+
+
+def _works(model: Model, rows: pd.DataFrame) -> bool:
+    with suppress(Exception):
+        return not pd.isna(np.asarray(model.call(rows))).all()
+    return False
+
+
+def _checked_rows(rows: pd.DataFrame) -> pd.DataFrame:
+    """Keep a few rows, since the model may be slow or paid for, and among them some with gaps."""
+    first = np.arange(min(len(rows), _CHECKED_ROWS))
+    return rows.iloc[np.union1d(first, rows_with_gaps(rows))]
+
+
+def _has_fresh_index(data: pd.DataFrame) -> bool:
+    return bool(data.index.equals(pd.RangeIndex(len(data))))
+
+
+def _in_order(rows: pd.DataFrame, labels: pd.Index) -> pd.DataFrame:
+    """Label the rows and sort them, so that a function which sorts them changes nothing."""
+    labelled = rows.set_axis(labels)
+    with suppress(TypeError):  # labels of mixed types have no order
+        return labelled.sort_index()
+    return labelled

@@ -12,6 +12,7 @@ from ..models.copies.copy import Copy
 from ..models.copies.inputs import NoCopy
 from .profile import Profile
 from .scoring import Judge, Verdict
+from .target import knows_cut_off
 
 MOST_EDGES = 2_000
 
@@ -30,6 +31,8 @@ def tested_copy(judge: Judge, matrix: Array, source: pd.DataFrame | None) -> Cop
         return str(reason)
     except Exception as error:  # libraries change their insides; the black box still works
         return f"the model could not be read ({type(error).__name__})"
+    if judge.goal.by_prediction and not knows_cut_off(judge.model):
+        return "the model's predict has a rule of its own, which may differ from its scores"
     judge.single |= copy.single
     verdict = judge(matrix, source, np.arange(len(matrix)))
     scored = np.flatnonzero(np.isfinite(verdict.score))

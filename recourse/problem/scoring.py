@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import math
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from ..arrays import Array, Batch, Edits, like, namespace, to_numpy
 from ..errors import ModelError
 from ..models.copies.copy import Copy
 from ..models.copies.inputs import last_true
-from ..models.model import Model, library
+from ..models.model import Model, library, quoted
+from .consistency import check_consistent
 from .schema import Schema
 from .target import Band, Goal
 
 _FAR = 1e30  # a margin that no model reaches
+_CONTROL_ROWS = 32
+_OUTAGES = (ConnectionError, TimeoutError, MemoryError)  # never the fault of a row
 
 
 @dataclass
@@ -46,18 +49,54 @@ class Tally:
 
 
 class Judge:
-    """Asks the user's own model. `probes` are synthetic rows, some of which it should take."""
+    """Asks the user's own model. `probes` are synthetic rows, some of which it should take.
+
+    A row gets no score only if the model fails on it twice, and then still scores rows that it
+    scored before. Any other failure is the model's, and raises `ModelError`.
+    """
 
     def __init__(self, model: Model, goal: Goal, schema: Schema, probes: Array) -> None:
-        self.model, self.goal, self.schema = model, goal, schema
+        self.model = model
+        self.goal = goal
+        self.schema = schema
         self.single = any(c.single for c in schema.inputs)
-        self.typical, self.tally = None, Tally()
-        self.probes, self.on_probes = probes, self(probes)
+        self.tally = Tally()
+        self._controls: pd.DataFrame | None = None  # rows that the model is known to score
+        self._needs_two_rows = False
+        self.probes = probes
+        self.on_probes = self(probes)
         scored = np.flatnonzero(np.isfinite(self.on_probes.score))
         self.typical = probes[scored[:1]] if len(scored) else None
         sizes = np.abs([*self.on_probes.score[scored], goal.band.low, goal.band.high])
         self.size = float(np.median(sizes[np.isfinite(sizes)])) + 1.0
+        # A probe that widens a dtype would change how the model reads the others.
+        fitting = probes[np.isfinite(self.on_probes.measure) & ~schema.misfits(probes).any(axis=1)]
+        if len(fitting):
+            controls = schema.decode(fitting[:_CONTROL_ROWS], None, None)
+            self._keep_controls(controls)
+            noise = check_consistent(self.measure, controls, model)
+            self.single |= noise > 1e-10 * self.size  # it works in float32, whatever it returns
         self._gap = Gap(self, self.on_probes.measure, None, noisy=self.single)
+
+    def vouch_for(self, rows: pd.DataFrame) -> None:
+        """Take training rows to tell a dead model by, if it scores none of the probes."""
+        if self._controls is None:
+            rows = rows.reset_index(drop=True)
+            scored = rows[np.isfinite(self.on_frame(rows).measure)]
+            if len(scored):
+                self._keep_controls(scored.head(_CONTROL_ROWS).reset_index(drop=True))
+
+    def _keep_controls(self, rows: pd.DataFrame) -> None:
+        # A function that squeezes its arrays fails on a lone row, and a service may limit batches.
+        self._needs_two_rows = not self._takes(rows.head(1))
+        self._controls = rows if self._takes(rows) else rows.head(1)
+
+    def _takes(self, rows: pd.DataFrame) -> bool:
+        try:
+            self.ask(rows)
+        except Exception:
+            return False
+        return True
 
     @property
     def rounding(self) -> float:
@@ -70,26 +109,39 @@ class Judge:
         return 10 * self.rounding + 1e-9 * self.size
 
     def __call__(
-        self, matrix: Array, source: pd.DataFrame | None = None, row: Any = None
+        self,
+        matrix: Array,
+        source: pd.DataFrame | None = None,
+        row: Any = None,
+        *,
+        frugal: bool = False,
     ) -> Verdict:
-        """Score rows in one call. If that fails, find the rows at fault and score the rest."""
+        """Score rows in one call. If that fails, find the rows at fault and score the rest.
+
+        `frugal` is for a search, whose calls may be counted: see `_confirm_unscored`.
+        """
         row = np.zeros(len(matrix), int) if row is None else row
         odd = self.schema.misfits(matrix).any(axis=1) | self.schema.uncastable(source, row)
         if odd.any() and not odd.all():  # they widen a dtype, which must not affect other rows
             verdict = _unscored(len(matrix))
             for part in (odd, ~odd):
-                verdict[part] = self(matrix[part], source, row[part])
+                verdict[part] = self(matrix[part], source, row[part], frugal=frugal)
             return verdict
-        return self.on_frame(self.schema.decode(matrix, source, row))
+        return self.on_frame(self.schema.decode(matrix, source, row), frugal=frugal)
 
-    def on_frame(self, frame: pd.DataFrame) -> Verdict:
-        try:
-            return self.ask(frame)
-        except ModelError:
-            raise
-        except Exception:
-            self._check_alive()
-        return self._halves(frame)
+    def on_frame(self, frame: pd.DataFrame, *, frugal: bool = False) -> Verdict:
+        """Score a table of the model's columns, as `__call__` does a matrix."""
+        verdict = self._attempt(frame, frugal)
+        if verdict is None:
+            self._check_alive(frugal=True)  # before a dead model is tried on every row
+            verdict = self._halves(frame, frugal)
+        if np.isnan(verdict.measure).any():
+            self._check_alive(frugal)
+        return verdict
+
+    def measure(self, frame: pd.DataFrame) -> NDArray[np.float64]:
+        """Return the goal's measure of each row, from one call that may raise anything."""
+        return np.asarray(self.ask(frame).measure)
 
     def agrees(self, scores: Array) -> bool:
         """Say whether these are the scores that the model gave the probes."""
@@ -104,22 +156,34 @@ class Judge:
     def gap(self, matrix: Array, source: pd.DataFrame, row: Array, side: int) -> Array:
         verdict = self._straight(matrix)
         if verdict is None:
-            verdict = self(to_numpy(matrix), source, to_numpy(row))
+            verdict = self(to_numpy(matrix), source, to_numpy(row), frugal=True)
         gap = self._gap.of(verdict.measure, side)
         if self.goal.by_prediction:  # the model's own predict has the last word
-            gap = np.where(verdict.cleared, np.minimum(gap, 0), np.maximum(gap, 1e-9))
+            # It may ask for more than the cut-off, and then a better score must still show.
+            short = np.where(gap > 0, np.maximum(gap, 1e-9), 1e-3 * np.exp(np.minimum(gap, 0)))
+            gap = np.where(verdict.cleared, np.minimum(gap, 0), short)
         return like(gap, matrix)
 
     def _straight(self, matrix: Array) -> Verdict | None:
         """Give a torch module the matrix itself. If it fails, the usual way finds the bad rows."""
         inputs, model = self.schema.inputs, self.model
         numbers = len(matrix) and all(column.kind == "number" for column in inputs)
-        if library(model.native) == "torch" and numbers and not model.decides:
-            with suppress(IndexError, RuntimeError, ValueError):
-                return self._read(model.tensor_outputs(matrix[:, : len(inputs)]), None)
-        return None
+        if library(model.native) != "torch" or not numbers or model.decides:
+            return None
+        try:
+            verdict = self._read(model.tensor_outputs(matrix[:, : len(inputs)]), None)
+        except Exception:
+            return None
+        if np.isnan(verdict.measure).any():
+            frame = self.schema.decode(to_numpy(matrix), None, None)
+            self._confirm_unscored(frame, verdict, frugal=True)
+            self._check_alive(frugal=True)
+        return verdict
 
     def ask(self, frame: pd.DataFrame) -> Verdict:
+        """Score rows in one call, and let any error through."""
+        if len(frame) == 1 and self._needs_two_rows:
+            return self.ask(pd.concat([frame, frame], ignore_index=True))[:1]
         return self._read(self.model.outputs(frame), frame) if len(frame) else _unscored(0)
 
     def _read(self, outputs: Array, frame: pd.DataFrame | None) -> Verdict:
@@ -129,7 +193,8 @@ class Judge:
         if self.model.classes is None and outputs.shape[1] > 1:
             raise ModelError(
                 f"The model returns {outputs.shape[1]} numbers a row. If they are class "
-                "probabilities, name the column in the target: Target(1, at_least=...)."
+                "probabilities, name the column in the target: Target(1, at_least=...). "
+                "If they are several outputs, pass a function that returns the one that decides."
             )
         self.single |= outputs.dtype == np.float32
         outputs = np.where(np.isfinite(outputs), outputs, np.nan)
@@ -143,24 +208,62 @@ class Judge:
         spare = goal.band.narrowed(goal.target.margin).gap(measure) <= 0
         return Verdict(goal.score(outputs), measure, met, met & (spare | (not goal.target.margin)))
 
-    def _halves(self, frame: pd.DataFrame) -> Verdict:
+    def _attempt(self, frame: pd.DataFrame, frugal: bool) -> Verdict | None:
+        """Return None if the model raises an error that a row may have caused."""
+        try:
+            verdict = self.ask(frame)
+        except ModelError:
+            raise
+        except _OUTAGES as error:
+            if len(frame) == 1:  # a smaller batch may still get through
+                raise _stopped(f"It raised {type(error).__name__}.") from None
+            return None
+        except Exception:
+            return None
+        self._confirm_unscored(frame, verdict, frugal)
+        return verdict
+
+    def _halves(self, frame: pd.DataFrame, frugal: bool) -> Verdict:
+        """Score the rows of a table on which the model has just raised an error."""
         if len(frame) == 1:
-            return _unscored(1)
+            second_try = self._attempt(frame, frugal)
+            return _unscored(1) if second_try is None else second_try
         parts = []
         for half in (frame.iloc[: len(frame) // 2], frame.iloc[len(frame) // 2 :]):
-            try:
-                parts.append(self.ask(half.reset_index(drop=True)))
-            except Exception:
-                parts.append(self._halves(half))
+            half = half.reset_index(drop=True)
+            verdict = self._attempt(half, frugal)
+            parts.append(self._halves(half, frugal) if verdict is None else verdict)
         return Verdict.join(parts)
 
-    def _check_alive(self) -> None:
+    def _confirm_unscored(self, frame: pd.DataFrame, verdict: Verdict, frugal: bool) -> None:
+        """Ask again about the rows that got NaN or, if `frugal`, about the last of them."""
+        unscored = np.flatnonzero(np.isnan(verdict.measure))
+        if not len(unscored):
+            return
+        again = frame.iloc[unscored[-1:] if frugal else unscored].reset_index(drop=True)
+        try:
+            second = self.measure(again)
+        except Exception:  # no score either
+            return
+        if np.isfinite(second).any():
+            raise _stopped("It gave NaN for a row, and scored it differently when asked again.")
+
+    def _check_alive(self, frugal: bool) -> None:
         """Do not blame the rows for a model that has stopped working."""
-        if self.typical is not None:
-            try:
-                self.ask(self.schema.decode(self.typical, None, None))
-            except Exception as error:
-                raise ModelError(f"The model has stopped working: {error!r}") from error
+        if self._controls is None:
+            return
+        try:
+            scores = self.measure(self._controls.head(1) if frugal else self._controls)
+        except Exception as error:
+            if self.typical is None:  # the controls are people's rows, which the text may quote
+                raise _stopped(f"It raised {type(error).__name__}.") from None
+            raise _stopped(f"It raised {quoted(error)}") from error
+        if np.isnan(scores).any():
+            raise _stopped("It now gives NaN for rows that it scored before.")
+
+
+def _stopped(sign: str) -> ModelError:
+    return ModelError(f"The model has stopped working. {sign}")
 
 
 def _unscored(count: int) -> Verdict:

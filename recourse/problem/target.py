@@ -9,10 +9,12 @@ import numpy as np
 
 from ..arrays import Array, namespace
 from ..errors import ProblemError, is_number, suggest
-from ..models.model import Model, last_step
+from ..models.model import Model, last_step, layers
+from ..models.thresholds import own_threshold
 from .schema import plain
 
 TIE = 1e-12  # added to the score of an earlier class, which wins a tie
+_KNOWN_AUTHORS = ("sklearn", "lightgbm", "xgboost", "catboost", "recourse")
 
 
 @dataclass(frozen=True)
@@ -99,6 +101,11 @@ class Goal:
         if self.by_prediction:
             low, self.strict = _cut_off(model, self.column)
             low = float(np.nextafter(low, np.inf)) if self.strict else low
+        elif self._decisions and model.detects_outliers:
+            raise ProblemError(
+                "target bounds a probability, but an outlier detector has none. To bound its "
+                "decision_function, leave the label out: Target(at_least=...)."
+            )
         elif self._decisions:
             raise ProblemError(
                 "target bounds a probability, but the model has no predict_proba. "
@@ -132,14 +139,37 @@ def _label_column(target: Target, model: Model) -> int:
 
 def _cut_off(model: Model, column: int) -> tuple[float, bool]:
     """Return the score from which the model predicts a class, and whether a tie goes against it."""
-    last = last_step(model.native)
-    threshold = getattr(last, "best_threshold_", getattr(last, "threshold", None))
-    if hasattr(last, "response_method") and model.form == "probabilities":
-        assert model.classes is not None
-        positive = getattr(last, "pos_label", None)
-        cut = float(threshold) if threshold not in (None, "auto") else 0.5
-        if model.classes[column] == (model.classes[1] if positive is None else positive):
-            return cut, False
-        return 1 - cut, True
-    second_of_two = column == 1 and len(model.classes or ()) == 2  # argmax takes the first
-    return (0.0 if model.form == "decisions" else 0.5), second_of_two
+    assert model.classes is not None
+    on_decisions = model.form == "decisions"
+    threshold = own_threshold(last_step(model.native))
+    if threshold is not None and threshold.on_decisions == on_decisions:
+        if model.classes[column] == threshold.positive:
+            return threshold.value, not threshold.inclusive
+        mirrored = -threshold.value if on_decisions else 1 - threshold.value
+        return mirrored, threshold.inclusive
+    if on_decisions and model.detects_outliers:
+        return 0.0, column == 0  # a score of 0 is an inlier's
+    second_of_two = column == 1 and len(model.classes) == 2  # argmax takes the first
+    return (0.0 if on_decisions else 0.5), second_of_two
+
+
+def knows_cut_off(model: Model) -> bool:
+    """Say whether the model's `predict` is known to switch labels where `Goal` takes it to.
+
+    A `predict` of the user's own may differ from it only between the rows that a test would try,
+    so nothing may be proved about it.
+
+    Args:
+        model: A model whose target asks only for a label.
+
+    Returns:
+        False if any `predict` on the way to the label is not a library's own, or if its
+        threshold is on another scale than the model's scores.
+    """
+    if not model.decides:
+        return True
+    threshold = own_threshold(last_step(model.native))
+    if threshold is not None and threshold.on_decisions != (model.form == "decisions"):
+        return False
+    authors = [getattr(layer.predict, "__module__", None) for layer in layers(model.native)]
+    return all(str(author).partition(".")[0] in _KNOWN_AUTHORS for author in authors)

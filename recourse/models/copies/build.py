@@ -15,10 +15,11 @@ from sklearn.pipeline import Pipeline
 from ...arrays import Array
 from ..centroids import planes
 from ..columns import Column
-from ..model import Form, Model, last_step, library
+from ..model import Form, Model, last_step, layers, library
 from ..scorecard import Scorecard
 from . import from_boosters, from_sklearn
-from .copy import DECISIONS, LOGITS, PROBABILITIES, VALUES, Copy, Link, dense
+from .calibration import calibrated
+from .copy import DECISIONS, LOGITS, VALUES, Copy, Link, dense
 from .inputs import Input, Line, NoCopy, Table, raw_input, readable
 from .preprocessing import follow
 from .trees import from_tables
@@ -39,7 +40,9 @@ _BOOSTERS = {
 
 def build_copy(model: Model, columns: list[Column]) -> Copy:
     """Copy a model that takes `columns`, or raise `NoCopy`. The copy is not yet tested."""
-    return _read(model.native, [raw_input(*item) for item in enumerate(columns)], model.form)
+    copy = _read(model.native, [raw_input(*item) for item in enumerate(columns)], model.form)
+    # A decision function is the margin itself, even where the model also has probabilities.
+    return replace(copy, link=DECISIONS) if model.form == "decisions" else copy
 
 
 def nominal_columns(model: Any, columns: list[Column]) -> set[int]:
@@ -48,8 +51,9 @@ def nominal_columns(model: Any, columns: list[Column]) -> set[int]:
     with suppress(Exception):
         return _read(model, inputs, "values").nominal
     with suppress(Exception):
-        for _, step in model.steps[:-1] if isinstance(model, Pipeline) else []:
-            inputs = follow(step, inputs)
+        for layer in layers(model):
+            for _, step in layer.steps[:-1] if isinstance(layer, Pipeline) else []:
+                inputs = follow(step, inputs)
         if library(last_step(model)) == "catboost":
             return {inputs[i].column for i in last_step(model).get_cat_feature_indices()}
     return {item.column for item in inputs if isinstance(item, Table) and item.nominal}
@@ -64,7 +68,10 @@ def _read(model: Any, inputs: list[Any], form: Form) -> Copy:
     if name in _WRAPPED:
         return _read(getattr(model, _WRAPPED[name], None) or model.estimator, inputs, form)
     if isinstance(model, CalibratedClassifierCV):
-        members = [_calibrated(member, inputs) for member in model.calibrated_classifiers_]
+        members = [
+            calibrated(_read(member.estimator, inputs, "probabilities"), member)
+            for member in model.calibrated_classifiers_
+        ]
         return members[0] if len(members) == 1 else Copy(members, VALUES, members[0].single)
     if isinstance(model, Scorecard):
         return _scorecard(model, readable(inputs))
@@ -94,24 +101,3 @@ def _scorecard(card: Scorecard, inputs: list[Input]) -> Copy:
         table = item.cut_at(np.array(bins.edges())) if isinstance(item, Line) else item
         tables.append(table.holding(bins.points(pd.Series(table.values))))
     return Copy([from_tables(tables, card.base)], VALUES)
-
-
-def _calibrated(member: Any, inputs: list[Any]) -> Copy:
-    inner = _read(member.estimator, inputs, "probabilities")
-    # scikit-learn calibrates the decision function where there is one, else the probability.
-    source = None if hasattr(member.estimator, "decision_function") else inner.link
-    return Copy(inner.parts, partial(_calibrate, source, member.calibrators), inner.single)
-
-
-def _calibrate(source: Link | None, calibrators: list[Any], margins: Array) -> Array:
-    scores = margins if source is None else source(margins)
-    if hasattr(calibrators[0], "beta_"):  # temperature scaling takes all classes at once
-        return calibrators[0].predict(scores)
-    scores = scores[:, -len(calibrators) :]
-    known = np.nan_to_num(scores)
-    each = np.column_stack([c.predict(known[:, k]) for k, c in enumerate(calibrators)])
-    each[np.isnan(scores)] = np.nan
-    if len(calibrators) == 1:
-        return PROBABILITIES(each)
-    total = each.sum(axis=1, keepdims=True)
-    return np.divide(each, total, out=np.full_like(each, 1 / len(calibrators)), where=total != 0)

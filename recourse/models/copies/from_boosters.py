@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, logit
 
+from ..xgboost_levels import stored_levels
 from .copy import LOGITS, VALUES, Copy, Link
 from .from_sklearn import scaled_logits
-from .inputs import Input, NoCopy, Table, as_single
+from .inputs import Input, Line, NoCopy, Table, as_single
 from .trees import Ensemble, NodeLine, Tree, tree_of
 
 _LOG_LINKED = ("poisson", "gamma", "tweedie")
@@ -69,20 +70,27 @@ def _lightgbm_tree(root: dict[str, Any], weight: float) -> Tree:
 
 def read_xgboost(model: Any, inputs: list[Input]) -> Copy:
     booster = model
+    missing = np.nan  # a bare booster does not hold the setting
     if hasattr(model, "get_booster"):
         booster = model.get_booster()
-        if not np.isnan(model.missing):
-            raise NoCopy("XGBoost with a number for `missing` has no copy")
+        missing = float(np.float32(model.missing))
         if hasattr(booster, "best_iteration"):  # the wrapper predicts with fewer trees
             booster = booster[: booster.best_iteration + 1]
     learner = json.loads(booster.save_raw("json"))["learner"]
     if learner["gradient_booster"]["name"] != "gbtree":
         raise NoCopy(f"XGBoost's {learner['gradient_booster']['name']} booster has no copy")
     inputs = list(inputs)
+    trained_levels = stored_levels(booster)
     for i, table in _pandas_categories(inputs).items():
-        inputs[i] = table.recoded(table.values[:-2])
+        # A booster that holds its levels recodes the column. Any other takes the data's codes.
+        levels = table.values[:-2]
+        recodes = set(levels) <= set(trained_levels.get(i, ()))
+        inputs[i] = table.recoded(trained_levels[i] if recodes else levels)
     inputs = [item.then(as_single) for item in inputs]
     forest = learner["gradient_booster"]["model"]
+    trees = [_xgboost_tree(dump) for dump in forest["trees"]]
+    if not np.isnan(missing):
+        inputs = [_with_missing(missing, item, i, trees) for i, item in enumerate(inputs)]
     groups = np.array(forest["tree_info"])
     bases = np.ravel(json.loads(learner["learner_model_param"]["base_score"]))
     objective, link = learner["objective"]["name"], VALUES
@@ -93,12 +101,29 @@ def read_xgboost(model: Any, inputs: list[Input]) -> Copy:
     elif objective.startswith("multi"):
         link = LOGITS
     ensembles = [
-        Ensemble(
-            [_xgboost_tree(forest["trees"][i]) for i in np.flatnonzero(groups == k)], inputs, b
-        )
+        Ensemble([trees[i] for i in np.flatnonzero(groups == k)], inputs, b)
         for k, b in enumerate(np.broadcast_to(bases, groups.max() + 1))
     ]
     return Copy(ensembles, link, single=True)
+
+
+def _with_missing(missing: float, item: Input, feature: int, trees: list[Tree]) -> Input:
+    """Give the number that stands for a missing cell a bin of its own, which holds NaN."""
+    if isinstance(item, Line):
+        codes = [
+            code
+            for tree in trees
+            for node, listed in tree.listed.items()
+            if tree.feature[node] == feature
+            for code in listed
+        ]
+        if codes:
+            item = item.as_levels(np.unique([*codes, missing]))
+        else:
+            limits = [tree.threshold[tree.feature == feature] for tree in trees]
+            around = np.array([np.nextafter(missing, -np.inf), missing])
+            item = item.cut_after(np.concatenate([*limits, around]))
+    return item.holding(np.where(item.values == missing, np.nan, item.values))
 
 
 def _xgboost_tree(dump: dict[str, Any]) -> Tree:

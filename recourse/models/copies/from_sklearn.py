@@ -29,7 +29,8 @@ def read(model: Any, inputs: list[Input]) -> Copy:
 
 def _linear(model: Any, inputs: list[Input]) -> Copy:
     weights = np.atleast_2d(model.coef_).T
-    layer = (weights, np.broadcast_to(model.intercept_, weights.shape[1]))
+    intercept = -model.offset_ if type(model).__name__ == "SGDOneClassSVM" else model.intercept_
+    layer = (weights, np.broadcast_to(intercept, weights.shape[1]))
     if not hasattr(model, "classes_"):
         return dense(inputs, [layer], _inverse_link(getattr(model, "_base_loss", None)))
     if not hasattr(model, "predict_proba"):

@@ -11,6 +11,7 @@ from scipy.special import expit
 
 from ...arrays import Array
 from ..model import Form
+from ..torch_modules import as_module, exported_part
 from .copy import LOGITS, VALUES, Copy, dense
 from .inputs import Input, NoCopy
 from .network import Layer
@@ -20,6 +21,8 @@ _SQUASHES = {"sigmoid", "softmax", "logsoftmax", "log_softmax"}
 
 
 def read(module: Any, inputs: list[Input], form: Form) -> Copy:
+    if isinstance(module, torch.jit.ScriptModule) or exported_part(as_module(module)) is not None:
+        raise NoCopy("a scripted or exported torch module has no copy")
     layers: list[Layer] = [(np.eye(len(inputs)), np.zeros(len(inputs)))]
     steps = _steps(module)
     squash = steps.pop()[0] if steps[-1][0] in _SQUASHES else None

@@ -46,7 +46,10 @@ class Line:
     def cut_at(self, edges: Array) -> Table:
         """Tabulate for a reader that is constant on each edge and between edges."""
         edges = np.asarray(edges, float)
-        limits = np.concatenate([np.nextafter(edges, -np.inf), edges])
+        return self.cut_after(np.concatenate([np.nextafter(edges, -np.inf), edges]))
+
+    def cut_after(self, limits: Array) -> Table:
+        """Tabulate for a reader that only asks whether its input is at most each of `limits`."""
         cuts = np.unique(self.last_at_most(limits))
         points = np.concatenate([cuts, np.nextafter(cuts[-1:], np.inf) if len(cuts) else [0.0]])
         return Table(self.column, self.single, cuts, self(np.append(points, np.nan)))

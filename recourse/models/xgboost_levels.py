@@ -1,0 +1,60 @@
+"""The levels of pandas categories, which an XGBoost booster holds from version 3.1 on."""
+
+from __future__ import annotations
+
+import json
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..errors import ModelError
+
+
+def stored_levels(booster: Any) -> dict[int, list[Any]]:
+    """Read the levels that a booster was trained on.
+
+    Args:
+        booster: An `xgboost.Booster`.
+
+    Returns:
+        For the position of each column that was a pandas category, its levels in the order of
+        their codes. A column that held the codes themselves has none.
+
+    Example:
+        >>> stored_levels(XGBClassifier(enable_categorical=True).fit(X, y).get_booster())
+        {2: ['own', 'rent']}
+    """
+    if "c" not in (booster.feature_types or ()):
+        return {}
+    # `get_categories` would need pyarrow, which is optional.
+    trees = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"].get("model", {})
+    columns = trees.get("cats", {}).get("enc", [])
+    return {i: _levels(column) for i, column in enumerate(columns) if column["values"]}
+
+
+def _levels(column: dict[str, Any]) -> list[Any]:
+    if "offsets" not in column:  # integers
+        return list(column["values"])
+    text = np.array(column["values"]).astype(np.uint8).tobytes()
+    return [text[start:end].decode(errors="replace") for start, end in pairwise(column["offsets"])]
+
+
+def require_categories(booster: Any, rows: pd.DataFrame) -> None:
+    """Refuse numbers in place of a category, which a bare booster would take for its codes.
+
+    Args:
+        booster: An `xgboost.Booster`.
+        rows: The booster's columns, in its order.
+
+    Raises:
+        ModelError: If a column's numbers would be read as other levels than they are.
+    """
+    for position, levels in stored_levels(booster).items():
+        cells = rows.iloc[:, position]
+        if cells.dtype != "category" and levels != list(range(len(levels))):
+            raise ModelError(
+                f"The booster was trained with {cells.name!r} as a pandas category, but the data "
+                f"holds it as {cells.dtype}. Convert it with astype('category')."
+            )
