@@ -71,7 +71,7 @@ class _TorchSettings:
     def _set_flags(self) -> None:
         import torch
 
-        torch.set_default_dtype(self.dtype)  # type: ignore[no-untyped-call]
+        torch.set_default_dtype(self.dtype)
         torch.set_num_threads(self.threads)
         torch.set_grad_enabled(self.grad_enabled)
         torch.distributions.Distribution.set_default_validate_args(self.validates_distributions)
