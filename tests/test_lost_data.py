@@ -5,11 +5,13 @@ import json
 import os
 import shutil
 import sys
+import time
 from pathlib import Path
 
 import openpyxl
 import pandas as pd
 import pytest
+from distributed import LocalCluster
 
 import recourse as rc
 from lender import applicants, refusal, run
@@ -186,13 +188,13 @@ def test_two_runs_cannot_write_one_file(line, name, folder):
     assert listing() == before
 
 
-def before_second_block(monkeypatch, action):
-    """Have jobs work in blocks of 4 rows, and call `action` between the first two."""
+def after_first_block(monkeypatch, action):
+    """Have jobs work in blocks of 4 rows, and call `action` before each but the first."""
     monkeypatch.setattr("recourse.plans.method._MOST_ROWS", 4)
     explain_block = Work.__call__
 
     def interrupted(work, block, first):
-        if block.first == 5:
+        if not first:
             action()
         return explain_block(work, block, first)
 
@@ -200,7 +202,7 @@ def before_second_block(monkeypatch, action):
 
 
 def test_a_file_that_appears_meanwhile_is_kept_and_so_is_the_work(monkeypatch):
-    before_second_block(monkeypatch, lambda: Path("r.jsonl").write_text("mine"))
+    after_first_block(monkeypatch, lambda: Path("r.jsonl").write_text("mine"))
     line = f"{EXPLAIN} -o p.csv --records r.jsonl -j 1"
     assert "not a file of records" in refusal(line)
     assert not Path("p.csv").exists()
@@ -208,12 +210,12 @@ def test_a_file_that_appears_meanwhile_is_kept_and_so_is_the_work(monkeypatch):
     assert "Went on after 12 rows" in run(line).stderr
 
 
-@pytest.mark.parametrize("failure", ["down"])
+@pytest.mark.parametrize("failure", ["down", "nan"])
 def test_a_model_that_fails_midway_stops_the_job_which_then_goes_on(failure, monkeypatch):
     expected = run(EXPLAIN).stdout_bytes
     line = f"{EXPLAIN} -o p.csv -j 1"
     with monkeypatch.context() as patch:
-        before_second_block(patch, Path(failure).touch)
+        after_first_block(patch, Path(failure).touch)
         assert "Finished rows are kept" in refusal(line)
     assert not Path("p.csv").exists()
     assert not open_to_others(".p.csv.parts")
@@ -222,6 +224,28 @@ def test_a_model_that_fails_midway_stops_the_job_which_then_goes_on(failure, mon
     Path(failure).unlink()
     refusal(f"{line} --freeze dept")
     assert "Went on after 4 rows" in run(line).stderr
+    assert Path("p.csv").read_bytes() == expected
+
+
+def test_a_model_that_fails_on_a_cluster_stops_the_job_too(monkeypatch):
+    expected = run(EXPLAIN).stdout_bytes
+    line = f"{EXPLAIN} -o p.csv"
+
+    def fail_once_a_block_is_kept():
+        deadline = time.monotonic() + 10
+        while not list(Path().glob(".p.csv.parts/*/*.tally")) and time.monotonic() < deadline:
+            time.sleep(0.01)
+        Path("down").touch()
+
+    settings = {"n_workers": 1, "threads_per_worker": 1, "processes": False}
+    local = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(**settings, **local) as cluster, monkeypatch.context() as patch:
+        after_first_block(patch, fail_once_a_block_is_kept)
+        told = refusal(f"{line} --scheduler {cluster.scheduler_address}")
+    assert "stopped working" in told
+    Path("down").unlink()
+    monkeypatch.setattr("recourse.plans.method._MOST_ROWS", 4)
+    assert "Went on after" in run(line).stderr
     assert Path("p.csv").read_bytes() == expected
 
 

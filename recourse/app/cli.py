@@ -184,9 +184,9 @@ def explain(
     request = Request(agent, method, plans or (3 if notices else 1), reasons, freeze or [], device)
     source = Source(applicants, decimal, sheet)
     outputs = Outputs(
-        table=output and Output(output, Kind.PLANS),
-        records=records and Output(records, Kind.RECORDS),
-        notices=notices and Output(notices, Kind.NOTICES),
+        table=Output(output, Kind.PLANS) if output else None,
+        records=Output(records, Kind.RECORDS) if records else None,
+        notices=Output(notices, Kind.NOTICES) if notices else None,
     )
     run(problem, source, request, outputs, Machines(jobs, scheduler), allow_pickle)
 

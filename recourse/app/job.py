@@ -133,6 +133,5 @@ def _write_notices(parts: Iterable[bytes], folder: Path) -> None:
         for number, label, text, html in json.loads(part):
             name = f"{number:06}-{re.sub(r'[^A-Za-z0-9_-]+', '_', label)[:60]}"
             for suffix, letter in ((".txt", text), (".html", html)):
-                if letter:
-                    with new_file(folder / f"{name}{suffix}") as file:
-                        file.write(letter.encode(errors="replace"))
+                with new_file(folder / f"{name}{suffix}") as file:
+                    file.write(letter.encode(errors="replace"))

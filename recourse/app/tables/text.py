@@ -19,7 +19,8 @@ _SKIPPING_THE_MARK = {"utf-8": "utf-8-sig", "utf-16le": "utf-16", "utf-16be": "u
 
 
 def open_text(path: Path, most_bytes: float = float("inf")) -> IO[str]:
-    found = UnicodeDammit(_sample(path, most_bytes), user_encodings=_ENCODINGS).original_encoding
+    sample = _sample(path, most_bytes) or b"\n"  # given nothing, it logs that decoding failed
+    found = UnicodeDammit(sample, user_encodings=_ENCODINGS).original_encoding
     return io.TextIOWrapper(
         _open(path), _SKIPPING_THE_MARK.get(found or "utf-8", found), newline=""
     )
