@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from ..errors import FileError, suggest
+from ..errors import FileError, ProblemError, RecourseError, is_number, suggest
 from ..models.model import (
     Model,
     check_usable,
@@ -22,15 +22,19 @@ from ..models.model import (
 from ..problem.resolve import listed
 from .model_files.levels import Levels
 from .model_files.loading import Named, file_hash, is_code, load_model
+from .model_files.onnx_classifier import as_estimator
 from .model_files.onnx_file import OnnxModel
-from .model_files.parts import readers
 from .model_files.probing import settle_spellings
-from .model_files.scorecard_file import SCORECARDS, read_scorecard
+from .model_files.questions import Question
+from .model_files.reading import with_categories
+from .model_files.scorecard_file import SCORECARDS, read_table, scorecard_of, special_questions
+from .model_files.settling import Hints, check_hints, has_booster, settle_boosters
+from .own_scores import score
 from .statement import ProblemFile
-from .tables.blocks import Source, read_whole
+from .tables.blocks import Block, Source, read_whole
 from .tables.header import Wanted
-from .tables.names import key
-from .tables.training import training_rows
+from .tables.names import is_blank, key
+from .tables.training import by_look, training_rows
 
 
 @dataclass
@@ -42,44 +46,114 @@ class Materials:
     encoded: set[str]  # the columns that the model is known to read as categories
     others: pd.DataFrame  # the columns that nothing reads, as the file has them
     assumed: bool  # whether `inputs` was taken from the data's order
+    block: Block  # the data as the file has it
+    scores: pd.Series | None  # the lender's own, if the problem file names them
+    questions: list[Question]  # until they are answered, the model's scores are a guess
 
 
-def open_model(name: str, folder: Path, keys: ProblemFile, allow_pickle: bool) -> Any:
+def open_model(
+    name: str, folder: Path, keys: ProblemFile, allow_pickle: bool
+) -> tuple[Any, pd.DataFrame | None]:
+    """Return the model and, if it is a scorecard, its table."""
     if Path(name).suffix.lower() in SCORECARDS:
-        return read_scorecard(Source(folder / name, keys.decimal), keys.base_points, keys.text)
+        table = read_table(Source(folder / name, keys.decimal), keys.text)
+        return scorecard_of(table, keys), table
     check_usable(model := load_model(name, folder, allow_pickle))
-    return model
+    return model, None
+
+
+def read_data(keys: ProblemFile, folder: Path, inputs: list[str]) -> Block:
+    """Read the training data as the file has it. It must have the columns `inputs`."""
+    spelled = set(map(key, inputs))
+    protected = listed("protected", keys.protected)
+    given = filter(None, [keys.id, keys.outcome, keys.scores, *protected, *keys.text])
+    wanted = Wanted(inputs, [name for name in given if key(name) not in spelled])
+    block = read_whole(Source(folder / keys.data, keys.decimal, keys.sheet), wanted)
+    for field, names in (("text", keys.text), ("scores", listed("scores", keys.scores))):
+        for name in names:
+            if name not in block.cells:
+                hint = suggest(name, block.cells)
+                raise FileError(f"{field}: the data has no column {name!r}. {hint}")
+    return block
 
 
 def open_materials(keys: ProblemFile, folder: Path, allow_pickle: bool) -> Materials:
-    model = open_model(keys.model, folder, keys, allow_pickle)
+    model, table = open_model(keys.model, folder, keys, allow_pickle)
     names = fitted_names(model) or keys.inputs
-    spelled = set(map(key, names or ()))
-    given = filter(None, [keys.id, keys.outcome, *listed("protected", keys.protected), *keys.text])
-    wanted = Wanted(names or (), [name for name in given if key(name) not in spelled])
-    block = read_whole(Source(folder / keys.data, keys.decimal, keys.sheet), wanted)
-    for name in keys.text:
-        if name not in block.cells:
-            raise FileError(f"text: the data has no column {name!r}. {suggest(name, block.cells)}")
-    inputs = names or _unnamed_inputs(model, list(block.cells), keys)
+    if keys.scores is not None and key(keys.scores) in map(key, names or []):
+        raise ProblemError(
+            f"scores: {keys.scores!r} is an input of the model. Name the column of its output."
+        )
+    block = read_data(keys, folder, names or [])
+    columns = [name for name in block.cells if name != keys.scores]
+    inputs = names or _unnamed_inputs(model, columns, keys)
     model = named(model, inputs)
     inputs = fitted_names(model) or inputs
-    levels = Levels(model, inputs)
+    if lacking := [name for name in inputs if name not in columns]:
+        hint = suggest(lacking[0], columns)
+        raise FileError(f"The model takes the column {lacking[0]!r}, which the data lacks. {hint}")
+    scores = None if keys.scores is None else read_scores(block, keys.scores, keys.decimal)
+    hints = _hints(keys, keys.model, inputs, scores)
+    check_hints(model, inputs, hints)
+
     # A model without names takes its columns by place, so it must not be shown others.
-    others = (
-        _mentioned(keys, list(block.cells))
-        if fitted_names(model)
-        else listed("protected", keys.protected)
-    )
-    used = [name for name in dict.fromkeys([*inputs, *others]) if name in block.cells]
-    data = training_rows(block, used, keys.text, levels, keys.decimal)
-    if not block.typed and set(inputs) <= set(data):
-        unlisted = [n for n in inputs if data[n].dtype.kind == "O" and n not in levels.named]
+    has_names = bool(fitted_names(model))
+    others = _mentioned(keys, columns) if has_names else listed("protected", keys.protected)
+    used = [name for name in dict.fromkeys([*inputs, *others]) if name in columns]
+    levels = Levels(model, inputs, keys.categories)
+    data = training_rows(block, used, keys.text, levels, keys.decimal)[columns]
+    model, reading = settle_boosters(model, data[inputs], hints)
+    data = with_categories(data, reading.categories)
+    encoded = {*levels.named, *reading.categories, *reading.nominal}
+    if not block.typed:
+        unlisted = [n for n in inputs if data[n].dtype.kind in "Ob" and n not in encoded]
         data[unlisted] = settle_spellings(model, data[inputs], block.cells, unlisted)[unlisted]
-    sha256 = None if is_code(keys.model) else file_hash(folder / keys.model)
-    encoded = {*levels.named, *levels.texts}
-    kept = data if fitted_names(model) else data[used]
-    return Materials(model, sha256, kept, inputs, encoded, data.drop(columns=used), names is None)
+    if isinstance(model, OnnxModel):
+        model = as_estimator(model, data[inputs], wants_label=keys.target.label is not None)
+
+    return Materials(
+        model=model,
+        model_sha256=None if is_code(keys.model) else file_hash(folder / keys.model),
+        data=data if has_names else data[used],
+        inputs=inputs,
+        encoded=encoded | levels.texts,
+        others=data.drop(columns=used),
+        assumed=names is None,
+        block=block,
+        scores=scores,
+        questions=reading.questions if table is None else special_questions(table, keys, data),
+    )
+
+
+def read_scores(block: Block, name: str, decimal: str | None) -> pd.Series:
+    """Return a column of the data as numbers."""
+    cells = by_look(block, name, decimal).rename(name)
+    scores = pd.to_numeric(cells, errors="coerce").astype(float)
+    for row in (scores.isna() & cells.notna()).to_numpy().nonzero()[0]:
+        if not is_blank(cells.iloc[row]):
+            raise FileError(
+                f"{block.where}, line {block.lines[row]}: the score in {name} is "
+                f"{cells.iloc[row]!r}, which is not a number."
+            )
+    return scores
+
+
+def _hints(keys: ProblemFile, file: str, inputs: list[str], scores: pd.Series | None) -> Hints:
+    def reproduces(model: Any, rows: pd.DataFrame) -> bool:
+        if scores is None:
+            return False
+        try:
+            return bool(score(model, rows, keys.scored_label).labels_giving(scores))
+        except RecourseError:  # a wrong reading may make the model fail
+            return False
+
+    return Hints(
+        categories=keys.categories,
+        missing=keys.missing,
+        special=[code for name in inputs for code in keys.codes(name) if is_number(code)],
+        missing_is_lost=Path(file).suffix.lower() in (".json", ".ubj"),
+        reproduces=reproduces,
+    )
 
 
 def named(model: Any, inputs: list[str]) -> Any:
@@ -96,21 +170,36 @@ def named(model: Any, inputs: list[str]) -> Any:
     return model
 
 
-def recast(model: Any, inputs: list[str]) -> Any:
-    """Fit a second model to rows that are typed for the first."""
-    model = named(model, inputs)
+def second_model(
+    file: str, keys: ProblemFile, data: pd.DataFrame, inputs: list[str], allow_pickle: bool
+) -> Any:
+    """Open another model, and fit it to `data`, which is typed for the first and its `inputs`."""
+    model = named(open_model(file, Path(), keys, allow_pickle)[0], inputs)
     names = list(map(str, input_names(model, inputs, ())))
-    levels, classes = Levels(model, names), classes_of(model)
-    if not any(library(part) in ("lightgbm", "xgboost") for part, _ in readers(model, names)):
+    if isinstance(model, OnnxModel):
+        return as_estimator(model, data[names], wants_label=keys.target.label is not None)
+    if not has_booster(model, names):
         return model
 
-    def score(rows: pd.DataFrame) -> Any:
-        plain = rows[names].astype(dict.fromkeys(rows[names].select_dtypes("category"), object))
-        typed = levels.as_categories(plain.infer_objects())
-        answer = Model(model, containers(model, "pandas")[0], "values", None).call(typed)
+    def untyped(rows: pd.DataFrame) -> pd.DataFrame:
+        categories = rows[names].select_dtypes("category")
+        return rows[names].astype(dict.fromkeys(categories, object)).infer_objects()
+
+    stated = Levels(model, names, keys.categories).as_categories(untyped(data))
+    model, reading = settle_boosters(model, stated, _hints(keys, file, names, scores=None))
+    if reading.questions:
+        raise FileError(
+            f"{file}: {reading.questions[0].doubt} Give this model as module:name, a function that "
+            "prepares the rows as they were in training."
+        )
+    classes = classes_of(model)
+    called = Model(model, containers(model, "pandas")[0], "values", None)
+
+    def predict(rows: pd.DataFrame) -> Any:
+        answer = called.call(with_categories(untyped(rows), reading.categories))
         return answer if classes is None else pd.DataFrame(answer, columns=classes)
 
-    return score
+    return predict
 
 
 def _unnamed_inputs(model: Any, columns: list[str], keys: ProblemFile) -> list[str]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..errors import ProblemError, RecourseError
+from ..errors import ModelError, ProblemError, RecourseError, suggest
 from ..files import FilePath
 from ..lending.codebook import Codebook
 from ..lending.desk import Desk
@@ -16,7 +16,8 @@ from ..plans.method import Method
 from ..problem.problem import Problem
 from ..problem.target import Target
 from .feature_tables import features_of
-from .materials import Materials, open_materials, open_model, recast
+from .materials import Materials, open_materials, second_model
+from .own_scores import mismatch, score
 from .statement import ProblemFile, read_keys, read_text
 from .tables.applicants import Typist
 
@@ -49,8 +50,8 @@ class Setup:
         return Typist(self.problem, self.keys.id, decimal)
 
     def other_model(self, name: str, allow_pickle: bool) -> Any:
-        model = open_model(name, Path(), self.keys, allow_pickle)
-        return recast(model, [str(column.name) for column in self.problem.schema.inputs])
+        inputs = [str(column.name) for column in self.problem.schema.inputs]
+        return second_model(name, self.keys, self.problem.data, inputs, allow_pickle)
 
     @property
     def files(self) -> list[Path]:
@@ -61,7 +62,11 @@ def open_setup(path: Path, allow_pickle: bool) -> Setup:
     keys = read_keys(path)
     materials = open_materials(keys, path.parent, allow_pickle)
     try:
-        problem, wording = _problem(keys, materials), _wording(keys)
+        if materials.questions:
+            raise ProblemError("\n".join(map(str, materials.questions)))
+        problem = _problem(keys, materials)
+        _check_scores(keys, materials)
+        wording = _wording(keys)
         Codebook(problem, Words(problem, wording))  # checks the names
     except RecourseError as error:
         raise type(error)(f"{path}: {error}") from None
@@ -82,6 +87,20 @@ def _problem(keys: ProblemFile, materials: Materials) -> Problem:
     settings = {name: getattr(keys, name) for name in _PASSED_ON}
     target = Target(**keys.target.model_dump())
     return Problem(materials.model, materials.data, target=target, features=features, **settings)
+
+
+def _check_scores(keys: ProblemFile, materials: Materials) -> None:
+    if materials.scores is None:
+        if keys.scores_label is not None:
+            raise ProblemError("scores_label needs scores, the column that it describes.")
+        return
+    label = keys.scored_label
+    scored = score(materials.model, materials.data[materials.inputs], label)
+    if label not in scored.by_label:
+        hint = "Remove it." if None in scored.by_label else suggest(label, scored.by_label)
+        raise ProblemError(f"scores_label: the model has no label {label!r}. {hint}")
+    if fault := mismatch(materials.model, scored, materials.scores, label):
+        raise ModelError(fault)
 
 
 def _wording(keys: ProblemFile) -> Wording:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 from pathlib import Path
@@ -11,14 +10,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from numpy.typing import NDArray
 
-from ..errors import ModelError, SettingError, suggest
-from ..models.model import Model, classes_of, containers
+from ..errors import ModelError, RecourseError, SettingError, suggest
+from ..models.model import Model, classes_of, containers, library
 from ..problem.inference import infer_column
 from ..problem.profile import default_bounds, robust_scale, round_step, suspected_codes
 from .feature_tables import UNDECIDED
-from .materials import Materials, open_materials
+from .finding_scores import find_scores, open_without_scores
+from .materials import Materials
 from .model_files.loading import is_code
+from .model_files.questions import toml_key, toml_value
 from .statement import ProblemFile
 from .tables.names import Spellings, as_text, key
 
@@ -32,8 +34,8 @@ _SENSITIVE = re.compile(
 
 def starter(keys: ProblemFile, output: Path, allow_pickle: bool) -> tuple[str, list[str]]:
     """Return the file's text, and what the user should be told. `keys` has paths from here."""
-    materials = open_materials(keys, Path(), allow_pickle)
-    labels = _labels(materials)
+    materials = open_without_scores(keys, allow_pickle)
+    labels = _labels(materials, wants_label=keys.target.label is not None)
     target = keys.target.model_dump(exclude_defaults=True)
     if "label" in target:
         target["label"] = _known(target["label"], labels)
@@ -44,12 +46,16 @@ def starter(keys: ProblemFile, output: Path, allow_pickle: bool) -> tuple[str, l
     sensitive = [name for name in materials.data if _SENSITIVE.search(name)]
     given = keys.model_dump(exclude_defaults=True, exclude={"target"})
     given |= {name: _relative(given[name], output.parent) for name in ("model", "data")}
-    remarks = _absent(keys, materials)
+    scores, remarks = _scores(materials, keys, labels, target.get("label"))
+    given |= scores
+    remarks += _absent(keys, materials)
+    remarks += [f"{question.doubt} Answer that in the file." for question in materials.questions]
     if materials.assumed:
         given["inputs"] = materials.inputs
         remarks.append("The model does not name its columns. Check their order under inputs.")
     text = _TEMPLATES.get_template("starter.toml").render(
         given=_guesses(materials.others, labels) | given,
+        questions=materials.questions,
         target=target, labels=labels, columns=columns, sensitive=sensitive, undecided=UNDECIDED,
         suspects=suspects, codes=sorted({code for codes in suspects for code in codes}),
     )  # fmt: skip
@@ -57,6 +63,21 @@ def starter(keys: ProblemFile, output: Path, allow_pickle: bool) -> tuple[str, l
         f"Suspected special codes {list(codes)} in {', '.join(names)}."
         for codes, names in suspects.items()
     ]
+
+
+def _scores(
+    materials: Materials, keys: ProblemFile, labels: list[Any], label: Any
+) -> tuple[dict[str, Any], list[str]]:
+    """Return the keys that name the lender's own scores, and what to say of them."""
+    found = find_scores(materials, keys, labels[-1] if label is None and labels else label)
+    if found is None:
+        return {}, []
+    given: dict[str, Any] = {"scores": found.column}
+    if found.label != label:
+        given["scores_label"] = found.label
+    if found.fault is None:
+        return given, [f"The model reproduces your own scores, in {found.column!r}."]
+    return given, [f"{found.fault} If they are not this model's scores, remove the scores key."]
 
 
 def _absent(keys: ProblemFile, materials: Materials) -> list[str]:
@@ -68,21 +89,44 @@ def _absent(keys: ProblemFile, materials: Materials) -> list[str]:
     ]
 
 
-def _labels(materials: Materials) -> list[Any]:
+def _labels(materials: Materials, wants_label: bool) -> list[Any]:
     """Return the model's labels, or none if its output is a plain score. This also tries it."""
     model, rows = materials.model, materials.data[materials.inputs].head(1_000)
     called, failure = Model(model, containers(model, "pandas")[0], "values", None), None
+    classes = classes_of(model)
     for sample in (rows, rows.dropna(), rows.dropna().head(1)):
         try:
-            return _labels_in(classes_of(model), called.call(sample), len(sample))
+            answer = called.call(sample)
+            values = np.asarray(answer).reshape(len(sample), -1)
+        except RecourseError:
+            raise
         except Exception as error:
             failure = failure or error
+            continue
+        if library(model) == "torch" and (wants_label or values.shape[1] > 1):
+            return list(range(max(values.shape[1], 2)))  # it may give logits
+        _check_one_output(values)
+        return _labels_in(classes, answer, values)
     cause = str(failure).partition("\n")[0][:300]
     raise ModelError(f"The model cannot score the data. {type(failure).__name__}: {cause}")
 
 
-def _labels_in(classes: list[Any] | None, answer: Any, count: int) -> list[Any]:
-    values = np.asarray(answer).reshape(count, -1)
+def _check_one_output(values: NDArray[Any]) -> None:
+    """Several numbers a row are one output only as probabilities of labels that exclude another."""
+    if values.shape[1] == 1:
+        return
+    if values.dtype.kind == "f":
+        totals = values.sum(axis=1)
+        if np.allclose(totals[np.isfinite(totals)], 1, atol=1e-3):
+            return
+    raise ModelError(
+        f"The model has several outputs: it gives {values.shape[1]} answers a row, which are not "
+        "the probabilities of one label each. Write a function that returns the one that decides, "
+        "and give it as module:name."
+    )
+
+
+def _labels_in(classes: list[Any] | None, answer: Any, values: NDArray[Any]) -> list[Any]:
     if classes is not None or values.shape[1] > 1:
         return classes or list(getattr(answer, "columns", range(values.shape[1])))
     if values.dtype.kind not in "iuf":
@@ -144,22 +188,10 @@ def _relative(name: str, folder: Path) -> str:
     return Path(os.path.relpath(name, folder)).as_posix()
 
 
-def _toml(value: Any) -> str:
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(_toml, value))}]"
-    if isinstance(value, float) and value % 1 == 0 and abs(value) < 1e15:
-        value = int(value)
-    return json.dumps(value, ensure_ascii=False, default=str).replace("\x7f", "\\u007f")
-
-
-def _key(name: str) -> str:
-    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _toml(name)
-
-
 _TEMPLATES = Environment(
     loader=PackageLoader("recourse.app", "."),
     undefined=StrictUndefined,
     trim_blocks=True,
     keep_trailing_newline=True,
 )
-_TEMPLATES.filters |= {"toml": _toml, "key": _key}
+_TEMPLATES.filters |= {"toml": toml_value, "key": toml_key}

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from ..errors import FileError, ProblemError, suggest
+from ..problem.resolve import listed
 from .tables.text import LONGEST_LINE, open_text
 
 FORMAT = 1
@@ -22,6 +23,15 @@ def _path(text: str) -> str:
 
 
 _Path = Annotated[str, AfterValidator(_path)]
+
+
+def _levels(given: Any) -> Any:
+    if given == "values":
+        return given
+    is_list = isinstance(given, list) and all(isinstance(v, str | int | float) for v in given)
+    if not is_list or len(set(given)) < len(given):
+        raise ValueError('list each level once, in the order of their codes, or write "values".')
+    return given
 
 
 class _Table(BaseModel):
@@ -79,11 +89,16 @@ class ProblemFile(_Table):
     data: _Path
     id: str | None = None
     outcome: str | None = None
+    scores: str | None = None
+    scores_label: str | int | float | bool | None = None
     inputs: list[str] | None = None
     text: list[str] = []
     decimal: Literal[".", ","] | None = None
     sheet: str | None = None
+    categories: dict[str, Annotated[Any, AfterValidator(_levels)]] = {}
+    missing: float | None = None
     base_points: float = 0.0
+    special_bins: dict[str, list[Any]] = {}
     target: TargetTable = TargetTable()
     features: Any = {}
     rules: list[str] | str = []
@@ -101,6 +116,24 @@ class ProblemFile(_Table):
     levels: dict[str, dict[str, str]] = {}
     reasons: ReasonsTable = ReasonsTable()
     notice: NoticeTable = NoticeTable()
+
+    @property
+    def scored_label(self) -> Any:
+        """The label whose probability the column `scores` holds, or None for a plain output."""
+        return self.target.label if self.scores_label is None else self.scores_label
+
+    def declares_codes(self, column: str) -> bool:
+        """Say whether the file states a column's special codes, if only that it has none."""
+        return self.special is not None or self._own_codes(column) is not None
+
+    def codes(self, column: str) -> list[Any]:
+        """List the special codes of a column: those of all columns, and its own."""
+        codes = [*listed("special", self.special), *listed("special", self._own_codes(column))]
+        return [code for i, code in enumerate(codes) if code not in codes[:i]]
+
+    def _own_codes(self, column: str) -> Any:
+        table = self.features.get(column) if isinstance(self.features, dict) else None
+        return table.get("special") if isinstance(table, dict) else None
 
     def files(self, path: Path) -> list[Path]:
         """List the problem file at `path`, and all that it names."""

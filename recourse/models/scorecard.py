@@ -11,6 +11,7 @@ import pandas as pd
 
 from ..arrays import Array
 from ..errors import DataError, ModelError, is_number, suggest
+from . import optbinning_table
 from .columns import Name
 
 _FIELDS = ("feature", "low", "high", "level", "bin", "points")
@@ -55,10 +56,31 @@ class Scorecard:
     (low <= x < high; empty for no limit) or as a `level`. A line with none of them is the bin for
     missing values. One column `bin` may stand for all three, holding a `(low, high)` pair, a
     `pandas.Interval`, a level, a list of levels, or None.
+
+    The table of optbinning's `Scorecard.table`, with `Variable`, `Bin` and `Points`, is taken as
+    it is, also after a trip through a file.
+
+    Args:
+        table: The bins.
+        base: Points that everyone gets. For optbinning, this is its `intercept_`.
+        special: The codes of optbinning's "Special" lines, which its table lacks. Give a list for
+            all variables, or a mapping from a variable, or from the name of a bin, to its codes.
+
+    Example:
+        >>> table = {"Variable": "debt", "Bin": ["(-inf, inf)", "Special"], "Points": [30, 5]}
+        >>> Scorecard(table, special=[-9]).predict(pd.DataFrame({"debt": [100, -9]}))
+        array([30.,  5.])
     """
 
-    def __init__(self, table: Any, base: float = 0.0) -> None:
+    def __init__(self, table: Any, base: float = 0.0, *, special: Any = None) -> None:
         lines = table.to_pandas() if hasattr(table, "to_pandas") else pd.DataFrame(table)
+        self._without_codes: set[Name] = set()  # features whose "Special" line has no codes
+        if optbinning_table.is_optbinning(lines):
+            if special is None:
+                self._without_codes = {name for name, _ in optbinning_table.special_bins(lines)}
+            lines = optbinning_table.plain_lines(lines, special)
+        elif special is not None:
+            raise ModelError("Scorecard: special is for optbinning's table. Give codes as levels.")
         _check_header(lines)
         if not is_number(base):
             raise ModelError(f"Scorecard: base must be a number, not {base!r}.")
@@ -71,6 +93,19 @@ class Scorecard:
         for name, bins in self.bins.items():
             _check_overlap(name, bins)
         self.feature_names_in_ = list(self.bins)
+
+    def check_codes(self, name: Name, codes: list[Any]) -> None:
+        """Refuse special codes of a column that would be scored as amounts for want of `special`.
+
+        Args:
+            name: The column.
+            codes: The special codes that a problem declares for it.
+        """
+        if codes and name in self._without_codes:
+            raise ModelError(
+                f'Scorecard: the table does not say which codes of {name!r} are "Special". '
+                f"Pass special={codes} to Scorecard, or special=[] if optbinning was given none."
+            )
 
     def predict(self, rows: pd.DataFrame) -> Array:
         """Return each row's total points."""
@@ -95,7 +130,7 @@ def _check_header(lines: pd.DataFrame) -> None:
     if lines.empty or not {"feature", "points"} <= set(lines.columns):
         raise ModelError(
             "Scorecard: the table needs lines with the columns feature and points, "
-            "and low and high, level or bin."
+            "and low and high, level or bin. optbinning's has Variable, Bin and Points."
         )
     for name in lines.columns:
         if name not in _FIELDS:

@@ -8,6 +8,9 @@ from typing import Any
 
 from ...errors import FileError, needs
 
+# An attribute for the booster. Once loaded, an old one looks like a new one that had no levels.
+CANNOT_HOLD_LEVELS = "recourse_cannot_hold_levels"
+
 
 def lightgbm(path: Path) -> Any:
     with needs("lightgbm", extra="boosters"):
@@ -30,13 +33,17 @@ def from_json(path: Path) -> Any:
 def xgboost(path: Path) -> Any:
     with needs("xgboost", extra="boosters"):
         import xgboost
-    booster = xgboost.Booster(model_file=bytearray(path.read_bytes()))
+    content = path.read_bytes()
+    booster = xgboost.Booster(model_file=bytearray(content))
+    if b"feature_segments" not in content:  # the section on levels, which 3.1 brought
+        booster.set_attr(**{CANNOT_HOLD_LEVELS: "yes"})
     if (wrapper := booster.attr("scikit_learn")) is None:
         return booster
     # After early stopping, the wrapper that saved it predicts with fewer trees than the booster.
     kind = xgboost.XGBClassifier if "classifier" in wrapper else xgboost.XGBRegressor
-    model = kind(enable_categorical=True)
+    model = kind()
     model.load_model(booster.save_raw())
+    model.enable_categorical = True
     return model
 
 

@@ -18,7 +18,7 @@ from . import boosters, skops_file
 from .onnx_file import OnnxModel
 
 _CODE = re.compile(r"(?P<module>[^:]{2,}):(?P<name>[\w.]+)")  # C:\model.txt is no such thing
-_PICKLES = (".pkl", ".pickle", ".joblib", ".sav", ".pt", ".pth")
+_PICKLES = (".pkl", ".pickle", ".joblib", ".sav", ".pt", ".pth", ".pt2")
 _READERS: dict[str, Callable[[Path], Any]] = {
     ".skops": skops_file.load,
     ".txt": boosters.lightgbm,
@@ -44,14 +44,11 @@ def load_model(name: str, folder: Path, allow_pickle: bool) -> Any:
         and path.suffix.lower() not in _READERS
     ):
         if not allow_pickle:
-            raise FileError(
-                f"{path} is a pickle, and opening one runs whatever code is in it. If you trust "
-                "its source, pass --allow-pickle. Better, save the model with skops.io.dump."
-            )
+            raise _pickle_refusal(path)
     elif path.suffix.lower() not in _READERS:
         raise FileError(
-            f"{path} is of no known kind. A model is a file ending in {', '.join(_READERS)} or "
-            ".pkl, a scorecard in .csv or .xlsx, or module:function."
+            f"{path} is of no known kind. A model is a file ending in {', '.join(_READERS)}, "
+            ".pkl or .pt2, a scorecard in .csv or .xlsx, or module:function."
         )
     try:
         return _unpickled(path) if pickled else _READERS[path.suffix.lower()](path)
@@ -67,7 +64,21 @@ def file_hash(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def _pickle_refusal(path: Path) -> FileError:
+    from_torch = path.suffix.lower() in (".pt", ".pth", ".pt2")
+    kind = "can hold pickles" if path.suffix.lower() == ".pt2" else "is a pickle"
+    safer = "export the model to ONNX" if from_torch else "save the model with skops.io.dump"
+    return FileError(
+        f"{path} {kind}, and opening one runs whatever code is in it. If you trust its source, "
+        f"pass --allow-pickle. Better, {safer}."
+    )
+
+
 def _unpickled(path: Path) -> Any:
+    if path.suffix.lower() == ".pt2":
+        from .torch_file import ExportedFile
+
+        return ExportedFile(path)
     if path.suffix.lower() in (".pt", ".pth"):
         import torch
 

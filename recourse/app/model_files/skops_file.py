@@ -2,35 +2,58 @@
 
 from __future__ import annotations
 
+import io
+import json
 import re
+import zipfile
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from ...arrays import Array
 from ...errors import FileError
 from ..archives import check_unpacked_size
+from .bounds import stays_in_bounds
 from .parts import parts
 
 _MOST_UNPACKED = 2**31  # bytes
+_SCHEMA = "schema.json"
 # Beside skops' own list. Never the file's list: that would trust whatever it holds.
 _ALLOWED = re.compile(
-    r"""numpy\.dtype | collections\.OrderedDict | functools\.partial
+    r"""collections\.OrderedDict | functools\.partial
+    | numpy\.(dtype|(nan)?(mean|median|min|max|sum|std|var)|amin|amax|clip|round|nan_to_num)
+    | scipy\.(
+        sparse\._(csr\.csr|csc\.csc|coo\.coo)_(matrix|array)
+        | interpolate\._bsplines\.BSpline
+        | (_lib|_external)\.array_api_compat\.numpy\._aliases\.asarray
+    )
     | sklearn\.(
         tree\._tree\.Tree | ensemble\._hist_gradient_boosting\.predictor\.TreePredictor
+        | neighbors\.(_kd_tree\.KDTree|_ball_tree\.BallTree)
+        | metrics\._dist_metrics\.(?!PyFunc)[A-Za-z]+Distance(32|64)
+        | metrics\.pairwise\.([a-z\d_]+_kernel|cosine_similarity)
+        | _loss\.loss\.Half(Tweedie|Poisson|Gamma)Loss(Identity)?
         | calibration\._(CalibratedClassifier|SigmoidCalibration|TemperatureScaling)
+        | cluster\.(_bisect_k_means\._BisectingTree|_kmeans\._kmeans_single_(lloyd|elkan))
         | compose\._column_transformer\.(make_column_selector|_RemainderColsList)
+        | gaussian_process\._gpc\._BinaryGaussianProcessClassifierLaplace
+        | gaussian_process\.kernels\.(
+            (Compound|Constant|Pairwise|White)Kernel | Sum | Product | Exponentiation
+            | RBF | Matern | RationalQuadratic | ExpSineSquared | DotProduct
+        )
+        | impute\._iterative\.(IterativeImputer|_ImputerTriplet)
+        | multiclass\._ConstantPredictor
         | neural_network\._stochastic_optimizers\.(Adam|SGD)Optimizer
-        | feature_selection\._univariate_selection\.(f_classif|f_regression|chi2)
+        | feature_selection\._univariate_selection\.(f_classif|[fr]_regression|chi2)
         | feature_selection\._mutual_info\.mutual_info_(classif|regression)
-        | model_selection\._split\.((Repeated)?(Stratified)?(Group)?KFold)
-        | model_selection\._split\.((Stratified)?ShuffleSplit|TimeSeriesSplit)
+        | model_selection\._search_successive_halving\.Halving(Grid|Random)SearchCV
+        | model_selection\._split\.(
+            (Repeated)?(Stratified)?(Group)?KFold | (Stratified|Group)?ShuffleSplit
+            | (TimeSeries|Predefined)Split | Leave(One|P)(Groups?)?Out
+        )
         | metrics\._scorer\._(Curve|Passthrough|Multimetric)?Scorer
-        | metrics\._ranking\.(roc_auc|average_precision)_score
-        | metrics\._classification\.((balanced_)?accuracy|f1|precision|recall)_score
-        | metrics\._classification\.(log|brier_score)_loss
-        | metrics\._regression\.(r2_score|(root_)?mean_(squared|absolute)_error)
+        | metrics\._(ranking|classification|regression)\.(
+            [a-z][a-z\d_]*_(score|loss|error|deviance) | matthews_corrcoef
+        )
+        | preprocessing\._data\.(scale|normalize|binarize|(minmax|maxabs|robust)_scale)
         | utils\.(_bunch\.Bunch|validation\.check_array)
         | utils\._metadata_requests\.(Method)?MetadataRequest
     )
@@ -45,54 +68,48 @@ def load(path: Path) -> Any:
     check_unpacked_size(path, _MOST_UNPACKED)
     import skops.io
 
-    names = skops.io.get_untrusted_types(file=path)
+    content = path.read_bytes()
+    names = skops.io.get_untrusted_types(data=content)
+    if any(name.startswith("scipy.stats.") for name in names):
+        content = _without_search_spaces(content)
+        names = skops.io.get_untrusted_types(data=content)
     if refused := [name for name in names if not _ALLOWED.fullmatch(name)]:
         raise FileError(
             f"{path} holds {', '.join(refused)}, which could run code, so it is not opened. If you "
             "trust it, load it in a Python file of your own, and give the model as module:name."
         )
-    model = skops.io.load(path, trusted=names)
-    if not all(_sound(part) for part in parts(model)):
-        raise FileError(f"{path} is damaged: a tree points outside its own nodes or columns.")
+    model = skops.io.loads(content, trusted=names)
+    for part in parts(model):
+        if not stays_in_bounds(part):
+            raise FileError(
+                f"{path} is damaged: its {type(part).__name__} points outside its own arrays."
+            )
     return model
 
 
-def _sound(part: Any) -> bool:
-    """scikit-learn follows a tree's indices unchecked, on rows as wide as its owner says."""
-    held = getattr(part, "__dict__", {})
-    owners = [part]
-    if type(part).__name__.startswith(("RandomForest", "ExtraTrees", "GradientBoosting")):
-        owners = np.ravel(np.array(held.get("estimators_", []), object)).tolist()
-    trees = [vars(owner)["tree_"] for owner in owners if "tree_" in getattr(owner, "__dict__", {})]
-    predictors = [one for stage in held.get("_predictors", []) for one in stage]
-    width = held.get("n_features_in_", 0)
-    return all(_sound_tree(t, width) for t in trees) and all(
-        _sound_predictor(p, width) for p in predictors
-    )
+def _without_search_spaces(content: bytes) -> bytes:
+    """Leave out the distributions that a randomized search drew its settings from.
 
+    SciPy runs text from a distribution's state when it restores one, so they cannot be allowed.
+    A fitted search does not need them.
+    """
 
-def _sound_tree(tree: Any, width: int) -> bool:
-    if not 0 < tree.node_count <= tree.capacity:
-        return False
-    split = tree.children_left != -1
-    return _within(split, tree.children_left, tree.children_right, tree.feature, width)
+    def without_space(node: dict[str, Any]) -> dict[str, Any]:
+        if isinstance(space := node.get("param_distributions"), dict):
+            node["param_distributions"] = {
+                "__class__": "str",
+                "__module__": "builtins",
+                "__loader__": "JsonNode",
+                "__id__": space.get("__id__"),
+                "content": "{}",
+                "is_json": True,
+            }
+        return node
 
-
-def _sound_predictor(predictor: Any, width: int) -> bool:
-    nodes = predictor.nodes
-    split = nodes["is_leaf"] == 0
-    listed = nodes["bitset_idx"][split & (nodes["is_categorical"] != 0)]
-    sound = len(nodes) > 0 and np.all(listed < len(predictor.raw_left_cat_bitsets))
-    return bool(sound) and _within(
-        split, nodes["left"], nodes["right"], nodes["feature_idx"], width
-    )
-
-
-def _within(split: Array, left: Array, right: Array, feature: Array, width: int) -> bool:
-    """Children must come after their parent, so that no path loops."""
-    own = np.flatnonzero(split)
-    children = np.stack([left[own], right[own]])
-    inside = (
-        (children > own) & (children < len(split)) & (feature[own] >= 0) & (feature[own] < width)
-    )
-    return bool(inside.all())
+    result = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(content)) as old, zipfile.ZipFile(result, "w") as new:
+        schema = json.loads(old.read(_SCHEMA), object_hook=without_space)
+        new.writestr(_SCHEMA, json.dumps(schema))
+        for name in set(old.namelist()) - {_SCHEMA}:
+            new.writestr(name, old.read(name))
+    return result.getvalue()
