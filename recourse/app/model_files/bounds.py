@@ -10,6 +10,7 @@ from scipy.interpolate import BSpline
 from scipy.sparse import issparse
 from sklearn.neighbors import BallTree, KDTree, KNeighborsClassifier, RadiusNeighborsClassifier
 from sklearn.svm._base import BaseLibSVM
+from sklearn.tree._tree import Tree
 
 # These hand their rows to their trees, which then skip their own check of the width.
 _FORESTS = ("RandomForest", "ExtraTrees", "RandomTrees", "GradientBoosting", "IsolationForest")
@@ -38,7 +39,8 @@ def _trees_in_bounds(part: Any) -> bool:
     owners = [part]
     if type(part).__name__.startswith(_FORESTS):
         owners = np.ravel(np.array(held.get("estimators_", []), object)).tolist()
-    trees = [vars(owner)["tree_"] for owner in owners if "tree_" in getattr(owner, "__dict__", {})]
+    trees = [getattr(owner, "__dict__", {}).get("tree_") for owner in owners]
+    trees = [tree for tree in trees if isinstance(tree, Tree)]
     predictors = [one for stage in held.get("_predictors", []) for one in stage]
     subsets = held.get("estimators_features_", [])
     width = min([held.get("n_features_in_", 0), *map(len, subsets)])

@@ -91,7 +91,7 @@ class XGBoostReader:
                 self._suspects.setdefault(code, []).append(name)
                 if self._splits_at(i, code, values):
                     ruled_out.add(code)
-                elif code in codes or (odd and code <= 0):
+                elif code in codes or (odd and _looks_like_filler(code, values)):
                     likely.add(code)
         self._suspects = {c: names for c, names in self._suspects.items() if c not in ruled_out}
         self._likely = sorted(likely - ruled_out)
@@ -149,6 +149,12 @@ class XGBoostReader:
         rows = with_categories(self._rows[list(self._position)], reading.categories)
         columns = {self._position[name] for name in names}
         return self._dump.was_trained_on(rows, reading.missing, columns)
+
+
+def _looks_like_filler(code: float, values: NDArray[np.float64]) -> bool:
+    """Say whether a value is 0, all nines, or the only negative one of its column."""
+    all_nines = set(f"{abs(code):.15g}") == {"9"}
+    return bool(code == 0 or all_nines or (code < 0 and np.sum(values < 0) == 1))
 
 
 def with_missing(model: Any, missing: float) -> Any:
