@@ -294,6 +294,8 @@ def test_an_exported_program_takes_any_number_of_rows(shapes):
     problem = opened("m.pt2", ROWS, allow_pickle=True)
     expected = network(torch.tensor(CELLS)).detach()
     assert_scores(problem, expected.sigmoid()[:, 0].numpy())
+    assert pickle.loads(pickle.dumps(problem.model)).n_features_in_ == 2
+    run("init m.pt2 train.csv --label 1 --allow-pickle")
 
 
 @pytest.mark.parametrize(
@@ -337,6 +339,13 @@ def test_init_refuses_a_model_with_several_outputs(model):
     skops.io.dump(model.fit(ROWS, np.column_stack([GOOD, GROUP % 2])), "m.skops")
     ROWS.to_csv("train.csv", index=False)
     assert re.search("several outputs|multilabel", refusal("init m.skops train.csv"))
+
+
+def test_init_takes_a_classifier_with_a_raw_score_for_each_label():
+    skops.io.dump(LinearSVC().fit(ROWS, GROUP), "m.skops")
+    ROWS.to_csv("train.csv", index=False)
+    run("init m.skops train.csv")
+    assert "one of [0, 1, 2, 3]" in Path("problem.toml").read_text()
 
 
 class TestOwnScores:

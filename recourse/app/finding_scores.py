@@ -77,13 +77,15 @@ def find_scores(materials: Materials, keys: ProblemFile, label: Any) -> FoundSco
 
     `label` is any label of the model, and the target's if that is known.
     """
-    scored = score(materials.model, materials.data[materials.inputs], label)
     columns = [] if materials.scores is None else [materials.scores]
     for name in materials.others if materials.scores is None else ():
         with suppress(FileError):
             columns.append(read_scores(materials.block, name, keys.decimal))
     # Outcomes and decisions are also within rounding of a probability.
     columns = [own for own in columns if own.nunique() > 2 or own is materials.scores]
+    if not columns:
+        return None
+    scored = score(materials.model, materials.data[materials.inputs], label)
     for own in columns:
         if labels := scored.labels_giving(own):
             return FoundScores(str(own.name), label if label in labels else labels[0], None)

@@ -193,7 +193,7 @@ def second_model(
             "prepares the rows as they were in training."
         )
     classes = classes_of(model)
-    called = Model(model, containers(model, "pandas")[0], "values", None)
+    called = Model.plain(model, containers(model, "pandas")[0])
 
     def predict(rows: pd.DataFrame) -> Any:
         answer = called.call(with_categories(untyped(rows), reading.categories))

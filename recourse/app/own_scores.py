@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ..errors import ModelError, RecourseError
-from ..models.model import Model, containers, library
+from ..models.model import Model, containers, library, quoted
 from ..models.scorecard import Scorecard
 from .model_files.questions import toml_value
 
@@ -65,8 +65,8 @@ def score(model: Any, rows: pd.DataFrame, label: Any) -> Scored:
         labels = called.classes or ([None] if width == 1 else list(range(width)))
         outputs = _outputs(called, rows, width)
         return Scored(rows, dict(zip(labels, outputs.T, strict=False)))
-    cause = str(failure).partition("\n")[0][:300]
-    raise ModelError(f"The model cannot score the data. {type(failure).__name__}: {cause}")
+    assert failure is not None
+    raise ModelError(f"The model cannot score the data. {quoted(failure)}")
 
 
 def mismatch(model: Any, scored: Scored, own: pd.Series, label: Any) -> str | None:
@@ -132,7 +132,7 @@ def _rounding(scores: NDArray[np.float64]) -> NDArray[np.float64]:
     last_digits = [number.adjusted() - digits + 1 if number else -decimals for number in written]
     # So few digits are what a coarse score looks like, and not a way of rounding.
     places = np.maximum(last_digits, -decimals) if digits >= 3 else np.full(len(scores), -decimals)
-    return 0.5 * 10.0 ** np.asarray(places, float)
+    return np.asarray(0.5 * 10.0**places, float)
 
 
 def _likely_cause(model: Any, scored: Scored, own: pd.Series, label: Any) -> str:

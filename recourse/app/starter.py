@@ -13,7 +13,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from numpy.typing import NDArray
 
 from ..errors import ModelError, RecourseError, SettingError, suggest
-from ..models.model import Model, classes_of, containers, library
+from ..models.model import Model, classes_of, containers, library, quoted
 from ..problem.inference import infer_column
 from ..problem.profile import default_bounds, robust_scale, round_step, suspected_codes
 from .feature_tables import UNDECIDED
@@ -25,6 +25,7 @@ from .statement import ProblemFile
 from .tables.names import Spellings, as_text, key
 
 _ID = re.compile(r"(.*[ _-])?(id|ref|reference|key|no|number)|.*[a-z]I[Dd]", re.IGNORECASE)
+_ROUNDING = 1e-5  # how far float32 may take a probability past 0 or 1
 _SENSITIVE = re.compile(
     r"(^|[^a-z])(age|sex|gender|race|ethnic\w*|religion|marital|marriage|national\w*|native"
     r"|foreign|disab\w*)($|[^a-z])",
@@ -91,28 +92,34 @@ def _absent(keys: ProblemFile, materials: Materials) -> list[str]:
 
 def _labels(materials: Materials, wants_label: bool) -> list[Any]:
     """Return the model's labels, or none if its output is a plain score. This also tries it."""
-    model, rows = materials.model, materials.data[materials.inputs].head(1_000)
-    called, failure = Model(model, containers(model, "pandas")[0], "values", None), None
+    model = materials.model
+    rows = materials.data[materials.inputs].head(1_000)
+    called = Model.plain(model, containers(model, "pandas")[0])
     classes = classes_of(model)
+    failures = []
     for sample in (rows, rows.dropna(), rows.dropna().head(1)):
         try:
+            if classes is not None and hasattr(model, "predict"):
+                called.predictions(sample)  # this refuses a multilabel model
+                return classes
             answer = called.call(sample)
-            values = np.asarray(answer).reshape(len(sample), -1)
         except RecourseError:
             raise
         except Exception as error:
-            failure = failure or error
+            failures.append(error)
             continue
+        values = np.asarray(answer).reshape(len(sample), -1)
         if library(model) == "torch" and (wants_label or values.shape[1] > 1):
             return list(range(max(values.shape[1], 2)))  # it may give logits
+        if called.detects_outliers:
+            return [-1, 1] if wants_label else []
         _check_one_output(values)
         return _labels_in(classes, answer, values)
-    cause = str(failure).partition("\n")[0][:300]
-    raise ModelError(f"The model cannot score the data. {type(failure).__name__}: {cause}")
+    raise ModelError(f"The model cannot score the data. {quoted(failures[0])}")
 
 
 def _check_one_output(values: NDArray[Any]) -> None:
-    """Several numbers a row are one output only as probabilities of labels that exclude another."""
+    """Several numbers a row are one output only as the probabilities of one set of labels."""
     if values.shape[1] == 1:
         return
     if values.dtype.kind == "f":
@@ -131,7 +138,7 @@ def _labels_in(classes: list[Any] | None, answer: Any, values: NDArray[Any]) -> 
         return classes or list(getattr(answer, "columns", range(values.shape[1])))
     if values.dtype.kind not in "iuf":
         return sorted(pd.unique(values[:, 0]).tolist(), key=str)
-    return [0, 1] if np.nanmin(values) >= 0 and np.nanmax(values) <= 1 else []
+    return [0, 1] if np.nanmax(abs(values - 0.5)) <= 0.5 + _ROUNDING else []
 
 
 def _known(label: str, labels: list[Any]) -> Any:

@@ -77,7 +77,9 @@ def _codes(special: Any, variable: Any, name: str, count: Any) -> list[Any]:
             f"{name!r}. Give them as special={{{name!r}: [...]}} or, in a problem file, as "
             f'special_bins = {{ "{name}" = [...] }}.'
         )
-    return list(codes) if is_list_like(codes) else [] if codes is None else [codes]
+    if codes is None:
+        return []
+    return list(codes) if is_list_like(codes) else [codes]
 
 
 def _bin(held: Any) -> Any:

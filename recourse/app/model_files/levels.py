@@ -16,7 +16,7 @@ from .lightgbm_reading import declared_categories
 from .onnx_file import OnnxModel
 from .parts import Sources, parts, readers
 from .reading import with_categories
-from .xgboost_dump import XGBoostDump
+from .xgboost_dump import readable_levels
 
 
 class Levels:
@@ -51,7 +51,8 @@ class Levels:
         elif library(part) == "catboost":
             self.texts |= _at(sources, part.get_cat_feature_indices()) - set(self.named)
         elif library(part) == "xgboost":
-            self._learn(sources, XGBoostDump(part).levels)
+            stored = readable_levels(part)
+            self._learn(sources, [stored.get(i, []) for i in range(len(sources))])
 
     def _learn(self, sources: Sources, lists: list[list[Any]]) -> None:
         for name, levels in zip(sources, lists, strict=False):

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from typing import Any
 
 import pandas as pd
@@ -152,10 +152,10 @@ def _fit_as_codes(cells: pd.Series, seen: Any, levels: list[Any]) -> float:
     return _fit(codes, seen) - bool(strangers) + (len(codes) == len(levels))
 
 
-def _fit(numbers: set[float], seen: Any) -> int:
+def _fit(numbers: Set[float], seen: Any) -> int:
     """Say how well the numbers that a reading gives agree with those that the model saw."""
     if not seen or not numbers:
         return 0
     if isinstance(seen, set):
-        return 4 * (seen <= numbers)
-    return 2 * (min(numbers) == seen[0]) + 2 * (max(numbers) == seen[1])
+        return 4 * int(seen <= numbers)
+    return 2 * int(min(numbers) == seen[0]) + 2 * int(max(numbers) == seen[1])

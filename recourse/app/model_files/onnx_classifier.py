@@ -38,7 +38,7 @@ class OnnxProbabilities(OnnxLabels):
     def predict(self, rows: pd.DataFrame) -> NDArray[Any]:
         if self.graph.label_output is not None:
             return self.graph.labels(rows)
-        return np.array(self.classes_)[self.predict_proba(rows).argmax(axis=1)]
+        return np.array([self.classes_[i] for i in self.predict_proba(rows).argmax(axis=1)])
 
 
 class OnnxMargin:
@@ -74,11 +74,9 @@ def as_estimator(graph: OnnxModel, rows: pd.DataFrame, wants_label: bool) -> Any
     width = scores.shape[1]
     if scores.dtype.kind != "f" or (width == 1 and not wants_label):
         return graph
-    if graph.label_output is None and not isinstance(answer, pd.DataFrame):
-        positions = list(range(max(width, 2)))
-        return OnnxProbabilities(graph, positions) if _are_probabilities(scores) else graph
     if graph.label_output is None:
-        return OnnxProbabilities(graph, list(answer)) if _are_probabilities(scores) else graph
+        named = list(answer) if isinstance(answer, pd.DataFrame) else list(range(max(width, 2)))
+        return OnnxProbabilities(graph, named) if _are_probabilities(scores) else graph
     predicted = graph.labels(sample)
     classes = _classes(graph, answer, predicted)
     second = predicted == classes[-1]

@@ -12,7 +12,6 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ...errors import FileError, needs
-from .batches import padded_batches
 from .probing import NONSENSE, answers_or_none
 
 _TYPES = {"float": np.float32, "double": np.float64, "float16": np.float16}
@@ -109,10 +108,10 @@ class OnnxModel:
         size = self._inputs[0].shape[0]
         if not isinstance(size, int):
             return [np.asarray(answer) for answer in self._session.run(outputs, feeds)]
-        batches = [
-            self._session.run(outputs, {name: cells[batch] for name, cells in feeds.items()})
-            for batch in padded_batches(len(rows), size)
-        ]
+        batches = []
+        for start in range(0, len(rows), size):  # the last row fills up the last batch
+            batch = np.minimum(np.arange(start, start + size), len(rows) - 1)
+            batches.append(self._session.run(outputs, {n: own[batch] for n, own in feeds.items()}))
         return [np.concatenate(own)[: len(rows)] for own in zip(*batches, strict=True)]
 
     def _tensor(self, item: Any, table: pd.DataFrame) -> NDArray[Any]:
@@ -126,7 +125,7 @@ class OnnxModel:
             if kind not in _TYPES and np.any(numbers % 1 != 0):
                 raise ValueError("It takes whole numbers.")
             cells = numbers.astype(_TYPES.get(kind, kind))
-        return cells[:, 0] if len(item.shape) == 1 else cells
+        return np.asarray(cells[:, 0] if len(item.shape) == 1 else cells)
 
 
 def _kind(item: Any) -> str:

@@ -41,7 +41,7 @@ def settle_spellings(
 
 def answers_or_none(model: Any, rows: pd.DataFrame) -> NDArray[Any] | None:
     """Return what the model answers, or None if it fails on any of the rows."""
-    called = Model(model, containers(model, "pandas")[0], "values", None)
+    called = Model.plain(model, containers(model, "pandas")[0])
     try:
         answer = np.asarray(called.call(rows))
     except Exception:

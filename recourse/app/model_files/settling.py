@@ -15,6 +15,7 @@ from .lightgbm_reading import read_lightgbm
 from .parts import readers
 from .probing import answers_or_none
 from .reading import Reading, with_categories
+from .xgboost_dump import booster_of
 from .xgboost_reading import XGBoostReader, with_missing
 
 
@@ -97,7 +98,7 @@ def _read_lone_xgboost(model: Any, rows: pd.DataFrame, hints: Hints) -> Reading:
     reader = XGBoostReader(model, list(rows), rows)
     guess = reader.categories(hints.categories)
     is_bare = not hasattr(model, "get_booster")
-    booster = model if is_bare else model.get_booster()
+    booster = booster_of(model)
     if guess.categories and booster.feature_names is None:
         booster.feature_names = list(rows)  # without names it would be given an array of levels
     if hints.missing is not None:

@@ -8,11 +8,10 @@ from typing import Any
 import torch
 
 from ...errors import FileError
-from .batches import padded_batches
 
 
 class ExportedFile(torch.nn.Module):
-    """Takes any number of rows, whatever batch size the program was exported for."""
+    """The program cannot be pickled, so each worker of a job opens the file again."""
 
     def __init__(self, path: Path) -> None:
         super().__init__()
@@ -24,31 +23,13 @@ class ExportedFile(torch.nn.Module):
                 f"{path} must take one matrix, with a row for each applicant. Wrap it in a "
                 "function of the rows, and give that as module:name."
             )
-        rows, columns = examples[0].shape
+        width = examples[0].shape[1]
+        self.n_features_in_ = width if isinstance(width, int) else None
+        self.program = program.module()
         self._path = path.resolve()
-        self._run = program.module().__call__  # not a submodule, since its mode cannot be set
-        self._smallest, self._largest = _batch_sizes(program, rows)
-        self.n_features_in_ = columns if isinstance(columns, int) else None
-        # Callers give a module rows of the type of its first parameter.
-        self.like = torch.nn.Parameter(torch.empty(0, dtype=examples[0].dtype), requires_grad=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ExportedFile, (self._path,)  # the program itself cannot be pickled
+        return ExportedFile, (self._path,)
 
-    def forward(self, rows: torch.Tensor) -> torch.Tensor:
-        size = int(min(max(len(rows), self._smallest), self._largest))
-        answers = [self._run(rows[batch]) for batch in padded_batches(len(rows), size)]
-        if not isinstance(answers[0], torch.Tensor):
-            raise FileError(
-                f"{self._path} has several outputs. Wrap it in a function that returns one, and "
-                "give that as module:name."
-            )
-        return torch.cat([answer.reshape(size, -1) for answer in answers])[: len(rows)]
-
-
-def _batch_sizes(program: Any, rows: Any) -> tuple[float, float]:
-    """Return the fewest and the most rows that a program takes at once."""
-    if isinstance(rows, int):
-        return rows, rows
-    allowed = program.range_constraints[rows.node.expr]
-    return max(float(allowed.lower), 1), float(allowed.upper)
+    def forward(self, rows: torch.Tensor) -> Any:
+        return self.program(rows)

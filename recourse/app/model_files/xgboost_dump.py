@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections import defaultdict
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -12,33 +12,48 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import expit
 
+from ...models.xgboost_levels import stored_levels
+
 _MOST_LEAVES = 20_000_000  # rows times trees that are replayed
 _FEW_TREES = 10  # that are replayed when no column is in doubt
 _LOGISTIC = ("binary:logistic", "reg:logistic")
+
+
+def booster_of(model: Any) -> Any:
+    return model.get_booster() if hasattr(model, "get_booster") else model
+
+
+def readable_levels(model: Any) -> dict[int, list[Any]]:
+    """Return the levels that a model holds, by column, less those that it may have garbled."""
+    stored = stored_levels(booster_of(model))
+    return {i: own for i, own in stored.items() if all(str(level).isascii() for level in own)}
+
+
+def garbled(levels: list[Any]) -> list[str]:
+    """Return levels as XGBoost stores them from pandas: it cuts their bytes by characters."""
+    texts = list(map(str, levels))
+    content = "".join(texts).encode()
+    ends = accumulate(map(len, texts), initial=0)
+    return [content[start:end].decode(errors="replace") for start, end in pairwise(ends)]
 
 
 class XGBoostDump:
     """
     Attributes:
         types: Each column's type, of which "c" is a category. It may be empty.
-        levels: Each column's levels by code. There are none before version 3.1, for a column that
-            was not a pandas category, or where they cannot be read.
         thresholds: By column, the limits of the splits by size.
         missing_goes_left: By column, the directions that those splits give to a missing cell.
         largest_code: By column, the largest category that a split names.
     """
 
     def __init__(self, model: Any) -> None:
-        self.booster = model.get_booster() if hasattr(model, "get_booster") else model
+        self.booster = booster_of(model)
         learner = json.loads(self.booster.save_raw("json"))["learner"]
         forest = learner["gradient_booster"].get("gbtree", learner["gradient_booster"])["model"]
-        stored = forest.get("cats", {}).get("enc", [])
         self.types: list[str] = learner["feature_types"]
-        self.levels = [_levels(column) for column in stored]
         self.thresholds: dict[int, set[float]] = defaultdict(set)
         self.missing_goes_left: dict[int, set[bool]] = defaultdict(set)
         self.largest_code: dict[int, int] = defaultdict(int)
-        self._stored = stored
         self._objective = learner["objective"]["name"]
         self._trees = forest.get("trees", [])
         for tree in self._trees:
@@ -61,15 +76,6 @@ class XGBoostDump:
 
     def splits_on(self, column: int) -> bool:
         return not self._trees or column in self.thresholds or column in self.largest_code
-
-    def garbles_as(self, column: int, levels: list[Any]) -> bool:
-        """Say whether what is stored for a column, and cannot be read, came from these levels."""
-        if column >= len(self._stored) or not self._stored[column].get("offsets"):
-            return False
-        stored = self._stored[column]
-        lengths = [len(str(level)) for level in levels]
-        text = "".join(map(str, levels)).encode()
-        return np.diff(stored["offsets"]).tolist() == lengths and text.startswith(_bytes(stored))
 
     def was_trained_on(self, rows: pd.DataFrame, missing: float, columns: set[int]) -> bool:
         """Say whether these very rows, read in this way, grew the trees.
@@ -119,18 +125,3 @@ class XGBoostDump:
 def _split(tree: dict[str, Any]) -> list[int]:
     pairs = zip(tree["split_indices"], tree["left_children"], strict=True)
     return [column for column, left in pairs if left >= 0]
-
-
-def _levels(stored: dict[str, Any]) -> list[Any]:
-    if "offsets" not in stored:
-        return list(stored["values"])
-    text = _bytes(stored)
-    # From pandas, XGBoost cuts the levels' bytes by their lengths in characters. That garbles
-    # them from the first letter that is not ASCII.
-    if not text.isascii():
-        return []
-    return [text[start:end].decode() for start, end in pairwise(stored["offsets"])]
-
-
-def _bytes(stored: dict[str, Any]) -> bytes:
-    return bytes(value % 256 for value in stored["values"])  # they are stored signed

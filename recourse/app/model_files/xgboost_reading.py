@@ -16,12 +16,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ...models.xgboost_levels import stored_levels
 from ...problem.profile import suspected_codes
 from .boosters import CANNOT_HOLD_LEVELS
 from .parts import Sources
 from .questions import Question, levels_question
 from .reading import Reading, is_text, levels_in, with_categories
-from .xgboost_dump import XGBoostDump
+from .xgboost_dump import XGBoostDump, garbled
 
 _FROM_PANDAS = {"int", "float", "i"}  # the types that XGBoost infers; a user writes "q"
 
@@ -31,6 +32,7 @@ class XGBoostReader:
 
     def __init__(self, part: Any, sources: Sources, rows: pd.DataFrame) -> None:
         self._dump = XGBoostDump(part)
+        self._stored = stored_levels(self._dump.booster)
         self._rows = rows
         self._position = {
             name: i for i, name in enumerate(sources) if name is not None and name in rows
@@ -47,8 +49,8 @@ class XGBoostReader:
             is_category = self._dump.types[i : i + 1] == ["c"]
             if is_category:
                 reading.nominal.add(name)
-            if any(self._dump.levels[i : i + 1]):
-                reading.categories[name] = self._dump.levels[i]
+            if i in self._stored and _are_intact(self._stored[i], cells):
+                reading.categories[name] = self._stored[i]
             elif cells.dtype == "category":  # from the problem file, or from typed data
                 reading.categories[name] = levels_in(cells)
             elif is_text(cells) or (is_category and name not in stated and self._maybe_codes(name)):
@@ -63,7 +65,7 @@ class XGBoostReader:
         """Say whether sorting a column's levels may give other codes than it had in training."""
         if not self._dump.splits_on(column) or levels == list(range(len(levels))):
             return False
-        return not self._dump.garbles_as(column, levels)
+        return self._stored.get(column) != garbled(levels)
 
     def _maybe_codes(self, name: str) -> bool:
         """Say whether a category of numbers may have been given by pandas' codes."""
@@ -149,6 +151,11 @@ class XGBoostReader:
         rows = with_categories(self._rows[list(self._position)], reading.categories)
         columns = {self._position[name] for name in names}
         return self._dump.was_trained_on(rows, reading.missing, columns)
+
+
+def _are_intact(levels: list[Any], cells: pd.Series) -> bool:
+    """Levels that are not ASCII may have been garbled, and are then not those of the data."""
+    return all(str(level).isascii() for level in levels) or set(levels_in(cells)) <= set(levels)
 
 
 def _looks_like_filler(code: float, values: NDArray[np.float64]) -> bool:
