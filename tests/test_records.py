@@ -50,7 +50,7 @@ def test_an_altered_record_fails_alone():
     altered = "It is damaged or was altered."
     assert found["faults"].tolist() == [altered, altered, "Plan 1 breaks a limit.", ""]
     with pytest.raises(rc.FileError, match="Upgrade"):
-        rc.verify(problem, [record | {"format": 2}])
+        rc.verify(problem, [record | {"format": 3}])
 
 
 def test_the_fingerprint_of_a_stated_problem_never_changes():

@@ -15,6 +15,7 @@ from ..plans.check import Checked
 from ..plans.export import Entry, plain_value
 from ..plans.plans import Plans
 from ..problem.query import Query
+from .call_limits import CallLimits
 from .notices import Letterhead, Notice
 from .reasons import Found
 from .records import Recorder
@@ -30,9 +31,19 @@ class Decisions:
     """What `Desk.decide` returns. `plans` is as from `explain`."""
 
     def __init__(
-        self, desk: Desk, query: Query, checked: Checked, plans: Plans, reasons: Found | None
+        self,
+        desk: Desk,
+        query: Query,
+        checked: Checked,
+        plans: Plans,
+        reasons: Found | None,
+        limits: CallLimits,
     ) -> None:
-        self._desk, self._query, self._checked, self._found = desk, query, checked, reasons
+        self._desk = desk
+        self._query = query
+        self._checked = checked
+        self._found = reasons
+        self._limits = limits
         self.plans = plans
 
     def __len__(self) -> int:
@@ -80,7 +91,7 @@ class Decisions:
         return cells
 
     def entries(self, ranges: bool = False) -> list[Entry]:
-        """Return plain values for each input row. With `ranges`, steps get checked ranges."""
+        """Return plain values for each input row. With `ranges`, steps get their ranges."""
         summary = self.plans.summary
         lines = zip(
             summary.index, summary["status"].tolist(), summary["score_before"].tolist(),
@@ -108,7 +119,10 @@ class Decisions:
         """Return a record of each decision, for `verify`. Pass the model file's hash, if any."""
         recorder = Recorder(self._desk.problem, model_sha256)
         settings = {"method": self.plans.method, "against": self._desk.against}
-        return recorder.records(self.entries(), self._query.source, settings)
+        entries = [
+            entry | self._limits.of_row(row) for row, entry in enumerate(self.entries(ranges=True))
+        ]
+        return recorder.records(entries, self._query.source, settings)
 
     def __repr__(self) -> str:
         return repr(self.table)
@@ -177,13 +191,18 @@ class Decisions:
             (space.names[i], space.label(i, a), space.label(i, b), c) for i, a, b, c in lines
         ]
 
+    @cached_property
+    def _far_ends(self) -> Array:
+        """Found once, so that notices and records promise the same."""
+        return self._desk.ranges.far_ends(self._query, self._checked)
+
     def _ends(self, ranges: bool) -> list[Any]:
         """List the far end of each step's range, or None, in the order of `plans.steps`."""
         checked, space = self._checked, self._desk.problem.space
         plan, feature = checked.steps_in_order()
         if not (ranges and len(checked)):
             return [None] * len(plan)
-        far = self._desk.far_ends(self._query, checked)[plan, feature]
+        far = self._far_ends[plan, feature]
         return [
             None if end == own else end if math.isinf(end) else space.label(i, end)
             for i, end, own in zip(

@@ -7,16 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
 from ..errors import SettingError, require_count
-from ..plans.check import Checked
 from ..plans.method import Method
 from ..plans.plans import Plans
-from ..problem.query import Query, make_query
+from ..problem.query import make_query
 from ..problem.schema import Faults, as_frame
+from .call_limits import CallLimits
 from .decisions import Decisions
-from .ladders import Ladders
-from .ranges import far_ends
+from .ranges.search import Ranges
 from .reasons import Against, Reasoner
 from .wording import Wording, Words
 
@@ -56,7 +54,8 @@ class Desk:
         """Take what `explain` takes. `faults` says, by position, why a row is invalid."""
         frame, _ = as_frame(rows, "rows", self.problem.definition.data_columns)
         n_plans = require_count("n_plans", n_plans)
-        query, found = make_query(self.problem, frame, freeze, bounds, n_plans)
+        limits = CallLimits.of_call(frame.index, freeze, bounds)
+        query, found = make_query(self.problem, frame, limits.freeze, limits.bounds, n_plans)
         if faults:
             query, found = query.select(~np.isin(query.position, list(faults))), found | faults
         verdict, checked, claims = self.method.answer(query)
@@ -65,13 +64,10 @@ class Desk:
             planned = np.zeros(query.start.shape, bool)
             np.logical_or.at(planned, checked.row, checked.step > 0)
             reasons = self.reasoner(query, verdict, planned)
-        return Decisions(
-            self, query, checked, Plans(query, found, verdict, checked, claims), reasons
-        )
-
-    def far_ends(self, query: Query, plans: Checked) -> Array:
-        return far_ends(query, plans, self._ladders)
+        plans = Plans(query, found, verdict, checked, claims)
+        return Decisions(self, query, checked, plans, reasons, limits)
 
     @cached_property
-    def _ladders(self) -> Ladders:
-        return Ladders(self.problem)
+    def ranges(self) -> Ranges:
+        """What finds the ranges of this desk's plans."""
+        return Ranges(self.problem)

@@ -19,6 +19,7 @@ from ..plans.export import Entry
 from ..plans.view import printable
 from ..problem.problem import Problem
 from ..problem.resolve import listed
+from .conversion import as_page, as_text
 from .protected import scored_protected
 
 MOST_PLANS = 3
@@ -37,7 +38,8 @@ class Letterhead:
     """
     Args:
         lender: The name at the top.
-        text_template, html_template: Jinja source, to replace the built-in ones.
+        text_template, html_template: Jinja source, to replace the built-in letters. If only one is
+            given, the other form of the letter is made from it.
         acknowledge_protected: The protected columns that the model is known to score.
     """
 
@@ -62,7 +64,6 @@ class Letterhead:
         return _compiled(self.text_template, "txt"), _compiled(self.html_template, "html")
 
     def notices(self, entries: list[Entry], rows: pd.DataFrame) -> list[Notice]:
-        text, html = self._templates()
         common = {"lender": self.lender, "date": datetime.date.today().isoformat()}
         cells, notices = rows.to_numpy(object, na_value=""), []
         for row, entry in enumerate(entries):
@@ -71,8 +72,19 @@ class Letterhead:
                 facts = common | {key: entry[key] for key in ("id", "score", "reasons")}
                 facts["plans"] = entry["plans"][:MOST_PLANS]
                 facts["applicant"] = dict(zip(rows.columns, cells[row], strict=True))
-                notices.append(Notice(row, entry["id"], _filled(text, facts), _filled(html, facts)))
+                notices.append(Notice(row, entry["id"], *self._letter(facts)))
         return notices
+
+    def _letter(self, facts: Entry) -> tuple[str, str]:
+        """Return the text and the page. No built-in wording may go out beside the lender's own."""
+        text_template, html_template = self._templates()
+        if self.html_template is None and self.text_template is not None:
+            text = _filled(text_template, facts)
+            return text, as_page(text, title=str(facts["id"]))
+        html = _filled(html_template, facts)
+        if self.text_template is None and self.html_template is not None:
+            return "\n".join(map(printable, as_text(html).split("\n"))), html
+        return _filled(text_template, facts), html
 
 
 def default_template(kind: str) -> str:

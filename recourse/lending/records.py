@@ -14,7 +14,7 @@ from ..plans.export import Entry, plain_value
 from ..problem.problem import Problem
 from .origin import Origin, digest
 
-FORMAT = 1
+FORMAT = 2
 
 
 @cache

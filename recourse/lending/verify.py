@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,9 +12,12 @@ from ..arrays import Array
 from ..errors import FileError, SettingError
 from ..plans.check import Proposals, lawful
 from ..plans.export import Entry, from_plain, plain_value
+from ..problem.narrowing import call_limits
 from ..problem.problem import Problem
 from ..problem.query import Query, make_query
+from .call_limits import CallLimits
 from .origin import Origin, digest
+from .ranges.search import Ranges
 from .records import FORMAT
 
 Complaints = list[list[str]]  # for each record
@@ -24,13 +27,23 @@ _HOLDS = {  # by status, whether a record has a score, and plans
 }  # fmt: skip
 
 
+class _Recorded(NamedTuple):
+    """A plan, as its record has it."""
+
+    row: int  # in the query
+    number: int
+    plan: Entry
+    faults: list[str]  # of its record
+
+
 def verify(
     problem: Problem, records: Iterable[Any], model_sha256: str | None = None
 ) -> pd.DataFrame:
     """Return a line for each record: its `id`, whether it is `ok`, and its `faults`.
 
     A record is ok if it is unaltered, names this model and problem, and the model again gives its
-    score and decision, and approves each of its plans within the problem's limits.
+    score and decision. Each plan must be approved within the problem's limits and the record's own
+    `freeze` and `bounds`, and so must all amounts in its ranges.
     """
     if not isinstance(problem, Problem):
         raise SettingError(f"verify takes a Problem first, not {type(problem).__name__}.")
@@ -40,9 +53,10 @@ def verify(
     kept, own = [records[i] for i in whole], [faults[i] for i in whole]
     try:
         _check_origins(problem, kept, own, model_sha256)
-        _check_decisions(problem, kept, own)
+        if kept:
+            _check_decisions(problem, kept, own)
     except (KeyError, TypeError, AttributeError, ValueError) as error:
-        raise FileError(f"A record does not have the form of format {FORMAT}: {error!r}.") from None
+        raise FileError(f"A record does not have the form of its format: {error!r}.") from None
     ids = [record.get("id") if isinstance(record, Mapping) else None for record in records]
     columns = {"ok": [not own for own in faults], "faults": [" ".join(own) for own in faults]}
     return pd.DataFrame({"id": pd.Series(ids, dtype=object), **columns}).astype({"ok": bool})
@@ -53,7 +67,7 @@ def _intact(record: Any) -> bool:
         return False
     if isinstance(number := record.get("format"), int) and number > FORMAT:
         raise FileError(
-            f"A record has format {number}; this version reads {FORMAT}. Upgrade recourse."
+            f"A record has format {number}; this version reads up to {FORMAT}. Upgrade recourse."
         )
     return bool(
         record.get("checksum") == digest({k: v for k, v in record.items() if k != "checksum"})
@@ -72,8 +86,33 @@ def _check_origins(
         own += origin.faults(record)
 
 
+def _query(problem: Problem, records: list[Entry], faults: Complaints) -> Query:
+    """Put the applicants to the problem again, each under the limits of their own call."""
+    limited = list(records)
+    if not _limits_fit(problem, records):
+        for position, record in enumerate(records):
+            if not _limits_fit(problem, [record]):
+                faults[position].append("Its freeze or bounds do not fit the problem.")
+                limited[position] = {}
+    # Bounds may leave some rows of a call no room, but not all. A spare row keeps that so.
+    limits = CallLimits.of_records([*limited, {}])
+    applicants = [record["applicant"] for record in records]
+    rows = from_plain(problem.schema, [*applicants, applicants[0]])
+    query, _ = make_query(problem, rows, limits.freeze, limits.bounds)
+    return query.select(query.position < len(records))
+
+
+def _limits_fit(problem: Problem, records: list[Entry]) -> bool:
+    limits = CallLimits.of_records([*records, {}])
+    try:
+        call_limits(problem, pd.RangeIndex(len(records) + 1), limits.freeze, limits.bounds)
+    except SettingError:
+        return False
+    return True
+
+
 def _check_decisions(problem: Problem, records: list[Entry], faults: Complaints) -> None:
-    query, _ = make_query(problem, from_plain(problem.schema, [r["applicant"] for r in records]))
+    query = _query(problem, records, faults)
     verdict, place = query.own_verdict(), {p: i for i, p in enumerate(query.position.tolist())}
     plans = []
     for position, (record, own) in enumerate(zip(records, faults, strict=True)):
@@ -89,28 +128,72 @@ def _check_decisions(problem: Problem, records: list[Entry], faults: Complaints)
             own.append(f"The score is now {verdict.score[row]:.6g}, not {record['score']:.6g}.")
         if verdict.met[row] != (record["status"] == "already_met"):
             own.append(f"The applicant is now {'approved' if verdict.met[row] else 'denied'}.")
-        plans += [(row, number, plan, own) for number, plan in enumerate(record["plans"], 1)]
+        plans += [
+            _Recorded(row, number, plan, own) for number, plan in enumerate(record["plans"], 1)
+        ]
     if plans:
         _check_plans(query, plans)
 
 
-def _check_plans(query: Query, plans: list[tuple[int, int, Entry, list[str]]]) -> None:
-    row = np.array([plan[0] for plan in plans])
-    values = np.array([_values(query, own, plan) for own, _, plan, _ in plans])
+def _check_plans(query: Query, plans: list[_Recorded]) -> None:
+    problem = query.problem
+    row = np.array([recorded.row for recorded in plans])
+    values = np.array([_values(query, recorded.row, recorded.plan) for recorded in plans])
     readable = ~np.isnan(values).any(axis=1)
     values[~readable] = query.start[row[~readable]]
     allowed = lawful(query, Proposals(row, values))
-    verdict, costs = query.verdict(row, query.apply(row, values)[0]), query.cost(row, values)
-    for i, (_, number, plan, own) in enumerate(plans):
+    matrix, _ = query.apply(row, values)
+    verdict = query.verdict(row, matrix)
+    costs = query.cost(row, values)
+    ends = values.copy()
+    for i, (_, number, plan, faults) in enumerate(plans):
         if not allowed[i]:
-            own.append(f"Plan {number} breaks a limit.")
+            faults.append(f"Plan {number} breaks a limit.")
         elif not verdict.cleared[i]:
-            own.append(f"Plan {number} is not approved.")
+            faults.append(f"Plan {number} is not approved.")
         elif not (
-            _close(query.problem, plan["score"], verdict.score[i])
-            and np.isclose(plan["cost"], costs[i])
+            _close(problem, plan["score"], verdict.score[i]) and np.isclose(plan["cost"], costs[i])
         ):
-            own.append(f"Plan {number} now has another score or cost.")
+            faults.append(f"Plan {number} now has another score or cost.")
+        elif not _ends_as_stated(problem, plan, matrix[i]):
+            faults.append(f"Plan {number} does not lead to the amounts that it states.")
+        else:
+            ends[i] = _far_ends(problem, plan, values[i])
+    ranged = np.flatnonzero((ends != values).any(axis=1))
+    holds = ~np.isnan(ends[ranged]).any(axis=1)
+    if holds.any():
+        tried = ranged[holds]
+        holds[holds] = Ranges(problem).hold(query, row[tried], values[tried], ends[tried])
+    for i in ranged[~holds]:
+        plans[i].faults.append(f"A range of plan {plans[i].number} does not hold.")
+
+
+def _ends_as_stated(problem: Problem, plan: Entry, final_row: Array) -> bool:
+    """Check the steps whose `after` includes an effect's part."""
+    space = problem.space
+    stated = {step["feature"]: step["after"] for step in plan["steps"]}
+    return all(
+        np.isclose(stated[space.names[i]], final_row[space.column[i]], rtol=1e-6, atol=0)
+        for i in problem.links.pushed
+        if space.names[i] in stated
+    )
+
+
+def _far_ends(problem: Problem, plan: Entry, values: Array) -> Array:
+    """Return `values` with the far end of each range; NaN if it does not start at its step."""
+    ends = values.copy()
+    for step in plan["steps"]:
+        if "range" not in step:
+            continue
+        i = problem.space.names.index(step["feature"])
+        low, high = step["range"]
+        if not problem.space.numeric[i] or step["after"] not in (low, high):
+            ends[i] = np.nan
+        elif step["after"] == low:
+            ends[i] = np.inf if high is None else high
+        else:
+            ends[i] = -np.inf if low is None else low
+    return ends
 
 
 def _values(query: Query, row: int, plan: Entry) -> Array:

@@ -61,6 +61,7 @@ class Words:
             for name, texts in self._by_name("levels", wording.levels, Mapping).items()
         }
         self._amounts = {f.name for f in problem.space.features if f.kind == "numeric"}
+        self._pushed = {problem.space.names[i] for i in problem.links.pushed}
         self.codes = _checked("codes", wording.codes, ReasonCode)
 
     def _by_name(self, where: str, given: Any, kind: type) -> dict[Name, Any]:
@@ -86,22 +87,27 @@ class Words:
         text = str(int(level) if isinstance(level, float) and level % 1 == 0 else level)
         return self._levels.get(name, {}).get(text, text)
 
-    def amount(self, name: Name, value: float, digits: int = 15) -> str:
+    def amount(self, name: Name, value: float, digits: int) -> str:
         text, unit = amount(value, digits), self.unit(name)
         if unit in _BEFORE_THE_NUMBER:
             return f"{'-' * (value < 0)}{unit}{text.lstrip('-')}"
         return f"{text}{' ' * (unit not in ('', '%'))}{unit}"
 
     def step(self, name: Name, before: Any, after: Any, until: float | None = None) -> str:
-        """`until` is the far end of the range that was checked, which may be infinite."""
+        """`until` is the far end of the step's range, which may be infinite."""
         if name not in self._amounts:
             old, new = (f'"{self.level(name, level)}"' for level in (before, after))
             return sentence(self.label(name), old, new, None)
-        goal = self.amount(name, after)
+        # A goal is written exactly, as a rounded one may be denied. A sum with an effect's part
+        # loses only the noise in its last digits.
+        digits = 15 if name in self._pushed else 17
+        goal = self.amount(name, after, digits)
+        if after == before:  # the step makes up for an effect
+            return f"Keep {self.label(name)} at {goal}"
         if until is not None and abs(until) == float("inf"):
             goal = f"at {'least' if until > 0 else 'most'} {goal}"
         elif until not in (None, after):
-            low, high = (self.amount(name, end) for end in sorted([after, until]))
+            low, high = (self.amount(name, end, digits) for end in sorted([after, until]))
             goal = f"between {low} and {high}"
         return sentence(self.label(name), self.amount(name, before, 8), goal, after > before)
 

@@ -1,0 +1,134 @@
+"""Branch and bound on boxes of amounts: a box is proved, refuted by a corner, or cut in two."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ...arrays import Batch
+from ...problem.problem import Problem
+from ...problem.query import Query
+from .amounts import Amounts, Flags, Floats, Integers
+from .intervals import Interval, column_intervals, monotone_features
+from .scores import Splits, extremes, margin_bounds, tree_bounds
+
+_AT_ONCE = 4_096  # boxes
+
+
+@dataclass
+class Boxes(Batch):
+    """Each holds every mix of amounts between two corners, which have a value for each feature."""
+
+    task: Integers  # the question that it is a part of
+    row: Integers  # the applicant
+    near: Floats  # the corner nearest the plan
+    far: Floats
+    tried: Flags  # whether `near` is known to succeed
+
+    @classmethod
+    def between(cls, row: Integers, near: Floats, far: Floats) -> Boxes:
+        """Make each box a task of its own."""
+        return cls(np.arange(len(row)), row, near, far, np.zeros(len(row), bool))
+
+
+class Prover:
+    """Decides whether all of a box reaches the target, is sound and keeps the rules.
+
+    Attributes:
+        bounded: The features along which a box can be proved from bounds. Along the others it
+            must be cut up until each amount has been scored.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        self._problem = problem
+        self.amounts = Amounts(problem)
+        self.bounded = monotone_features(problem) & (problem.copy is not None)
+        columns = range(len(problem.schema.columns))
+        self._moves = np.array([[j in own for own in problem.links.touched] for j in columns])
+        # Nearer the cut-off than this, a sum of trees may fall on the other side in the model.
+        self._tie = 0.0
+        if problem.copy is not None and problem.copy.stepped:
+            self._tie = 1e-4 if problem.judge.single else 1e-9
+
+    def refine(self, query: Query, boxes: Boxes) -> tuple[Boxes, Boxes]:
+        """Return the boxes whose near corner fails, and the halves of those still in doubt."""
+        fails = ~boxes.tried
+        fails[fails] = ~self._succeeds(query, boxes.row[fails], boxes.near[fails])
+        wide = boxes[~fails & (boxes.near != boxes.far).any(axis=1)]
+        halves = [wide[:0]]
+        for first in range(0, len(wide), _AT_ONCE):
+            part = wide[first : first + _AT_ONCE]
+            with np.errstate(all="ignore"):
+                doubts, splits = self._doubts(query, part)
+            unproved = doubts.any(axis=1)
+            halves += self._halves(part[unproved], doubts[unproved], splits[unproved])
+        return boxes[fails], Boxes.join(halves)
+
+    def _succeeds(self, query: Query, row: Integers, values: Floats) -> Flags:
+        if not len(row):
+            return np.zeros(0, bool)
+        matrix, sound = query.apply(row, values)
+        gap = query.gap(row, matrix)
+        succeeds: Flags = sound & (gap <= 0) & (self._problem.links.breach(matrix) == 0)
+        tied = succeeds & (gap > -self._tie)
+        if tied.any():
+            succeeds[tied] = query.verdict(row[tied], matrix[tied]).cleared
+        return succeeds
+
+    def _doubts(self, query: Query, boxes: Boxes) -> tuple[Flags, Splits]:
+        """Mark the columns that keep each box from being proved, and name a split to cut it at."""
+        problem = self._problem
+        splits = Splits.none(len(boxes))
+        if problem.copy is None:
+            return np.ones((len(boxes), len(self._moves)), bool), splits
+        cells, doubts = column_intervals(query, boxes.row, boxes.near, boxes.far)
+        doubts[((boxes.near != boxes.far) & ~self.bounded).any(axis=1)] = True
+        if (outliers := problem.links.outliers) is not None:
+            depth, own_splits = tree_bounds(outliers.depth, cells)
+            unusual = depth.low[:, 0] < outliers.floor
+            doubts[unusual] = True
+            splits[unusual] = own_splits[unusual]
+        approved, own_splits = self._surely_approved(cells)
+        doubts[np.ix_(~approved, sorted(problem.copy.read))] = True
+        splits[~approved] = own_splits[~approved]
+        return doubts, splits
+
+    def _surely_approved(self, cells: Interval) -> tuple[Flags, Splits]:
+        problem = self._problem
+        assert problem.copy is not None
+        assert problem.copy_gap is not None
+        margins, splits = margin_bounds(problem.copy, cells)
+        known = np.isfinite(margins.high - margins.low).all(axis=1)
+        gaps = [
+            problem.copy_gap.of(np.where(known[:, None], end, 0.0), side=0)
+            for end in extremes(margins, problem.judge.goal.column)
+        ]
+        level = (margins.low == margins.high).all(axis=1)  # then the near corner speaks for all
+        return known & (level | (np.maximum(*gaps) <= -self._tie)), splits
+
+    def _halves(self, boxes: Boxes, doubts: Flags, splits: Splits) -> list[Boxes]:
+        """Cut each box at its split, or else across the widest side that moves a doubted column."""
+        amounts = self.amounts
+        space = self._problem.space
+        each = np.arange(len(boxes))
+        varies = boxes.near != boxes.far
+        has_split = splits.column[:, None] >= 0
+        suspects = varies & np.where(has_split, self._moves[splits.column], doubts @ self._moves)
+        suspects = np.where(suspects.any(axis=1, keepdims=True), suspects, varies)
+        ends = [amounts.stretched(space.every, end) for end in (boxes.near, boxes.far)]
+        feature = np.where(suspects, abs(ends[1] - ends[0]), -1).argmax(axis=1)
+
+        near = boxes.near[each, feature]
+        far = boxes.far[each, feature]
+        sign = np.sign(far - near)
+        above_cut = amounts.after(feature, splits.cut, abs(sign))
+        past_cut = np.where(sign > 0, above_cut, amounts.after(feature, above_cut, sign))
+        on_split = space.column[feature] == splits.column
+        start = np.where(on_split, past_cut, amounts.middle(feature, near, far))
+
+        first = replace(boxes, far=boxes.far.copy(), tried=np.ones(len(boxes), bool))
+        first.far[each, feature] = amounts.after(feature, start, -sign)
+        second = replace(boxes, near=boxes.near.copy(), tried=np.zeros(len(boxes), bool))
+        second.near[each, feature] = start
+        return [first, second]
