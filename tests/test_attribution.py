@@ -226,9 +226,9 @@ def test_plots_show_the_largest_values(method):
         (lambda: rc.Shapley(background=X[:0]).fit(loan_problem()), rc.DataError, "empty"),
         (lambda: rc.Shapley(background=X.assign(sex="?")).fit(loan_problem()), rc.DataError, "sex"),
         (
-            lambda: rc.CounterfactualSHAP().fit(toy(lambda x: x.a / 9, grid(a=range(10)), ["a"])),
+            lambda: rc.CounterfactualSHAP().fit(toy(lambda x: x.a / 9, grid(a=range(4)), ["a"])),
             rc.ProblemError,
-            "approves 1",
+            "scores 4",
         ),
     ],
 )

@@ -114,10 +114,10 @@ def test_the_stability_index_has_its_textbook_value():
     assert stability(old, new, (), True) == pytest.approx(0.3 * np.log(1.6) - 0.3 * np.log(0.4))
 
 
-@pytest.mark.parametrize("kept", ["approved", "one"])
+@pytest.mark.parametrize("kept", ["approved", "five"])
 def test_an_audit_with_little_to_compare_still_renders(kept):
     problem, rows = planted()
-    audit = rc.audit(problem, rows[rows["income"] > 80] if kept == "approved" else rows[:1])
+    audit = rc.audit(problem, rows[rows["income"] > 80] if kept == "approved" else rows[:5])
     assert "No gap between groups" in audit.to_html()
 
 

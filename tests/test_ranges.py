@@ -43,8 +43,8 @@ CASES = {
 }
 
 
-def make_case(family, dtype, settings, seed):
-    rng = np.random.default_rng(seed)
+def make_case(family, dtype, settings):
+    rng = np.random.default_rng(0)
     rows = pd.DataFrame(
         {
             "income": rng.uniform(20, 90, 400),
@@ -94,9 +94,9 @@ def readable(step, whole):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_every_amount_in_a_range_holds_and_no_end_is_false(name, seed=0):
+def test_every_amount_in_a_range_holds_and_no_end_is_false(name):
     family, dtype, settings = CASES[name]
-    problem, rows = make_case(family, dtype, settings, seed)
+    problem, rows = make_case(family, dtype, settings)
     rows = rows[problem.model.predict_proba(rows)[:, 1] < 0.7][:16]
     records = rc.Desk(rc.Greedy().fit(problem), top=0).decide(rows).records()
     ranges = 0

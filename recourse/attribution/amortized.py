@@ -61,7 +61,7 @@ class Amortized(OnBackground):
         self.read = np.isin(
             np.arange(self.width), list(problem.copy.read if problem.copy else range(self.width))
         )
-        examples = enough(scored(make_query(problem, self._examples(problem))[0]), "scores")
+        examples = enough(scored(make_query(problem, self._examples(problem))[0]))
         self.spread = float(self.output.of(examples).std()) or 1.0
         self._network = self.learn(examples, self.points(examples.origin))
 

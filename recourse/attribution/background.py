@@ -15,6 +15,7 @@ from ..problem.inference import COMMON
 from ..problem.problem import Problem
 from ..problem.query import Query, make_query
 from ..problem.schema import as_frame
+from ..problem.scoring import Verdict
 from .game import Game, make_game
 from .method import Attributor, Shares
 from .output import Output
@@ -66,7 +67,7 @@ def reference_rows(problem: Problem, background: Any) -> Query:
     if isinstance(background, int):
         query = scored(make_query(problem, problem.sample(max(20 * background, 2_000)))[0])
         drawn = np.random.default_rng(0).permutation(len(query))[:background]
-        return enough(query.select(drawn), "scores")
+        return enough(query.select(drawn))
     rows, _ = as_frame(background, "background", problem.definition.data_columns)
     query, faults = make_query(problem, rows)
     unscored = ~np.isfinite(query.own_verdict().score)
@@ -83,12 +84,23 @@ def mean_amounts(held: Array) -> Array:
     return np.where(count > 0, np.nansum(held, axis=1) / np.maximum(count, 1), np.nan)
 
 
-def enough(
-    reference: Query, verb: str, mend: str = "Add such rows, or use Shapley(background=rows)."
-) -> Query:
+def enough(reference: Query) -> Query:
     if len(reference) < COMMON:
         raise ProblemError(
-            f"The model {verb} {len(reference)} rows of the data, and a background needs "
-            f"{COMMON}. {mend}"
+            f"The model scores {len(reference)} rows of the data, and a background needs "
+            f"{COMMON}. Add rows to the data."
         )
     return reference
+
+
+def or_nearest(query: Query, verdict: Verdict, approved: Array) -> Array:
+    """Return the rows `approved`, made up to five with those that come nearest to the target.
+
+    Values against fewer would give away a person's cells.
+    """
+    if len(approved) >= COMMON:
+        return approved
+    usable = np.flatnonzero(np.isfinite(verdict.score))
+    enough(query.select(usable))
+    gap = query.problem.judge.goal.band.gap(verdict.measure[usable])
+    return usable[np.argsort(np.where(verdict.met[usable], -np.inf, gap), kind="stable")[:COMMON]]

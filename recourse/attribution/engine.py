@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cached_property, partial
 
 import numpy as np
 
 from ..arrays import Array
+from ..models.copies.copy import Copy
 from ..models.copies.network import Network
 from ..models.copies.trees import Ensemble
 from ..problem.query import Query
@@ -15,6 +17,9 @@ from .game import make_game
 from .orders import by_orders
 from .output import Output
 from .trees import TreeShapley
+
+# Takes applicants, reference rows, and the reference rows of each applicant's background.
+Exact = Callable[[Array, Array, Array], Array]
 
 
 class Engine:
@@ -35,28 +40,37 @@ class Engine:
         used, place = np.unique(background, return_inverse=True)
         others, place = self.reference.select(used), place.reshape(background.shape)
         if query.on_copy and self._exact is not None:
-            parts = (
-                weight * part(query.origin, others.origin, place) for weight, part in self._exact
-            )
-            values = sum(parts, np.zeros(query.origin.shape))[:, : self._width]
+            values = self._exact(query.origin, others.origin, place)[:, : self._width]
             errors = np.zeros(values.shape)
         else:
             values, errors = self._mixed(make_game(query, others, self.output), place)
         return values, self._outputs[background].mean(axis=1), errors
 
     @cached_property
-    def _exact(self) -> list[tuple[float, TreeShapley | partial[Array]]] | None:
-        copy, weights = self.reference.problem.copy, self.output.weights
-        if copy is None or weights is None:
-            return None
-        first = copy.parts[0]
-        if isinstance(first, Network):
-            return None if first.layers else [(1.0, partial(_additive, first, weights))]
-        return [
-            (weight, TreeShapley(part))
-            for weight, part in zip(weights, copy.parts, strict=True)
-            if weight and isinstance(part, Ensemble)
-        ]
+    def _exact(self) -> Exact | None:
+        return exact_values(self.reference.problem.copy, self.output.weights)
+
+
+def exact_values(copy: Copy | None, weights: Array | None) -> Exact | None:
+    """Return what attributes a weighted sum of a copy's margins exactly, if anything does."""
+    if copy is None or weights is None:
+        return None
+    first = copy.parts[0]
+    if isinstance(first, Network):
+        return None if first.layers else partial(_additive, first, weights)
+    parts = [
+        (weight, TreeShapley(part))
+        for weight, part in zip(weights, copy.parts, strict=True)
+        if weight and isinstance(part, Ensemble)
+    ]
+    return partial(_weighted, parts)
+
+
+def _weighted(
+    parts: list[tuple[float, TreeShapley]], matrix: Array, reference: Array, background: Array
+) -> Array:
+    each = (weight * part(matrix, reference, background) for weight, part in parts)
+    return sum(each, np.zeros(matrix.shape))
 
 
 def _additive(

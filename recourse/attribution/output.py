@@ -22,28 +22,38 @@ _AVERAGING = (
     BaggingClassifier,
     KNeighborsClassifier,
 )
-_SURE = 1e-9  # a probability is held this far from 0 and 1, so that its log-odds are finite
 
 
 class Output:
     """The target's log-odds, or its probability if the model adds those, or the plain score.
 
     `weights` is set if the output is a weighted sum of a copy's margins, plus `offset`.
+
+    Args:
+        unit: The scale to use. By default it follows from the kind of model.
+        sure: How far a probability is held from 0 and 1, so that its log-odds are finite.
     """
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, unit: str | None = None, sure: float = 1e-9) -> None:
         self._goal, self._copy = problem.judge.goal, problem.copy
+        self._sure = sure
         self.unit = "probability" if problem.definition.form == "labels" else "score"
         if self._goal.probability:
             averages = isinstance(last_step(problem.model), _AVERAGING)
             self.unit = "probability" if averages else "log-odds"
+        units = [self.unit, "probability" if self._goal.probability else "score"]
+        if unit is not None:
+            self.unit = unit
+            units = [unit]
         self.weights: Array | None = None
         self.offset = 0.0
         if self._copy is not None and not isinstance(self._copy.parts[0], Copy):
-            self._find_weights(problem)
+            self._find_weights(problem, units)
 
     def of_score(self, score: Array) -> Array:
-        return logit(np.clip(score, _SURE, 1 - _SURE)) if self.unit == "log-odds" else score
+        if self.unit != "log-odds":
+            return score
+        return logit(np.clip(score, self._sure, 1 - self._sure))
 
     def of(self, query: Query) -> Array:
         if query.on_copy:
@@ -64,7 +74,7 @@ class Output:
         with np.errstate(all="ignore"):
             return self._goal.score(self._copy.link(margins))
 
-    def _find_weights(self, problem: Problem) -> None:
+    def _find_weights(self, problem: Problem, units: list[str]) -> None:
         """Fit a plane to the copy's link, near and far, and keep it if it is exact."""
         assert self._copy is not None
         seen = self._copy.margins(problem.judge.probes)
@@ -72,9 +82,7 @@ class Output:
         spread = np.random.default_rng(0).uniform(-3, 3, (64 + 4 * seen.shape[1], seen.shape[1]))
         margins = np.vstack([seen, spread])
         score = self._score(margins)
-        for unit in dict.fromkeys(
-            [self.unit, "probability" if self._goal.probability else "score"]
-        ):
+        for unit in dict.fromkeys(units):
             # Rounding blurs log-odds far from 0. A plateau at exactly 0 or 1 is no blur.
             clear = (abs(score - 0.5) < 0.4999) | (abs(margins).max(axis=1) <= 3)
             rows = clear if unit == "log-odds" else slice(None)

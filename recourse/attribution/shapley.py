@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from ..errors import SettingError, require_count, suggest
 from ..problem.inference import COMMON
 from ..problem.problem import Problem
 from ..problem.query import Query, make_query
-from .background import CELLS, check_background, enough, mean_amounts, reference_rows
+from .background import CELLS, check_background, mean_amounts, or_nearest, reference_rows
 from .coalitions import check_budget
 from .engine import Engine
 from .game import slices
@@ -70,16 +70,8 @@ class Shapley(_AgainstBackground):
         self.background = check_background(background)
 
     def prepare(self, problem: Problem) -> None:
-        self._pool_from(reference_rows(problem, self.background))
-
-    def against(self, group: Query, sample: Array) -> Self:
-        """Fit to a large `group`, for which its `sample` stands in where the whole is too slow."""
-        self._pool_from(group, sample)
-        self._problem = group.problem
-        return self
-
-    def _pool_from(self, group: Query, sample: Array | None = None) -> None:
-        self._refer_to(group if sample is None else group.select(sample))
+        group = reference_rows(problem, self.background)
+        self._refer_to(group)
         self._pool = pooled(group.problem.copy, self._engine.output.weights, group.origin)
         if self._pool is not None:
             self._base = self._engine.output.of(group).mean()
@@ -118,8 +110,9 @@ class CounterfactualSHAP(_AgainstBackground):
 
     def prepare(self, problem: Problem) -> None:
         query, _ = make_query(problem, problem.sample(np.iinfo(int).max))
-        approved = query.select(query.own_verdict().met)
-        self._refer_to(enough(approved, "approves"))
+        verdict = query.own_verdict()
+        approved = query.select(or_nearest(query, verdict, np.flatnonzero(verdict.met)))
+        self._refer_to(approved)
         self._quantiles = Quantiles(problem, query.origin)
         self._places = np.asfortranarray(self._quantiles(approved.origin))
 

@@ -15,10 +15,10 @@ from ..plans.check import Checked
 from ..plans.export import Entry, plain_value
 from ..plans.plans import Plans
 from ..problem.query import Query
-from .call_limits import CallLimits
 from .notices import Letterhead, Notice
 from .reasons import Found
 from .records import Recorder
+from .row_limits import RowLimits
 from .wording import Words
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ class Decisions:
         checked: Checked,
         plans: Plans,
         reasons: Found | None,
-        limits: CallLimits,
+        limits: RowLimits,
     ) -> None:
         self._desk = desk
         self._query = query

@@ -12,10 +12,10 @@ from ..plans.method import Method
 from ..plans.plans import Plans
 from ..problem.query import make_query
 from ..problem.schema import Faults, as_frame
-from .call_limits import CallLimits
 from .decisions import Decisions
 from .ranges.search import Ranges
 from .reasons import Against, Reasoner
+from .row_limits import RowLimits
 from .wording import Wording, Words
 
 
@@ -54,7 +54,7 @@ class Desk:
         """Take what `explain` takes. `faults` says, by position, why a row is invalid."""
         frame, _ = as_frame(rows, "rows", self.problem.definition.data_columns)
         n_plans = require_count("n_plans", n_plans)
-        limits = CallLimits.of_call(frame.index, freeze, bounds)
+        limits = RowLimits.of_call(frame.index, freeze, bounds)
         query, found = make_query(self.problem, frame, limits.freeze, limits.bounds, n_plans)
         if faults:
             query, found = query.select(~np.isin(query.position, list(faults))), found | faults

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Array, Batch
-from ..attribution.background import enough
-from ..attribution.coalitions import BUDGET
-from ..attribution.shapley import Shapley
+from ..attribution.background import enough, or_nearest
+from ..attribution.settling import SettlingShapley
+from ..attribution.units import natural_unit
 from ..errors import SettingError, require_count
 from ..problem.problem import Problem
 from ..problem.profile import blank
@@ -26,7 +26,9 @@ Against = Literal["cut_off", "average"]
 
 MOST_REFERENCE_ROWS = 100_000
 _NEAR_SHARE, _NEAR_AT_LEAST = 0.1, 30  # of the approved rows
-_SAMPLE = 100  # stand for the group where the model is too complex to take all of it
+_STANDARD_ERRORS = 2.5  # by which two shortfalls must differ for their order to be settled
+# Two shortfalls are tied once their difference is known to within this share of the largest.
+_TIED_FOR_FIRST, _TIED = 0.002, 0.01
 _ROWS = 2_048  # ranked at once
 
 
@@ -48,9 +50,9 @@ class Reasoner:
             raise SettingError(f"against must be 'cut_off' or 'average', not {against!r}.")
         self.problem, self.top = problem, require_count("top", top)
         self.book = Codebook(problem, words)
-        group, near = _groups(problem, against)
-        ranks = ((np.arange(_SAMPLE) + 0.5) * len(group) / _SAMPLE).astype(int)
-        self._shapley = Shapley(budget=BUDGET).against(group, np.unique(ranks))
+        scored, near = _groups(problem)
+        group = near if against == "cut_off" else scored
+        self._shapley = SettlingShapley(group, natural_unit(scored))
         self._leverage = Leverage(near)
         columns = range(len(problem.schema.inputs))
         self._moves = np.array([[j in own for own in problem.links.touched] for j in columns])
@@ -59,9 +61,16 @@ class Reasoner:
         """`helps` marks the features that are already known to help each applicant."""
         helps = np.zeros(query.start.shape, bool) if helps is None else helps
         denied = np.flatnonzero(verdict.denied)
-        values = self._shapley.table(query.select(denied), verdict[denied]).values
         too_high = verdict.measure > self.problem.judge.goal.band.high
-        harms = np.where(too_high[:, None], 1.0, -1.0) * values[query.position]
+        direction = np.where(too_high, 1.0, -1.0)[:, None]
+
+        def settled(which: Array, values: Array, errors: Array) -> Array:
+            row = denied[which]
+            return self._settled(self.book(query.origin[row]), direction[row] * values, errors)
+
+        harms = np.zeros((len(query), len(self._moves)))
+        values = self._shapley(query.select(denied), verdict[denied], settled)
+        harms[denied] = direction[denied] * values
         parts = []
         for first in range(0, max(len(denied), 1), _ROWS):
             row = denied[first : first + _ROWS]
@@ -69,11 +78,34 @@ class Reasoner:
             found.row = row[found.row]
         return Found.join(parts)
 
+    def _by_reason(self, numbers: Array, cells: Array) -> Array:
+        """Add up each row's `cells` under the reasons that `numbers` gives them."""
+        count = len(self.book.codes)
+        places = numbers + count * np.arange(len(cells))[:, None]
+        totals = np.bincount(places.ravel(), cells.ravel(), len(cells) * count)
+        return totals.reshape(len(cells), count)
+
+    def _settled(self, numbers: Array, harms: Array, errors: Array) -> Array:
+        """Say for which rows more sampling would change neither the reasons nor their order."""
+        # Only a shortfall above 0 is a reason, so 0 takes part as one more rival.
+        totals = np.pad(self._by_reason(numbers, harms), ((0, 0), (0, 1)))
+        errors = np.pad(self._by_reason(numbers, errors), ((0, 0), (0, 1)))
+        order = np.argsort(-totals, axis=1, kind="stable")
+        totals = np.take_along_axis(totals, order, axis=1)
+        errors = np.take_along_axis(errors, order, axis=1)
+        settled = np.ones(len(totals), bool)
+        listed = np.ones(len(totals), bool)  # whether all places so far hold a reason
+        for place in range(min(self.top, totals.shape[1] - 1)):
+            lead = totals[:, place, None] - totals[:, place + 1 :]
+            doubt = _STANDARD_ERRORS * np.hypot(errors[:, place, None], errors[:, place + 1 :])
+            tie = (_TIED if place else _TIED_FOR_FIRST) * totals[:, :1]
+            settled &= ~listed | (doubt <= np.maximum(lead, tie)).all(axis=1)
+            listed &= totals[:, place] > 0
+        return settled
+
     def _ranked(self, query: Query, harms: Array, helps: Array) -> Found:
-        numbers, count = self.book(query.origin), len(self.book.codes)
-        places = numbers + count * np.arange(len(query))[:, None]
-        totals = np.bincount(places.ravel(), np.nan_to_num(harms).ravel(), len(query) * count)
-        totals = totals.reshape(len(query), count)
+        numbers = self.book(query.origin)
+        totals = self._by_reason(numbers, np.nan_to_num(harms))
         # Shortfalls that differ by rounding alone are equal, and go in the codebook's order.
         grains = np.rint(totals / max(self.problem.judge.rounding, 1e-9 * self.problem.judge.size))
         best = np.argsort(-grains, axis=1, kind="stable")[:, : self.top]
@@ -104,20 +136,17 @@ class Reasoner:
         return pd.DataFrame(columns, query.source.index[position])
 
 
-def _groups(problem: Problem, against: Against) -> tuple[Query, Query]:
-    """Return the reference rows in order of score, and the rows that come nearest to passing."""
+def _groups(problem: Problem) -> tuple[Query, Query]:
+    """Return the training rows that the model scores, and those that only just pass."""
     query, _ = make_query(problem, problem.sample(MOST_REFERENCE_ROWS))
     verdict = query.own_verdict()
     gap = problem.judge.goal.band.gap(verdict.measure)
-    order = np.argsort(-gap, kind="stable")[: np.isfinite(gap).sum()]
-    approved = order[verdict.met[order]]
-    if against == "average" and not len(approved):
-        return enough(query.select(order), "scores"), query.select(order[-_NEAR_AT_LEAST:])
-    count = min(max(round(_NEAR_SHARE * len(approved)), _NEAR_AT_LEAST), len(approved))
-    near = query.select(approved[gap[approved] >= gap[approved[:count]].min(initial=np.inf)])
-    if against == "average":
-        return enough(query.select(order), "scores"), near
-    return enough(near, "approves", "Add such rows, or measure against the average."), near
+    approved = np.flatnonzero(verdict.met)
+    count = max(round(_NEAR_SHARE * len(approved)), _NEAR_AT_LEAST)
+    furthest = np.sort(gap[approved])[-count:].min(initial=np.inf)
+    # Scores that differ by rounding alone are tied, as another way of adding them would have it.
+    near = approved[gap[approved] >= furthest - 1e-12 * problem.judge.size]
+    return enough(query.select(np.isfinite(gap))), query.select(or_nearest(query, verdict, near))
 
 
 def reasons(

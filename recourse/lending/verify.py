@@ -15,10 +15,10 @@ from ..plans.export import Entry, from_plain, plain_value
 from ..problem.narrowing import call_limits
 from ..problem.problem import Problem
 from ..problem.query import Query, make_query
-from .call_limits import CallLimits
 from .origin import Origin, digest
 from .ranges.search import Ranges
 from .records import FORMAT
+from .row_limits import RowLimits
 
 Complaints = list[list[str]]  # for each record
 _HOLDS = {  # by status, whether a record has a score, and plans
@@ -95,7 +95,7 @@ def _query(problem: Problem, records: list[Entry], faults: Complaints) -> Query:
                 faults[position].append("Its freeze or bounds do not fit the problem.")
                 limited[position] = {}
     # Bounds may leave some rows of a call no room, but not all. A spare row keeps that so.
-    limits = CallLimits.of_records([*limited, {}])
+    limits = RowLimits.of_records([*limited, {}])
     applicants = [record["applicant"] for record in records]
     rows = from_plain(problem.schema, [*applicants, applicants[0]])
     query, _ = make_query(problem, rows, limits.freeze, limits.bounds)
@@ -103,7 +103,7 @@ def _query(problem: Problem, records: list[Entry], faults: Complaints) -> Query:
 
 
 def _limits_fit(problem: Problem, records: list[Entry]) -> bool:
-    limits = CallLimits.of_records([*records, {}])
+    limits = RowLimits.of_records([*records, {}])
     try:
         call_limits(problem, pd.RangeIndex(len(records) + 1), limits.freeze, limits.bounds)
     except SettingError:

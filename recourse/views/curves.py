@@ -26,8 +26,8 @@ def partial_dependence(
     problem: Problem, rows: Any, column: Any, *, points: int = 20, most: int = 2_000
 ) -> View:
     """The mean of the curves of `ice`."""
-    view = ice(problem, rows, column, points=points, most=most)
-    return replace(view, title="Partial dependence", meaning=f"Mean {view.meaning}", lines=None)
+    panel = Panel(usable(problem, rows), most)
+    return partial_dependence_of(panel, position(problem, "column", column), points)
 
 
 def ale(problem: Problem, rows: Any, column: Any, *, points: int = 20, most: int = 2_000) -> View:
@@ -46,19 +46,25 @@ def ice_of(panel: Panel, j: int, points: int = 20) -> View:
     return View(table, "Individual curves and their mean", panel.unit, kind, lines)
 
 
+def partial_dependence_of(panel: Panel, j: int, points: int = 20) -> View:
+    view = ice_of(panel, j, points)
+    return replace(view, title="Partial dependence", meaning=f"Mean {view.meaning}", lines=None)
+
+
 def has_order(panel: Panel, j: int) -> bool:
     return len(_steps(panel, j, 2)) > 1
 
 
-def ale_of(panel: Panel, j: int, points: int = 20) -> View:
+def ale_of(panel: Panel, j: int, points: int = 20, fewest: int = 1) -> View:
+    """A bin with under `fewest` applicants joins the next."""
     if not has_order(panel, j):
         raise SettingError(
             f"column: {panel.cells.columns[j]!r} has no order. Use partial_dependence."
         )
     donor, own = grid(panel, j, points), panel.amounts[: panel.count, j]
-    if len(used := np.flatnonzero(_bins(panel.amounts[donor, j], own).any(axis=1))):
-        donor = donor[[used[0], *(used + 1)]]  # an empty bin joins the next
+    donor = donor[_full_bins(_bins(panel.amounts[donor, j], own).sum(axis=1), fewest)]
     inside = _bins(panel.amounts[donor, j], own)
+    inside &= inside.sum(axis=1, keepdims=True) >= fewest
     lower = inside.argmax(axis=0)
     rise = np.diff(panel.swapped(j, donor[np.array([lower, lower + 1])]), axis=0)
     effect, resampled = panel.means(np.where(inside, rise, np.nan))
@@ -70,6 +76,18 @@ def ale_of(panel: Panel, j: int, points: int = 20) -> View:
     index, kind = _axis(panel, j, donor)
     table = with_interval("effect", curves[0], curves[1:], index)
     return View(table, "Accumulated local effects", f"Effect on {panel.unit}", kind)
+
+
+def _full_bins(sizes: Array, fewest: int) -> list[int]:
+    """Choose edges with at least `fewest` applicants between them; all, if there are too few."""
+    edges = [int(np.argmax(sizes > 0))]
+    held = 0
+    for edge, size in enumerate(sizes.tolist(), 1):
+        held += size
+        if held >= fewest:
+            edges.append(edge)
+            held = 0
+    return edges if len(edges) > 1 else list(range(len(sizes) + 1))
 
 
 def _bins(edges: Array, held: Array) -> Array:

@@ -29,25 +29,28 @@ def usable(problem: Problem, rows: Any, field: str = "rows") -> Query:
     return query
 
 
+def training_donors(problem: Problem) -> Query:
+    """Return the training rows that lend their cells."""
+    return enough(scored(make_query(problem, problem.sample(_DONORS))[0]))
+
+
 class Panel:
     """Rows are numbered as in `cells`: the applicants, and then the `donors`.
 
-    Of more than `most` applicants, so many are drawn. A problem with no training rows takes its
-    donors from the applicants.
+    Of more than `most` applicants, so many are drawn. Donors are by default training rows, or
+    the applicants if the problem has none.
     """
 
-    def __init__(self, query: Query, most: int, seed: int = 0) -> None:
+    def __init__(self, query: Query, most: int, seed: int = 0, donors: Query | None = None) -> None:
         self.problem, self.rng = (
             query.problem,
             np.random.default_rng(require_count("seed", seed, 0)),
         )
         drawn = self.rng.permutation(len(query))[: require_count("most", most)]
         self.query = query.select(np.sort(drawn))
-        lending = self.query
-        if self.problem.data is not None:
-            lending = enough(
-                scored(make_query(self.problem, self.problem.sample(_DONORS))[0]), "scores"
-            )
+        lending = donors
+        if lending is None:
+            lending = self.query if self.problem.data is None else training_donors(self.problem)
         self.mix, self.count = Mixer(self.query, lending), len(self.query)
         self.cells, self.donors = self.mix.frame, self.count + np.arange(len(lending))
         self.amounts = amounts(self.problem, np.vstack([self.query.origin, lending.origin]))

@@ -14,6 +14,7 @@ from ...evaluation.metrics import judge_for
 from ...plans.check import Checked
 from ...plans.method import Method, check_helper
 from ...plans.plans import Plans
+from ...problem.inference import COMMON
 from ...problem.narrowing import by_row
 from ...problem.problem import Problem
 from ...problem.query import Query, make_query
@@ -21,6 +22,7 @@ from ...problem.resolve import listed
 from ...problem.schema import Faults, as_frame
 from ...solvers.auto import Auto
 from . import groups
+from .disclosure import limits_in_words
 from .drift import drift
 from .fairness import fairness, favourable
 from .influence import influence
@@ -94,7 +96,7 @@ def audit(
         ),
         drift=drift(query, verdict.score),
         views=model_views(query),
-        limits=problem.describe(),
+        limits=limits_in_words(problem),
         target=str(problem.target),
         method=method.name,
         small=small,
@@ -123,6 +125,11 @@ def _scored(problem: Problem, frame: pd.DataFrame, faults: Faults) -> tuple[Quer
     faults = dict.fromkeys(unscored, "The model gives it no score.") | found | faults
     if len(faults) == len(frame):
         raise DataError(f"No row can be scored. {next(iter(faults.values()), 'There are none.')}")
+    if (count := len(frame) - len(faults)) < COMMON:
+        raise DataError(
+            f"An audit needs {COMMON} rows that can be scored, so that it shows no single person, "
+            f"and there {'is' if count == 1 else 'are'} {count}. Audit all applicants together."
+        )
     return query.select(~np.isin(query.position, list(faults))), faults
 
 

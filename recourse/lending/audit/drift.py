@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 
 from ...arrays import Array
+from ...problem.inference import COMMON
 from ...problem.profile import blank
 from ...problem.query import Query, make_query
+from .disclosure import too_few
 
 _TRAINING_ROWS, _BINS = 100_000, 10
 SCORE = "(score)"
@@ -24,13 +26,21 @@ def drift(query: Query, score: Array) -> pd.DataFrame:
             old, new = training.origin[:, j], query.origin[:, j]
             special = problem.definition.profiles[j].special
             index = stability(old, new, special, column.kind == "level")
-            lines[str(column.name)] = (index, np.isnan(old).mean(), np.isnan(new).mean())
+            lines[str(column.name)] = (index, _missing_share(old), _missing_share(new))
     table = pd.DataFrame.from_dict(lines, "index", columns=["psi", "missing_before", "missing_now"])
     return table.rename_axis("column").sort_values("psi", ascending=False, kind="stable")
 
 
+def _missing_share(cells: Array) -> float:
+    missing = np.isnan(cells)
+    return np.nan if too_few(missing.sum()) else float(missing.mean())
+
+
 def stability(old: Array, new: Array, special: tuple[float, ...], levels: bool) -> float:
-    """Amounts are binned at the old deciles. Each level, code or gap has its own bin."""
+    """Amounts are binned at the old deciles. Each level, code or gap has its own bin.
+
+    Bins that only a few rows fall in are taken together.
+    """
     both = np.concatenate([old, new])
     state = blank(both, special) | levels
     known = old[~state[: len(old)]]
@@ -40,6 +50,8 @@ def stability(old: Array, new: Array, special: tuple[float, ...], levels: bool) 
     counts = np.array(
         [np.bincount(part, minlength=bins.max() + 1) for part in np.split(bins, [len(old)])]
     )
+    sparse = counts.max(axis=0) < COMMON
+    counts = np.column_stack([counts[:, ~sparse], counts[:, sparse].sum(axis=1)])
     counts = np.maximum(counts[:, counts.any(axis=0)], 0.5)  # an empty bin would make it infinite
     before, after = counts / counts.sum(axis=1, keepdims=True)
     return float(np.sum((after - before) * np.log(after / before)))

@@ -11,6 +11,7 @@ import pandas as pd
 from ...arrays import Array
 from ...errors import SettingError, needs, suggest
 from ...problem.target import Target
+from .disclosure import withheld
 
 
 def favourable(outcomes: pd.Series, good: Any, target: Target) -> Array:
@@ -56,17 +57,29 @@ def fairness(
     for name, groups in by.items():
         members = np.asarray(groups)[known]
         frame = metrics.MetricFrame(metrics=rates, **pair, sensitive_features=members)
-        tables[name] = frame.by_group.reindex([g for g in groups.categories if g in members])
-        spread = frame.difference()
+        table = frame.by_group.reindex(groups.categories)
+        _withhold(table, groups, good)
+        tables[name] = table = table[table.index.isin(members)]
+        # Taken from the rates that are shown, as a gap would give a withheld one away.
+        spread = (table.max() - table.min()).where(table.count() >= min(len(table), 2))
+        selection = table["selection_rate"]
+        ratio = selection.min() / selection.max() if selection.max() > 0 else np.nan
         parity[name] = {
             "demographic_parity_difference": spread["selection_rate"],
-            "demographic_parity_ratio": frame.ratio()["selection_rate"],
+            "demographic_parity_ratio": ratio if spread.notna()["selection_rate"] else np.nan,
             "equal_opportunity_difference": spread["true_positive_rate"],
             "equalized_odds_difference": spread[
                 ["true_positive_rate", "false_positive_rate"]
             ].max(),
         }
     return pd.concat(tables, names=["by", "group"]), pd.DataFrame(parity).T.rename_axis("by")
+
+
+def _withhold(rates: pd.DataFrame, groups: pd.Categorical, good: Array) -> None:
+    """Blank the rates that rest on a few people, and those from which such a rate follows."""
+    rates.loc[withheld(groups, ~np.isnan(good)), :] = np.nan
+    by_outcome = ["true_positive_rate", "false_positive_rate", "accuracy"]
+    rates.loc[withheld(groups, good == 1) | withheld(groups, good == 0), by_outcome] = np.nan
 
 
 def _where_defined(rate: Any, outcome: int) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ import pandas as pd
 from ...arrays import Array
 from ...errors import SettingError
 from ...evaluation.bootstrap import Bootstrap
+from ...problem.profile import coarse
+from .disclosure import pooled, withheld
 
 MOST_GROUPS, _MOST_NUMBERS = 50, 12  # numbers with more values than that are cut into quartiles
 MISSING = "(missing)"
@@ -18,6 +21,7 @@ _SHUFFLES, _BINS = 9_999, 200
 
 
 def grouped(name: Any, cells: pd.Series) -> pd.Categorical:
+    """Put each row in a group, none of which is of a few people."""
     numbers = cells.dtype.kind in "iuf"
     if numbers and cells.nunique() > _MOST_NUMBERS:
         return _quartiles(cells.to_numpy(float, na_value=np.nan))
@@ -29,16 +33,18 @@ def grouped(name: Any, cells: pd.Series) -> pd.Categorical:
 
 
 def _quartiles(values: Array) -> pd.Categorical:
-    known = np.sort(values[~np.isnan(values)])
-    tops = np.unique(np.quantile(known, [0.25, 0.5, 0.75, 1], method="lower"))
-    bottoms = known[np.append(0, np.searchsorted(known, tops[:-1], "right"))]
-    labels = [f"{low:,.10g} to {high:,.10g}" for low, high in zip(bottoms, tops, strict=True)]
+    """Cut at rounded quartiles, and name no ends, since exact ones are somebody's values."""
+    tops = np.unique(coarse(values[~np.isnan(values)], 3))
+    edges = [f"{top + 0.0:,.10g}" for top in tops]
+    between = [f"over {low} to {high}" for low, high in pairwise(edges)]
+    labels = [f"up to {edges[0]}", *between, f"over {edges[-1]}"]
     return _with_missing(np.where(np.isnan(values), -1, np.searchsorted(tops, values)), labels)
 
 
 def _with_missing(codes: Array, labels: list[str]) -> pd.Categorical:
     named = np.array([*labels, MISSING], object)[codes]
-    return pd.Categorical(named, list(dict.fromkeys([*labels, MISSING]))).remove_unused_categories()
+    groups = pd.Categorical(named, list(dict.fromkeys([*labels, MISSING])))
+    return pooled(groups.remove_unused_categories())
 
 
 def measures(summary: pd.DataFrame) -> dict[str, Array]:
@@ -62,6 +68,10 @@ def compare(
     lines, gaps = [], []
     for name, groups in by.items():
         largest = int(np.bincount(groups.codes).argmax())
+        shown = {
+            measure: np.where(withheld(groups, ~np.isnan(cells))[groups.codes], np.nan, cells)
+            for measure, cells in values.items()
+        }
         for code, group in enumerate(groups.categories):
             inside = groups.codes == code
             line = {
@@ -71,7 +81,7 @@ def compare(
                 "denied": denied[inside].sum(),
             }
             line["small"] = line["rows"] < small or 0 < line["denied"] < small
-            for measure, cells in values.items():
+            for measure, cells in shown.items():
                 own, theirs = (np.where(groups.codes == c, cells, np.nan) for c in (code, largest))
                 line |= zip(_with_ends(measure), bootstrap.mean(own[None]), strict=True)
                 if code != largest:

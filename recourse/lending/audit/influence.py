@@ -9,8 +9,10 @@ import pandas as pd
 
 from ...arrays import Array
 from ...models.columns import Name
+from ...problem.inference import COMMON
 from ...problem.query import Query
 from ..protected import scored_columns
+from .disclosure import too_few
 
 _ROWS, _VALUES = 2_000, 12  # applicants tried, and values that each is given
 
@@ -21,14 +23,16 @@ def influence(query: Query, names: Iterable[Name]) -> pd.DataFrame:
     query = query.select(np.random.default_rng(0).permutation(len(query))[:_ROWS])
     scored, lines = scored_columns(problem), {}
     for name in names:
-        shifts, flips = np.zeros((1, 1)), np.zeros((1, 1), bool)
+        shifts, flips = np.zeros((1, len(query))), np.zeros((1, len(query)), bool)
         if name in scored:
             shifts, flips = _swapped(query, name)
+        shift = np.sort(shifts.max(axis=0))
+        moved = np.sum(shift > problem.judge.tolerance)
         lines[name] = {
             "scored": name in scored,
-            "moves_score": bool(shifts.max() > problem.judge.tolerance),
-            "mean_shift": shifts.max(axis=0).mean(),
-            "largest_shift": shifts.max(),
+            "moves_score": bool(moved),
+            "mean_shift": np.nan if too_few(moved) else shift.mean(),
+            "largest_shift": np.nan if too_few(moved) else shift[-COMMON],  # no one person's
             "decisions_flipped": flips.any(axis=0).mean(),
         }
     columns = ["scored", "moves_score", "mean_shift", "largest_shift", "decisions_flipped"]
@@ -53,9 +57,14 @@ def _swapped(query: Query, name: Name) -> tuple[Array, Array]:
 
 
 def _donors(cells: pd.Series) -> list[int]:
-    """Pick a row for each of the commonest levels, or for each of a spread of amounts."""
+    """Pick a row for each of the commonest levels, or for each of a spread of amounts.
+
+    The most extreme amounts are left out, as a linear model's shifts would give them away.
+    """
     cells = cells.reset_index(drop=True).dropna()
-    if cells.dtype.kind in "iuf" and cells.nunique() > _VALUES:
-        ranks = np.linspace(0, len(cells) - 1, _VALUES).astype(int)
-        return list(cells.sort_values(kind="stable").index[ranks])
+    if cells.dtype.kind in "iuf":
+        extreme = min(COMMON - 1, (len(cells) - 1) // 2)
+        cells = cells.sort_values(kind="stable").iloc[extreme : len(cells) - extreme]
+        if cells.nunique() > _VALUES:
+            return list(cells.index[np.linspace(0, len(cells) - 1, _VALUES).astype(int)])
     return list(cells[cells.isin(cells.value_counts().index[:_VALUES])].drop_duplicates().index)

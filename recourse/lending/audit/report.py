@@ -17,6 +17,8 @@ from .sheets import findings, heading, sheets
 class Audit:
     """The `to_` methods return text, and write it too if given a path.
 
+    A figure that would rest on fewer than five people is NaN.
+
     Attributes:
         groups: Each group's size and measures, with the ends of their 95% bootstrap intervals.
         gaps: Each group less the largest, with its interval and a permutation test.
@@ -24,9 +26,9 @@ class Audit:
         rates, parity: fairlearn's figures by group and by grouping, if outcomes were given.
         statuses: How many rows the method gave each status.
         fidelity: The copy against the model.
-        optimality: The method's costs against proved optima.
+        optimality: The method's costs against the optima, from below and from above.
         drift: The rows against the training data.
-        views: Permutation importance, and then curves for the three most important columns.
+        views: Permutation importance, and then mean curves for the three most important columns.
         limits: The problem in words, with every inferred limit.
     """
 

@@ -143,7 +143,8 @@ def _influence(audit: Audit) -> Sheet:
     columns = {"Scored": yes, "Moves the score": yes, "Mean shift": written}
     columns |= {"Largest shift": written, "Decides": percent}
     meanings = {
-        "Shift": "The most that another value of the column moves an applicant's score",
+        "Shift": "The most that another value of the column moves an applicant's score. The "
+        "largest is one that five applicants reach",
         "Decides": "Share of applicants for whom another value changes the decision",
         "Not shown": "Other columns that stand in for it",
     }
@@ -183,8 +184,9 @@ def _checks(audit: Audit) -> Sheet:
     lines["Optima proved, in a sample of the denied"] = Cell(
         f"{best['proved']:,} of {best['sampled']:,}"
     )
-    lines["Of those, left without a plan"] = Cell(f"{best['missed']:,}")
-    lines["Cost above the optimum"] = _with_interval(
+    lines["Left without a plan, though one is known"] = Cell(f"{best['missed']:,}")
+    lines["Cost above the optimum, at least"] = Cell(written(best["gap_at_least"], "gap"))
+    lines["Cost above the optimum, at most"] = _with_interval(
         lambda gap: written(gap, "gap"), *best[["gap", "gap_low", "gap_high"]]
     )
     return Sheet(

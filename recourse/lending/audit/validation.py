@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from ...arrays import Array
 from ...evaluation.bootstrap import Bootstrap
-from ...evaluation.metrics import optima
+from ...evaluation.optimum import bracket
 from ...plans.check import Checked
+from ...plans.findings import PROVED
 from ...problem.fidelity import disagrees
 from ...problem.query import Query
 
@@ -31,17 +34,29 @@ def fidelity(query: Query, plans: Checked) -> pd.Series:
 
 
 def optimality(denied: Query, cost: Array, count: int) -> pd.Series:
-    """Compare the method's costs, NaN where it has no plan, with optima proved on a sample."""
-    best = optima(denied, count) if len(denied) else cost
-    both = ~np.isnan(best + cost)
-    gap = [np.nan] * 3
-    if both.any():
-        excess, least = (np.where(both, figure, 0)[None] for figure in (cost - best, best))
-        gap = list(Bootstrap(len(cost)).ratio(excess, least))
+    """Bracket how far the method's costs lie above the optima, on `count` rows.
+
+    `cost` is NaN where the method has no plan. Rows with no proof count too, since it is on those
+    that a method misses by most. `gap` is the most that the excess can be, and `gap_at_least` the
+    least.
+    """
+    sample = np.sort(np.random.default_rng(0).permutation(len(denied))[:count])
+    cost = cost[sample]
+    known = bracket(denied.select(sample), len(sample))
+    # The method's own plan may be the best known, and then refutes any bound above its cost.
+    best = np.fmin(known.best_known, cost)
+    bound = np.where(known.lower_bound > best + PROVED, np.nan, known.lower_bound)
+    known = replace(known, best_known=best, lower_bound=bound)
+    gap = at_least = (np.nan, np.nan, np.nan)
+    if len(sample):
+        gaps = known.gaps(Bootstrap(len(sample)), cost[None])
+        gap = gaps["gap"]
+        at_least = gaps["gap_at_least"]
     figures = {
-        "sampled": min(count, len(denied)),
-        "proved": int(np.sum(~np.isnan(best))),
+        "sampled": len(sample),
+        "proved": int(np.sum(~np.isnan(known.optimum))),
         "missed": int(np.sum(~np.isnan(best) & np.isnan(cost))),
         **dict(zip(("gap", "gap_low", "gap_high"), gap, strict=True)),
+        "gap_at_least": at_least[0],
     }
     return pd.Series(figures, dtype=object)

@@ -15,7 +15,7 @@ from ..problem.narrowing import _frozen, _in_pandas, _ranges, by_row
 
 
 @dataclass(frozen=True)
-class CallLimits:
+class RowLimits:
     """Both fields have a value for each row, and can be passed wherever the user's own can.
 
     Attributes:
@@ -27,7 +27,7 @@ class CallLimits:
     bounds: dict[Any, tuple[list[Any], list[Any]]]
 
     @classmethod
-    def of_call(cls, index: pd.Index, freeze: Any, bounds: Any) -> CallLimits:
+    def of_call(cls, index: pd.Index, freeze: Any, bounds: Any) -> RowLimits:
         """Read any form that `explain` takes, for rows with the labels `index`."""
         frozen: dict[Any, NDArray[np.bool_]] = {}
         for name, rows in _frozen(_in_pandas(freeze, index), index):
@@ -39,7 +39,7 @@ class CallLimits:
         return cls(frozen, ends)
 
     @classmethod
-    def of_records(cls, records: Sequence[Entry]) -> CallLimits:
+    def of_records(cls, records: Sequence[Entry]) -> RowLimits:
         """Undo `of_row`. A record of format 1 has no limits."""
         frozen: dict[Any, NDArray[np.bool_]] = {}
         ends: dict[Any, tuple[list[Any], list[Any]]] = {}
