@@ -173,7 +173,7 @@ class _Sums(Batch):
 
     def add(self, part: slice, estimates: Floats, control: Floats) -> None:
         """A draw is left out if the model gave one of its mixes no score."""
-        scored = np.isfinite(estimates).all(axis=(2, 3))[..., None]
+        scored = np.isfinite(estimates.sum(axis=(2, 3)))[..., None]
         first = np.where(scored, estimates[:, :, 0], 0.0)
         second = np.where(scored, estimates[:, :, 1], 0.0)
         value = (first + second) / 2

@@ -53,7 +53,7 @@ class Amounts:
 
     def stretched(self, feature: Integers, value: Floats) -> Floats:
         """Measure evenly among usual amounts, and by the logarithm among huge ones."""
-        return np.arcsinh(value / self._scale[feature])
+        return np.asarray(np.arcsinh(value / self._scale[feature]))
 
     def middle(self, feature: Integers, near: Floats, far: Floats) -> Floats:
         """Return an amount past `near` and not past `far`: a round one, if there is any."""

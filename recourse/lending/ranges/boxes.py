@@ -90,7 +90,7 @@ class Prover:
             doubts[unusual] = True
             splits[unusual] = own_splits[unusual]
         approved, own_splits = self._surely_approved(cells)
-        doubts[np.ix_(~approved, sorted(problem.copy.read))] = True
+        doubts[:, sorted(problem.copy.read)] |= ~approved[:, None]
         splits[~approved] = own_splits[~approved]
         return doubts, splits
 
@@ -99,7 +99,7 @@ class Prover:
         assert problem.copy is not None
         assert problem.copy_gap is not None
         margins, splits = margin_bounds(problem.copy, cells)
-        known = np.isfinite(margins.high - margins.low).all(axis=1)
+        known = np.isfinite(np.sum(margins.high - margins.low, axis=1))
         gaps = [
             problem.copy_gap.of(np.where(known[:, None], end, 0.0), side=0)
             for end in extremes(margins, problem.judge.goal.column)
