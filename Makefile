@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+NEWEST_PYTHON ?= $(PYTHON)
+
+.PHONY: demo test lint test-versions test-lowest test-newest
 
 demo: .venv/core
 	$(BIN)/recourse demo
@@ -14,6 +16,21 @@ lint: .venv/dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+test-versions: test-lowest test-newest
+
+# Each "name>=version" of pyproject.toml becomes a pin.
+test-lowest:
+	$(PYTHON) -m venv --clear .venv-lowest
+	grep -oE '"[a-z0-9-]+(\[[a-z,]+\])?>=[0-9.]+' pyproject.toml \
+		| sed -E 's/"//; s/\[.*\]//; s/>=/==/' > .venv-lowest/floors.txt
+	.venv-lowest/bin/pip install -q -c .venv-lowest/floors.txt -e ".[dev]"
+	.venv-lowest/bin/pytest -n 2
+
+test-newest:
+	$(NEWEST_PYTHON) -m venv --clear .venv-newest
+	.venv-newest/bin/pip install -q -e ".[dev]"
+	.venv-newest/bin/pytest -n 2
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

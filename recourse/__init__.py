@@ -41,7 +41,7 @@ if TYPE_CHECKING:
     from .models.scorecard import Scorecard
     from .plans.method import Findings, Method, Proposals
     from .plans.plans import Plans
-    from .problem.features import Categorical, Numeric, OneHot, Ordinal
+    from .problem.features import Categorical, Effect, Numeric, OneHot, Ordinal, Valid
     from .problem.problem import Problem
     from .problem.query import Query
     from .problem.target import Target
@@ -69,6 +69,7 @@ __all__ = [
     "DataError",
     "Decisions",
     "Desk",
+    "Effect",
     "FileError",
     "Findings",
     "Greedy",
@@ -94,6 +95,7 @@ __all__ = [
     "Shapley",
     "Target",
     "TreeSearch",
+    "Valid",
     "Wording",
     "attribution",
     "audit",
@@ -137,7 +139,7 @@ _HOMES = {
     "models.scorecard": ["Scorecard"],
     "plans.method": ["Findings", "Method", "Proposals"],
     "plans.plans": ["Plans"],
-    "problem.features": ["Categorical", "Numeric", "OneHot", "Ordinal"],
+    "problem.features": ["Categorical", "Effect", "Numeric", "OneHot", "Ordinal", "Valid"],
     "problem.problem": ["Problem"],
     "problem.query": ["Query"],
     "problem.target": ["Target"],

@@ -11,8 +11,12 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import array_api_compat
 import numba
 import numpy as np
+from numpy.typing import NDArray
 
 Array: TypeAlias = Any  # a NumPy array or a torch tensor
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.int64]
+Bools: TypeAlias = NDArray[np.bool_]
 
 
 def kernel(function: Any, **more: Any) -> Any:

@@ -1,6 +1,7 @@
 """Small random problems, and their true answers by listing every plan with plain pandas."""
 
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -37,17 +38,17 @@ FAMILIES = {  # a classifier and a regressor
 TREE_FAMILIES = ["binned", "forest", "lightgbm", "xgboost"]
 # Each rule with its meaning, and the changeable features that it reads.
 RULES = {
-    "a <= age / 10 + 2": (lambda r: (r.a <= r.age / 10 + 2) | (r.a == -9), {"a", "age"}),
+    "a <= age / 10 + 2": (lambda r: r.a <= r.age / 10 + 2, {"a", "age"}),
     "b != 1.5": (lambda r: r.b != 1.5, {"b"}),
     "if age > 30 then city in ['x', 'y']": (
         lambda r: (r.age <= 30) | (r.city != "z"),
         {"city", "age"},
     ),
-    "ratio < 0.21": (lambda r: (r.ratio < 0.21) | (r.ratio == -9), {"ratio"}),
-    "a + 2 * b <= 9": (lambda r: (r.a + 2 * r.b <= 9) | (r.a == -9), {"a", "b"}),
+    "ratio < 0.21": (lambda r: r.ratio < 0.21, {"ratio"}),
+    "a + 2 * b <= 9": (lambda r: r.a + 2 * r.b <= 9, {"a", "b"}),
     "if grade >= 'mid' then b > 1": (lambda r: (r.grade == "low") | (r.b > 1), {"grade", "b"}),
     "if home == 'own' then a == 2 * b": (
-        lambda r: (r.own == 0) | (r.a == 2 * r.b) | (r.a == -9),
+        lambda r: (r.own == 0) | (r.a == 2 * r.b),
         {"home", "a", "b"},
     ),
 }
@@ -122,6 +123,27 @@ class Case:
             )[0]
         return (new - old).abs() / self.features[name].scale
 
+    def keeps(self, rule, old, final, unknown):
+        """A rule that cannot be checked must hold wherever it did, whatever the unknown cells."""
+        holds, reads = RULES[rule]
+        if not reads & unknown:
+            return holds(final)
+        if reads <= unknown - {"ratio"} or ("ratio" in reads and not self.settings["effects"]):
+            return True
+        guesses = grid(**{name: np.arange(-12, 12, 0.25) for name in unknown - {"ratio"}})
+        before = self.filled(pd.DataFrame([old]), guesses)
+        after = self.filled(final, guesses)
+        return (holds(after) | ~holds(before)).all(axis=1)
+
+    def filled(self, rows, guesses):
+        """Return columns of the shape (rows, guesses)."""
+        cells = {name: rows[name].to_numpy()[:, None] for name in rows}
+        cells |= {name: guesses[name].to_numpy()[None] for name in guesses}
+        cells["ratio"] = eval(self.settings["derived"]["ratio"], dict(cells))
+        return SimpleNamespace(
+            **dict(zip(cells, np.broadcast_arrays(*cells.values()), strict=True))
+        )
+
     def plans(self, row):
         """Every lawful plan for a row, with its cost, changed features, score and success."""
         old = {**row, "home": "own" if row["own"] else "rent" if row["rent"] else "other"}
@@ -140,9 +162,10 @@ class Case:
         if old["ratio"] != -9:
             final["ratio"] = final.eval(self.settings["derived"]["ratio"], engine="python")
         lawful = changed.sum(axis=1) <= (self.settings["max_changes"] or 9)
+        unknown = {"a", "ratio"} if old["a"] == -9 else set()
+        unknown |= {"b"} if old["b"] in (self.features["b"].special or ()) else set()
         for rule in self.settings["rules"]:
-            skipped = "b" in RULES[rule][1] and old["b"] in (self.features["b"].special or ())
-            lawful &= RULES[rule][0](final) | skipped
+            lawful &= self.keeps(rule, old, final, unknown)
         final = final[list(row.index)]
         sets = [frozenset(changed.columns[flags]) for flags in changed.to_numpy()]
         found = {

@@ -67,7 +67,7 @@ def test_explain_writes_what_the_library_gives_with_a_line_for_every_row():
     )
     expected = rc.Greedy().fit(problem).explain(rows.set_index("id")).summary
     pd.testing.assert_frame_equal(
-        found[list(expected)].fillna({"message": ""}), expected, check_dtype=False
+        found[list(expected)].fillna({"message": "", "found_by": ""}), expected, check_dtype=False
     )
     first = rc.reasons(problem, rows.set_index("id"), top=1)["reason"]
     assert found["reason_1"].dropna().to_dict() == first.to_dict()

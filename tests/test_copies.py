@@ -268,7 +268,13 @@ def test_where_the_copy_misleads_the_real_model_takes_over():
     X, y = loans()
     model = pipeline(LOGIT(), encoder=ENCODERS["sparse"]).fit(X, y)
     # The model knows owners. The problem's data, and so the copy, does not.
-    problem = problem_for(model, X[X["housing"] != "own"], rc.Target("bad", at_least=0.8))
+    problem = rc.Problem(
+        model,
+        X[X["housing"] != "own"],
+        target=rc.Target("bad", at_least=0.8),
+        features=["income", "debt", "late"],
+        valid={"housing": rc.Valid(new_levels=True)},
+    )
     owners = X[X["housing"] == "own"][:10]
     found = rc.Greedy().fit(problem).explain(owners).counterfactuals
     assert problem.copy is not None

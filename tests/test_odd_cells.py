@@ -35,7 +35,7 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("odd_cells_model.py").write_text("def score(t):\n    return t.income - t.debt.fillna(0)\n")
     Path("problem.toml").write_text(PROBLEM.format(data="train.csv"))
-    debts = [None, *range(59)]
+    debts = [None, *(7 * k % 59 for k in range(59))]
     pd.DataFrame({"income": range(20, 80), "debt": debts}).to_csv("train.csv", index=False)
 
 

@@ -49,7 +49,8 @@ def test_the_model_sees_none_where_the_row_has_none(dtype):
 
 
 def test_a_gap_in_one_row_does_not_change_the_dtype_of_others():
-    problem = toy(lambda x: x["a"] / 9 + (x["k"].astype(str) == "5") / 3, A, ["a"])
+    valid = {"k": rc.Valid(missing=True)}
+    problem = toy(lambda x: x["a"] / 9 + (x["k"].astype(str) == "5") / 3, A, ["a"], valid=valid)
     rows = pd.DataFrame({"a": 0, "k": pd.array([5, None], "Int64")})
     assert list(explain(problem, rows).counterfactuals["a"]) == [6, 9]
 
@@ -163,7 +164,7 @@ def test_a_function_may_sort_or_squeeze_its_answer():
     for score in (lambda x: third(x).sort_values(), lambda x: third(x).to_numpy().squeeze()):
         plans = explain(toy(score, A, ["a"]), A[::-6])
         assert list(plans.summary["score_before"]) == list(third(A[::-6]))
-        assert list(explain(toy(score, A, ["a"]), {"a": 9, "k": None}).summary["cost"]) == [0]
+        assert list(explain(toy(score, A, ["a"]), {"a": 9, "k": 5}).summary["cost"]) == [0]
 
 
 def test_torch_with_a_protected_column_and_independent_outputs():

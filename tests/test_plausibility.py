@@ -46,7 +46,8 @@ def every_plan(row, power=1):
 
 
 def within_limit(problem, rows):
-    return problem.links.breach(problem.schema.encode(rows)[0]) == 0
+    matrix, _ = problem.schema.encode(rows)
+    return problem.links.breach(matrix, matrix) == 0
 
 
 def cheapest(problem, rows, power=1):

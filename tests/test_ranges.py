@@ -137,6 +137,49 @@ def test_a_black_box_promises_only_what_was_scored(dtype, amount, text):
     assert entry["plans"][0]["steps"][0]["text"] == text
 
 
+def first_step(model, data, row, **settings):
+    problem = rc.Problem(model, data, **settings)
+    [entry] = rc.Desk(rc.Greedy().fit(problem), top=0).decide(row).entries(ranges=True)
+    return entry["plans"][0]["steps"][0]
+
+
+@pytest.mark.parametrize(
+    ("settings", "row", "expected"),
+    [
+        ({"effects": {"debt": {"cash": 1}}}, {"cash": 45}, [35, 50]),  # cash may not pass 0
+        ({"derived": {"size": "log(debt)"}}, {}, [1, 50]),
+        ({"rules": ["debt <= cash"]}, {"cash": np.nan}, [None, 50]),
+        ({"rules": ["debt >= 30 and debt <= cash"]}, {"cash": np.nan}, [30, 50]),
+    ],
+)
+def test_a_range_ends_where_a_follower_or_a_rule_ends_it(settings, row, expected):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"debt": rng.integers(1, 99, 200), "cash": rng.uniform(0, 99, 200)})
+    data.loc[:9, "cash"] = np.nan
+    data["size"] = np.log(data["debt"])
+    step = first_step(
+        rc.Scorecard(
+            [
+                {"feature": "debt", "high": 51, "points": 1},
+                {"feature": "debt", "low": 51, "points": 0},
+            ]
+        ),
+        data,
+        {"debt": 80, "cash": 90.0, "size": np.log(80)} | row,
+        target=rc.Target(at_least=1),
+        features={"debt": rc.Numeric("down", step=5)},
+        **settings,
+    )
+    assert step["range"] == expected
+
+
+def test_a_column_of_a_few_values_gets_no_range():
+    data = pd.DataFrame({"term": [24, 36, 60] * 20})
+    settings = {"target": rc.Target(at_most=40), "features": ["term"]}
+    step = first_step(lambda rows: rows["term"], data, {"term": 60}, **settings)
+    assert step["text"] == "Reduce term from 60 to 36"
+
+
 def test_printed_amounts_are_rounded_into_the_range():
     bins = [(None, 1 / 3, 0), (1 / 3, 0.789, 1), (0.789, None, 0)]
     card = rc.Scorecard([{"feature": "x", "low": a, "high": b, "points": p} for a, b, p in bins])

@@ -20,7 +20,8 @@ FEATURES = {"a": rc.Numeric(), "savings": rc.Ordinal(SAVINGS), "home": rc.OneHot
 
 
 def problem_with(*rules, **more):
-    return toy(lambda x: x["a"] * 1.0, DATA, FEATURES, rules=rules, **more)
+    more["valid"] = {"b": rc.Valid(missing=True)}
+    return toy(lambda x: x["a"] * 1.0, DATA, FEATURES, rules=rules, independent=["a"], **more)
 
 
 @cache
@@ -121,7 +122,9 @@ def test_a_bad_rule_is_refused(rule, complaint):
         problem_with(rule)
 
 
-def test_a_rule_that_reads_a_missing_or_special_cell_is_skipped():
+def test_a_rule_that_reads_a_missing_or_special_cell_is_not_approached():
     method = rc.Greedy().fit(problem_with("a <= b", special=[-9]))
     rows = DATA.iloc[[0, 0, 0]].assign(b=[0, -9, np.nan])
-    assert list(method.explain(rows).summary["status"]) == ["not_found", "found", "found"]
+    assert list(method.explain(rows).summary["status"]) == ["not_found"] * 3
+    rising = rc.Greedy().fit(problem_with("a >= b", special=[-9]))
+    assert list(rising.explain(rows).summary["status"]) == ["found"] * 3

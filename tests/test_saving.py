@@ -81,7 +81,7 @@ def test_the_file_holds_no_ones_values(tmp_path):
         (lambda content: b"\x80\x04pickle", "not a saved agent"),
         (lambda content: content[:-1] + bytes([content[-1] ^ 1]), "checksum"),
         (lambda content: content.replace(b"200 * income", b"900 * income"), "checksum"),
-        (lambda content: content.replace(b'_format":"2"', b'_format":"7"'), "format 7.*Upgrade"),
+        (lambda content: content.replace(b'_format":"3"', b'_format":"7"'), "format 7.*Upgrade"),
         (lambda content: safetensors.numpy.save({"x": np.zeros(1)}), "not a saved agent"),
     ],
 )

@@ -274,7 +274,10 @@ def test_the_units_do_not_change_a_proof(unit):
 def test_many_dearer_subsets_do_not_hide_the_next_plan():
     data = grid(**dict.fromkeys("abcd", (0, 1)), e=[0, 99], f=[0, 99])
     features = dict.fromkeys("abcd", rc.Numeric(weight=0.1, scale=1))
-    features |= {"e": rc.Numeric(weight=5, scale=1), "f": rc.Numeric(weight=50, scale=1)}
+    features |= {
+        "e": rc.Numeric(weight=5, scale=1, step=1),
+        "f": rc.Numeric(weight=50, scale=1, step=1),
+    }
     problem = toy(LinearRegression().fit(data, data.sum(axis=1)), data, features, at_least=9.5)
     assert changed_sets(rc.explain(problem, data[:1], n_plans=2)) == [set("abcde"), set("abcdf")]
 

@@ -100,7 +100,7 @@ def test_the_audit_shows_what_the_model_leans_on():
 
 def test_a_curve_shows_no_extreme_amount_and_ale_spans_empty_bins():
     data = people(500)
-    data.loc[0, "a"] = 987_654
+    data.loc[0, "a"] = 4.321
     problem = problem_of(lambda x: 3 * x.a, data)
     assert (
         views.ice(problem, data, "a", points=600).table.index.max() == data["a"].nlargest(5).min()

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import pandas as pd
 
 from ..arrays import Array
 from ..attribution.method import Attributor
+from ..envs.actions import Actions
 from ..envs.observation import Observer
 from ..envs.rewards import Term
 from ..plans.method import Method
+from ..problem.problem import Problem
 from ..search.guides import Discrete, Guide
 from .agent import Agent, Callback
 from .course import Course
+from .storage import Stored
 from .weights import Weights
 
 
@@ -59,6 +63,13 @@ class PPO(Agent):
         from .ppo_training import train  # brings in torch
 
         return train(course)
+
+    def restore(self, stored: Stored, problem: Problem) -> Self:
+        # Inferred limits may have changed since the file was written, and the actions with them.
+        old = stored.weights
+        actions = [*Actions(problem, stored.shares).names, "trust"]
+        layout = replace(old, outputs=old.outputs | {"actor": actions})
+        return super().restore(replace(stored, weights=old.fitted_into(layout)), problem)
 
     def follow(self, weights: Weights, observe: Observer) -> Guide:
         return Discrete(Actor(weights), observe)

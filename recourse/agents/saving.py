@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from ..errors import FileError, ModelError
 from ..files import FilePath
+from ..models.levels import level_lists
+from ..problem import hidden
 from ..problem.definition import Definition
+from ..problem.fingerprint import Fingerprint, synthetic_cases
 from ..problem.problem import Problem
+from ..problem.released import as_released, upgraded
 from . import storage
 from .agent import Agent
 from .cgan import CGAN
@@ -17,24 +24,31 @@ from .pdqn import PDQN
 from .ppo import PPO
 
 _KINDS: dict[str, Any] = {kind.kind: kind for kind in (PPO, PDQN, CGAN, CSVAE)}
+# An agent serves a problem that differs from its own in these alone.
+_FREE_FIELDS = ("data_columns", "protected", "no_copy", "domains", "skips_unchecked_rules")
+_FROM_THE_DATA = ("columns", "n_inputs", "profiles")
 
 
 def load(path: FilePath, model: Any, *, device: str = "cpu") -> Agent | Generative:
     """Open a file from `save`, given the model that the agent was trained for, or its problem."""
     stored, origin = storage.read(path)
     try:
-        if isinstance(problem := model, Problem):
-            _check_same(path, origin.definition, problem.definition)
+        if isinstance(model, Problem):
+            problem = model
+            _check_same(path, origin, problem)
         else:
-            problem = Problem.restore(origin.definition, model, origin.probes)
-        same = problem.judge.agrees(origin.scores)
+            problem = _restored(origin, model)
+        same = _is_same_model(origin, problem)
     except ModelError:
         same = False
     if not same:
         raise FileError(
             f"{path} was trained for another model: this one scores its test rows differently. "
-            "Pass the model that it was trained for, or train again (fine_tune is quick)."
+            "Pass the model that it was trained for, or its Problem, or train again (fine_tune is "
+            "quick)."
         )
+    names = hidden.inverse(hidden.placeholders(problem.definition))
+    stored = replace(stored, weights=stored.weights.with_levels(names))
     return _untrained(path, stored, device).restore(stored, problem)
 
 
@@ -48,10 +62,41 @@ def fine_tune(
     return agent.tuned(stored.weights, problem, None, steps)
 
 
-def _check_same(path: FilePath, saved: Definition, given: Definition) -> None:
+def _restored(origin: storage.Origin, model: Any) -> Problem:
+    definition = origin.definition
+    if origin.fingerprint is None:
+        return Problem.restore(upgraded(definition), model, origin.probes)
+    names = hidden.names_from(definition, level_lists(model))
+    definition = hidden.without_placeholders(hidden.renamed(definition, names, hidden=False))
+    nameless = hidden.nameless_cells(definition, origin.probes)
+    probes = np.where(nameless, synthetic_cases(definition)[0], origin.probes)
+    return Problem.restore(definition, model, probes)
+
+
+def _is_same_model(origin: storage.Origin, problem: Problem) -> bool:
+    if origin.fingerprint is None:
+        return problem.judge.agrees(origin.scores)
+    rows = synthetic_cases(origin.definition)
+    found = Fingerprint.of(problem.judge, rows)
+    nameless = hidden.nameless_cells(problem.definition, rows).any(axis=1)
+    if nameless.any():  # the copy knows these levels by their names
+        found = replace(found, structure=None)
+    comparable = np.asarray(~nameless | nameless.all())
+    return found.matches(origin.fingerprint, tolerance=problem.judge.tolerance, rows=comparable)
+
+
+def _check_same(path: FilePath, origin: storage.Origin, problem: Problem) -> None:
+    saved = origin.definition
+    given: Definition
+    if origin.fingerprint is None:
+        given = as_released(problem)
+    else:
+        given = hidden.renamed(
+            problem.definition, hidden.placeholders(problem.definition), hidden=True
+        )
     for name, value in vars(saved).items():
-        if value != getattr(given, name) and name not in ("data_columns", "protected", "no_copy"):
-            part = "training data" if name in ("columns", "n_inputs", "profiles") else name
+        if value != getattr(given, name) and name not in _FREE_FIELDS:
+            part = "training data" if name in _FROM_THE_DATA else name
             raise FileError(
                 f"{path} was trained for another problem, which differs in its {part}. "
                 "Train an agent for this one."

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +16,14 @@ import safetensors.numpy
 from ..arrays import Array
 from ..errors import FileError
 from ..files import FilePath, write_atomically
+from ..problem import hidden
 from ..problem.definition import Definition
+from ..problem.fingerprint import Fingerprint, synthetic_cases
 from ..problem.problem import Problem
 from .weights import Weights
 
-FORMAT = 2
+FORMAT = 3
+_OLDEST_FORMAT = 2
 MOST_BYTES = 2**28
 
 
@@ -39,7 +42,8 @@ class Origin:
 
     definition: Definition
     probes: Array
-    scores: Array
+    scores: Array  # of the probes
+    fingerprint: Fingerprint | None  # format 2 has none
 
 
 def write(path: FilePath, stored: Stored, problem: Problem) -> None:
@@ -48,7 +52,12 @@ def write(path: FilePath, stored: Stored, problem: Problem) -> None:
         raise FileError(
             "The model scores none of the synthetic rows by which a saved agent would know it."
         )
+    placeholders = hidden.placeholders(problem.definition)
+    definition = hidden.renamed(problem.definition, placeholders, hidden=True)
+    stored = replace(stored, weights=stored.weights.with_levels(placeholders))
+    fingerprint = Fingerprint.of(judge, synthetic_cases(definition))
     arrays = {"probes": judge.probes, "scores": judge.on_probes.score}
+    arrays["fingerprint"] = fingerprint.scores
     arrays["curve"] = np.ascontiguousarray(stored.curve.to_numpy(float))
     for name, layers in stored.weights.networks.items():
         for i, (weights, biases) in enumerate(layers):
@@ -56,7 +65,8 @@ def write(path: FilePath, stored: Stored, problem: Problem) -> None:
     header = {
         "kind": stored.kind,
         "settings": stored.settings,
-        "problem": problem.definition.to_plain(),
+        "problem": definition.to_plain(),
+        "structure": fingerprint.structure,
         "shares": stored.shares,
         "layers": {name: len(layers) for name, layers in stored.weights.networks.items()},
         "inputs": stored.weights.inputs,
@@ -67,7 +77,7 @@ def write(path: FilePath, stored: Stored, problem: Problem) -> None:
     metadata = {"recourse_format": str(FORMAT), "agent": text, "sha256": _digest(text, arrays)}
     if len(content := safetensors.numpy.save(arrays, metadata)) > MOST_BYTES:
         raise FileError(f"The agent is past the limit of {MOST_BYTES >> 20} MB. Narrow its layers.")
-    write_atomically(path, content)
+    write_atomically(path, content, private=False)  # it holds nobody's data
 
 
 def read(path: FilePath) -> tuple[Stored, Origin]:
@@ -78,10 +88,17 @@ def read(path: FilePath) -> tuple[Stored, Origin]:
     }
     weights = Weights(networks, header["inputs"], header["outputs"])
     curve = pd.DataFrame(arrays["curve"], columns=header["curve"]).astype({"steps": int})
-    return (
-        Stored(header["kind"], header["settings"], tuple(header["shares"]), weights, curve),
-        Origin(Definition.from_plain(header["problem"]), arrays["probes"], arrays["scores"]),
+    fingerprint = None
+    if "fingerprint" in arrays:
+        fingerprint = Fingerprint(structure=header["structure"], scores=arrays["fingerprint"])
+    origin = Origin(
+        definition=Definition.from_plain(header["problem"]),
+        probes=arrays["probes"],
+        scores=arrays["scores"],
+        fingerprint=fingerprint,
     )
+    stored = Stored(header["kind"], header["settings"], tuple(header["shares"]), weights, curve)
+    return stored, origin
 
 
 def _contents(path: FilePath) -> tuple[dict[str, Any], dict[str, Array]]:
@@ -104,9 +121,11 @@ def _contents(path: FilePath) -> tuple[dict[str, Any], dict[str, Array]]:
 def _check_format(path: FilePath, version: str | None) -> None:
     if version is None:
         raise FileError(f"{path} is not a saved agent.")
-    if version != str(FORMAT):
+    if version not in map(str, range(_OLDEST_FORMAT, FORMAT + 1)):
         mend = "Train the agent again." if version == "1" else "Upgrade recourse."
-        raise FileError(f"{path} has format {version}; this version reads {FORMAT}. {mend}")
+        raise FileError(
+            f"{path} has format {version}; this version reads {_OLDEST_FORMAT} to {FORMAT}. {mend}"
+        )
 
 
 def _digest(text: str, arrays: dict[str, Array]) -> str:

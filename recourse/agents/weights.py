@@ -8,6 +8,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..models.copies.network import Layer, forward
+from ..problem.hidden import Renaming
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,21 @@ class Weights:
     def run(self, name: str, observations: Array) -> Array:
         (weights, biases), *later = self.networks[name]
         return forward(later, observations[:, : len(weights)] @ weights + biases)
+
+    def with_levels(self, renaming: Renaming) -> Weights:
+        """Rename levels in the names of the inputs and outputs, such as "housing is 'rent'"."""
+        changes = {
+            f"{column} {verb} {old!r}": f"{column} {verb} {new!r}"
+            for column, levels in renaming.items()
+            for old, new in levels.items()
+            for verb in ("is", "to")
+        }
+        inputs = [changes.get(name, name) for name in self.inputs]
+        outputs = {
+            network: [changes.get(name, name) for name in names]
+            for network, names in self.outputs.items()
+        }
+        return Weights(self.networks, inputs, outputs)
 
     def fitted_into(self, new: Weights) -> Weights:
         """Fill `new` by name. A retrained model's data may bring other levels, sizes and gaps."""

@@ -90,6 +90,7 @@ def init(
     at_most: Annotated[float | None, Option(help="Approve up to this score.")] = None,
     id_column: Annotated[str | None, Option("--id", help="The column of IDs.")] = None,
     outcome: Annotated[str | None, Option(help="The column of outcomes.")] = None,
+    scores: Annotated[str | None, Option(help="The column of your own system's scores.")] = None,
     inputs: Annotated[
         list[str] | None,
         Option(
@@ -111,7 +112,7 @@ def init(
     target = {"label": label, "at_least": at_least, "at_most": at_most}
     keys = {"model": model, "data": str(data), "id": id_column, "outcome": outcome, "sheet": sheet}
     more = {"inputs": inputs, "text": text, "decimal": decimal and decimal.value, "target": target}
-    run(keys | more, output, allow_pickle)
+    run(keys | more | {"scores": scores}, output, allow_pickle)
 
 
 @app.command()

@@ -1,4 +1,4 @@
-"""The [features] of a problem file, as the library's own kinds."""
+"""The [features], [effects] and [valid] of a problem file, as the library's own kinds."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from ..errors import ProblemError, suggest
-from ..problem.features import Categorical, Numeric, OneHot, Ordinal, Spec
+from ..problem.features import Categorical, Effect, Numeric, OneHot, Ordinal, Spec, Valid
 from .statement import check_keys
 from .tables.names import key
 
@@ -29,6 +29,26 @@ def features_of(given: Any, data: pd.DataFrame, encoded: Collection[str]) -> Any
     if not isinstance(given, dict):
         return given
     return {name: _feature(name, table, data, encoded) for name, table in given.items()}
+
+
+def effects_of(given: Any) -> Any:
+    """Read each rate that is written as a table. `Problem` checks the rest."""
+    if not isinstance(given, dict):
+        return given
+    effects = {}
+    for source, moved in given.items():
+        effects[source] = dict(moved) if isinstance(moved, dict) else moved
+        for target, rate in moved.items() if isinstance(moved, dict) else ():
+            if isinstance(rate, dict):
+                _check(f"effects.{source}.{target}", rate, Effect)
+                effects[source][target] = Effect(**rate)
+    return effects
+
+
+def valid_of(given: dict[str, dict[str, Any]]) -> dict[str, Valid]:
+    for name, table in given.items():
+        _check(f"valid.{name}", table, Valid)
+    return {name: Valid(**table) for name, table in given.items()}
 
 
 def _feature(name: str, table: Any, data: pd.DataFrame, encoded: Collection[str]) -> Spec | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -114,7 +115,7 @@ def open_materials(keys: ProblemFile, folder: Path, allow_pickle: bool) -> Mater
     return Materials(
         model=model,
         model_sha256=None if is_code(keys.model) else file_hash(folder / keys.model),
-        data=data if has_names else data[used],
+        data=_with_spare_numbers(data, used) if has_names else data[used],
         inputs=inputs,
         encoded=encoded | levels.texts,
         others=data.drop(columns=used),
@@ -123,6 +124,15 @@ def open_materials(keys: ProblemFile, folder: Path, allow_pickle: bool) -> Mater
         scores=scores,
         questions=reading.questions if table is None else special_questions(table, keys, data),
     )
+
+
+def _with_spare_numbers(data: pd.DataFrame, used: list[str]) -> pd.DataFrame:
+    """Read the unused columns that hold plain numbers, since a used one may be made from them."""
+    data = data.copy(deep=False)
+    for name in data.columns.difference(used):
+        with suppress(ValueError, TypeError):
+            data[name] = pd.to_numeric(data[name])
+    return data
 
 
 def read_scores(block: Block, name: str, decimal: str | None) -> pd.Series:

@@ -15,14 +15,14 @@ from ..lending.wording import ReasonCode, Wording, Words
 from ..plans.method import Method
 from ..problem.problem import Problem
 from ..problem.target import Target
-from .feature_tables import features_of
+from .feature_tables import effects_of, features_of, valid_of
 from .materials import Materials, open_materials, second_model
 from .own_scores import mismatch, score
 from .statement import ProblemFile, read_keys, read_text
 from .tables.applicants import Typist
 
 _PASSED_ON = (
-    "rules", "derived", "effects", "protected", "special", "max_changes", "change_cost", "cost",
+    "rules", "derived", "independent", "protected", "special", "max_changes", "change_cost", "cost",
     "outliers", "exact_copy",
 )  # fmt: skip
 
@@ -86,7 +86,15 @@ def _problem(keys: ProblemFile, materials: Materials) -> Problem:
         )
     settings = {name: getattr(keys, name) for name in _PASSED_ON}
     target = Target(**keys.target.model_dump())
-    return Problem(materials.model, materials.data, target=target, features=features, **settings)
+    return Problem(
+        materials.model,
+        materials.data,
+        target=target,
+        features=features,
+        effects=effects_of(keys.effects),
+        valid=valid_of(keys.valid),
+        **settings,
+    )
 
 
 def _check_scores(keys: ProblemFile, materials: Materials) -> None:

@@ -14,13 +14,12 @@ from numpy.typing import NDArray
 
 from ..errors import ModelError, RecourseError, SettingError, suggest
 from ..models.model import Model, classes_of, containers, library, quoted
-from ..problem.inference import infer_column
-from ..problem.profile import default_bounds, robust_scale, round_step, suspected_codes
 from .feature_tables import UNDECIDED
 from .finding_scores import find_scores, open_without_scores
 from .materials import Materials
 from .model_files.loading import is_code
 from .model_files.questions import toml_key, toml_value
+from .starter_columns import column_facts, made_columns
 from .statement import ProblemFile
 from .tables.names import Spellings, as_text, key
 
@@ -40,7 +39,8 @@ def starter(keys: ProblemFile, output: Path, allow_pickle: bool) -> tuple[str, l
     target = keys.target.model_dump(exclude_defaults=True)
     if "label" in target:
         target["label"] = _known(target["label"], labels)
-    columns = [_column(name, materials) for name in materials.inputs]
+    columns = [column_facts(name, materials) for name in materials.inputs]
+    derived = {made.column: made.formula for made in made_columns(materials, columns)}
     suspects: dict[tuple[int, ...], list[str]] = {}
     for column in filter(lambda column: column.get("special"), columns):
         suspects.setdefault(tuple(column["special"]), []).append(column["name"])
@@ -51,12 +51,17 @@ def starter(keys: ProblemFile, output: Path, allow_pickle: bool) -> tuple[str, l
     given |= scores
     remarks += _absent(keys, materials)
     remarks += [f"{question.doubt} Answer that in the file." for question in materials.questions]
+    remarks += [
+        f"In the data, {name} is {formula}. Check it under [derived]."
+        for name, formula in derived.items()
+    ]
     if materials.assumed:
         given["inputs"] = materials.inputs
         remarks.append("The model does not name its columns. Check their order under inputs.")
     text = _TEMPLATES.get_template("starter.toml").render(
         given=_guesses(materials.others, labels) | given,
         questions=materials.questions,
+        derived=derived,
         target=target, labels=labels, columns=columns, sensitive=sensitive, undecided=UNDECIDED,
         suspects=suspects, codes=sorted({code for codes in suspects for code in codes}),
     )  # fmt: skip
@@ -146,31 +151,6 @@ def _known(label: str, labels: list[Any]) -> Any:
         hint = suggest(label, labels) if labels else "Its output is a plain score."
         raise SettingError(f"--label: the model has no label {label!r}. {hint}")
     return found
-
-
-def _column(name: str, materials: Materials) -> dict[str, Any]:
-    cells = materials.data[name]
-    column, known = infer_column(name, cells, named=False), cells.dropna()
-    if column.kind == "opaque" or not len(known):
-        return {"name": name, "kind": None}
-    if column.kind == "level" or name in materials.encoded or cells.dtype.kind == "b":
-        levels = column.levels or sorted(known.unique().tolist())
-        return {
-            "name": name,
-            "kind": "ordinal" if column.ordered else "categorical",
-            "levels": levels,
-        }
-    values = known.to_numpy(float)
-    codes = suspected_codes(values := values[np.isfinite(values)])
-    values = values[~np.isin(values, codes)]
-    return {
-        "name": name,
-        "kind": "numeric",
-        "bounds": list(default_bounds(values)),
-        "step": round_step(values),
-        "scale": float(f"{robust_scale(values):.3g}"),
-        "special": [int(code) for code in codes],
-    }
 
 
 def _guesses(others: pd.DataFrame, labels: list[Any]) -> dict[str, str]:

@@ -104,6 +104,8 @@ class ProblemFile(_Table):
     rules: list[str] | str = []
     derived: Any = None
     effects: Any = None
+    independent: list[str] | str = []
+    valid: dict[str, dict[str, Any]] = {}
     protected: list[str] | str = []
     special: Any = None
     max_changes: Any = None

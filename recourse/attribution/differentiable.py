@@ -12,6 +12,7 @@ from ..arrays import Array
 from ..errors import ProblemError
 from ..models.copies.network import Layer, Network
 from ..models.model import library
+from ..models.torch_modules import as_module, exported_part
 from ..problem.query import Query
 from .encoded import Encoded
 from .output import Output
@@ -26,7 +27,7 @@ class Differentiable:
         self._encoded = Encoded(network) if isinstance(network, Network) else None
         if self._encoded is not None:
             self.columns, body = self._encoded.columns, _chain(self._encoded.layers)
-        elif library(problem.model) == "torch":
+        elif library(problem.model) == "torch" and exported_part(as_module(problem.model)) is None:
             self.columns, body = (
                 np.arange(width),
                 copy.deepcopy(problem.model).cpu().double().eval(),

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import Batch
+from ..arrays import Batch, Floats
 from ..problem.fidelity import disagrees
 from ..problem.query import Query
 from ..problem.scoring import Verdict
@@ -27,7 +27,6 @@ _PRIOR = 4  # rows' worth of belief that a value falls as the other row's main e
 _CELLS = 4_000_000  # applicants times draws times columns, at once
 _SURE = 1e-15  # so that far tails have the log-odds that a copy of the model gives them
 
-Floats = NDArray[np.float64]
 # Takes applicants' positions in the query, their values and the standard errors of those.
 Settled = Callable[[NDArray[np.int64], Floats, Floats], NDArray[np.bool_]]
 

@@ -59,7 +59,7 @@ class Moves(Batch):
 
 def start(query: Query, row: Array) -> State:
     matrix, movable = query.origin[row], query.low[row] <= query.high[row]
-    gap, breach = query.own_gap[row], query.problem.links.breach(matrix)
+    gap, breach = query.own_gap[row], query.breach(row, matrix)
     unchanged = namespace(row).zeros_like(movable)
     return State(gap, breach, row, query.start[row], matrix, unchanged, movable, breach * 0.0)
 
@@ -74,7 +74,7 @@ def arrived(query: Query, row: Array, values: Array) -> State:
 def _whole_rows(query: Query, row: Array, values: Array) -> tuple[Array, Outcome]:
     xp, (matrix, sound) = namespace(values), query.apply(row, values)
     gap = xp.where(sound, query.gap(row, matrix), xp.inf)
-    return matrix, Outcome(gap, query.problem.links.breach(matrix))
+    return matrix, Outcome(gap, query.breach(row, matrix))
 
 
 def peek(query: Query, state: State, moves: Moves) -> Outcome:
@@ -99,11 +99,14 @@ def peek(query: Query, state: State, moves: Moves) -> Outcome:
 def _peek_cells(query: Query, state: State, moves: Moves) -> Outcome:
     links, edits = query.problem.links, _edits(query, moves)
     gap = query.gap(state.row, state.matrix, edits) if len(moves) else moves.value
-    breach = (state.breach if links.outliers is None else links.rule_breach(state.matrix))[
-        moves.parent
-    ]
+    breach = state.breach
+    if links.outliers is not None:
+        breach = links.rule_breach(state.matrix, pick(query.origin, state.row))
+    breach = breach[moves.parent]
     if links.rules and len(ruled := where_true(links.ruled[moves.feature])):
-        breach[ruled] = links.rule_breach(_edits(query, moves[ruled]).applied_to(state.matrix))
+        edited = _edits(query, moves[ruled]).applied_to(state.matrix)
+        origin = pick(query.origin, state.row[moves.parent[ruled]])
+        breach[ruled] = links.rule_breach(edited, origin)
     if links.outliers is not None and len(moves):
         breach = breach + links.outliers.breach(state.matrix, edits)
     return Outcome(gap, breach)

@@ -17,7 +17,6 @@ from ..problem.query import Query
 from ..problem.schema import changed_rows
 from ..problem.scoring import Judge
 from ..problem.target import Goal
-from .optimum import bracket
 from .referee import Judged
 
 BUILT_IN = ("gap", "plausibility", "noise")
@@ -44,11 +43,6 @@ def chosen(metrics: Any, count: int) -> tuple[list[str], dict[str, Any]]:
         if not callable(function):
             raise SettingError(f"metrics: {name} must be a function of the rows before and after.")
     return [name for name in BUILT_IN if name in names], own
-
-
-def optima(query: Query, count: int) -> Array:
-    """Prove the cheapest cost for up to `count` applicants, drawn at random. The rest are NaN."""
-    return bracket(query, count).optimum
 
 
 class Plausible:

@@ -70,7 +70,7 @@ def _judged(query: Query, answers: Answers) -> Judged:
         **{name: np.any(flags & changed, axis=1) for name, flags in _limits(own, values).items()},
         "max_changes": changes > (problem.definition.max_changes or np.inf),
         "derived": stale & ~spoilt.any(axis=1),
-        "rule": problem.links.rule_breach(matrix) > 0,
+        "rule": problem.links.rule_breach(matrix, own.origin) > 0,
         "outlier": outliers.breach(matrix) > 0
         if (outliers := problem.links.outliers)
         else np.zeros(len(own), bool),
@@ -101,13 +101,14 @@ def _as_meant(query: Query, values: Array) -> Array:
 
 def _values(query: Query, matrix: Array, moved: Array, table: pd.DataFrame) -> tuple[Array, Array]:
     """Return what each feature was set to, and where that was from or to no usable value."""
-    space, links = query.problem.space, query.problem.links
+    space, links = query.problem.space, query.problem.links.unblocked()
     touched = np.column_stack([moved[:, columns].any(axis=1) for columns in space.columns])
     read = space.values(matrix, table, {})
     spoilt = touched & (np.isnan(read) | query.blank)
     usable = ~np.isnan(read) & ~query.blank
     values: Array = np.where(usable, read, query.start)
-    for _ in links.pushed:  # take away what effects did, which may be a chain
+    values[:, links.pushed] = query.start[:, links.pushed]
+    for _ in 2 * links.pushed:  # take away what effects did, which may be a chain
         applied, _ = links.apply(query.origin, query.start, values)
         for i in links.pushed:
             own = values[:, i] + read[:, i] - applied[:, space.column[i]]
@@ -151,6 +152,8 @@ def _binding_steps(problem: Problem) -> Array:
     """A step for real numbers that nobody chose, or a very fine one, only stands in for them."""
 
     def binds(feature: Feature) -> bool:
+        if feature.values:
+            return True
         if "step" not in feature.inferred:
             return feature.step > min(1e-3, feature.scale / 100)
         if problem.data is None or feature.step != 1:

@@ -5,11 +5,15 @@ from __future__ import annotations
 import hashlib
 import json
 from dataclasses import asdict, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from ..arrays import Floats
 from ..plans.export import Entry
+from ..problem.definition import Definition
+from ..problem.fingerprint import Fingerprint, synthetic_cases
 from ..problem.problem import Problem
 
 _TERMS = (
@@ -33,45 +37,82 @@ def digest(content: Any) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def problem_fingerprint(problem: Problem) -> str:
+def problem_fingerprint(definition: Definition) -> str:
     """Hash what decides whether a plan is allowed and what it costs. Old records depend on this."""
-    stated, forest = asdict(replace(problem.definition, outliers=None)), problem.definition.outliers
+    stated = asdict(replace(definition, outliers=None))
     features = [[feature[name] for name in _LIMITS] for feature in stated["features"]]
     special = [profile["special"] for profile in stated["profiles"]]
-    return digest(
-        [*(stated[name] for name in _TERMS), features, special, *([forest.share] if forest else [])]
-    )
+    terms = [*(stated[name] for name in _TERMS), features, special]
+    if definition.outliers is not None:
+        terms.append(definition.outliers.share)
+    if later := _later_limits(definition):
+        terms.append(later)
+    return digest(terms)
 
 
-def model_fingerprint(problem: Problem) -> list[float]:
-    """Return four averages of the model's scores on synthetic rows.
-
-    Unlike a hash, they can be compared with room for another machine's rounding.
-    """
-    scores = np.nan_to_num(problem.judge.on_probes.score)
-    waves = np.cos(np.arange(4)[:, None] * np.arange(len(scores)))
-    return list((waves * scores).mean(axis=1).tolist())
+def _later_limits(definition: Definition) -> list[Any]:
+    """List the limits that format 1 did not know: short lists of values, and those on effects."""
+    limits: list[Any] = [[f.name, f.values] for f in definition.features if f.values]
+    followers = {target for _, target, _ in definition.effects} | set(dict(definition.derived))
+    for column, domain in zip(definition.columns, definition.domains, strict=True):
+        if column.name in followers and (domain.floor, domain.ceiling) != (None, None):
+            stops = column.name in definition.stopping
+            limits.append([column.name, domain.floor, domain.ceiling, stops])
+    return limits
 
 
 class Origin:
-    """The fingerprints of a problem and of its model, to write in records or check them by."""
+    """The fingerprints of a problem and of its model, to write in records or check them by.
 
-    def __init__(self, problem: Problem, model_sha256: str | None) -> None:
+    Args:
+        model_sha256: The hash of the model's file, if it came from one.
+        fresh: Whether to take the model's fingerprint again, in case it was changed in place.
+    """
+
+    def __init__(self, problem: Problem, model_sha256: str | None, *, fresh: bool = False) -> None:
         self._problem = problem
+        cases = synthetic_cases(problem.definition)
+        model = Fingerprint.of(problem.judge, cases) if fresh else problem.fingerprint
         self.fields: Entry = {
-            "model": {"sha256": model_sha256, "scores": model_fingerprint(problem)},
-            "problem": problem_fingerprint(problem),
+            "model": {
+                "sha256": model_sha256,
+                "structure": model.structure,
+                "cases": hashlib.sha256(cases.astype("<f8").tobytes()).hexdigest()[:16],
+                "sums": model.sums(),
+            },
+            "problem": problem_fingerprint(problem.definition),
             "target": asdict(problem.target),
         }
 
     def faults(self, record: Entry) -> list[str]:
         """Say how a record's origin differs from this one."""
-        own, faults = self.fields, []
-        sha256 = own["model"]["sha256"]
-        same_file = sha256 is not None and record["model"]["sha256"] == sha256
-        difference = np.subtract(record["model"]["scores"], own["model"]["scores"])
-        if not (same_file or np.all(np.abs(difference) <= self._problem.judge.tolerance)):
+        own = self.fields
+        faults = []
+        if not self._is_same_model(record["model"]):
             faults.append("It was made with another model.")
         if (record["problem"], record["target"]) != (own["problem"], own["target"]):
             faults.append("It was made with another target or other limits.")
         return faults
+
+    def _is_same_model(self, recorded: Entry) -> bool:
+        own = self.fields["model"]
+        tolerance = self._problem.judge.tolerance
+        same_file = own["sha256"] is not None and recorded["sha256"] == own["sha256"]
+        if "sums" not in recorded:  # format 1
+            difference = np.subtract(recorded["scores"], self._probe_averages)
+            return same_file or bool(np.all(np.abs(difference) <= tolerance))
+        same_structure = own["structure"] is not None and recorded["structure"] == own["structure"]
+        if recorded["cases"] != own["cases"]:  # other training data, so the sums say nothing
+            return same_file or same_structure
+        if not same_structure and None not in (recorded["structure"], own["structure"]):
+            return False
+        # Rounding errors of mixed signs mostly cancel in a sum.
+        return bool(np.allclose(recorded["sums"], own["sums"], rtol=0, atol=4 * tolerance))
+
+    @cached_property
+    def _probe_averages(self) -> Floats:
+        judge = self._problem.judge
+        scores = np.nan_to_num(judge(judge.probes).score)
+        waves = np.cos(np.arange(4)[:, None] * np.arange(len(scores)))
+        averages: Floats = (waves * scores).mean(axis=1)
+        return averages

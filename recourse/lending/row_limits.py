@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ..plans.export import Entry, plain_value
-from ..problem.narrowing import _frozen, _in_pandas, _ranges, by_row
+from ..problem.narrowing import bounded_ends, by_row, frozen_rows, in_pandas
 
 
 @dataclass(frozen=True)
@@ -30,11 +30,11 @@ class RowLimits:
     def of_call(cls, index: pd.Index, freeze: Any, bounds: Any) -> RowLimits:
         """Read any form that `explain` takes, for rows with the labels `index`."""
         frozen: dict[Any, NDArray[np.bool_]] = {}
-        for name, rows in _frozen(_in_pandas(freeze, index), index):
+        for name, rows in frozen_rows(in_pandas(freeze, index), index):
             frozen.setdefault(name, np.zeros(len(index), bool))[rows] = True
         ends = {
             name: (by_row("bounds", low, index).tolist(), by_row("bounds", high, index).tolist())
-            for name, low, high in _ranges(_in_pandas(bounds, index), index)
+            for name, low, high in bounded_ends(in_pandas(bounds, index), index)
         }
         return cls(frozen, ends)
 

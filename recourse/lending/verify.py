@@ -15,6 +15,7 @@ from ..plans.export import Entry, from_plain, plain_value
 from ..problem.narrowing import call_limits
 from ..problem.problem import Problem
 from ..problem.query import Query, make_query
+from ..problem.released import as_released
 from .origin import Origin, digest
 from .ranges.search import Ranges
 from .records import FORMAT
@@ -50,11 +51,14 @@ def verify(
     records = list(records)
     faults = [[] if _intact(record) else ["It is damaged or was altered."] for record in records]
     whole = [i for i, own in enumerate(faults) if not own]
-    kept, own = [records[i] for i in whole], [faults[i] for i in whole]
     try:
-        _check_origins(problem, kept, own, model_sha256)
-        if kept:
-            _check_decisions(problem, kept, own)
+        for number in sorted({records[i]["format"] for i in whole}):
+            kept = [records[i] for i in whole if records[i]["format"] == number]
+            own = [faults[i] for i in whole if records[i]["format"] == number]
+            # A record is held to the limits under which it was made.
+            as_decided = problem.variant(as_released(problem)) if number == 1 else problem
+            _check_origins(as_decided, kept, own, model_sha256)
+            _check_decisions(as_decided, kept, own)
     except (KeyError, TypeError, AttributeError, ValueError) as error:
         raise FileError(f"A record does not have the form of its format: {error!r}.") from None
     ids = [record.get("id") if isinstance(record, Mapping) else None for record in records]
@@ -81,7 +85,7 @@ def _close(problem: Problem, first: Any, second: Any) -> bool:
 def _check_origins(
     problem: Problem, records: list[Entry], faults: Complaints, model_sha256: str | None
 ) -> None:
-    origin = Origin(problem, model_sha256)
+    origin = Origin(problem, model_sha256, fresh=True)
     for record, own in zip(records, faults, strict=True):
         own += origin.faults(record)
 

@@ -25,10 +25,18 @@ class Column:
     levels: tuple[Any, ...] = ()
     ordered: bool = False
     blank_is_none: bool = False  # encoders tell None from NaN
+    rare: tuple[Any, ...] = ()  # levels or categories that so few people hold that none is shown
+    hidden: bool = False  # whether those are placeholders, as in a saved agent
 
     @cached_property
     def codes(self) -> dict[Any, int]:
         return {level: code for code, level in enumerate(self.levels)}
+
+    @property
+    def shown(self) -> list[Any]:
+        """The levels that may be named in a message or a file."""
+        rare = set(self.rare)
+        return [level for level in self.levels if level not in rare]
 
     @property
     def single(self) -> bool:

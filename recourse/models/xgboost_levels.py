@@ -29,7 +29,8 @@ def stored_levels(booster: Any) -> dict[int, list[Any]]:
     if "c" not in (booster.feature_types or ()):
         return {}
     # `get_categories` would need pyarrow, which is optional.
-    trees = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"].get("model", {})
+    forest = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]
+    trees = forest.get("gbtree", forest).get("model", {})  # dart keeps its trees one level down
     columns = trees.get("cats", {}).get("enc", [])
     return {i: _levels(column) for i, column in enumerate(columns) if column["values"]}
 

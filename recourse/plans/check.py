@@ -103,7 +103,7 @@ def lawful(query: Query, proposals: Proposals) -> Array:
     matrix, sound = query.apply(row, np.where(allowed, proposals.values, start))
     count = changed.sum(axis=1)
     within = (allowed | ~changed).all(axis=1) & (count > 0) & (count <= problem.max_changes)
-    return within & sound & (problem.links.breach(matrix) == 0)
+    return within & sound & (query.breach(row, matrix) == 0)
 
 
 def working(query: Query, plans: Proposals) -> Proposals:

@@ -40,7 +40,7 @@ def _lawful(query: Query, row: Array, values: Array, features: Array) -> Array:
         matrix, sound = query.apply(row, partial)
         onward = breaches[done | bits[left]]
         following[done] = left[onward.argmin(axis=0)]
-        breaches[done] = onward.min(axis=0) + (~sound | (query.problem.links.breach(matrix) > 0))
+        breaches[done] = onward.min(axis=0) + (~sound | (query.breach(row, matrix) > 0))
     order, state = np.empty_like(features), np.zeros(count, int)
     for step in range(size):
         chosen = following[state, plans]

@@ -13,8 +13,12 @@ from ..problem.query import Query
 from ..problem.scoring import Verdict
 
 
-def same_problem(problem: Problem, definition: Definition, scores: NDArray[np.float64]) -> bool:
-    """Say whether a problem has this definition, and a model that gives its probes these scores."""
+def same_problem(
+    problem: Problem, definition: Definition, scores: NDArray[np.float64], copy_hash: str | None
+) -> bool:
+    """Say whether a problem has this definition, and a model with this copy and probe scores."""
+    if None not in (copy_hash, problem.copy_hash) and copy_hash != problem.copy_hash:
+        return False
     own = problem.definition
     # Neither spare columns nor the way in which the model is searched bear on a plan or its cost.
     if replace(definition, data_columns=own.data_columns, no_copy=own.no_copy) != own:
@@ -28,6 +32,7 @@ class Proofs:
 
     definition: Definition
     probe_scores: NDArray[np.float64]  # they tell the model, which is not kept, from another
+    copy_hash: str | None
     rows: NDArray[np.float64]  # the applicants whom the solver tried, encoded
     bounds: NDArray[np.float64]  # for each of them; NaN if there is none
 
@@ -39,9 +44,12 @@ class Proofs:
         """
         unlimited = np.isneginf(query.floor) & np.isposinf(query.ceiling)
         kept = before.denied & np.all(unlimited, axis=1)
+        if query.narrowed is not None:
+            kept &= np.all(query.narrowed == (-np.inf, np.inf), axis=(1, 2))
         return cls(
             definition=query.problem.definition,
             probe_scores=query.problem.judge.on_probes.score,
+            copy_hash=query.problem.copy_hash,
             rows=query.origin[kept],
             bounds=bounds[query.position[kept]],
         )
@@ -52,7 +60,7 @@ class Proofs:
         Applicants are matched by their cells, since one label may name other rows in other tables.
         """
         known: dict[bytes, float] = {}
-        if same_problem(query.problem, self.definition, self.probe_scores):
+        if same_problem(query.problem, self.definition, self.probe_scores, self.copy_hash):
             known = {row.tobytes(): b for row, b in zip(self.rows, self.bounds, strict=True)}
         keys = [row.tobytes() for row in query.origin]
         tried = np.array([key in known for key in keys], bool)

@@ -10,6 +10,7 @@ from ..problem.schema import Faults
 from ..problem.scoring import Verdict
 from .check import Checked
 from .findings import PROVED, Claims
+from .remarks import remarks
 
 
 def statuses(
@@ -34,7 +35,9 @@ def statuses(
         status[at[rows]], message[at[rows]] = name, text
     noted = (status[at] == "impossible") & (claims.note != "")
     message[at[noted]] += " " + claims.note[noted]
-    for row in np.flatnonzero(np.isnan(before.score)):
+    for row, texts in remarks(query, before.met).items():
+        message[at[row]] = " ".join([message[at[row]], *texts]).lstrip()
+    for row in np.flatnonzero(np.isnan(before.score)).tolist():
         inputs = zip(query.problem.schema.inputs, query.origin[row], strict=False)
         missing = "".join(f" {column.name} is missing." for column, x in inputs if np.isnan(x))
         faults[at[row]] = f"The model gives this row no score.{missing}"

@@ -11,10 +11,11 @@ import pandas as pd
 from ..arrays import Array
 from ..errors import ProblemError, is_number
 from ..models.columns import Column, Name
-from .features import Categorical, Numeric, OneHot, Ordinal, Spec
-from .inference import infer_column
+from .domains import Domain, as_feature_levels, infer_domain, with_bounds, with_stated
+from .features import Categorical, Numeric, OneHot, Ordinal, Spec, Valid
+from .inference import COMMON, infer_column
 from .limits import MOST_LEVELS, MOST_LEVELS_IN_ALL, check_limit
-from .profile import Profile, blank, make_profile
+from .profile import Profile, blank, few_values, make_profile, without_loners
 from .resolve import (
     Feature,
     listed,
@@ -22,8 +23,9 @@ from .resolve import (
     resolve_numeric,
     resolve_onehot,
     resolve_ordinal,
+    with_values,
 )
-from .schema import Schema, cast, column_values
+from .schema import Schema, cast, column_values, plain
 from .scoring import Judge
 from .statement import Statement
 
@@ -46,7 +48,35 @@ class Builder:
         named = name in self.statement.used
         if named and self.data[name].dtype != "category":  # a code need not be in the data
             declared += [code for code in self._codes(name) if isinstance(code, str)]
-        return infer_column(name, self.data[name], named, declared, self._wary)
+        column = infer_column(name, self.data[name], named, declared, self._wary)
+        if column.kind != "level":
+            return column
+        return replace(column, rare=self._rare(name, column.levels))
+
+    def _rare(self, name: Name, levels: tuple[Any, ...]) -> tuple[Any, ...]:
+        """List the levels that few people hold, and that the user's own words do not name."""
+        counts = self.data[name].value_counts(sort=False)
+        few = (counts <= 1) | ((counts < COMMON) & (counts < len(self.data) / 20))
+        # A flag or a bin of amounts is nobody's own.
+        scarce = [
+            level
+            for level in map(plain, counts.index[few])
+            if isinstance(level, str | int | float) and level not in (0, 1)
+        ]
+        if not scarce:
+            return ()
+        rare = set(scarce) - {*self._codes(name), *self.statement.levels_named(name)}
+        return tuple(level for level in levels if level in rare)
+
+    def columns(self, features: list[Feature]) -> list[Column]:
+        """Return the schema's columns, now that it is known which numbers are levels."""
+        nominal = {f.name: f.levels for f in features if f.kind == "categorical"}
+        return [
+            replace(column, rare=self._rare(column.name, nominal[column.name]))
+            if column.kind == "number" and column.name in nominal
+            else column
+            for column in self.schema.columns
+        ]
 
     def _codes(self, name: Name) -> list[Any]:
         own = getattr(self.statement.features.get(name), "special", None)
@@ -93,9 +123,7 @@ class Builder:
             known = values[~blank(values, profile.special)]
             if isinstance(spec, Numeric):
                 declared = spec.special is not None or self.special is not None
-                feature = resolve_numeric(
-                    column, spec, known, codes_declared=declared, percentile=percentile
-                )
+                feature = self._numeric(column, spec, known, declared, percentile)
             else:
                 feature = _with_levels(column, spec, profile, known, judge, places[0])
             features.append(feature)
@@ -103,6 +131,60 @@ class Builder:
             "features", sum(len(f.levels) for f in features), "levels in all", MOST_LEVELS_IN_ALL
         )
         return features
+
+    def _numeric(
+        self, column: Column, spec: Numeric, known: Array, codes_declared: bool, percentile: bool
+    ) -> Feature:
+        usable = known
+        if column.kind == "number" and len(known):
+            usable = without_loners(known)
+        feature = resolve_numeric(
+            column, spec, usable, codes_declared=codes_declared, percentile=percentile
+        )
+        stated = self.statement.valid.get(column.name)
+        if not isinstance(stated, Valid):
+            return with_values(feature, few_values(known))
+        # What the user calls invalid is never advised.
+        limits = with_stated(Domain(), column, stated)
+        if limits.low is not None:
+            feature = replace(feature, low=max(feature.low, limits.low))
+        if limits.high is not None:
+            feature = replace(feature, high=min(feature.high, limits.high))
+        if feature.low > feature.high:
+            raise ProblemError(f"valid[{column.name!r}] leaves no value within its bounds.")
+        return with_values(feature, limits.levels or few_values(known))
+
+    def domains(self, features: list[Feature], nominal: set[int], has_copy: bool) -> list[Domain]:
+        """`nominal` is as for `features`. A model that has a copy reads no opaque column."""
+        for name in self.statement.valid:
+            if name not in self.schema.position:
+                raise ProblemError(f"valid: neither the model nor the problem reads {name!r}.")
+        by_name = {feature.name: feature for feature in features if feature.kind != "onehot"}
+        domains = []
+        for j, (column, profile) in enumerate(zip(self.schema.columns, self.profiles, strict=True)):
+            values = self._values(column)
+            missing = profile.has_missing
+            if column.kind == "opaque":
+                missing = has_copy or bool(self.data[column.name].isna().any())
+            known = values[~blank(values, profile.special)]
+            domain = infer_domain(column, known, missing=missing, nominal=j in nominal)
+            feature = by_name.get(column.name)
+            if feature is not None and feature.kind == "numeric":
+                low = None if "low" in feature.inferred else feature.low
+                high = None if "high" in feature.inferred else feature.high
+                domain = with_bounds(domain, low, high)
+            elif feature is not None and column.kind == "number":
+                domain = as_feature_levels(domain)
+            if column.name in self.statement.valid:
+                domain = with_stated(domain, column, self.statement.valid[column.name])
+            if column.name in self.statement.derived:
+                # A formula says what the column is, so only the user's own limits bind it.
+                stated = with_stated(
+                    Domain(), column, self.statement.valid.get(column.name, Valid())
+                )
+                domain = replace(domain, floor=stated.floor, ceiling=stated.ceiling)
+            domains.append(domain)
+        return domains
 
     def _onehot(self, name: Name, spec: OneHot, places: list[int]) -> Feature:
         columns = [self.schema.columns[j] for j in places]

@@ -10,6 +10,7 @@ import pandas as pd
 from ..errors import FileError
 from ..models.columns import Column, Name
 from ..models.model import Container, Form
+from .domains import Domain
 from .outliers import Forest
 from .profile import Profile
 from .resolve import Feature
@@ -36,6 +37,9 @@ class Definition:
     classes: tuple[Any, ...] | None
     no_copy: str | None  # why the model is a black box, if it is
     outliers: Forest | None = None
+    domains: tuple[Domain, ...] = ()  # for each of `columns`
+    stopping: tuple[Name, ...] = ()  # the columns that effects move only as far as their limits
+    skips_unchecked_rules: bool = False  # as records of format 1 were decided
 
     def to_plain(self) -> dict[str, Any]:
         return dict(_storable(asdict(self)))
@@ -43,8 +47,9 @@ class Definition:
     @classmethod
     def from_plain(cls, stored: dict[str, Any]) -> Definition:
         fields = _restored(stored)
-        for name, kind in (("columns", Column), ("profiles", Profile), ("features", Feature)):
-            fields[name] = tuple(kind(**item) for item in fields[name])
+        kinds = {"columns": Column, "profiles": Profile, "features": Feature, "domains": Domain}
+        for name, kind in kinds.items():
+            fields[name] = tuple(kind(**item) for item in fields.get(name, ()))
         fields["outliers"] = fields.get("outliers") and Forest(**fields["outliers"])
         return cls(**{**fields, "target": Target(**fields["target"])})
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from ..models.columns import Name
 from .definition import Definition
 from .resolve import Feature
+from .screening import domain_in_words
 from .space import Space
 
 
@@ -40,9 +42,24 @@ def describe(
             f"Outlier limit: {problem.outliers.share:.1%} of the approved rows lie past it"
         )
     lines += [f"Derived: {name} = {formula}" for name, formula in problem.derived]
-    lines += [f"Effect: each unit of {a} moves {b} by {rate:g}" for a, b, rate in problem.effects]
+    lines += [_effect(problem, *effect) for effect in problem.effects]
     lines += [f"Protected: {_joined(list(problem.protected))}"] * bool(problem.protected)
+    lines.append("Valid values (a row with another is invalid):")
+    for column, profile, domain in zip(
+        problem.columns, problem.profiles, problem.domains, strict=True
+    ):
+        lines.append(f"  {column.name}: {domain_in_words(column, profile, domain)}")
     return Description("\n".join(lines))
+
+
+def _effect(problem: Definition, source: Name, target: Name, rate: float) -> str:
+    text = f"Effect: each unit of {source} moves {target} by {rate:g}"
+    domain = problem.domains[[column.name for column in problem.columns].index(target)]
+    limits = [_number(limit) for limit in (domain.floor, domain.ceiling) if limit is not None]
+    if not limits:
+        return text
+    outcome = "it stops at" if target in problem.stopping else "no plan may take it past"
+    return f"{text}; {outcome} {' or '.join(limits)}"
 
 
 def _amount(feature: Feature) -> list[str]:
@@ -52,8 +69,11 @@ def _amount(feature: Feature) -> list[str]:
     limits = [
         f"direction {feature.direction}",
         f"bounds {shown('low')} to {shown('high')}",
-        f"step {shown('step')}",
     ]
+    if feature.values:
+        limits.append(f"only to {_joined([_number(value) for value in feature.values])}")
+    else:
+        limits.append(f"step {shown('step')}")
     limits += [f"by at most {shown('max_change')}"] if feature.max_change else []
     return limits + ([] if feature.knots else [f"scale {shown('scale')}"])
 

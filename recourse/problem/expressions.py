@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import operator
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import reduce
 
 from ..arrays import Array, filled, namespace
 
 _ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
+FUNCTIONS = ("exp", "log", "log1p", "sqrt")  # each rises with its one argument
 ROUNDING = 1e-13  # relative; 0.1 + 0.2 <= 0.3 holds
 
 
@@ -45,7 +47,18 @@ class Arithmetic:
         return _ARITHMETIC[self.sign](self.left(matrix), self.right(matrix))
 
 
-Expression = Constant | Cell | Arithmetic
+@dataclass(frozen=True)
+class Call:
+    """One of `FUNCTIONS`."""
+
+    function: str
+    argument: Expression
+
+    def __call__(self, matrix: Array) -> Array:
+        return getattr(namespace(matrix), self.function)(self.argument(matrix))
+
+
+Expression = Constant | Cell | Arithmetic | Call
 
 
 @dataclass(frozen=True)
@@ -88,6 +101,8 @@ class Junction:
 
 
 Condition = Comparison | Junction
+ALWAYS = Comparison("==", Constant(0.0), Constant(0.0))
+NEVER = ALWAYS.negated()
 
 
 def columns_of(node: Expression | Condition) -> set[int]:
@@ -95,8 +110,21 @@ def columns_of(node: Expression | Condition) -> set[int]:
         return set()
     if isinstance(node, Cell):
         return {node.column}
+    if isinstance(node, Call):
+        return columns_of(node.argument)
     parts = node.parts if isinstance(node, Junction) else (node.left, node.right)
     return {column for part in parts for column in columns_of(part)}
+
+
+def substituted(node: Expression, change: Callable[[Cell], Expression]) -> Expression:
+    """Return an expression with each of its cells replaced by what `change` makes of it."""
+    if isinstance(node, Constant):
+        return node
+    if isinstance(node, Cell):
+        return change(node)
+    if isinstance(node, Call):
+        return replace(node, argument=substituted(node.argument, change))
+    return replace(node, left=substituted(node.left, change), right=substituted(node.right, change))
 
 
 def comparisons_of(node: Condition) -> list[Comparison]:
@@ -107,6 +135,8 @@ def comparisons_of(node: Condition) -> list[Comparison]:
 
 def is_linear(node: Expression, moving: set[int]) -> bool:
     """Say whether an expression is linear in `moving` once the other columns are filled in."""
+    if isinstance(node, Call):
+        return not columns_of(node) & moving
     if not isinstance(node, Arithmetic):
         return True
     left, right = (bool(columns_of(side) & moving) for side in (node.left, node.right))

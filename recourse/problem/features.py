@@ -72,4 +72,48 @@ class OneHot:
     weight: float = 1.0
 
 
+@dataclass(frozen=True, kw_only=True)
+class Valid:
+    """The values that an applicant's cell may hold. A row with another is `invalid`.
+
+    What is left out is inferred from the data; `problem.describe()` shows the result.
+
+    Args:
+        low: The least valid number, or `-math.inf` for no limit.
+        high: The greatest valid number, or `math.inf` for no limit.
+        levels: The only valid values, in place of `low` and `high`.
+        new_levels: Whether a level that the data lacks is valid.
+        missing: Whether a blank cell is valid.
+
+    Example:
+        >>> valid = {"age": Valid(low=18, high=110), "income": Valid(missing=True)}
+    """
+
+    low: float | None = None
+    high: float | None = None
+    levels: Collection[Any] | None = None
+    new_levels: bool | None = None
+    missing: bool | None = None
+
+
+@dataclass(frozen=True)
+class Effect:
+    """How much each unit or level of one column moves another, and what happens at its limit.
+
+    A plain number in `effects` stands for `Effect(number)`.
+
+    Args:
+        rate: The change in the moved column for each unit or level.
+        at_limit: With "block", a plan that would take the moved column past a limit is not
+            allowed. With "stop", the column stops at the limit and the plan goes on.
+
+    Example:
+        >>> effects = {"debt": {"savings": Effect(1, at_limit="stop")}}
+    """
+
+    rate: float
+    _: KW_ONLY
+    at_limit: Literal["block", "stop"] = "block"
+
+
 Spec = Numeric | Ordinal | Categorical | OneHot

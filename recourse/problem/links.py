@@ -2,19 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import copy
+from collections.abc import Mapping
 from graphlib import CycleError, TopologicalSorter
+from itertools import groupby
 
 import numpy as np
 
-from ..arrays import Array, filled, namespace
+from ..arrays import Array, clip, filled, like, namespace, to_numpy, where_true
 from ..errors import ProblemError
-from ..models.columns import Name
-from .expressions import Condition, Expression, columns_of, comparisons_of, is_linear
+from .definition import Definition
+from .expressions import (
+    ALWAYS,
+    Arithmetic,
+    Cell,
+    Condition,
+    Constant,
+    Expression,
+    columns_of,
+    comparisons_of,
+    is_linear,
+    substituted,
+)
 from .outliers import Outliers
-from .profile import Profile, blank
+from .profile import blank
 from .schema import Schema
 from .space import Space
+from .unchecked import as_before, no_worse
+
+_ROUNDING = 1e-12  # of a column's size; 0.3 - 3 * 0.1 does not pass a floor of 0
 
 
 class Links:
@@ -24,15 +40,18 @@ class Links:
         self,
         schema: Schema,
         space: Space,
-        profiles: Sequence[Profile],
-        effects: Sequence[tuple[Name, Name, float]],
+        definition: Definition,
         derived: Mapping[int, Expression],
         rules: Mapping[str, Condition],
         outliers: Outliers | None,
     ) -> None:
+        profiles = definition.profiles
+        effects = definition.effects
         self.space, self.outliers = space, outliers
+        self._points = [profile.points for profile in profiles]
         self._special = [profile.special for profile in profiles]
         self._names = [column.name for column in schema.columns]
+        self._level_counts = [len(column.levels) for column in schema.columns]
         self._scale = [profile.scale for profile in profiles]
         self._single = [column.single for column in schema.columns]
         self._hot = [i for i, feature in enumerate(space.features) if feature.kind == "onehot"]
@@ -55,6 +74,13 @@ class Links:
         self.ruled = np.array([bool(columns & read) for columns in self.touched])
         moved = {self._feature_of.get(target) for _, target, _ in self.effects}
         self.pushed = [i for i in range(len(space)) if i in moved]  # features that an effect moves
+        # The columns that effects and formulas move, and the limits that these may not pass.
+        self.followers = [j for j in order if j in sources]
+        self.stopping = {schema.position[name] for name in definition.stopping}
+        self._limits = {j: _own_limits(definition, j) for j in self.followers}
+        self._behind = [sorted(_upstream(set(read), sources, order)) for *_, read in self.rules]
+        self._skips_unchecked = definition.skips_unchecked_rules
+        self._restated: dict[tuple[int, frozenset[int]], Condition] = {}
         self.one_cell = ~self.linked  # whether a change sets one cell and nothing else
         self.one_cell[self._hot + self.pushed] = False
         self.simple = bool(self.one_cell.all())
@@ -72,8 +98,22 @@ class Links:
                     "data. Check its units."
                 )
 
-    def apply(self, origin: Array, start: Array, values: Array) -> tuple[Array, Array]:
-        """Return the rows that features' `values` make of `origin`, and which are sound."""
+    def unblocked(self) -> Links:
+        """Return these links without the limits that block a plan, to see what an effect adds."""
+        links = copy.copy(self)
+        links._limits = {
+            j: limits if j in self.stopping else (-np.inf, np.inf)
+            for j, limits in self._limits.items()
+        }
+        return links
+
+    def apply(
+        self, origin: Array, start: Array, values: Array, narrowed: Array | None = None
+    ) -> tuple[Array, Array]:
+        """Return the rows that features' `values` make of `origin`, and which are sound.
+
+        `narrowed` holds a call's own limits on the `followers`: (rows, followers, low and high).
+        """
         space, xp = self.space, namespace(origin)
         changed = values != start
         matrix = xp.asarray(origin, copy=True)
@@ -85,16 +125,23 @@ class Links:
                 matrix[:, j] = xp.where(changed[:, i], flag, origin[:, j])
         sound = xp.ones_like(changed[:, 0])
         with np.errstate(all="ignore"):
-            for source, target, rate in self.effects:
-                i = self._feature_of.get(source, -1)
-                moved = matrix[:, source] - origin[:, source]
-                if i >= 0 and not space.numeric[i]:
-                    moved = values[:, i] - start[:, i]
-                new = matrix[:, target] + rate * moved
-                sound &= self._update(matrix, target, new, abs(moved) > 0)
-        return matrix, (sound & self.recompute(matrix, origin) if self.derived else sound)
+            for target, effects in groupby(self.effects, key=lambda effect: effect[1]):
+                new = matrix[:, target]
+                due = xp.zeros_like(sound)
+                for source, _, rate in effects:
+                    i = self._feature_of.get(source, -1)
+                    moved = matrix[:, source] - origin[:, source]
+                    if i >= 0 and not space.numeric[i]:
+                        moved = values[:, i] - start[:, i]
+                    new = xp.where(abs(moved) > 0, new + rate * moved, new)
+                    due |= abs(moved) > 0
+                new = self._within_limits(target, new, origin, narrowed)
+                sound &= self._update(matrix, target, new, due)
+        if self.derived:
+            sound &= self.recompute(matrix, origin, narrowed)
+        return matrix, sound
 
-    def recompute(self, matrix: Array, origin: Array) -> Array:
+    def recompute(self, matrix: Array, origin: Array, narrowed: Array | None = None) -> Array:
         """Update in place the derived cells whose inputs have moved. Say where that is sound."""
         xp = namespace(matrix)
         sound = xp.ones_like(matrix[:, 0], dtype=xp.bool)
@@ -102,8 +149,28 @@ class Links:
             for j, formula, inputs in self.derived:
                 due = xp.any(abs(matrix[:, inputs] - origin[:, inputs]) > 0, axis=1)
                 new = xp.where(self._any_blank(matrix, inputs), xp.nan, formula(matrix))
+                new = self._within_limits(j, new, origin, narrowed)
                 sound &= self._update(matrix, j, new, due)
         return sound
+
+    def limits(self, j: int, origin: Array, narrowed: Array | None) -> tuple[Array, Array]:
+        """Return how far down and up a follower may go. One that is past a limit may stay there."""
+        xp = namespace(origin)
+        low, high = (filled(len(origin), limit, origin) for limit in self._limits[j])
+        if narrowed is not None:
+            low = xp.maximum(low, narrowed[:, self.followers.index(j), 0])
+            high = xp.minimum(high, narrowed[:, self.followers.index(j), 1])
+        return xp.minimum(low, origin[:, j]), xp.maximum(high, origin[:, j])
+
+    def _within_limits(self, j: int, new: Array, origin: Array, narrowed: Array | None) -> Array:
+        """Stop a follower's new values at its limits, or make NaN of those that pass them."""
+        if narrowed is None and self._limits[j] == (-np.inf, np.inf):
+            return new
+        held = clip(new, *self.limits(j, origin, narrowed))
+        if j in self.stopping:
+            return held
+        noise = _ROUNDING * (abs(origin[:, j]) + self._scale[j])
+        return namespace(new).where(abs(held - new) <= noise, held, np.nan)
 
     def _update(self, matrix: Array, j: int, new: Array, due: Array) -> Array:
         """Set a column where `due`, leaving missing and special cells. Say where that is sound."""
@@ -115,22 +182,71 @@ class Links:
         matrix[:, j] = xp.where(due & usable, new, matrix[:, j])
         return usable | ~due
 
-    def breaches(self, matrix: Array) -> list[Array]:
-        """Return how far each rule is from holding: 0 if it holds or is skipped."""
-        xp = namespace(matrix)
+    def breaches(self, matrix: Array, origin: Array) -> list[Array]:
+        """Return how far each rule is from holding, in rows that plans make of `origin`."""
         with np.errstate(all="ignore"):
-            return [
-                xp.where(self._any_blank(matrix, columns), 0.0, rule.breach(matrix))
-                for _, rule, columns in self.rules
-            ]
+            return [self._breach_of(k, matrix, origin) for k in range(len(self.rules))]
 
-    def breach(self, matrix: Array) -> Array:
+    def _breach_of(self, k: int, matrix: Array, origin: Array) -> Array:
+        _, rule, read = self.rules[k]
+        breach = rule.breach(matrix)
+        unchecked = where_true(self._any_blank(origin, read))
+        if not len(unchecked):
+            return breach
+        both = namespace(matrix).concat([matrix[unchecked], origin[unchecked]], axis=1)
+        behind = self._behind[k]
+        blanks = np.column_stack([to_numpy(blank(both[:, j], self._special[j])) for j in behind])
+        patterns, pattern_of = np.unique(blanks, axis=0, return_inverse=True)
+        for p, pattern in enumerate(patterns):
+            restated = self.restated(k, frozenset(np.array(behind)[pattern].tolist()))
+            own = like(pattern_of == p, matrix)
+            breach[unchecked[own]] = restated.breach(both[own])
+        return breach
+
+    def breach(self, matrix: Array, origin: Array) -> Array:
         """Add up the breaches of the rules and of the outlier limit."""
-        total = self.rule_breach(matrix)
+        total = self.rule_breach(matrix, origin)
         return total if self.outliers is None else total + self.outliers.breach(matrix)
 
-    def rule_breach(self, matrix: Array) -> Array:
-        return sum(self.breaches(matrix), filled(matrix.shape[0], 0.0, matrix))
+    def rule_breach(self, matrix: Array, origin: Array) -> Array:
+        return sum(self.breaches(matrix, origin), filled(matrix.shape[0], 0.0, matrix))
+
+    def unknown(self, k: int, row: Array) -> frozenset[int]:
+        """Return the columns behind rule `k` in which a row has no amount or level."""
+        return frozenset(j for j in self._behind[k] if blank(row[j], self._special[j]))
+
+    def restated(self, k: int, unknown: frozenset[int]) -> Condition:
+        """Return what rule `k` asks of a plan if some of its cells are unknown. See `no_worse`."""
+        if self._skips_unchecked:
+            return ALWAYS
+        if (k, unknown) not in self._restated:
+            guesses = [{j: self._guess(j, unknown, end) for j in unknown} for end in (0, -1)]
+            self._restated[k, unknown] = no_worse(self.rules[k][1], guesses, len(self._names))
+        return self._restated[k, unknown]
+
+    def _guess(self, j: int, unknown: frozenset[int], end: int) -> Expression:
+        """Stand in for an unknown cell by a low or high typical value, as a plan would move it."""
+        typical = [point for point in self._points[j] if point] or [1.0]  # 0 hides a product
+        formulas = {column: formula for column, formula, _ in self.derived}
+        if j in formulas and j in self.moving:
+            return substituted(formulas[j], lambda cell: self._known_or_guessed(cell, unknown, end))
+        guess: Expression = Constant(typical[end])
+        for source, target, rate in self.effects:
+            if target == j and source not in unknown:
+                position = self._position(source)
+                moved = Arithmetic("-", position, as_before(position, len(self._names)))
+                guess = Arithmetic("+", guess, Arithmetic("*", Constant(rate), moved))
+        return guess
+
+    def _known_or_guessed(self, cell: Cell, unknown: frozenset[int], end: int) -> Expression:
+        return self._guess(cell.column, unknown, end) if cell.column in unknown else cell
+
+    def _position(self, j: int) -> Cell:
+        """Read an effect's source: an amount, or the position of an ordinal level."""
+        i = self._feature_of.get(j)
+        if i is None or not self._level_counts[j]:
+            return Cell(j)
+        return Cell(j, self.space.level(i, np.arange(self._level_counts[j] + 1.0)))
 
     def _any_blank(self, matrix: Array, columns: list[int]) -> Array:
         xp = namespace(matrix)
@@ -153,6 +269,21 @@ def _downstream(columns: set[int], sources: dict[int, set[int]], order: list[int
         if sources.get(j, set()) & columns:
             columns.add(j)
     return columns
+
+
+def _upstream(columns: set[int], sources: dict[int, set[int]], order: list[int]) -> set[int]:
+    for j in reversed(order):
+        if j in columns:
+            columns |= sources.get(j, set())
+    return columns
+
+
+def _own_limits(definition: Definition, j: int) -> tuple[float, float]:
+    domain = definition.domains[j]
+    return (
+        -np.inf if domain.floor is None else domain.floor,
+        np.inf if domain.ceiling is None else domain.ceiling,
+    )
 
 
 def _check_linear(rules: Mapping[str, Condition], moving: set[int]) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,32 +11,50 @@ import pandas as pd
 from ..arrays import Array
 from ..errors import SettingError, suggest
 from .problem import Problem
-from .resolve import Feature, listed
+from .resolve import listed
 from .statement import spellings
 
 
-def call_limits(problem: Problem, index: pd.Index, freeze: Any, bounds: Any) -> tuple[Array, Array]:
-    """Return the floor and the ceiling of each row's features. A frozen one has the floor inf."""
+class CallLimits(NamedTuple):
+    """One call's limits for each row. What is frozen has the floor inf."""
+
+    floor: Array  # (rows, features)
+    ceiling: Array
+    followers: Array | None  # (rows, followers, 2), on what effects and formulas move; or no limit
+
+
+def call_limits(problem: Problem, index: pd.Index, freeze: Any, bounds: Any) -> CallLimits:
     space = problem.space
-    freeze, bounds = (_in_pandas(given, index) for given in (freeze, bounds))
+    freeze, bounds = (in_pandas(given, index) for given in (freeze, bounds))
     high = np.full((len(index), len(space)), np.inf)
     low = -high
-    for name, flags in _frozen(freeze, index):
-        if (i := _feature(problem, "freeze", name)) is not None:
+    followers = np.tile([-np.inf, np.inf], (len(index), len(problem.links.followers), 1))
+    for name, flags in frozen_rows(freeze, index):
+        i, k = _places(problem, "freeze", name)
+        if i is not None:
             low[flags, i] = np.inf
-    for name, least, most in _ranges(bounds, index):
-        i = _feature(problem, "bounds", name)
-        if i is None or space.nominal[i]:
+        if k is not None:
+            followers[flags, k] = np.inf, -np.inf
+    for name, least, most in bounded_ends(bounds, index):
+        i, k = _places(problem, "bounds", name)
+        if k is None and (i is None or space.nominal[i]):
             raise SettingError(f"bounds: {name!r} is not a Numeric or Ordinal feature.")
-        least, most = (_ends(space.features[i], end, index) for end in (least, most))
+        levels = () if i is None else space.features[i].levels
+        least = np.fmax(_ends(name, levels, least, index), -np.inf)
+        most = np.fmin(_ends(name, levels, most, index), np.inf)
         if len(index) and np.all(least > most):  # on some rows only, it leaves those no room
             raise SettingError(f"bounds[{name!r}] must have the low end first.")
-        low[:, i] = np.maximum(low[:, i], space.ceil(i, np.fmax(least, -np.inf)))
-        high[:, i] = np.minimum(high[:, i], space.floor(i, np.fmin(most, np.inf)))
-    return low, high
+        if i is not None:
+            low[:, i] = np.maximum(low[:, i], space.ceil(i, least))
+            high[:, i] = np.minimum(high[:, i], space.floor(i, most))
+        if k is not None:
+            followers[:, k, 0] = np.maximum(followers[:, k, 0], least)
+            followers[:, k, 1] = np.minimum(followers[:, k, 1], most)
+    unlimited = (followers == (-np.inf, np.inf)).all()
+    return CallLimits(low, high, None if unlimited else followers)
 
 
-def _in_pandas(given: Any, index: pd.Index) -> Any:
+def in_pandas(given: Any, index: pd.Index) -> Any:
     """A polars table has no index, so its lines go with the rows in order."""
     if not (hasattr(given, "to_pandas") and hasattr(given, "columns")):
         return given
@@ -45,8 +63,8 @@ def _in_pandas(given: Any, index: pd.Index) -> Any:
     return given.to_pandas().set_axis(index)
 
 
-def _feature(problem: Problem, field: str, name: Any) -> int | None:
-    """Find a feature by its name or one of its columns; None for an immutable column."""
+def _places(problem: Problem, field: str, name: Any) -> tuple[int | None, int | None]:
+    """Find a name among the features, and among the columns that effects and formulas move."""
     features = problem.space.features
     known = spellings([*problem.definition.data_columns, *problem.space.names])
     if str(name) not in known:
@@ -54,10 +72,12 @@ def _feature(problem: Problem, field: str, name: Any) -> int | None:
             f"{field}: unknown feature {name!r}. {suggest(name, problem.space.names)}"
         )
     found = known[str(name)]
-    return next((i for i, f in enumerate(features) if found in (f.name, *f.columns)), None)
+    feature = next((i for i, f in enumerate(features) if found in (f.name, *f.columns)), None)
+    followers = [problem.schema.columns[j].name for j in problem.links.followers]
+    return feature, followers.index(found) if found in followers else None
 
 
-def _frozen(freeze: Any, index: pd.Index) -> Iterator[tuple[Any, Any]]:
+def frozen_rows(freeze: Any, index: pd.Index) -> Iterator[tuple[Any, Any]]:
     if not isinstance(freeze, pd.DataFrame | Mapping):
         yield from ((name, slice(None)) for name in listed("freeze", freeze))
         return
@@ -68,7 +88,7 @@ def _frozen(freeze: Any, index: pd.Index) -> Iterator[tuple[Any, Any]]:
         yield name, flags.index[flags.astype(bool)]
 
 
-def _ranges(bounds: Any, index: pd.Index) -> Iterator[tuple[Any, Any, Any]]:
+def bounded_ends(bounds: Any, index: pd.Index) -> Iterator[tuple[Any, Any, Any]]:
     if bounds is None:
         return
     if not isinstance(bounds, pd.DataFrame | Mapping):
@@ -93,15 +113,15 @@ def _pair(name: Any, given: Any) -> tuple[Any, Any]:
     return given[0], given[1]
 
 
-def _ends(feature: Feature, given: Any, index: pd.Index) -> Array:
+def _ends(name: Any, levels: tuple[Any, ...], given: Any, index: pd.Index) -> Array:
     """Return one end of a bound for each row, NaN where there is none."""
     cells = by_row("bounds", given, index)
-    if feature.kind == "ordinal":
-        ends = cells.astype(object).map({level: i for i, level in enumerate(feature.levels)})
+    if levels:
+        ends = cells.astype(object).map({level: i for i, level in enumerate(levels)})
     else:
         ends = pd.to_numeric(cells, errors="coerce")
     if (wrong := ends.isna() & cells.notna()).any():
-        raise SettingError(f"bounds[{feature.name!r}]: {cells[wrong].iloc[0]!r} is no value of it.")
+        raise SettingError(f"bounds[{name!r}]: {cells[wrong].iloc[0]!r} is no value of it.")
     return ends.to_numpy(float, na_value=np.nan)
 
 

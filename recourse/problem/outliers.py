@@ -14,6 +14,7 @@ from ..errors import ProblemError
 from ..models.columns import Column
 from ..models.copies.inputs import Input, Line, Table
 from ..models.copies.trees import Ensemble, tree_of
+from .domains import Domain
 from .profile import Profile
 
 _TREES, _ROWS_A_TREE, _FEWEST_ROWS = 60, 64, 20
@@ -46,7 +47,7 @@ class Outliers:
 
 def grow(
     share: float, approved: Array, columns: Sequence[Column], profiles: Sequence[Profile],
-    used: list[int],
+    domains: Sequence[Domain], used: list[int],
 ) -> Forest:  # fmt: skip
     """Put the limit where `share` of the `approved` rows lie beyond it."""
     from sklearn.ensemble import IsolationForest
@@ -62,7 +63,9 @@ def grow(
     fitted = IsolationForest(
         n_estimators=_TREES, max_samples=min(_ROWS_A_TREE, len(approved)), random_state=0
     ).fit(np.column_stack(cells))
-    trees = tuple(_nodes(member.tree_, np.array(grains)) for member in fitted.estimators_)
+    # A split far out in a tail would show the one person who is there.
+    usual = np.array([(domains[j].usual_low, domains[j].usual_high) for j in used], float)
+    trees = tuple(_nodes(member.tree_, np.array(grains), usual) for member in fitted.estimators_)
     forest = Forest(share, 0.0, tuple(used), frequencies, trees)
     depth = np.quantile(forest.ensemble()(approved), share, method="lower")
     return replace(forest, floor=float(depth) - 1e-6)  # so that no row sits on the limit
@@ -87,11 +90,15 @@ def _grain(profile: Profile) -> float:
     return float(2.0 ** math.floor(math.log2(profile.scale / 3)))
 
 
-def _nodes(tree: Any, grains: Array) -> tuple[tuple[int, float, int, int, bool, float], ...]:
+def _nodes(
+    tree: Any, grains: Array, usual: Array
+) -> tuple[tuple[int, float, int, int, bool, float], ...]:
     split, size = tree.children_left >= 0, np.maximum(tree.n_node_samples, 2)
     grain = grains[np.where(split, tree.feature, 0)]
+    low, high = usual[np.where(split, tree.feature, 0)].T
+    threshold = np.fmin(np.fmax(tree.threshold, low), high)  # a limit of NaN is none
     rounded = np.where(
-        grain > 0, np.floor(tree.threshold / np.where(grain > 0, grain, 1)) * grain, tree.threshold
+        grain > 0, np.floor(threshold / np.where(grain > 0, grain, 1)) * grain, threshold
     )
     # A leaf that still holds several rows counts the depth that parting them would take.
     further = np.where(size > 2, 2 * (np.log(size - 1) + np.euler_gamma - (size - 1) / size), 1.0)

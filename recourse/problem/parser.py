@@ -15,7 +15,17 @@ import numpy as np
 
 from ..errors import ProblemError, is_number, suggest
 from ..models.columns import Name
-from .expressions import Arithmetic, Cell, Comparison, Condition, Constant, Expression, Junction
+from .expressions import (
+    FUNCTIONS,
+    Arithmetic,
+    Call,
+    Cell,
+    Comparison,
+    Condition,
+    Constant,
+    Expression,
+    Junction,
+)
 from .limits import MOST_CHARACTERS, MOST_DEPTH, MOST_TOKENS, check_limit
 from .resolve import Feature
 from .schema import Schema
@@ -50,7 +60,12 @@ class Text:
         for match in _TOKEN.finditer(source.strip()):
             if len(self.tokens) == MOST_TOKENS:
                 raise self.error(f"is longer than the limit of {MOST_TOKENS} words and signs")
-            self.tokens.append(self._token(str(match.lastgroup), match[str(match.lastgroup)]))
+            kind = str(match.lastgroup)
+            found = match[kind]
+            before_bracket = match.string[match.end() :].lstrip().startswith("(")
+            if kind == "word" and before_bracket and found not in _KEYWORDS:
+                kind = "function"
+            self.tokens.append(self._token(kind, found))
         depths = accumulate((token in "([") - (token in ")]") for token in self.tokens)
         check_limit(f"A text in {field}", max(depths, default=0), "nested brackets", MOST_DEPTH)
 
@@ -60,6 +75,10 @@ class Text:
                 "write == to compare" if found == "=" else "put an odd column name in `backticks`"
             )
             raise self.error(f"has a stray {found!r}; {hint}")
+        if kind == "function":
+            if found not in FUNCTIONS:
+                raise self.error(f"calls {found!r}. The functions are {', '.join(FUNCTIONS)}")
+            return found
         if kind == "sign" or (kind == "word" and found in _KEYWORDS):
             return found
         atom: Any = _Word(found)
@@ -184,6 +203,10 @@ class Parser:
         if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub | ast.UAdd):
             sign = Constant(-1.0 if isinstance(node.op, ast.USub) else 1.0)
             return Arithmetic("*", sign, self._number(node.operand))
+        if isinstance(node, ast.Call) and getattr(node.func, "id", None) in FUNCTIONS:
+            if len(node.args) != 1:
+                raise self.text.error(f"must give {ast.unparse(node.func)} one argument")
+            return Call(ast.unparse(node.func), self._number(node.args[0]))
         if is_number(self._atom(node)):
             return Constant(self._atom(node))
         position = self._position(self._name(node))

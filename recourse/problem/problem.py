@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -16,21 +16,27 @@ from ..models.copies.build import nominal_columns
 from ..models.copies.copy import Copy
 from ..models.copies.inputs import NOT_ENCODED
 from ..models.model import Model, classes_of, input_names
+from ..models.scorecard import Scorecard
 from .builder import Builder
 from .contact import first_contact
 from .definition import Definition
 from .describe import Description, describe
-from .features import Spec
+from .domains import Domain
+from .features import Effect, Spec, Valid
 from .fidelity import tested_copy
+from .fingerprint import Fingerprint, copy_hash, synthetic_cases
 from .limits import MOST_COLUMNS, check_limit
 from .links import Links
 from .outliers import Forest, Outliers, grow
 from .parser import Parser, Text
+from .profile import Profile
 from .schema import Schema, as_frame
 from .scoring import Gap, Judge
+from .screening import Screen
 from .space import Space
 from .statement import read_statement, spellings
 from .target import Goal, Target
+from .undeclared import refuse_undeclared
 
 SAMPLE = 1_000  # training rows on which a model and its copy are tried
 _OUTLIER_SAMPLE = 10_000
@@ -49,6 +55,9 @@ class Problem:
         rules: Conditions on the final row, such as "amount <= 400 * duration".
         derived: Columns to recompute, such as {"debt_ratio": "debt / income"}.
         effects: What each level or unit of a column moves, such as {"education": {"age": 2}}.
+            A rate may be an `Effect`, to say what happens at the moved column's limit.
+        independent: Columns that only happen to equal a formula of others in the data.
+        valid: The values that applicants may have, such as {"age": Valid(low=18, high=110)}.
         protected: Columns that no plan may ask to change.
         special: Codes, in any column, that are states and not amounts.
         max_changes: The most features that one plan may change.
@@ -68,7 +77,9 @@ class Problem:
         features: Mapping[Any, Spec] | Sequence[Name],
         rules: Sequence[str] = (),
         derived: Mapping[Any, str] | None = None,
-        effects: Mapping[Any, Mapping[Any, float]] | None = None,
+        effects: Mapping[Any, Mapping[Any, float | Effect]] | None = None,
+        independent: Collection[Name] = (),
+        valid: Mapping[Any, Valid] | None = None,
         protected: Collection[Name] = (),
         special: Collection[Any] | None = None,
         max_changes: int | None = None,
@@ -81,7 +92,16 @@ class Problem:
         _check_settings(frame, target, change_cost, cost, outliers)
         if max_changes is not None:
             max_changes = require_count("max_changes", max_changes, error=ProblemError)
-        statement = read_statement(frame.columns, features, rules, derived, effects, protected)
+        statement = read_statement(
+            frame.columns,
+            features=features,
+            rules=rules,
+            derived=derived,
+            effects=effects,
+            protected=protected,
+            valid=valid,
+            independent=independent,
+        )
         inputs = input_names(model, list(frame.columns), statement.protected)
         self.data: pd.DataFrame | None = frame.copy(deep=int(pd.__version__[0]) < 3)
         for wary in (True, False):  # a column of rare values is encoded only if a copy needs it
@@ -94,39 +114,60 @@ class Problem:
         nominal = copy.nominal if isinstance(copy, Copy) else set()
         if isinstance(copy, str) and None in statement.features.values():
             nominal = nominal_columns(model, builder.schema.inputs)
+        if isinstance(model, Scorecard):
+            for column, profile in zip(builder.schema.inputs, builder.profiles, strict=False):
+                model.check_codes(column.name, list(profile.special))
         called = self.judge.model
+        resolved = builder.features(self.judge, nominal, cost == "percentile")
+        domains = builder.domains(resolved, nominal, has_copy=isinstance(copy, Copy))
+        forest = None
+        if outliers is not None:
+            forest = self.grow_forest(
+                float(outliers), builder.profiles, domains, statement.protected
+            )
         definition = Definition(
-            tuple(builder.schema.columns),
-            len(inputs),
-            tuple(frame.columns),
-            tuple(builder.profiles),
-            tuple(builder.features(self.judge, nominal, cost == "percentile")),
-            target,
-            tuple(statement.rules),
-            tuple(statement.derived.items()),
-            tuple(statement.effects),
-            tuple(statement.protected),
-            max_changes,
-            float(change_cost),
-            cost,
-            called.container,
-            called.form,
-            None if called.classes is None else tuple(called.classes),
-            copy if isinstance(copy, str) else None,
-            None if outliers is None else self._forest(builder, float(outliers)),
+            columns=tuple(builder.columns(resolved)),
+            n_inputs=len(inputs),
+            data_columns=tuple(frame.columns),
+            profiles=tuple(builder.profiles),
+            features=tuple(resolved),
+            target=target,
+            rules=tuple(statement.rules),
+            derived=tuple(statement.derived.items()),
+            effects=tuple(statement.effects),
+            protected=tuple(statement.protected),
+            max_changes=max_changes,
+            change_cost=float(change_cost),
+            cost=cost,
+            container=called.container,
+            form=called.form,
+            classes=None if called.classes is None else tuple(called.classes),
+            no_copy=copy if isinstance(copy, str) else None,
+            outliers=forest,
+            domains=tuple(domains),
+            stopping=tuple(statement.stopping),
         )
         self._assemble(definition, copy)
         self.links.check_formulas(matrix)
+        refuse_undeclared(frame, definition, self.links, statement.independent)
 
-    def _forest(self, builder: Builder, share: float) -> Forest:
+    def grow_forest(
+        self,
+        share: float,
+        profiles: Sequence[Profile],
+        domains: Sequence[Domain],
+        protected: Collection[Name],
+    ) -> Forest:
         """Protected columns are left out: being in a small group must not make an outlier."""
-        schema, left_out = builder.schema, builder.statement.protected
+        schema = self.judge.schema
         matrix, rows = _usable(schema, self.sample(_OUTLIER_SAMPLE))
         approved = matrix[self.judge(matrix, rows, np.arange(len(rows))).met]
         used = [
-            j for j, c in enumerate(schema.columns) if c.kind != "opaque" and c.name not in left_out
+            j
+            for j, c in enumerate(schema.columns)
+            if c.kind != "opaque" and c.name not in protected
         ]
-        return grow(share, approved, schema.columns, builder.profiles, used)
+        return grow(share, approved, schema.columns, profiles, domains, used)
 
     @classmethod
     def restore(cls, definition: Definition, model: Any, probes: Any) -> Problem:
@@ -184,9 +225,17 @@ class Problem:
         }
         rules = {rule: parser("rules", rule).rule() for rule in definition.rules}
         outliers = None if definition.outliers is None else _outliers(definition.outliers)
-        self.links = Links(
-            schema, self.space, definition.profiles, definition.effects, derived, rules, outliers
-        )
+        self.links = Links(schema, self.space, definition, derived, rules, outliers)
+        self.screen = Screen(schema, definition.profiles, definition.domains)
+
+    @cached_property
+    def fingerprint(self) -> Fingerprint:
+        """What records know the model by."""
+        return Fingerprint.of(self.judge, synthetic_cases(self.definition))
+
+    @cached_property
+    def copy_hash(self) -> str | None:
+        return None if self.copy is None else copy_hash(self.copy)
 
     def cuts(self, column: int) -> Array:
         """Return the last raw value before each jump of the copy or of the outlier limit."""

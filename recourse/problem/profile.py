@@ -10,9 +10,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, Floats
 from ..models.columns import Column
 from .inference import COMMON
+
+FEW_VALUES = 10
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,31 @@ def make_profile(column: Column, values: Array, special: tuple[float, ...]) -> P
         return Profile((0.0,), 1.0, special, missing)
     if column.kind != "number":
         return Profile(tuple(np.unique(known).tolist()), 1.0, special, missing)
-    return Profile(tuple(coarse(known, 19).tolist()), robust_scale(known), special, missing)
+    scale = robust_scale(without_loners(known))
+    return Profile(tuple(coarse(known, 19).tolist()), scale, special, missing)
+
+
+def without_loners(known: Floats) -> Floats:
+    """Pull in the few values that would alone set the scale and bounds of a near-constant column.
+
+    Elsewhere quantiles set those, and the values are returned as they are.
+    """
+    low, high = np.quantile(known, [0.05, 0.95])
+    if low < high or len(known) < 2 * COMMON or np.isin(known, (0, 1)).all():
+        return known
+    ends = np.sort(known)[[COMMON - 1, -COMMON]]
+    least, most = (end if end == low else float(f"{end:.2g}") for end in ends)
+    pulled_in: Floats = np.clip(known, min(least, low), max(most, low))
+    return known if 2 * pulled_in.var() >= known.var() else pulled_in
+
+
+def few_values(known: Floats) -> tuple[float, ...]:
+    """Return the values of a column that has only a few, such as terms of 36 and 60 months."""
+    values, counts = np.unique(known, return_counts=True)
+    common = counts >= COMMON
+    if not 2 <= common.sum() <= FEW_VALUES or counts[common].sum() < 0.98 * len(known):
+        return ()
+    return tuple(values[common].tolist())
 
 
 def robust_scale(known: Array) -> float:

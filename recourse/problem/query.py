@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Array, Edits, at_least, namespace, pick, positions
+from ..models.copies.inputs import UNSEEN
 from ..threads import pause
 from .narrowing import call_limits
 from .problem import Problem
@@ -17,6 +18,7 @@ from .schema import Faults, plain
 from .scoring import Verdict
 
 _GRAIN = 2.0**32
+_TRIALS = 16  # rows on which a hidden level is tried
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class Query:
     n_plans: int = 1
     on_copy: bool = False
     side: int = 0  # 1 or -1 to heed only one end of a target with two
+    narrowed: Array | None = None  # this call's limits on what effects and formulas move
 
     def __len__(self) -> int:
         return int(self.origin.shape[0])
@@ -47,6 +50,8 @@ class Query:
     def select(self, row: Array) -> Query:
         arrays = ("position", "origin", "start", "blank", "low", "high", "floor", "ceiling")
         some = replace(self, **{name: getattr(self, name)[row] for name in arrays})
+        if self.narrowed is not None:
+            vars(some)["narrowed"] = self.narrowed[row]
         if "own_gap" in vars(self):
             vars(some)["own_gap"] = self.own_gap[row]
         return some
@@ -69,16 +74,24 @@ class Query:
     def apply(self, row: Array, values: Array) -> tuple[Array, Array]:
         """Return the rows that the features' `values` lead to, and whether each is sound.
 
-        A row is unsound if a derived cell is not finite, or if an effect pushes a feature that the
-        plan also sets past its limits.
+        A row is unsound if a derived cell is not finite, or if an effect or a formula takes a
+        column past its limits.
         """
         links, start = self.problem.links, self.start[row]
-        matrix, sound = links.apply(self.origin[row], start, values)
+        matrix, sound = links.apply(self.origin[row], start, values, self.narrowed_for(row))
         for i in links.pushed:
             final = matrix[:, links.space.column[i]]
             inside = (final >= self.low[row, i]) & (final <= self.high[row, i])
             sound &= inside | (values[:, i] == start[:, i])
         return matrix, sound
+
+    def narrowed_for(self, row: Array) -> Array | None:
+        return None if self.narrowed is None else self.narrowed[row]
+
+    def breach(self, row: Array, matrix: Array) -> Array:
+        """Return how far rows are from keeping the rules and the outlier limit: 0 if they do."""
+        links = self.problem.links
+        return links.breach(matrix, pick(self.origin, row) if links.rules else matrix)
 
     def permits(self, row: Array, feature: Array, value: Array) -> Array:
         """Say whether a feature may be changed to a value of its grid. Arguments broadcast."""
@@ -113,7 +126,7 @@ class Query:
     def succeeds(self, row: Array, values: Array) -> Array:
         """Say which sets of values reach the target and keep the rules."""
         matrix, sound = self.apply(row, values)
-        return sound & (self.gap(row, matrix) <= 0) & (self.problem.links.breach(matrix) == 0)
+        return sound & (self.gap(row, matrix) <= 0) & (self.breach(row, matrix) == 0)
 
     def own_verdict(self) -> Verdict:
         """Ask the user's model about each applicant's own row."""
@@ -129,16 +142,33 @@ def make_query(
     """Return a query of the usable rows, and what is wrong with the others."""
     origin, faults = problem.schema.encode(rows)
     start = problem.space.values(origin, rows, faults)
-    _screen(problem, rows, origin, faults)
+    problem.screen.add_faults(rows, origin, faults)
+    _try_on_model(problem, rows, origin, faults)
+    _try_hidden_levels(problem, rows, origin, faults)
     with np.errstate(invalid="ignore"):
         limits = call_limits(problem, rows.index, freeze, bounds)
-    blank, on_copy = np.isnan(start), problem.copy is not None
-    arrays = np.arange(len(rows)), origin, np.where(blank, 0.0, start), blank, *limits, *limits
-    query = Query(problem, rows, *arrays, n_plans, on_copy).limited(*limits)
-    return (query.select(np.delete(query.position, list(faults))) if faults else query), faults
+    blank = np.isnan(start)
+    query = Query(
+        problem=problem,
+        source=rows,
+        position=np.arange(len(rows)),
+        origin=origin,
+        start=np.where(blank, 0.0, start),
+        blank=blank,
+        low=limits.floor,
+        high=limits.ceiling,
+        floor=limits.floor,
+        ceiling=limits.ceiling,
+        n_plans=n_plans,
+        on_copy=problem.copy is not None,
+        narrowed=limits.followers,
+    )
+    if faults:
+        query = query.select(np.delete(query.position, list(faults)))
+    return query.limited(query.floor, query.ceiling), faults
 
 
-def _screen(problem: Problem, rows: pd.DataFrame, origin: Array, faults: Faults) -> None:
+def _try_on_model(problem: Problem, rows: pd.DataFrame, origin: Array, faults: Faults) -> None:
     """Try each kind of cell that the data never had on the model, to name any that it refuses."""
     judge = problem.judge
     if judge.typical is None:
@@ -149,6 +179,7 @@ def _screen(problem: Problem, rows: pd.DataFrame, origin: Array, faults: Faults)
     unseen = [len(column.levels) if column.kind == "level" else np.nan for column in columns]
     odd = (np.isnan(cells) & never_missing[: len(columns)]) | (cells == unseen)
     odd |= problem.schema.misfits(origin)
+    odd[list(faults)] = False
     for j in np.flatnonzero(odd.any(axis=0)):
         suspects = np.flatnonzero(odd[:, j])
         given = rows[columns[j].name].iloc[suspects]
@@ -161,3 +192,32 @@ def _screen(problem: Problem, rows: pd.DataFrame, origin: Array, faults: Faults)
             faults.setdefault(
                 row, f"{columns[j].name} is {value}, which the model does not accept."
             )
+
+
+def _try_hidden_levels(problem: Problem, rows: pd.DataFrame, origin: Array, faults: Faults) -> None:
+    """Where a saved agent lacks its rare levels' names, let the model tell one from a mistake.
+
+    A level that the model knows gets other scores than a made-up one.
+    """
+    judge = problem.judge
+    for j, column in enumerate(problem.schema.inputs):
+        takes_any = problem.definition.domains[j].new_levels and column.dtype != "category"
+        if not column.hidden or column.kind != "level" or takes_any:
+            continue
+        unseen = np.flatnonzero(origin[:, j] == len(column.levels))
+        given = rows[column.name].iloc[unseen]
+        for level in given.drop_duplicates():
+            own = unseen[(given == level).to_numpy()]
+            source = rows.iloc[own[[0, 0]]].astype({column.name: object})
+            source.iloc[1, source.columns.get_loc(column.name)] = (
+                UNSEEN if isinstance(level, str) else -(2**24)
+            )
+            trials = judge.probes[:_TRIALS].copy()
+            trials[:, j] = len(column.levels)
+            real, made_up = (judge(trials, source, np.full(len(trials), k)).score for k in (0, 1))
+            if np.allclose(real, made_up, rtol=0, atol=judge.tolerance, equal_nan=True):
+                fault = (
+                    f"{column.name} is {plain(level)!r}, which the model does not know. If it is "
+                    "a rare level of the data, load the agent with its Problem."
+                )
+                faults.update({row: fault for row in own.tolist() if row not in faults})

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -38,6 +38,7 @@ class Feature:
     levels: tuple[Any, ...] = ()
     closed: tuple[int, ...] = ()  # levels that nothing may become
     transitions: tuple[tuple[int, ...], ...] | None = None
+    values: tuple[float, ...] = ()  # if any, an amount takes these and not the multiples of `step`
 
 
 def listed(field: str, given: Any) -> list[Any]:
@@ -96,6 +97,17 @@ def resolve_numeric(
     )
 
 
+def with_values(feature: Feature, values: Sequence[float]) -> Feature:
+    """Keep an amount with no given step to the few `values` that its column takes."""
+    if feature.kind != "numeric" or "step" not in feature.inferred:
+        return feature
+    ordered = sorted(set(map(float, values)))
+    all_whole_numbers = feature.step == 1 and set(np.diff(ordered)) == {1.0}
+    if all_whole_numbers or not any(feature.low <= value <= feature.high for value in ordered):
+        return feature
+    return replace(feature, values=tuple(ordered))
+
+
 def _given_bounds(where: str, bounds: Any) -> tuple[float | None, float | None]:
     ends = [None, None] if bounds is None else listed(f"{where}: bounds", bounds)
     if len(ends) != 2 or not all(end is None or is_number(end) for end in ends):
@@ -124,7 +136,7 @@ def resolve_ordinal(column: Column, spec: Ordinal, seen: list[Any]) -> Feature:
     levels = listed(f"{where}: levels", spec.levels)
     if isinstance(spec.levels, set | frozenset) or not 2 <= len(set(levels)) == len(levels):
         raise ProblemError(f"{where}: levels must be a list of two or more distinct levels.")
-    _check_numbers(where, column, levels)
+    check_numbers(where, column, levels)
     for level in seen:
         if level not in levels:
             raise ProblemError(
@@ -142,7 +154,7 @@ def resolve_categorical(column: Column, spec: Categorical, seen: list[Any]) -> F
     where = f"features[{column.name!r}]"
     if column.kind == "number":  # a number need not be in the data to be a level
         declared = listed(f"{where}: levels", spec.levels)
-        _check_numbers(where, column, declared)
+        check_numbers(where, column, declared)
         seen = sorted({*seen, *declared})
     return _nominal(column.name, "categorical", (column.name,), spec, seen)
 
@@ -195,7 +207,7 @@ def _nominal(
     )  # fmt: skip
 
 
-def _check_numbers(where: str, column: Column, levels: list[Any]) -> None:
+def check_numbers(where: str, column: Column, levels: list[Any]) -> None:
     for level in levels if column.kind == "number" else []:
         if not (is_number(level) or isinstance(level, bool)):
             raise ProblemError(

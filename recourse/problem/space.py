@@ -42,6 +42,11 @@ class Space:
         self.squared, self._any_squared = self.numeric & squared, squared
         self._scale = np.array([f.scale for f in features])
         self._specials = [profiles[j].special for j in self.column]
+        # A saved agent may not know its rare levels by name. A cell that holds one stays as it is.
+        self._nameless = [
+            len(column.levels) if column.hidden and column.kind == "level" else np.nan
+            for column in (schema.columns[j] for j in self.column)
+        ]
         self._curves = [
             (i, np.array(f.knots), f.weight * np.array(f.shares))
             for i, f in enumerate(features)
@@ -62,8 +67,12 @@ class Space:
         self._denominator = np.array([float(step.denominator) for step in steps])
         self._single = np.array([schema.columns[j].single for j in self.column]) & self.numeric
         self._any_single = bool(self._single.any())
+        self._listed = [(i, np.array(f.values)) for i, f in enumerate(self.features) if f.values]
         self.low = self.ceil(self.every, np.array([f.low for f in self.features], float))
         self.high = self.floor(self.every, np.array([f.high for f in self.features], float))
+        for i, values in self._listed:
+            self.low[i] = max(self.low[i], values[0])
+            self.high[i] = min(self.high[i], values[-1])
         self._codes = [
             (i, code)
             for i, codes in enumerate(self._specials)
@@ -98,8 +107,11 @@ class Space:
         self._first_move = np.cumsum([len(part) for part in moves[:-1]]) * ~self.numeric
 
     def at(self, feature: Array, index: Array) -> Array:
-        """Return the value that is `index` steps from zero."""
+        """Return the value that is `index` steps from zero, or from the first of a few values."""
         value = index * self._numerator[feature] / self._denominator[feature] + 0.0
+        for i, values in self._listed:
+            listed = _listed_value(index + 0.0, values, self.features[i].step)
+            value = namespace(value).where(feature == i, listed, value)
         if self._any_single:
             xp = namespace(value)
             rounded = xp.astype(xp.astype(value, xp.float32), xp.float64)
@@ -108,7 +120,13 @@ class Space:
 
     def index(self, feature: Array, value: Array) -> Array:
         """Return the number of steps to the grid value nearest `value`."""
-        return namespace(value).round(value * self._denominator[feature] / self._numerator[feature])
+        xp = namespace(value)
+        index = value * self._denominator[feature] / self._numerator[feature]
+        for i, values in self._listed:
+            index = xp.where(
+                feature == i, _listed_index(value, values, self.features[i].step), index
+            )
+        return xp.round(index)
 
     def nearest(self, feature: Array, value: Array) -> Array:
         return self.at(feature, self.index(feature, value))
@@ -182,7 +200,7 @@ class Space:
                 found, absent = _hot_level(dummies, feature), np.isnan(dummies).any(axis=1)
             else:
                 found = cells if self.numeric[i] else self.level(i, cells)
-                absent = blank(cells, self._specials[i])
+                absent = blank(cells, self._specials[i]) | (cells == self._nameless[i])
             for row in np.flatnonzero(np.isnan(found) & ~absent).tolist():
                 held = ", ".join(f"{c} is {plain(rows[c].iloc[row])!r}" for c in feature.columns)
                 faults.setdefault(row, f"{held}, which is not a level of {feature.name}.")
@@ -216,6 +234,20 @@ class Space:
         if self._single[i]:
             value = float(str(np.float32(value)))
         return int(value) if value % 1 == 0 else value
+
+
+def _listed_value(index: Array, values: Array, step: float) -> Array:
+    """Past its ends a list goes on by `step`, so that every value has a neighbour on each side."""
+    xp = namespace(index)
+    inside = xp.clip(xp.where(xp.isnan(index), 0.0, index), 0.0, len(values) - 1.0)
+    return values[xp.astype(inside, xp.int64)] + (index - inside) * step
+
+
+def _listed_index(value: Array, values: Array, step: float) -> Array:
+    xp = namespace(value)
+    inside = clip(value, values[0], values[-1])
+    places = xp.arange(len(values), dtype=xp.float64, device=values.device)
+    return _curve(inside, values, places) + (value - inside) / step
 
 
 def _hot_level(dummies: Array, feature: Feature) -> Array:

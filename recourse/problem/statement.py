@@ -8,7 +8,7 @@ from typing import Any
 
 from ..errors import ProblemError, is_number, suggest
 from ..models.columns import Name
-from .features import OneHot, Spec
+from .features import Effect, OneHot, Spec
 from .limits import MOST_ENTRIES, check_limit
 from .parser import Text
 from .resolve import listed
@@ -30,7 +30,23 @@ class Statement:
     derived: dict[Name, str]
     effects: list[tuple[Name, Name, float]]
     protected: list[Name]
+    stopping: list[Name]  # the columns that effects move only as far as their limits
+    valid: dict[Name, Any]
+    independent: list[Name]
     used: list[Name]  # the columns that features, rules, formulas and effects read or set
+
+    def levels_named(self, column: Name) -> list[Any]:
+        """List the values of a column that the user's own arguments spell out."""
+        spec = self.features.get(column)
+        named = listed("levels", getattr(spec, "levels", None))
+        named += listed("levels", getattr(self.valid.get(column), "levels", None))
+        transitions = getattr(spec, "transitions", None)
+        if isinstance(transitions, Mapping):
+            for old, new in transitions.items():
+                named += [old, *listed("transitions", new)]
+        for text in (*self.rules, *self.derived.values()):
+            named += [atom for atom in Text("rules", text).atoms.values() if isinstance(atom, str)]
+        return named
 
 
 class _Reader:
@@ -57,7 +73,15 @@ class _Reader:
 
 
 def read_statement(
-    columns: Iterable[Name], features: Any, rules: Any, derived: Any, effects: Any, protected: Any
+    columns: Iterable[Name],
+    *,
+    features: Any,
+    rules: Any,
+    derived: Any,
+    effects: Any,
+    protected: Any,
+    valid: Any,
+    independent: Any,
 ) -> Statement:
     for field, given in {
         "features": features,
@@ -69,17 +93,27 @@ def read_statement(
             check_limit(field, len(given), "entries", MOST_ENTRIES)
     reader = _Reader(columns)
     specs, columns_of = _features(reader, features)
+    rule_texts = [reader.use_text("rules", rule, specs) for rule in listed("rules", rules)]
+    formulas = {
+        reader.use("derived", name): reader.use_text(f"derived[{name!r}]", formula)
+        for name, formula in _mapping("derived", derived, "a column to its formula").items()
+    }
+    rates, stopping = _effects(reader, effects)
+    stated = {
+        reader.find("valid", name): values
+        for name, values in _mapping("valid", valid, "a column to a Valid").items()
+    }
     statement = Statement(
-        specs,
-        columns_of,
-        [reader.use_text("rules", rule, specs) for rule in listed("rules", rules)],
-        {
-            reader.use("derived", name): reader.use_text(f"derived[{name!r}]", formula)
-            for name, formula in _mapping("derived", derived, "a column to its formula").items()
-        },
-        _effects(reader, effects),
-        [reader.find("protected", name) for name in listed("protected", protected)],
-        list(reader.used),
+        features=specs,
+        columns_of=columns_of,
+        rules=rule_texts,
+        derived=formulas,
+        effects=rates,
+        protected=[reader.find("protected", name) for name in listed("protected", protected)],
+        stopping=stopping,
+        valid=stated,
+        independent=[reader.find("independent", n) for n in listed("independent", independent)],
+        used=list(reader.used),
     )
     _check_roles(statement)
     return statement
@@ -116,15 +150,26 @@ def _features(
     return specs, columns_of
 
 
-def _effects(reader: _Reader, given: Any) -> list[tuple[Name, Name, float]]:
+def _effects(reader: _Reader, given: Any) -> tuple[list[tuple[Name, Name, float]], list[Name]]:
+    """Return each effect's source, target and rate, and the targets that stop at their limits."""
     effects = []
+    at_limit: dict[Name, str] = {}
     for source, moved in _mapping("effects", given, "a column to what it moves").items():
-        where = f"effects[{source!r}]"
-        for target, rate in _mapping(where, moved, "a column to a number").items():
-            if not is_number(rate):
-                raise ProblemError(f"{where}[{target!r}] must be a number, not {rate!r}.")
-            effects.append((reader.use("effects", source), reader.use(where, target), float(rate)))
-    return effects
+        for target, stated in _mapping(f"effects[{source!r}]", moved, "a column to a rate").items():
+            where = f"effects[{source!r}][{target!r}]"
+            effect = stated if isinstance(stated, Effect) else Effect(stated)
+            if not is_number(effect.rate):
+                raise ProblemError(f"{where} must be a number, not {effect.rate!r}.")
+            if effect.at_limit not in ("block", "stop"):
+                raise ProblemError(
+                    f"{where}: at_limit must be 'block' or 'stop', not {effect.at_limit!r}."
+                )
+            source_name = reader.use("effects", source)
+            target_name = reader.use(f"effects[{source!r}]", target)
+            if at_limit.setdefault(target_name, effect.at_limit) != effect.at_limit:
+                raise ProblemError(f"{where}: all effects on a column need the same at_limit.")
+            effects.append((source_name, target_name, float(effect.rate)))
+    return effects, [name for name, mode in at_limit.items() if mode == "stop"]
 
 
 def _check_roles(statement: Statement) -> None:

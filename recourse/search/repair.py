@@ -17,7 +17,8 @@ def with_repairs(query: Query, state: State, moves: Ranked) -> Ranked:
     if not links.rules or not xp.any(state.breach > 0):
         return moves
     found: list[Moves] = []
-    for (_, rule, _), breach in zip(links.rules, links.breaches(state.matrix), strict=True):
+    breaches = links.breaches(state.matrix, query.origin[state.row])
+    for (_, rule, _), breach in zip(links.rules, breaches, strict=True):
         for comparison in comparisons_of(rule):
             read = columns_of(comparison)
             for i, touched in enumerate(links.touched):

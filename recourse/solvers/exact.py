@@ -125,7 +125,7 @@ class ExactSolver(Method):
         values = np.where(reached[:, None], best.values, query.start)
         matrix, _ = query.apply(np.arange(count), values)
         scores = problem.judge.goal.score(problem.copy(matrix))
-        reached &= problem.links.breach(matrix) == 0
+        reached &= query.breach(np.arange(count), matrix) == 0
         return list(map(_note, scores, reached, np.isinf(best.bound), obstacles(query)))
 
 

@@ -34,7 +34,10 @@ def _eased(query: Query, changes: dict[str, Any], freed: int | None) -> Query:
     floor, ceiling = query.floor.copy(), query.ceiling.copy()
     if freed is not None:
         floor[:, freed], ceiling[:, freed] = -np.inf, np.inf
-    return replace(query, problem=problem, n_plans=1).limited(floor, ceiling)
+    narrowed = query.narrowed
+    if narrowed is not None and "domains" in changes:
+        narrowed = None
+    return replace(query, problem=problem, n_plans=1, narrowed=narrowed).limited(floor, ceiling)
 
 
 def _limits(query: Query) -> Iterator[tuple[str, dict[str, Any], int | None]]:
@@ -45,6 +48,12 @@ def _limits(query: Query) -> Iterator[tuple[str, dict[str, Any], int | None]]:
     ).any(axis=0)
     for i in np.flatnonzero(narrowed).tolist():
         yield f"this call's freeze or bounds on {problem.features[i].name}", {}, i
+    for j in query.problem.links.followers:
+        free = replace(problem.domains[j], floor=None, ceiling=None)
+        if free != problem.domains[j] or _is_narrowed(query, j):
+            domains = (*problem.domains[:j], free, *problem.domains[j + 1 :])
+            name = problem.columns[j].name
+            yield f"the limit on {name}, which follows other changes", {"domains": domains}, None
     if query.problem.max_changes < len(problem.features):
         yield f"max_changes ({problem.max_changes})", {"max_changes": None}, None
     if problem.outliers is not None:
@@ -57,7 +66,16 @@ def _limits(query: Query) -> Iterator[tuple[str, dict[str, Any], int | None]]:
             yield f"the {name} of {feature.name}", {"features": features}, None
 
 
+def _is_narrowed(query: Query, j: int) -> bool:
+    if query.narrowed is None:
+        return False
+    limits = query.narrowed[:, query.problem.links.followers.index(j)]
+    return bool(np.any(limits != (-np.inf, np.inf)))
+
+
 def _feature_limits(feature: Feature) -> Iterator[tuple[str, Feature]]:
+    if feature.values:
+        yield "short list of values", replace(feature, values=())
     if feature.max_change:
         yield "max_change", replace(feature, max_change=None)
     if feature.kind == "numeric":

@@ -104,7 +104,8 @@ def a_fixed_threshold_classifier_keeps_its_threshold(fit: Fit, label: int) -> No
 def the_most_helpful_column_is_immutable(fit: Fit) -> None:
     method = fit(toy(lambda x: x["a"] + x["b"] / 3, AB, {"b": rc.Numeric(direction="up")}))
     assert final(method, a=0, b=0) == {"a": 0, "b": 3}
-    assert list(method.explain({"a": -1, "b": 3}).summary["status"]) == ["impossible"]
+    stricter = fit(toy(method.problem.model, AB, {"b": rc.Numeric(direction="up")}, at_least=2))
+    assert list(stricter.explain({"a": 0, "b": 3}).summary["status"]) == ["impossible"]
 
 
 @check()
@@ -221,18 +222,23 @@ def dtypes_reach_the_model_and_come_back(fit: Fit) -> None:
 
 
 @check()
-def unseen_levels_and_large_values_go_as_the_model_says(fit: Fit) -> None:
-    data = grid(a=range(4), income=[10, 20], city=["x", "y"])
+def a_typing_mistake_is_invalid_and_an_extreme_is_answered(fit: Fit) -> None:
+    towns = [f"town {i}" for i in range(25)]
+    data = grid(a=range(4), income=[10, 15, 20], housing=["own", "rent"], town=towns)
 
     def score(rows: pd.DataFrame) -> Any:
-        if (rows["city"] == "atlantis").any():
-            raise KeyError("no such city")
-        return rows["a"] / np.where(rows["city"] == "z", 3, 1)
+        if (rows["town"] == "atlantis").any():
+            raise KeyError("no such town")
+        return rows["a"] / np.where(rows["town"] == "new town", 3, 1)
 
-    rows = pd.DataFrame({"a": 0, "income": [10, 10**9, 10], "city": ["z", "x", "atlantis"]})
+    cells = [("town", "new town"), ("income", 40), ("town", "atlantis"), ("housing", "rnet")]
+    cells += [("income", 10**9), ("income", -10), ("income", np.nan)]
+    rows = pd.DataFrame([{**data.iloc[0], name: cell} for name, cell in cells])
     plans = fit(toy(score, data, ["a", "income"])).explain(rows)
     pd.testing.assert_frame_equal(plans.counterfactuals, rows[:2].assign(a=[3, 1]))
-    assert plans.summary["message"][2].startswith("city is 'atlantis'")
+    assert list(plans.summary["status"][2:]) == ["invalid"] * 5
+    for (name, _), message in zip(cells, plans.summary["message"], strict=True):
+        assert message.startswith(f"{name} is ")
 
 
 @check()
@@ -300,7 +306,8 @@ def missing_cells_and_codes_are_left_alone(fit: Fit, missing: str) -> None:
         return (rows["a"].fillna(-20) >= -7) * (rows["a"].fillna(0) != -7) + rows["b"] / 3
 
     rows = pd.DataFrame({"a": cells, "b": 0})
-    plans = fit(toy(score, data, features, special=[-7, -8, -9])).explain(rows)
+    valid = {"a": rc.Valid(missing=True)}
+    plans = fit(toy(score, data, features, special=[-7, -8, -9], valid=valid)).explain(rows)
     pd.testing.assert_frame_equal(plans.counterfactuals, rows.assign(b=3))
 
 

@@ -8,13 +8,13 @@ from typing import Any
 import pandas as pd
 
 from ...errors import FileError
+from ...models.levels import encoder_levels, parts
 from ...models.model import library
 from ...models.scorecard import Scorecard
-from ...problem.schema import plain
 from ..tables.names import Spellings, is_blank, to_levels
 from .lightgbm_reading import declared_categories
 from .onnx_file import OnnxModel
-from .parts import Sources, parts, readers
+from .parts import Sources, readers
 from .reading import with_categories
 from .xgboost_dump import readable_levels
 
@@ -32,12 +32,12 @@ class Levels:
         self.named: dict[str, list[Any]] = dict(self._stated)
         self.texts: set[str] = set()
         self._declared: set[str] = set()  # the columns that LightGBM splits as categories
-        self._unnamed = [own for part in parts(model) for own in _encoded(part)]
+        self._unnamed = [own for part in parts(model) for own in encoder_levels(part)]
         for part, sources in readers(model, inputs):
             self._read(part, sources)
 
     def _read(self, part: Any, sources: Sources) -> None:
-        if len(lists := _encoded(part)) == len(sources):
+        if len(lists := encoder_levels(part)) == len(sources):
             self._learn(sources, lists)
         elif isinstance(part, Scorecard):
             bins = part.bins.items()
@@ -91,10 +91,3 @@ class Levels:
 
 def _at(sources: Sources, positions: list[int]) -> set[str]:
     return {name for i, name in enumerate(sources) if name is not None and i in positions}
-
-
-def _encoded(part: Any) -> list[list[Any]]:
-    lists = getattr(part, "__dict__", {}).get("categories_")
-    return (
-        [[plain(v) for v in own if pd.notna(v)] for own in lists] if isinstance(lists, list) else []
-    )

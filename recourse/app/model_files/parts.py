@@ -1,4 +1,4 @@
-"""Walk through all that a fitted estimator holds."""
+"""Find the parts of a fitted estimator that get raw columns."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from functools import reduce
 from typing import Any, TypeAlias
 
-import numpy as np
 from sklearn.compose import ColumnTransformer
 from sklearn.feature_selection import SelectorMixin
 from sklearn.impute import SimpleImputer
@@ -17,24 +16,6 @@ from ...models.model import fitted_names
 
 # For each input of a step, the raw column whose cells it holds, or None if it was computed.
 Sources: TypeAlias = Sequence[str | None]
-
-
-def parts(model: Any) -> Iterator[Any]:
-    waiting, seen = [model], set()
-    while waiting:
-        part = waiting.pop()
-        if isinstance(part, str | int | float) or id(part) in seen:
-            continue
-        seen.add(id(part))
-        yield part
-        if isinstance(part, dict):
-            waiting += part.values()
-        elif isinstance(part, list | tuple | set):
-            waiting += part
-        elif isinstance(part, np.ndarray) and part.dtype == object:
-            waiting += part.ravel().tolist()
-        elif type(part).__module__.startswith("sklearn") or hasattr(part, "get_params"):
-            waiting += getattr(part, "__dict__", {}).values()
 
 
 def readers(model: Any, sources: Sources) -> Iterator[tuple[Any, Sources]]:

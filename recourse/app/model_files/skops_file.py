@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import FileError
+from ...models.levels import parts
 from ..archives import check_unpacked_size
 from .bounds import stays_in_bounds
-from .parts import parts
 
 _MOST_UNPACKED = 2**31  # bytes
 _SCHEMA = "schema.json"

@@ -57,15 +57,22 @@ def limits_in_words(problem: Problem) -> str:
     assert problem.data is not None
     data = problem.data
 
-    def masked(name: Any, levels: Iterable[Any]) -> tuple[Any, ...]:
+    def rare(name: Any, levels: Iterable[Any]) -> tuple[Any, ...]:
         counts = data[name].value_counts() if name in data.columns else pd.Series()
-        rare = set(map(plain, counts.index[too_few(counts)]))
-        return tuple(RARE if level in rare else level for level in levels)
+        scarce = set(map(plain, counts.index[too_few(counts)]))
+        return tuple(level for level in levels if level in scarce)
+
+    def masked(name: Any, levels: tuple[Any, ...]) -> tuple[Any, ...]:
+        hidden = set(rare(name, levels))
+        return tuple(RARE if level in hidden else level for level in levels)
 
     definition = problem.definition
     shown = copy.copy(problem)
     shown.definition = replace(
         definition,
+        columns=tuple(
+            replace(c, rare=(*c.rare, *rare(c.name, c.levels))) for c in definition.columns
+        ),
         features=tuple(replace(f, levels=masked(f.name, f.levels)) for f in definition.features),
     )
     return shown.describe()

@@ -3,13 +3,9 @@
 from __future__ import annotations
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ...arrays import Floats, Ints
 from ...problem.problem import Problem
-
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
-Flags = NDArray[np.bool_]
 
 
 class Amounts:
@@ -29,11 +25,11 @@ class Amounts:
         self._scale = np.array([feature.scale for feature in features])
         self._per_unit = 10.0 ** np.maximum(-np.floor(np.log10(steps)), 0)
 
-    def held(self, feature: Integers, value: Floats) -> Floats:
+    def held(self, feature: Ints, value: Floats) -> Floats:
         """Round as the column's dtype does."""
         return np.where(self._single[feature], value.astype(np.float32), value) + 0.0
 
-    def after(self, feature: Integers, value: Floats, sign: Floats) -> Floats:
+    def after(self, feature: Ints, value: Floats, sign: Floats) -> Floats:
         """Return the first amount past `value`."""
         ahead = sign * value
         single = ahead.astype(np.float32)
@@ -41,7 +37,7 @@ class Amounts:
         real = np.where(self._single[feature], single, np.nextafter(ahead, np.inf))
         return sign * np.where(self.whole[feature], np.floor(ahead) + 1, real) + 0.0
 
-    def round_after(self, feature: Integers, value: Floats, sign: Floats) -> Floats:
+    def round_after(self, feature: Ints, value: Floats, sign: Floats) -> Floats:
         """Return the first round amount past `value`."""
         per_unit = self._per_unit[feature]
         count = np.round(value * per_unit)
@@ -51,11 +47,11 @@ class Amounts:
         # Far from zero, the floats lie further apart than the round amounts.
         return np.where(sign * past > sign * value, past, self.after(feature, value, sign))
 
-    def stretched(self, feature: Integers, value: Floats) -> Floats:
+    def stretched(self, feature: Ints, value: Floats) -> Floats:
         """Measure evenly among usual amounts, and by the logarithm among huge ones."""
         return np.asarray(np.arcsinh(value / self._scale[feature]))
 
-    def middle(self, feature: Integers, near: Floats, far: Floats) -> Floats:
+    def middle(self, feature: Ints, near: Floats, far: Floats) -> Floats:
         """Return an amount past `near` and not past `far`: a round one, if there is any."""
         sign = np.sign(far - near)
         centre = (self.stretched(feature, near) + self.stretched(feature, far)) / 2

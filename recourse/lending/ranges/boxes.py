@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...arrays import Batch
+from ...arrays import Batch, Bools, Floats, Ints
 from ...problem.problem import Problem
 from ...problem.query import Query
-from .amounts import Amounts, Flags, Floats, Integers
+from .amounts import Amounts
 from .intervals import Interval, column_intervals, monotone_features
 from .scores import Splits, extremes, margin_bounds, tree_bounds
 
@@ -20,14 +20,14 @@ _AT_ONCE = 4_096  # boxes
 class Boxes(Batch):
     """Each holds every mix of amounts between two corners, which have a value for each feature."""
 
-    task: Integers  # the question that it is a part of
-    row: Integers  # the applicant
+    task: Ints  # the question that it is a part of
+    row: Ints  # the applicant
     near: Floats  # the corner nearest the plan
     far: Floats
-    tried: Flags  # whether `near` is known to succeed
+    tried: Bools  # whether `near` is known to succeed
 
     @classmethod
-    def between(cls, row: Integers, near: Floats, far: Floats) -> Boxes:
+    def between(cls, row: Ints, near: Floats, far: Floats) -> Boxes:
         """Make each box a task of its own."""
         return cls(np.arange(len(row)), row, near, far, np.zeros(len(row), bool))
 
@@ -65,18 +65,18 @@ class Prover:
             halves += self._halves(part[unproved], doubts[unproved], splits[unproved])
         return boxes[fails], Boxes.join(halves)
 
-    def _succeeds(self, query: Query, row: Integers, values: Floats) -> Flags:
+    def _succeeds(self, query: Query, row: Ints, values: Floats) -> Bools:
         if not len(row):
             return np.zeros(0, bool)
         matrix, sound = query.apply(row, values)
         gap = query.gap(row, matrix)
-        succeeds: Flags = sound & (gap <= 0) & (self._problem.links.breach(matrix) == 0)
+        succeeds: Bools = sound & (gap <= 0) & (query.breach(row, matrix) == 0)
         tied = succeeds & (gap > -self._tie)
         if tied.any():
             succeeds[tied] = query.verdict(row[tied], matrix[tied]).cleared
         return succeeds
 
-    def _doubts(self, query: Query, boxes: Boxes) -> tuple[Flags, Splits]:
+    def _doubts(self, query: Query, boxes: Boxes) -> tuple[Bools, Splits]:
         """Mark the columns that keep each box from being proved, and name a split to cut it at."""
         problem = self._problem
         splits = Splits.none(len(boxes))
@@ -94,7 +94,7 @@ class Prover:
         splits[~approved] = own_splits[~approved]
         return doubts, splits
 
-    def _surely_approved(self, cells: Interval) -> tuple[Flags, Splits]:
+    def _surely_approved(self, cells: Interval) -> tuple[Bools, Splits]:
         problem = self._problem
         assert problem.copy is not None
         assert problem.copy_gap is not None
@@ -107,7 +107,7 @@ class Prover:
         level = (margins.low == margins.high).all(axis=1)  # then the near corner speaks for all
         return known & (level | (np.maximum(*gaps) <= -self._tie)), splits
 
-    def _halves(self, boxes: Boxes, doubts: Flags, splits: Splits) -> list[Boxes]:
+    def _halves(self, boxes: Boxes, doubts: Bools, splits: Splits) -> list[Boxes]:
         """Cut each box at its split, or else across the widest side that moves a doubted column."""
         amounts = self.amounts
         space = self._problem.space

@@ -6,11 +6,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...problem.expressions import Arithmetic, Cell, Comparison, Condition, Constant, Expression
+from ...arrays import Bools, Floats, Ints
+from ...problem.expressions import (
+    Arithmetic,
+    Call,
+    Cell,
+    Comparison,
+    Condition,
+    Constant,
+    Expression,
+)
 from ...problem.problem import Problem
 from ...problem.profile import blank
 from ...problem.query import Query
-from .amounts import Flags, Floats, Integers
 
 
 class Interval(NamedTuple):
@@ -24,7 +32,7 @@ def spanning(*values: Floats) -> Interval:
     return Interval(np.min(values, axis=0), np.max(values, axis=0))
 
 
-def monotone_features(problem: Problem) -> Flags:
+def monotone_features(problem: Problem) -> Bools:
     """Mark the features whose effects are sure to move each column one way only.
 
     Two routes to one column may pull against each other, and one of them may stop at a floor.
@@ -36,9 +44,7 @@ def monotone_features(problem: Problem) -> Flags:
     return np.array(monotone)
 
 
-def column_intervals(
-    query: Query, row: Integers, near: Floats, far: Floats
-) -> tuple[Interval, Flags]:
+def column_intervals(query: Query, row: Ints, near: Floats, far: Floats) -> tuple[Interval, Bools]:
     """Bound the rows that come of features' values between `near` and `far`.
 
     Returns:
@@ -53,6 +59,11 @@ def column_intervals(
     for j, formula, inputs in links.derived:
         _derive(query.problem, cells, origin, j, formula, inputs)
         doubts[:, j] |= np.isinf(cells.low[:, j]) | np.isinf(cells.high[:, j])
+        floor, ceiling = links.limits(j, origin, query.narrowed_for(row))
+        if j in links.stopping:
+            for end in cells:
+                end[:, j] = np.clip(end[:, j], floor, ceiling)
+        doubts[:, j] |= (cells.low[:, j] < floor) | (cells.high[:, j] > ceiling)
     computed = {target for _, target, _ in links.effects}
     computed.update(column for j, _, inputs in links.derived for column in (j, *inputs))
     for j in computed:  # a special code can be neither the input nor the result of arithmetic
@@ -60,13 +71,27 @@ def column_intervals(
         high = cells.high[:, j]
         for code in query.problem.definition.profiles[j].special:
             doubts[:, j] |= (low <= code) & (code <= high) & (low < high)
-    for _, rule, columns in links.rules:
-        kept = _surely_holds(rule, cells) | _stays_blank(query.problem, cells, columns)
-        doubts[:, columns] |= ~kept[:, None]
+    for k, (_, _, columns) in enumerate(links.rules):
+        doubts[:, columns] |= ~_rule_kept(query, k, row, cells)[:, None]
     return cells, doubts
 
 
-def _over_corners(query: Query, row: Integers, near: Floats, far: Floats) -> tuple[Interval, Flags]:
+def _rule_kept(query: Query, k: int, row: Ints, cells: Interval) -> Bools:
+    """Where an applicant lacks a cell that rule `k` reads, the rule is taken as it is restated."""
+    links = query.problem.links
+    _, rule, columns = links.rules[k]
+    kept = _surely_holds(rule, cells)
+    by_unknown: dict[frozenset[int], list[int]] = {}
+    for applicant in np.unique(row[_stays_blank(query.problem, cells, columns)]).tolist():
+        by_unknown.setdefault(links.unknown(k, query.origin[applicant]), []).append(applicant)
+    for unknown, applicants in by_unknown.items():
+        own = np.isin(row, applicants)
+        both = Interval(*(np.hstack([end[own], query.origin[row[own]]]) for end in cells))
+        kept[own] = _surely_holds(links.restated(k, unknown), both)
+    return kept
+
+
+def _over_corners(query: Query, row: Ints, near: Floats, far: Floats) -> tuple[Interval, Bools]:
     """Effects are monotone, so a box's corners hold their extremes, and any breach of a limit."""
     links = query.problem.links
     sources = {source for source, _, _ in links.effects}
@@ -104,7 +129,7 @@ def _derive(
     cells.high[due, j] = bounds.high[due].astype(dtype)
 
 
-def _stays_blank(problem: Problem, cells: Interval, columns: list[int]) -> Flags:
+def _stays_blank(problem: Problem, cells: Interval, columns: list[int]) -> Bools:
     """Say where one of `columns` is missing, or holds one special code, throughout the box."""
     stays = np.zeros(len(cells.low), bool)
     for j in columns:
@@ -116,16 +141,21 @@ def _stays_blank(problem: Problem, cells: Interval, columns: list[int]) -> Flags
 def _evaluate(node: Expression, cells: Interval) -> Interval:
     if isinstance(node, Constant | Cell):
         return spanning(node(cells.low), node(cells.high))
-    left = _evaluate(node.left, cells)
-    right = _evaluate(node.right, cells)
-    operation = Arithmetic(node.sign, Cell(0), Cell(1))
-    bounds = spanning(*(operation(np.column_stack([a, b])) for a in left for b in right))
-    endless = (node.sign == "/") & (right.low <= 0) & (right.high >= 0)
+    if isinstance(node, Call):
+        function = Call(node.function, Cell(0))  # each rises with its argument
+        bounds = spanning(*(function(end[:, None]) for end in _evaluate(node.argument, cells)))
+        endless = np.zeros(len(bounds.low), bool)
+    else:
+        left = _evaluate(node.left, cells)
+        right = _evaluate(node.right, cells)
+        operation = Arithmetic(node.sign, Cell(0), Cell(1))
+        bounds = spanning(*(operation(np.column_stack([a, b])) for a in left for b in right))
+        endless = (node.sign == "/") & (right.low <= 0) & (right.high >= 0)
     endless |= np.isnan(bounds.low)
     return Interval(np.where(endless, -np.inf, bounds.low), np.where(endless, np.inf, bounds.high))
 
 
-def _surely_holds(rule: Condition, cells: Interval) -> Flags:
+def _surely_holds(rule: Condition, cells: Interval) -> Bools:
     if not isinstance(rule, Comparison):
         combine = np.logical_and if rule.needs_all else np.logical_or
         return np.asarray(combine.reduce([_surely_holds(part, cells) for part in rule.parts]))
@@ -136,7 +166,7 @@ def _surely_holds(rule: Condition, cells: Interval) -> Flags:
     return _compare(rule.sign, left.high, right.low) & _compare(rule.sign, left.low, right.high)
 
 
-def _compare(sign: str, left: Floats, right: Floats) -> Flags:
+def _compare(sign: str, left: Floats, right: Floats) -> Bools:
     """Compare with the same room for rounding that rules have."""
     breach = Comparison(sign, Cell(0), Cell(1)).breach(np.column_stack([left, right]))
     return np.asarray(breach == 0)

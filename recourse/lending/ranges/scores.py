@@ -6,12 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...arrays import Array, Batch, inner_kernel, kernel
+from ...arrays import Array, Batch, Floats, Ints, inner_kernel, kernel
 from ...models.copies.copy import Copy
 from ...models.copies.network import Network
 from ...models.copies.tree_kernels import Nodes, goes_left
 from ...models.copies.trees import Ensemble
-from .amounts import Floats, Integers
 from .intervals import Interval, spanning
 
 
@@ -19,7 +18,7 @@ from .intervals import Interval, spanning
 class Splits(Batch):
     """For each box, the split within it that leaves the most in doubt."""
 
-    column: Integers  # -1 if there is none
+    column: Ints  # -1 if there is none
     cut: Floats  # the last value on its lower side
     spread: Floats  # of the leaves that the box reaches in that split's tree
 

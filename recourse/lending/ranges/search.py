@@ -9,11 +9,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from ...arrays import Bools, Floats, Ints
 from ...plans.check import Checked
 from ...problem.fidelity import disagrees
 from ...problem.problem import Problem
 from ...problem.query import Query
-from .amounts import Flags, Floats, Integers
 from .boxes import Boxes, Prover
 
 FAR = 1e15  # no one reads more than this into "at least"
@@ -44,7 +44,7 @@ class Ranges:
             ends[part] = np.where(confirmed[:, None], together, plans.values[part])
         return ends
 
-    def hold(self, query: Query, row: Integers, values: Floats, ends: Floats) -> Flags:
+    def hold(self, query: Query, row: Ints, values: Floats, ends: Floats) -> Bools:
         """Say for which plans every mix of amounts between `values` and `ends` is proved."""
         ends = self._amounts.held(self._problem.space.every, ends)
         holds = self._confirmed(query, row, values, ends)
@@ -54,12 +54,13 @@ class Ranges:
             holds[part] &= self._proved(query, row[part], values[part], ends[part], 16 * BUDGET)
         return holds
 
-    def _may_range(self, plans: Checked) -> Flags:
+    def _may_range(self, plans: Checked) -> Bools:
         """A step whose value includes another's effect holds only if that other is as stated."""
         links = self._problem.links
         space = self._problem.space
         changed = plans.step > 0
-        ranged: Flags = changed & space.numeric & (self._prover.bounded | self._amounts.whole)
+        ranged: Bools = changed & space.numeric & (self._prover.bounded | self._amounts.whole)
+        ranged &= [not f.values for f in space.features]  # amounts between those do not exist
         for i in links.pushed:
             sources = [space.column[i] in touched for touched in links.touched]
             ranged &= ~np.outer(changed[:, i], sources)
@@ -89,7 +90,7 @@ class Ranges:
         return ends
 
     def _follow(
-        self, query: Query, boxes: Boxes, feature: Integers, sign: Floats
+        self, query: Query, boxes: Boxes, feature: Ints, sign: Floats
     ) -> tuple[Floats, Floats]:
         """Seek the nearest failure along each box's one side.
 
@@ -134,12 +135,10 @@ class Ranges:
             kept[plan[holds]] = wider[holds]
         return kept
 
-    def _proved(
-        self, query: Query, row: Integers, values: Floats, ends: Floats, budget: int
-    ) -> Flags:
+    def _proved(self, query: Query, row: Ints, values: Floats, ends: Floats, budget: int) -> Bools:
         far = self._amounts.held(self._problem.space.every, np.clip(ends, -FAR, FAR))
         to_score = np.where(self._prover.bounded, 1, abs(far - values) + 1).prod(axis=1)
-        proved: Flags = 2 * to_score <= budget  # else do not spend the budget in vain
+        proved: Bools = 2 * to_score <= budget  # else do not spend the budget in vain
         boxes = Boxes.between(row, values, far)[proved]
         spent = np.zeros(len(row), int)
         while len(boxes):
@@ -150,7 +149,7 @@ class Ranges:
             boxes = boxes[proved[boxes.task]]
         return proved
 
-    def _confirmed(self, query: Query, row: Integers, values: Floats, ends: Floats) -> Flags:
+    def _confirmed(self, query: Query, row: Ints, values: Floats, ends: Floats) -> Bools:
         """Let the user's model score the far corner, or the applicant's limit if there is none."""
         limits = np.where(ends > values, query.high[row], query.low[row])
         matrix, _ = query.apply(row, np.where(np.isinf(ends), limits, ends))

@@ -72,14 +72,14 @@ def lawful(query: Query, candidates: Array) -> tuple[Array, Array]:
         return candidates, np.ones((count, size), bool)
     row, values = np.repeat(np.arange(count), size), candidates.reshape(-1, width).copy()
     matrix, sound = query.apply(row, values)
-    breach, changed = links.breach(matrix), values != query.start[row]
+    breach, changed = query.breach(row, matrix), values != query.start[row]
     free = changed.sum(axis=1, keepdims=True) < query.problem.max_changes
     state = State(breach, breach, row, values, matrix, changed, free & ~changed, breach)
     moves = with_repairs(query, state, Ranked(row[:0], row[:0], breach[:0], breach[:0]))
     mended = values[moves.parent]
     mended[np.arange(len(moves)), moves.feature] = moves.value
     fixed, whole = query.apply(row[moves.parent], mended)
-    works = whole & (links.breach(fixed) == 0)
+    works = whole & (query.breach(row[moves.parent], fixed) == 0)
     kept = sound & (breach == 0)
     values[moves.parent[works]], kept[moves.parent[works]] = mended[works], True
     return values.reshape(candidates.shape), kept.reshape(count, size)

@@ -41,4 +41,6 @@ class Metered(Query):
             self.known.update(
                 zip(new, super().gap(row[places], matrix[places]).tolist(), strict=True)
             )
+            if unscored := [key for key in new if self.known[key] == np.inf]:
+                self.left[unscored[-1][0]] -= 1  # the judge asks about the last such row again
         return np.array([self.known.get(key, np.inf) for key in keys])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 
@@ -50,15 +51,23 @@ class Row:
     def __init__(self, program: Program, query: Query, row: int, features: list[Encoded]) -> None:
         self.program, self.query, self.features = program, query, features
         self.origin = query.origin[row]
+        self._narrowed = query.narrowed_for(np.array([row]))
+        self._unmoved = self._beside_origin(self.origin)
         self.value: dict[int, Linear] = {}
         self._partitions: dict[int, Partition] = {}
         self._strict: list[_Strict] = []
         self._set_features()
         self._apply_effects(row)
         self._derive()
-        for _, rule, read in query.problem.links.rules:
-            if not any(map(self._blank, read)):
-                self._require(rule, 1.0)
+        links = query.problem.links
+        for k, (_, rule, read) in enumerate(links.rules):
+            if any(map(self._blank, read)):
+                rule = links.restated(k, links.unknown(k, self.origin))
+            self._require(rule, 1.0)
+
+    def _beside_origin(self, cells: Array) -> Array:
+        """Lay a row out as a restated rule reads it."""
+        return np.concatenate([cells, self.origin])[None]
 
     def _blank(self, j: int) -> bool:
         return bool(blank(self.origin[j], self.query.problem.definition.profiles[j].special))
@@ -77,8 +86,11 @@ class Row:
     def _apply_effects(self, row: int) -> None:
         query, space = self.query, self.query.problem.space
         stepped = {int(space.column[i]): i for i in np.flatnonzero(~space.numeric).tolist()}
-        for source, target, rate in query.problem.links.effects:
-            if source in self.value and not self._blank(target):
+        for target, effects in groupby(query.problem.links.effects, key=lambda effect: effect[1]):
+            moving = [effect for effect in effects if effect[0] in self.value]
+            if not moving or self._blank(target):
+                continue
+            for source, _, rate in moving:
                 now, before = self.value[source], self.origin[source]
                 if source in stepped:
                     now, before = (
@@ -87,12 +99,39 @@ class Row:
                     )
                 own = self.value.get(target, self.origin[target])
                 self.value[target] = total([(own, 1.0), (now, rate), (before, -rate)])
-                self._partitions.pop(target, None)
+            self._partitions.pop(target, None)
+            self._keep_limits(target)
         for i in query.problem.links.pushed:
             if len(self.features[i].taken) > 1:
                 changed, final = self.features[i].changed, self.value[space.column[i]]
                 self.program.at_most_if(changed, final, query.high[row, i])
                 self.program.at_most_if(changed, query.low[row, i], final)
+
+    def _keep_limits(self, j: int) -> None:
+        """Hold a column that an effect or a formula moves within its limits."""
+        links = self.query.problem.links
+        low, high = (float(end[0]) for end in links.limits(j, self.origin[None], self._narrowed))
+        if j in links.stopping:
+            floored = self._larger(self.value[j], low)
+            self.value[j] = total([(self._larger(total([(floored, -1.0)]), -high), -1.0)])
+            return
+        least, most = extent(self.value[j])
+        if least < low:
+            self.program.at_most(low, self.value[j])
+        if most > high:
+            self.program.at_most(self.value[j], high)
+
+    def _larger(self, term: Linear, floor: float) -> Linear:
+        """Return max(term, floor)."""
+        least, most = extent(term)
+        if least >= floor or most <= floor:
+            return term if least >= floor else floor
+        larger = self.program.variable(floor, most)
+        stopped = self.program.flag()
+        self.program.at_most(term, larger)
+        self.program.at_most_if(stopped, larger, floor)
+        self.program.at_most_if(total([(1.0, 1.0), (stopped, -1.0)]), larger, term)
+        return larger
 
     def _derive(self) -> None:
         links = self.query.problem.links
@@ -112,6 +151,7 @@ class Row:
             # The row's own cell may differ from the formula, and stays until an input changes.
             untouched = self._none_of(causes) if stale else 0.0
             self.value[j] = total([(self._linear(formula), 1.0), (untouched, stale)])
+            self._keep_limits(j)
 
     def _none_of(self, flags: list[Linear]) -> Linear:
         none = self.program.variable()
@@ -123,7 +163,7 @@ class Row:
     def _linear(self, node: Expression) -> Linear:
         if not columns_of(node) & self.value.keys():
             with np.errstate(all="ignore"):
-                return node(self.origin[None])[0]
+                return node(self._unmoved)[0]
         if isinstance(node, Cell):
             if node.table is None:
                 return self.value[node.column]
@@ -153,7 +193,7 @@ class Row:
     def _compare(self, test: Comparison, active: Linear) -> None:
         if not columns_of(test) & self.value.keys():
             with np.errstate(all="ignore"):
-                self.program.at_most(active, 1.0 * (test.breach(self.origin[None])[0] == 0))
+                self.program.at_most(active, 1.0 * (test.breach(self._unmoved)[0] == 0))
             return
         if test.sign == "!=":
             below, above = (
@@ -202,8 +242,9 @@ class Row:
     def _part_rules(self, final: Array) -> bool:
         """Keep a strict rule from equality by the least room that the solver respects."""
         wrong = False
+        both = self._beside_origin(final)
         for strict in self._strict:
-            if value_of(strict.active) > 0.5 and strict.test.breach(final[None])[0] > 0:
+            if value_of(strict.active) > 0.5 and strict.test.breach(both)[0] > 0:
                 strict.room, wrong = min(20 * strict.room, 0.5), True
                 step = min(map(abs, strict.excess.values()), default=1.0)
                 self.program.at_most_if(strict.active, strict.excess, -strict.room * step)

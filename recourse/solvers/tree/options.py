@@ -45,10 +45,10 @@ class OptionMaker:
             self._rules.setdefault(owners[0] if owners else None, []).append(k)
         self._thresholds = Thresholds(problem, thinned=False)
         self._plain = self._thresholds.known & ~links.ruled & (not space.has_codes)
-        self._listed = ~space.numeric
-        for i in np.flatnonzero(space.numeric & ~self._plain).tolist():
+        self._listed = ~space.numeric | np.array([bool(f.values) for f in space.features])
+        for i in np.flatnonzero(~self._listed & ~self._plain).tolist():
             try:
-                self._turning_points(problem, i, problem.judge.probes[:1])
+                self._turning_points(problem, i, problem.judge.probes[:1], None)
             except TooCurved:
                 feature, self._listed[i] = space.features[i], True
                 if (feature.high - feature.low) / feature.step > MOST_LISTED:
@@ -96,12 +96,15 @@ class OptionMaker:
             first, last = space.index(i, np.array([space.low[i], space.high[i]]))
             return np.tile(space.at(i, np.arange(first, last + 1)), (len(query), 1))
         ends = np.column_stack([query.start[:, i], query.low[:, i], query.high[:, i]])
-        points = np.hstack([ends, self._turning_points(query.problem, i, query.origin)])
+        turns = self._turning_points(query.problem, i, query.origin, query.narrowed)
+        points = np.hstack([ends, turns])
         index = space.index(i, np.clip(np.nan_to_num(points), space.low[i], space.high[i]))
         return space.at(i, np.hstack([index - 1, index, index + 1]))
 
-    def _turning_points(self, problem: Problem, i: int, origin: Array) -> Array:
-        """Find the amounts at which a split, a special code or a rule is met."""
+    def _turning_points(
+        self, problem: Problem, i: int, origin: Array, narrowed: Array | None
+    ) -> Array:
+        """Find the amounts at which a split, a special code, a limit or a rule is met."""
         links, profiles = problem.links, problem.definition.profiles
         with np.errstate(all="ignore"):
             columns = follow(links, i, origin)
@@ -109,6 +112,9 @@ class OptionMaker:
                 ratio.solutions(np.append(problem.cuts(j), profiles[j].special))
                 for j, ratio in columns.items()
             ]
+            for j in columns.keys() & links.followers:
+                limits = np.column_stack(links.limits(j, origin, narrowed))
+                found.append(columns[j].solutions(limits))
             for k in self._rules.get(i, []):
                 for test in comparisons_of(links.rules[k][1]):
                     sides = [evaluate(side, columns, origin) for side in (test.left, test.right)]
@@ -124,14 +130,14 @@ class OptionMaker:
         options.cells[:, 0] = np.where(options.moved, space.cell(feature, options.value), unmoved)
         kept = np.ones(len(options), bool)
         for k in self._rules.get(None, []):
-            kept &= (links.breaches(query.origin)[k] == 0)[row]
+            kept &= (links.breaches(query.origin, query.origin)[k] == 0)[row]
         for i in np.flatnonzero(~links.one_cell | links.ruled).tolist():
             own = np.flatnonzero(feature == i)
             values = query.start[row[own]]
             values[:, i] = options.value[own]
             matrix, sound = query.apply(row[own], values)
             options.cells[own, : len(self.touched[i])] = matrix[:, self.touched[i]]
-            breaches = links.breaches(matrix)
+            breaches = links.breaches(matrix, query.origin[row[own]])
             kept[own] &= sound & (sum(breaches[k] for k in self._rules.get(i, [])) == 0)
         return kept
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...arrays import Array
-from ...problem.expressions import Arithmetic, Cell, Expression, columns_of
+from ...problem.expressions import Arithmetic, Call, Cell, Expression, columns_of
 from ...problem.links import Links
 
 
@@ -33,13 +33,31 @@ class Ratio:
         return np.hstack([(levels * d - b) / (a - levels * c), -d / c])
 
 
-Value = Ratio | Array  # an array where the feature has no part
+@dataclass(frozen=True)
+class Rising:
+    """A rising function of a ratio, such as its logarithm."""
+
+    inner: Ratio
+    function: str
+
+    def solutions(self, levels: Array) -> Array:
+        """As for a ratio. The function's own domain may end where the ratio is 0 or -1."""
+        inner = self.inner
+        return np.hstack(
+            [inner.solutions(_INVERSES[self.function](levels)), inner.solutions(_ENDS)]
+        )
 
 
-def follow(links: Links, feature: int, origin: Array) -> dict[int, Ratio]:
+_INVERSES = {"exp": np.log, "log": np.exp, "log1p": np.expm1, "sqrt": np.square}
+_ENDS = np.array([0.0, -1.0])
+
+Value = Ratio | Rising | Array  # an array where the feature has no part
+
+
+def follow(links: Links, feature: int, origin: Array) -> dict[int, Ratio | Rising]:
     """Return each column that an amount moves, as a function of the amount's new value."""
     own = int(links.space.column[feature])
-    columns = {own: Ratio(np.ones(len(origin)), np.zeros(len(origin)))}
+    columns: dict[int, Ratio | Rising] = {own: Ratio(np.ones(len(origin)), np.zeros(len(origin)))}
     for source, target, rate in links.effects:
         if source in columns:
             shift = combine("*", combine("-", columns[source], origin[:, source]), np.float64(rate))
@@ -47,14 +65,23 @@ def follow(links: Links, feature: int, origin: Array) -> dict[int, Ratio]:
     for j, formula, inputs in links.derived:
         if columns.keys() & inputs:
             columns[j] = evaluate(formula, columns, origin)
+    read = {source for source, _, _ in links.effects}
+    read |= {j for *_, inputs in (*links.derived, *links.rules) for j in inputs}
+    if columns.keys() & links.stopping & read:  # what reads it bends where it stops
+        raise TooCurved
     return columns
 
 
-def evaluate(node: Expression, columns: dict[int, Ratio], origin: Array) -> Value:
+def evaluate(node: Expression, columns: dict[int, Ratio | Rising], origin: Array) -> Value:
     if not columns_of(node) & columns.keys():
         return node(origin)
     if isinstance(node, Cell):
         return columns[node.column]
+    if isinstance(node, Call):
+        inner = evaluate(node.argument, columns, origin)
+        if not isinstance(inner, Ratio):
+            raise TooCurved
+        return Rising(inner, node.function)
     assert isinstance(node, Arithmetic)
     return combine(
         node.sign, *(evaluate(side, columns, origin) for side in (node.left, node.right))
@@ -62,6 +89,8 @@ def evaluate(node: Expression, columns: dict[int, Ratio], origin: Array) -> Valu
 
 
 def combine(sign: str, left: Value, right: Value) -> Ratio:
+    if isinstance(left, Rising) or isinstance(right, Rising):
+        raise TooCurved
     if sign == "-":
         return combine(
             "+", left, combine("*", right, np.float64(-1)) if isinstance(right, Ratio) else -right

@@ -1,0 +1,219 @@
+"""Which values of a column can be real, and which of those are usual.
+
+A saved agent holds these, so every limit is rounded and rests on several people's values.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Floats
+from ..errors import ProblemError, is_number
+from ..models.columns import Column
+from .features import Valid
+from .inference import COMMON
+from .profile import few_values
+from .resolve import check_numbers, listed
+
+FEW_LEVELS = 20  # in a column with more, a level that the data lacks is no sign of a mistake
+_FAR_SPANS = 5.0  # a value this many times the data's range beyond it is taken for a mistake
+_USUAL_SPANS = 0.25
+_LONGEST_TAIL = 16.0
+_ROWS_FOR_A_FLAG = 50  # with fewer, a count may be 0 or 1 by chance
+
+
+@dataclass(frozen=True)
+class Domain:
+    """A column's valid values. A limit of None is no limit.
+
+    Attributes:
+        low, high: A number outside these makes its row invalid.
+        usual_low, usual_high: A number outside these is remarked on.
+        values: If the data has only a few numbers, those. Another is remarked on.
+        whole: Whether the data has only whole numbers. A fraction is remarked on.
+        levels: If not None, the only valid values.
+        new_levels: Whether a level that the data lacks is valid.
+        missing: Whether a blank cell is valid.
+        floor, ceiling: What no effect or formula may pass: the user's limits, or the data's sign.
+    """
+
+    low: float | None = None
+    high: float | None = None
+    usual_low: float | None = None
+    usual_high: float | None = None
+    values: tuple[float, ...] = ()
+    whole: bool = False
+    levels: tuple[Any, ...] | None = None
+    new_levels: bool = True
+    missing: bool = True
+    floor: float | None = None
+    ceiling: float | None = None
+
+
+def infer_domain(column: Column, known: Floats, *, missing: bool, nominal: bool) -> Domain:
+    """Infer a domain from `known`, the column without its missing cells and special codes.
+
+    `nominal` says that the model reads the column's numbers as categories.
+    """
+    if column.kind == "opaque" or not len(known):
+        return Domain(missing=missing)
+    if column.kind == "level":
+        return Domain(missing=missing, new_levels=len(np.unique(known)) > FEW_LEVELS)
+    domain = replace(
+        _ranges(known),
+        values=few_values(known),
+        whole=not np.any(known % 1),
+        missing=missing,
+    )
+    seen, counts = np.unique(known, return_counts=True)
+    is_flag = seen.tolist() == [0, 1] and len(known) >= _ROWS_FOR_A_FLAG
+    if is_flag or column.dtype.startswith("bool"):
+        return replace(domain, low=0.0, high=1.0, levels=(0.0, 1.0))
+    if nominal and len(seen) <= FEW_LEVELS and counts.min() >= COMMON:
+        return replace(domain, levels=tuple(seen.tolist()))
+    return domain
+
+
+def _ranges(known: Floats) -> Domain:
+    ordered = np.sort(known)
+    trimmed = min(len(ordered) // 20, COMMON - 1)  # so that no one person sets an end
+    least = float(ordered[trimmed])
+    most = float(ordered[-1 - trimmed])
+    lower, middle, upper = np.quantile(ordered, [0.1, 0.5, 0.9]).tolist()
+    span = most - least
+    floor = 0.0 if ordered[0] >= 0 else None
+    ceiling = 0.0 if ordered[0] < 0 and ordered[-1] <= 0 else None
+
+    if span == 0:
+        # One value says little about size. If a few people differ, theirs must still pass.
+        constant = ordered[0] == ordered[-1]
+        far = 100 * max(abs(most), 1.0) if constant else None
+        return Domain(
+            low=floor if floor is not None or far is None else -far,
+            high=ceiling if ceiling is not None else far,
+            usual_low=least,
+            usual_high=most,
+            floor=floor,
+            ceiling=ceiling,
+        )
+
+    reach_down = _FAR_SPANS * span * _tail_factor(middle - least, middle - lower)
+    reach_up = _FAR_SPANS * span * _tail_factor(most - middle, upper - middle)
+    low = _rounded(least - reach_down, span, math.floor)
+    high = _rounded(most + reach_up, span, math.ceil)
+    usual_low = _rounded(least - _USUAL_SPANS * span, span / 5, math.floor)
+    usual_high = _rounded(most + _USUAL_SPANS * span, span / 5, math.ceil)
+    if least > 0:  # 10.974 typed for 10,974 lies near the data by any difference, but not by ratio
+        usual_low = max(usual_low, _rounded(least / 2, least / 2, math.floor))
+    if floor is not None:
+        low = max(low, floor)
+        usual_low = max(usual_low, floor)
+    if ceiling is not None:
+        high = min(high, ceiling)
+        usual_high = min(usual_high, ceiling)
+    return Domain(
+        low=low,
+        high=high,
+        usual_low=usual_low,
+        usual_high=usual_high,
+        floor=floor,
+        ceiling=ceiling,
+    )
+
+
+def _tail_factor(to_end: float, to_decile: float) -> float:
+    """Allow more room on a side where the data itself has a long tail."""
+    if to_end <= 0:
+        return 1.0
+    ratio = to_end / to_decile if to_decile > 0 else math.inf
+    return math.sqrt(min(max(ratio, 1.0), _LONGEST_TAIL))
+
+
+def _rounded(value: float, size: float, direction: Any) -> float:
+    """Round outwards, to a multiple of the power of ten just under `size`."""
+    exponent = math.floor(math.log10(size))
+    return float(f"{direction(value / 10.0**exponent)}e{exponent}")
+
+
+def with_bounds(domain: Domain, low: float | None, high: float | None) -> Domain:
+    """Take in the bounds that the user gave a feature: a value that may be advised is valid."""
+    if low is not None:
+        domain = replace(domain, floor=low, low=_wider(min, domain.low, low))
+    if high is not None:
+        domain = replace(domain, ceiling=high, high=_wider(max, domain.high, high))
+    if low is not None or high is not None:
+        flag_widened = domain.levels == (0.0, 1.0) and (domain.low, domain.high) != (0.0, 1.0)
+        domain = replace(domain, levels=None) if flag_widened else domain
+    return domain
+
+
+def as_feature_levels(domain: Domain) -> Domain:
+    """Leave a feature whose levels are numbers to refuse any other number itself."""
+    return replace(
+        domain,
+        low=None,
+        high=None,
+        usual_low=None,
+        usual_high=None,
+        values=(),
+        whole=False,
+        levels=None,
+    )
+
+
+def _wider(pick: Any, inferred: float | None, given: float) -> float | None:
+    return None if inferred is None else float(pick(inferred, given))
+
+
+def with_stated(domain: Domain, column: Column, stated: Any) -> Domain:
+    """Let what the user states under `valid` replace what was inferred."""
+    where = f"valid[{column.name!r}]"
+    _check_stated(where, column, stated)
+    if stated.missing is not None:
+        domain = replace(domain, missing=stated.missing)
+    if stated.new_levels is not None:
+        domain = replace(domain, new_levels=stated.new_levels, levels=None)
+    if stated.low is not None:
+        floor = _tighter(max, domain.floor, stated.low, inferred=domain.floor == 0)
+        domain = replace(domain, low=_finite(stated.low), floor=floor, levels=None)
+    if stated.high is not None:
+        ceiling = _tighter(min, domain.ceiling, stated.high, inferred=domain.ceiling == 0)
+        domain = replace(domain, high=_finite(stated.high), ceiling=ceiling, levels=None)
+    if stated.levels is not None:
+        levels = tuple(listed(f"{where}: levels", stated.levels))
+        domain = replace(domain, levels=levels, low=None, high=None)
+    return domain
+
+
+def _tighter(pick: Any, old: float | None, stated: float, *, inferred: bool) -> float | None:
+    return _finite(stated if old is None or inferred else pick(old, stated))
+
+
+def _finite(limit: float) -> float | None:
+    return float(limit) if math.isfinite(limit) else None
+
+
+def _check_stated(where: str, column: Column, stated: Any) -> None:
+    if not isinstance(stated, Valid):
+        raise ProblemError(
+            f"{where} must be a Valid, such as Valid(low=0, high=120) or Valid(levels=[...]), "
+            f"not {stated!r}."
+        )
+    ends = [end for end in (stated.low, stated.high) if end is not None]
+    for end in ends:
+        if not (is_number(end) or end in (-math.inf, math.inf)):
+            raise ProblemError(f"{where}: low and high must be numbers, not {end!r}.")
+    if ends and column.kind != "number":
+        raise ProblemError(f"{where}: the column holds no numbers. Give levels.")
+    if ends and stated.levels is not None:
+        raise ProblemError(f"{where}: give levels, or low and high, but not both.")
+    if len(ends) == 2 and ends[0] > ends[1]:
+        raise ProblemError(f"{where}: low ({ends[0]:g}) is above high ({ends[1]:g}).")
+    for name in ("missing", "new_levels"):
+        if not isinstance(getattr(stated, name), bool | None):
+            raise ProblemError(f"{where}: {name} must be True or False.")
+    check_numbers(where, column, listed(f"{where}: levels", stated.levels))

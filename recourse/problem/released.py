@@ -1,0 +1,115 @@
+"""Migration of what version 0.1.0 stored: saved agents of format 2, and records of format 1.
+
+That version knew no valid values, no limits on effects and no short lists of values. It skipped
+a rule that read a missing cell, and it let a few people's values set a scale.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ..models.columns import Column
+from .definition import Definition
+from .domains import FEW_LEVELS, Domain, as_feature_levels, with_bounds
+from .features import Numeric
+from .problem import Problem
+from .profile import Profile, blank, robust_scale
+from .resolve import Feature, resolve_numeric, with_values
+from .schema import column_values
+
+_FAR_SCALES = 10_000  # the stored quantiles say nothing of a column's tails
+_FEW_QUANTILES = 5
+
+
+def as_released(problem: Problem) -> Definition:
+    """Return the definition that version 0.1.0 gave the same arguments and data."""
+    definition = problem.definition
+    profiles = list(definition.profiles)
+    features = {feature.name: replace(feature, values=()) for feature in definition.features}
+    for j, column in enumerate(definition.columns):
+        if column.kind != "number" or problem.data is None:
+            continue
+        values = column_values(column, problem.data[column.name], {})
+        known = values[~blank(values, profiles[j].special)]
+        if not len(known):
+            continue
+        profiles[j] = replace(profiles[j], scale=robust_scale(known))
+        feature = features.get(column.name)
+        if feature is not None and feature.kind == "numeric":
+            features[column.name] = resolve_numeric(
+                column,
+                _as_given(feature),
+                known,
+                codes_declared=True,
+                percentile=definition.cost == "percentile",
+            )
+    domains = tuple(Domain() for _ in profiles)
+    forest = definition.outliers
+    if forest is not None and problem.data is not None:
+        forest = problem.grow_forest(forest.share, profiles, domains, definition.protected)
+    return replace(
+        definition,
+        columns=tuple(replace(column, rare=()) for column in definition.columns),
+        profiles=tuple(profiles),
+        features=tuple(features.values()),
+        outliers=forest,
+        domains=domains,
+        stopping=(),
+        skips_unchecked_rules=True,
+    )
+
+
+def _as_given(feature: Feature) -> Numeric:
+    def given(name: str) -> float | None:
+        return None if name in feature.inferred else float(getattr(feature, name))
+
+    return Numeric(
+        direction=feature.direction,
+        bounds=(given("low"), given("high")),
+        step=given("step"),
+        max_change=feature.max_change,
+        scale=given("scale"),
+        weight=feature.weight,
+    )
+
+
+def upgraded(definition: Definition) -> Definition:
+    """Give a stored definition today's safeguards, as far as its quantiles allow."""
+    by_name = {feature.name: feature for feature in definition.features if feature.kind != "onehot"}
+    derived = dict(definition.derived)
+    domains = []
+    for column, profile in zip(definition.columns, definition.profiles, strict=True):
+        domain = _domain(column, profile)
+        feature = by_name.get(column.name)
+        if feature is not None and feature.kind == "numeric":
+            given = _as_given(feature).bounds or (None, None)
+            domain = with_bounds(domain, *given)
+            by_name[column.name] = with_values(feature, _few_values(feature, profile))
+        elif feature is not None and column.kind == "number":
+            domain = as_feature_levels(domain)
+        domains.append(replace(domain, floor=None) if column.name in derived else domain)
+    features = [by_name.get(feature.name, feature) for feature in definition.features]
+    return replace(definition, features=tuple(features), domains=tuple(domains))
+
+
+def _domain(column: Column, profile: Profile) -> Domain:
+    if column.kind == "opaque":
+        return Domain()
+    if column.kind == "level":
+        return Domain(missing=profile.has_missing, new_levels=len(profile.points) > FEW_LEVELS)
+    least = profile.points[0]
+    reach = _FAR_SCALES * profile.scale
+    floor = 0.0 if least >= 0 else None
+    return Domain(
+        low=0.0 if least > 0 else float(f"{least - reach:.1g}"),
+        high=float(f"{2 * abs(profile.points[-1]) + reach:.1g}"),
+        usual_low=floor,
+        missing=profile.has_missing,
+        floor=floor,
+    )
+
+
+def _few_values(feature: Feature, profile: Profile) -> list[float]:
+    values = sorted(set(profile.points))
+    covers = values[0] <= feature.low and feature.high <= values[-1]
+    return values if covers and 2 <= len(values) <= _FEW_QUANTILES else []
