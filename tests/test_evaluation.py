@@ -50,6 +50,7 @@ def strict():
         "gappy": rc.Numeric(special=[-9]),
     }
     links = {"derived": {"ratio": "a / b"}, "effects": {"level": {"age": 2}}, "rules": ["b <= 3"]}
+    links["valid"] = dict.fromkeys(["city", "sex"], rc.Valid(new_levels=True))
     links["independent"] = ["age", "gappy", "fixed"]
     return toy(lambda x: x["a"] / 4, data, features, max_changes=3, protected=["sex"], **links)
 
