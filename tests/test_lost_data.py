@@ -139,6 +139,14 @@ def test_plans_that_somebody_has_added_to_are_kept():
     assert "not a table of plans" in refusal(f"{EXPLAIN} -o p.xlsx")
 
 
+def test_plans_with_a_column_of_notes_in_the_middle_are_kept():
+    run(f"{EXPLAIN} -o p.csv")
+    plans = pd.read_csv("p.csv")
+    plans.insert(2, "called", "yes")
+    plans.to_csv("p.csv", index=False)
+    assert "not a table of plans" in refusal(f"{EXPLAIN} -o p.csv")
+
+
 def test_each_report_is_private_and_known_as_its_own_kind_alone():
     problem = rc.read_problem("problem.toml")
     rows = pd.read_csv("rows.csv").assign(branch=["north", "south"] * 6)

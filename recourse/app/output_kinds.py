@@ -16,6 +16,9 @@ from ..evaluation.formats import INTERVALS
 from ..files import head
 
 _PLAN_COLUMNS = {"status", "cost", "n_changes", "score_before", "score_after", "message", "plan"}
+_OTHER_PLAN_COLUMN = re.compile(
+    r"lower_bound|method|found_by|reason_(\d+|codes)|cannot_change|plan_\d+"
+)
 _COMPARISON = re.compile(
     r"<!doctype html>.{0,500}<title>Recourse methods compared</title>"
     r'|\{"heading": [^\n]*?"table": \[\{"method": '
@@ -63,13 +66,11 @@ def _text(path: Path) -> str:
 
 
 def _is_plans(path: Path) -> bool:
-    """A table to which somebody has added a first or a last column is theirs."""
+    """A table to which somebody has added a column is theirs."""
     names = _column_names(path)
-    return (
-        set(names) >= _PLAN_COLUMNS
-        and (names[1] == "status" or names[:3] == ["row", "id", "status"])
-        and re.fullmatch(r"plan(_\d+)?", names[-1]) is not None
-    )
+    after_label = set(names[2:] if names[:2] == ["row", "id"] else names[1:])
+    others = after_label - _PLAN_COLUMNS
+    return after_label >= _PLAN_COLUMNS and all(map(_OTHER_PLAN_COLUMN.fullmatch, others))
 
 
 def _column_names(path: Path) -> list[str]:
