@@ -266,3 +266,13 @@ def test_exported_and_scripted_modules(convert):
     np.testing.assert_allclose(verdict(problem).score, expected, atol=1e-6)
     plans = rc.Greedy().fit(problem).explain(X[expected < 0.6][:1])
     assert plans.summary["status"].tolist() == ["found"]
+
+
+def test_text_answers_need_a_label_in_the_target():
+    rows = pd.DataFrame({"income": range(20, 80)})
+
+    def decide(rows):
+        return np.where(rows["income"] > 50, "accept", "decline")
+
+    with pytest.raises(rc.ModelError, match="returns text"):
+        rc.Problem(decide, rows, target=rc.Target(at_least=0.5), features=["income"])

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 from ..arrays import Array
 from ..errors import ModelError, ProblemError
@@ -63,6 +64,11 @@ def first_contact(
         plain = Model.plain(native, kinds[0])
         if _works(plain, rows.set_axis(sample.index)) and not _works(plain, rows):
             raise ModelError(READS_INDEX) from None
+        if target.label is None and _returns_text(plain, rows):
+            raise ModelError(
+                "The model returns text, which is no score to bound. Name the label to reach in "
+                'the target, as in Target("approved").'
+            ) from None
         raise
     judge = Judge(model, Goal(target, model), schema, probes)
     if accepted is not synthetic:
@@ -131,6 +137,12 @@ def _trials(model: Model, rows: pd.DataFrame, synthetic: pd.DataFrame) -> Iterat
 def _works(model: Model, rows: pd.DataFrame) -> bool:
     with suppress(Exception):
         return not pd.isna(np.asarray(model.call(rows))).all()
+    return False
+
+
+def _returns_text(model: Model, rows: pd.DataFrame) -> bool:
+    with suppress(Exception):
+        return bool(infer_dtype(np.asarray(model.call(rows), object).ravel()) == "string")
     return False
 
 
