@@ -15,7 +15,7 @@ import recourse as rc
 from lender import refusal, run
 from recourse.app.service.paste import pasted_applicant
 from recourse.app.tables.applicants import Typist, read_all
-from recourse.app.tables.blocks import Source, read_whole
+from recourse.app.tables.blocks import Source, read_blocks, read_whole
 from recourse.app.tables.header import Wanted
 
 EXPLAIN = "explain problem.toml {} --method greedy --reasons 0"
@@ -136,7 +136,7 @@ def test_how_a_percentage_was_read_is_in_the_output_and_the_record():
     record = json.loads(Path("r.jsonl").read_text().splitlines()[0])
     assert record["message"] == found["message"][0]
     run("verify problem.toml r.jsonl")
-    with pytest.raises(rc.FileError, match="read as 35"):
+    with pytest.raises(rc.FileError, match=r"read as 35 .* a plain number on that scale"):
         pasted_applicant(rc.read_problem("problem.toml"), "income\tdebt\n60\t35%")
 
 
@@ -173,6 +173,32 @@ def test_a_folder_is_read_as_pyarrow_reads_it():
     assert found.cells["term"].dtype.kind == "i"
     messages = explained(book)["message"]
     assert messages.str.contains("no column debt").tolist() == [False, False, False, True]
+
+
+def test_ids_that_parquet_holds_only_as_a_range_are_read():
+    rows = pd.DataFrame({"income": range(5)}, pd.RangeIndex(100, 110, 2, name="Loan ID"))
+    rows.to_parquet("in.parquet")
+    blocks = read_blocks(Source(Path("in.parquet")), Wanted(["income", "loan id"]), size=3)
+    assert [block.cells["loan id"].tolist() for block in blocks] == [[100, 102, 104], [106, 108]]
+    # A model of unnamed columns must not be given a column that nobody asked for.
+    assert list(read_whole(Source(Path("in.parquet")), Wanted()).cells) == ["income"]
+
+
+def test_each_file_of_a_folder_has_its_own_ids():
+    Path("book").mkdir()
+    for part, ids in enumerate([pd.RangeIndex(1, 3), pd.Index([9, 4]), pd.RangeIndex(20, 22)]):
+        pd.DataFrame({"income": [60, 61]}, ids.rename("id")).to_parquet(f"book/{part}.parquet")
+    found = read_whole(Source(Path("book")), Wanted(["income", "id"]))
+    assert found.cells["id"].tolist() == [1, 2, 9, 4, 20, 21]
+
+
+def test_an_audit_counts_odd_cells_and_quotes_none():
+    rows = pd.read_csv("train.csv").assign(branch=["north", "south"] * 30).astype(object)
+    rows.loc[3, "debt"] = "37.5%"
+    rows.to_csv("in.csv", index=False)
+    told = run("audit problem.toml in.csv --by branch --method greedy").stderr
+    assert "Rows with odd cells, such as percentages: 1." in told
+    assert "37.5" not in told
 
 
 def test_a_stray_file_in_a_folder_is_named():

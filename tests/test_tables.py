@@ -53,7 +53,6 @@ def read(problem, tmp_path):
 
 def assert_clean(found):
     assert not found.faults
-    assert not found.unseen
     assert found.rows.index.tolist() == CLEAN["id"].tolist()
     for name in CLEAN.columns[1:]:
         assert found.rows[name].tolist() == pytest.approx(CLEAN[name].tolist(), nan_ok=True)
@@ -158,7 +157,7 @@ def test_a_bad_line_is_a_fault_of_its_own(read):
         6: "Line 8 is a row of totals.",
     }
     assert found.rows.loc["10", "amount"] == "35%"
-    assert found.unseen == {"region": "'EU' on line 7"}
+    assert found.rows.loc["10", "region"] == "EU"
 
 
 def test_blocks_read_like_the_whole(problem, read, tmp_path):

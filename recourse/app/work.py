@@ -24,13 +24,11 @@ class Tally:
 
     statuses: dict[str, int] = field(default_factory=dict)
     invalid: list[str] = field(default_factory=list)
-    unseen: dict[str, str] = field(default_factory=dict)
     notices: int = 0
 
     def add(self, other: Tally) -> None:
         self.statuses = dict(Counter(self.statuses) + Counter(other.statuses))
         self.invalid = (self.invalid + other.invalid)[:_SHOWN]
-        self.unseen = other.unseen | self.unseen
         self.notices += other.notices
 
     def lines(self) -> list[str]:
@@ -39,20 +37,16 @@ class Tally:
         return [
             f"{total:,} row{'s' * (total != 1)}: {', '.join(counts) or 'nothing to do'}.",
             *self.invalid,
-            *_unseen_remarks(self.unseen),
         ]
 
 
 def reading_remarks(applicants: Applicants) -> list[str]:
-    """Say what was odd in a file, for a command whose output has no line for each row."""
-    noted = list(applicants.notes.items())[:_SHOWN]
-    remarks = [f"Row {applicants.rows.index[row]}: {note}" for row, note in noted]
-    return remarks + _unseen_remarks(applicants.unseen)
-
-
-def _unseen_remarks(unseen: dict[str, str]) -> list[str]:
+    """Count the rows with notes, for a command that reports on groups and quotes nobody's cells."""
+    if not applicants.notes:
+        return []
     return [
-        f"{name} has a level that the training data lacks: {text}." for name, text in unseen.items()
+        f"Rows with odd cells, such as percentages: {len(applicants.notes):,}. "
+        "recourse explain says in each one's message how it was read."
     ]
 
 
@@ -73,7 +67,7 @@ class Work:
         table = decisions.table.astype({"n_changes": "Int64"})
         label = "id" if rows.index.name in table.columns else rows.index.name
         parts = {"table": self.table.part(table.rename_axis(label).reset_index(), first)}
-        tally = _tally(table, applicants)
+        tally = _tally(table)
         if self.records is not None:
             parts["records"] = self.records.packed(json_lines(decisions.records(self.model_sha256)))
         if self.letterhead is not None:
@@ -94,7 +88,7 @@ def _add_notes(decisions: Decisions, notes: dict[int, str]) -> None:
     summary["message"] = messages
 
 
-def _tally(table: pd.DataFrame, applicants: Applicants) -> Tally:
+def _tally(table: pd.DataFrame) -> Tally:
     invalid = table["message"][table["status"] == "invalid"].head(_SHOWN)
     examples = [f"Row {label} is invalid: {message}" for label, message in invalid.items()]
-    return Tally(dict(Counter(table["status"].tolist())), examples, applicants.unseen)
+    return Tally(dict(Counter(table["status"].tolist())), examples)

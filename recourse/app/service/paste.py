@@ -30,6 +30,6 @@ def pasted_applicant(problem: Problem, text: str) -> dict[str, Any]:
     if applicants.faults:
         raise FileError(applicants.faults[0])
     if applicants.notes:  # the answer has no message in which to say how a cell was read
-        raise FileError(f"{applicants.notes[0]} Paste it without the % sign.")
+        raise FileError(f"{applicants.notes[0]} Paste a plain number on that scale instead.")
     rows = applicants.rows
     return {name: plain_value(rows[name].iloc[0]) for name in typist.wanted.needed}

@@ -32,8 +32,6 @@ class Applicants:
     rows: pd.DataFrame = field(repr=False)  # Dask logs the arguments of a task that fails
     faults: Faults = field(repr=False)
     first: int  # the number of the first row
-    # By column, a level that the training data lacks.
-    unseen: dict[str, str] = field(default_factory=dict, repr=False)
     # By position, what was odd in a row's cells. It belongs in the row's message.
     notes: dict[int, str] = field(default_factory=dict, repr=False)
 
@@ -52,7 +50,6 @@ class Typist:
 
     def __call__(self, block: Block) -> Applicants:
         columns = dict(block.cells.items())
-        unseen = {}
         for name in self.wanted.needed:
             _refuse_formulas(block, name)
         for column, profile in self._columns:
@@ -60,19 +57,16 @@ class Typist:
             if column.kind == "number" and cells.dtype.kind not in "iufb":
                 columns[name] = self._amount(block, column, profile)
             elif column.kind == "level":
-                levels, unknown = to_levels(cells, column.levels, profile.has_missing)
+                levels, _ = to_levels(cells, column.levels, profile.has_missing)
                 if column.blank_is_none:
                     levels[pd.isna(levels)] = None
                 columns[name] = pd.Series(levels, dtype=object)
-                unknown[list(block.faults)] = False
-                if unknown.any():
-                    unseen[name] = f"{levels[unknown][0]!r} on line {block.lines[unknown][0]}"
             elif column.kind == "opaque" and not block.typed:
                 columns[name] = cells.map(as_text).replace("", np.nan)
         rows = pd.DataFrame(columns, copy=False).set_axis(self._labels(block))
         notes = {row: note for row, note in block.notes.items() if row not in block.faults}
         first = self._done - len(rows) + 1
-        return Applicants(rows, faults=block.faults, first=first, unseen=unseen, notes=notes)
+        return Applicants(rows, faults=block.faults, first=first, notes=notes)
 
     def _amount(self, block: Block, column: Column, profile: Profile) -> pd.Series:
         """A cell that is no number stays text, so that its row is reported as invalid."""

@@ -163,7 +163,8 @@ def _parquet(path: Path, wanted: Wanted, size: int, whole: bool) -> Iterator[Blo
     with needs("pyarrow", extra="parquet"):
         from .parquet import batches
     done = 0
-    for frame, absent in batches(path, size, _MOST_HELD_CELLS if whole else np.inf):
+    most_cells = _MOST_HELD_CELLS if whole else np.inf
+    for frame, absent in batches(path, size, most_cells, [*wanted.needed, *wanted.known]):
         names = column_names(str(path), list(frame.columns), wanted)
         lacking = [
             name

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ import pyarrow.dataset
 import pyarrow.parquet
 
 from ...errors import FileError
+from .names import Spellings
 from .text import MOST_HELD
 
 
@@ -21,14 +22,19 @@ def files_in(path: Path) -> list[Path]:
     return [Path(fragment.path) for fragment in _fragments(_dataset(path))]
 
 
-def batches(path: Path, size: int, most_cells: float) -> Iterator[tuple[pd.DataFrame, set[str]]]:
+def batches(
+    path: Path, size: int, most_cells: float, wanted: Sequence[str]
+) -> Iterator[tuple[pd.DataFrame, set[str]]]:
     """Yield frames of up to `size` rows, each with the columns that its own file lacks.
 
     All have the columns of the first file, in its order, and then those of folders such as
-    region=north. At least one is given, even if it is empty.
+    region=north. At least one is given, even if it is empty. An index that only counts rows
+    becomes a column if its name is `wanted`.
     """
     dataset = _dataset(path)
     empty = _frame(dataset.schema.empty_table())
+    for name in _counting_index(dataset.schema, wanted):
+        empty[name] = pd.Series(dtype="int64")
     cells = 0
     for fragment in _fragments(dataset):
         partition = pyarrow.dataset.get_partition_keys(fragment.partition_expression)
@@ -41,8 +47,14 @@ def batches(path: Path, size: int, most_cells: float) -> Iterator[tuple[pd.DataF
                 raise FileError(
                     f"{fragment.path} unpacks to more than the limit of {MOST_HELD >> 20:,} MB."
                 )
+            index = _counting_index(file.schema_arrow, wanted)
+            done = 0
             for batch in file.iter_batches(size, use_threads=False):
                 frame = _frame(batch)
+                for name, labels in index.items():
+                    if len(labels) == held.num_rows:  # a part of a table may have the whole's range
+                        frame[name] = labels[done : done + len(frame)]
+                done += len(frame)
                 for name, value in partition.items():
                     frame[name] = value
                 absent = set(empty.columns) - set(frame.columns)
@@ -77,6 +89,18 @@ def _open(path: str) -> Any:
             f"{path} is not a Parquet file, or is damaged. In a folder, every file is read unless "
             "its name starts with _ or a dot."
         ) from error
+
+
+def _counting_index(schema: Any, wanted: Sequence[str]) -> dict[str, range]:
+    """pandas stores a RangeIndex, such as the IDs 1 to 500, in the file's metadata alone."""
+    spellings = Spellings(wanted)
+    return {
+        index["name"]: range(index["start"], index["stop"], index["step"])
+        for index in (schema.pandas_metadata or {}).get("index_columns", [])
+        if isinstance(index, dict)
+        and index["name"] not in (None, *schema.names)
+        and spellings.find(index["name"]) is not None
+    }
 
 
 def _frame(batch: Any) -> pd.DataFrame:
