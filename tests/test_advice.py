@@ -80,7 +80,10 @@ def test_an_effect_keeps_the_calls_own_limits(solver):
 def test_an_effect_keeps_the_bounds_of_a_feature(solver):
     features = {"debt": rc.Numeric("down"), "savings": rc.Numeric("down", bounds=(4, 11))}
     effects = {"debt": {"savings": 1}}
-    method = fitted(solver, DEBTS, lambda x: -x["debt"], -3, features=features, effects=effects)
+    valid = {"savings": rc.Valid(low=-50)}  # which must not lift the bounds
+    method = fitted(
+        solver, DEBTS, lambda x: -x["debt"], -3, features=features, effects=effects, valid=valid
+    )
     plans = method.explain(pd.DataFrame({"debt": 5, "savings": [6, 5, 2]}))
     assert plans.counterfactuals.to_dict("index") == {0: {"debt": 3, "savings": 4}}
 
@@ -105,6 +108,12 @@ def test_a_column_of_a_few_values_is_advised_only_those(solver, cost):
     if solver in ("linear", "search"):
         assert plans.counterfactuals["rate"].tolist() == [2.25]
     assert "only to 12, 24, 36, 60" in method.problem.describe()
+
+
+def test_a_rare_value_among_a_few_does_not_open_the_whole_grid():
+    data = pd.DataFrame({"term": [36, 60] * 48 + [84] * 4})
+    method = fitted("search", data, lambda x: -x["term"], -50, features=["term"])
+    assert method.explain(data[-6:]).counterfactuals["term"].tolist() == [36] * 5
 
 
 def test_a_given_step_or_valid_levels_replace_the_few_values():

@@ -94,6 +94,18 @@ def test_a_change_in_one_leaf_is_seen_even_if_made_in_place(tmp_path):
     assert_told_apart(path, records, same, changed)
 
 
+def test_a_change_of_a_function_at_rare_amounts_is_seen(tmp_path):
+    rows = people()[["income"]].assign(late=[3, 4, 5, 6, *[0, 1, 2] * 132])
+
+    def problem(penalty):
+        def score(table):
+            return table["income"] - penalty * (table["late"] >= 4)
+
+        return rc.Problem(score, rows, target=rc.Target(at_least=50), features=["income"])
+
+    assert_told_apart(*stored(problem(0), tmp_path), problem(0), problem(30))
+
+
 def test_a_change_of_the_models_own_threshold_is_seen(tmp_path):
     rows = people()[["income"]]
 

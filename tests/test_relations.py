@@ -2,6 +2,8 @@
 
 import json
 import re
+import tomllib
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -9,6 +11,7 @@ import pytest
 from sklearn.tree import DecisionTreeRegressor
 
 import recourse as rc
+from lender import run
 from recourse.datasets import german_credit
 from recourse.testing.toys import toy
 
@@ -22,7 +25,7 @@ def people(count=400):
             "card debt": rng.integers(1, 900, count) * (rng.random(count) < 0.2),
             "rent": rng.lognormal(6, 0.5, count).round(2),
             "term": rng.choice([36, 60], count),
-            "age": np.where(rng.random(count) < 0.1, np.nan, rng.integers(18, 70, count)),
+            "age": np.where(rng.random(count) < 0.4, np.nan, rng.integers(18, 70, count)),
         }
     )
 
@@ -45,7 +48,12 @@ def problem_on(data, features=("debt",), **settings):
         (lambda x: x.debt * x.term, "debt * term"),
         (lambda x: x.debt + x["card debt"], "debt + `card debt`"),
         (lambda x: x.debt + x["card debt"] + x.rent, "debt + `card debt` + rent"),
-        (lambda x: x.income - x.debt, "income - debt"),
+        (lambda x: x.rent - x.debt, "rent - debt"),
+        (lambda x: x.debt + x.income + 25 * x.term, "income + debt + 25 * term"),
+        (lambda x: x.debt + x.income + x.age, "income + debt + age"),
+        (lambda x: ((x.debt + x.rent) / x.income).round(3), "(debt + rent) / income"),
+        (lambda x: x.debt * 100 // x.income, "100 * debt / income"),
+        (lambda x: np.log((x.debt / x.income).replace(0, np.nan)), "log(debt / income)"),
         (lambda x: x.debt / 12, "debt / 12"),
         (lambda x: np.log1p(x.debt), "log1p(debt)"),
         (lambda x: np.log(x.debt.replace(0, np.nan)), "log(debt)"),
@@ -70,6 +78,49 @@ def test_the_order_of_the_columns_does_not_make_income_follow_the_ratio():
         problem_on(data[data.columns[::-1]])
     with pytest.raises(rc.ProblemError, match="ratio is debt / income"):
         problem_on(data, features=["debt", "income", "ratio"])
+
+
+def test_a_whole_chain_is_named_and_half_of_it_is_not_enough():
+    data = people().eval("total = debt + rent").eval("burden = total / income")
+    with pytest.raises(rc.ProblemError, match=r"total is debt \+ rent.*burden is"):
+        problem_on(data)
+    with pytest.raises(rc.ProblemError, match="burden is"):
+        problem_on(data, derived={"total": "debt + rent"})
+    problem_on(data, derived={"total": "debt + rent", "burden": "total / income"})
+    problem_on(data, derived={"total": "debt + rent", "burden": "(debt + rent) / income"})
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"effects": {"debt": {"income": -0.1}}}, {"rules": ["if income < 25 then z < 3 or debt < 5"]}],
+)
+def test_an_effect_or_a_rule_that_does_not_keep_a_relation_does_not_hide_it(settings):
+    with pytest.raises(rc.ProblemError, match="z is debt / income"):
+        problem_on(people().eval("z = debt / income"), **settings)
+
+
+def test_init_writes_each_formula_the_right_way_round(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    data = people().assign(
+        owed=lambda x: x.debt + x.income,
+        share=lambda x: (x.debt + 1e-9) / x.rent,
+        size=lambda x: np.sqrt(x.rent),
+    )
+    data[data.columns[::-1]].to_csv("train.csv", index=False)
+    Path("made_model.py").write_text("def score(t):\n    return -t.share\n")
+    run("init made_model.py:score train.csv --at-least -1")
+    text = Path("problem.toml").read_text()
+    derived = tomllib.loads(text)["derived"]
+    assert set(derived) == {"owed", "share", "size"}
+    assert "# term = { low = 0, high = 180, missing = false }" in text
+    assert "advised only [36, 60]" in text
+    Path("problem.toml").write_text(
+        text + '[features.debt]\ndirection = "down"\n[valid]\nterm = { levels = [36, 60] }\n'
+        '[effects]\ndebt = { income = { rate = 1, at_limit = "stop" } }\n'
+    )
+    described = rc.read_problem("problem.toml").describe()
+    assert "term: one of 36, 60" in described
+    assert "it stops at 0" in described
 
 
 def test_a_relation_that_no_plan_can_break_is_left_alone():

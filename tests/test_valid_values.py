@@ -5,6 +5,10 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LinearRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 import recourse as rc
 from recourse.datasets import german_credit
@@ -24,6 +28,7 @@ def people():
             "balance": rng.normal(0, 100, count),
             "late": np.where(rng.random(count) < 0.1, np.nan, rng.poisson(1, count)),
             "insured": rng.integers(0, 2, count),
+            "bonus": np.where(np.arange(count) % 200 == 199, 4, 0),
             "housing": rng.choice(["own", "rent"], count),
             "town": rng.choice([f"town {i}" for i in range(30)], count),
             "name": [f"person {i}" for i in range(count)],
@@ -51,6 +56,9 @@ def summary_of(people, column, cell, **settings):
         ("income", np.nan, "income is missing"),
         ("housing", None, "housing is missing"),
         ("name", None, "name is missing"),
+        ("name", "", "name is missing"),
+        ("town", " ", "town is missing"),
+        ("bonus", 1e6, "bonus is 1,000,000"),
         (
             "housing",
             "rnet",
@@ -118,6 +126,30 @@ def test_the_user_states_the_valid_values(people, column, valid, good, bad):
 def test_a_bad_statement_is_refused(people, valid, complaint):
     with pytest.raises(rc.ProblemError, match=complaint):
         summary_of(people, "age", 30, valid=valid)
+
+
+@pytest.mark.parametrize("count", [5, 30])
+def test_numbers_that_the_model_reads_as_categories_are_levels(people, count, tmp_path):
+    data = people[["age"]].assign(region=np.append(np.arange(599) % count, 90_417))
+    columns = make_column_transformer((OneHotEncoder(handle_unknown="ignore"), ["region"]))
+    model = make_pipeline(columns, LinearRegression()).fit(data, np.ones(len(data)))
+    agent = rc.CGAN(steps=1).fit(toy(model, data, ["age"], at_least=0))
+    agent.save(tmp_path / "agent.rc")
+    assert b"90417" not in (tmp_path / "agent.rc").read_bytes()
+    for method in (agent, rc.load(tmp_path / "agent.rc", model)):
+        summary = method.explain(pd.DataFrame({"age": 30, "region": [90_417, 33]})).summary
+        assert summary["message"][0] == "The target is already met."
+        assert "region is 33" in summary["message"][1]
+        assert summary["status"][1] == ("invalid" if count == 5 else "already_met")
+
+
+def test_a_range_in_a_letter_ends_at_a_stated_limit(people):
+    data = people[["age", "term"]]
+    model = LinearRegression().fit(data, data["age"])
+    problem = toy(model, data, ["age"], at_least=49.5, valid={"age": rc.Valid(high=110)})
+    decisions = rc.Desk(rc.Greedy().fit(problem), top=0).decide({"age": 30, "term": 36})
+    assert decisions.entries(ranges=True)[0]["plans"][0]["steps"][0]["range"] == [50, 110]
+    assert rc.verify(problem, decisions.records())["ok"].all()
 
 
 def test_describe_shows_the_valid_values(people):

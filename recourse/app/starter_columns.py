@@ -20,7 +20,7 @@ from ..problem.profile import (
 )
 from ..problem.relations import Relation, find_relations
 from ..problem.schema import column_values
-from ..problem.undeclared import amounts
+from ..problem.undeclared import acyclic, amounts, sample_of
 from .materials import Materials
 
 
@@ -54,21 +54,16 @@ def column_facts(name: str, materials: Materials) -> dict[str, Any]:
 def _valid(column: Column, known: Floats, missing: bool, nominal: bool) -> dict[str, Any]:
     domain = infer_domain(column, known, missing=missing, nominal=nominal)
     shown: dict[str, Any] = {"low": domain.low, "high": domain.high}
-    if domain.levels is not None:
-        shown = {"levels": domain.levels}
-    elif column.kind != "number":
-        shown = {"new_levels": True} if domain.new_levels else {"levels": column.levels}
+    if column.kind != "number" or domain.levels is not None:
+        levels = domain.levels or column.levels
+        shown = {"new_levels": True} if domain.new_levels else {"levels": levels}
     return {key: value for key, value in shown.items() if value is not None} | {"missing": missing}
 
 
 def made_columns(materials: Materials, columns: list[dict[str, Any]]) -> list[Relation]:
     """Find the model's columns that are formulas of others. No formula leads back to itself."""
     special = {column["name"]: column.get("special", ()) for column in columns}
-    names, cells = amounts(materials.data, special)
-    made: list[Relation] = []
-    for ways in find_relations(names, cells, changing=names):
-        best = ways[0]
-        taken = {name for earlier in made for name in earlier.members}
-        if best.column in materials.inputs and best.column not in taken:
-            made.append(best)
-    return made
+    names, cells = amounts(sample_of(materials.data), special)
+    likeliest = [ways[0] for ways in find_relations(names, cells, changing=names)]
+    read = [relation for relation in likeliest if relation.column in materials.inputs]
+    return list(acyclic(read, {}).values())

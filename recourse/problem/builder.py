@@ -18,6 +18,7 @@ from .limits import MOST_LEVELS, MOST_LEVELS_IN_ALL, check_limit
 from .profile import Profile, blank, few_values, make_profile, without_loners
 from .resolve import (
     Feature,
+    given_bounds,
     listed,
     resolve_categorical,
     resolve_numeric,
@@ -25,7 +26,7 @@ from .resolve import (
     resolve_ordinal,
     with_values,
 )
-from .schema import Schema, cast, column_values, plain
+from .schema import Schema, cast, column_values, is_blank_text, plain
 from .scoring import Judge
 from .statement import Statement
 
@@ -68,9 +69,14 @@ class Builder:
         rare = set(scarce) - {*self._codes(name), *self.statement.levels_named(name)}
         return tuple(level for level in levels if level in rare)
 
-    def columns(self, features: list[Feature]) -> list[Column]:
+    def columns(self, features: list[Feature], domains: list[Domain]) -> list[Column]:
         """Return the schema's columns, now that it is known which numbers are levels."""
-        nominal = {f.name: f.levels for f in features if f.kind == "categorical"}
+        nominal = {
+            column.name: domain.levels
+            for column, domain in zip(self.schema.columns, domains, strict=True)
+            if domain.levels is not None
+        }
+        nominal |= {f.name: f.levels for f in features if f.kind == "categorical"}
         return [
             replace(column, rare=self._rare(column.name, nominal[column.name]))
             if column.kind == "number" and column.name in nominal
@@ -165,26 +171,25 @@ class Builder:
             values = self._values(column)
             missing = profile.has_missing
             if column.kind == "opaque":
-                missing = has_copy or bool(self.data[column.name].isna().any())
+                missing = has_copy or bool(is_blank_text(self.data[column.name]).any())
             known = values[~blank(values, profile.special)]
-            domain = infer_domain(column, known, missing=missing, nominal=j in nominal)
             feature = by_name.get(column.name)
-            if feature is not None and feature.kind == "numeric":
-                low = None if "low" in feature.inferred else feature.low
-                high = None if "high" in feature.inferred else feature.high
-                domain = with_bounds(domain, low, high)
-            elif feature is not None and column.kind == "number":
+            is_code = j in nominal and (feature is None or feature.kind != "numeric")
+            domain = infer_domain(column, known, missing=missing, nominal=is_code)
+            if feature is not None and feature.kind != "numeric" and column.kind == "number":
                 domain = as_feature_levels(domain)
-            if column.name in self.statement.valid:
-                domain = with_stated(domain, column, self.statement.valid[column.name])
             if column.name in self.statement.derived:
                 # A formula says what the column is, so only the user's own limits bind it.
-                stated = with_stated(
-                    Domain(), column, self.statement.valid.get(column.name, Valid())
-                )
-                domain = replace(domain, floor=stated.floor, ceiling=stated.ceiling)
+                domain = replace(domain, floor=None, ceiling=None)
+            domain = with_stated(domain, column, self.statement.valid.get(column.name, Valid()))
+            if feature is not None and feature.kind == "numeric":
+                domain = with_bounds(domain, *self._given_bounds(feature.name))
             domains.append(domain)
         return domains
+
+    def _given_bounds(self, name: Name) -> tuple[float | None, float | None]:
+        bounds = getattr(self.statement.features[name], "bounds", None)
+        return given_bounds(f"features[{name!r}]", bounds)
 
     def _onehot(self, name: Name, spec: OneHot, places: list[int]) -> Feature:
         columns = [self.schema.columns[j] for j in places]

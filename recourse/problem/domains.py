@@ -16,6 +16,7 @@ from ..errors import ProblemError, is_number
 from ..models.columns import Column
 from .features import Valid
 from .inference import COMMON
+from .limits import MOST_LEVELS
 from .profile import few_values
 from .resolve import check_numbers, listed
 
@@ -35,10 +36,11 @@ class Domain:
         usual_low, usual_high: A number outside these is remarked on.
         values: If the data has only a few numbers, those. Another is remarked on.
         whole: Whether the data has only whole numbers. A fraction is remarked on.
-        levels: If not None, the only valid values.
-        new_levels: Whether a level that the data lacks is valid.
+        levels: The values that are known, if they are not the column's own levels.
+        new_levels: Whether a level that is not known is valid.
         missing: Whether a blank cell is valid.
         floor, ceiling: What no effect or formula may pass: the user's limits, or the data's sign.
+        stated: Which of `low`, `high` and `levels` the user gave.
     """
 
     low: float | None = None
@@ -52,6 +54,7 @@ class Domain:
     missing: bool = True
     floor: float | None = None
     ceiling: float | None = None
+    stated: tuple[str, ...] = ()
 
 
 def infer_domain(column: Column, known: Floats, *, missing: bool, nominal: bool) -> Domain:
@@ -69,12 +72,18 @@ def infer_domain(column: Column, known: Floats, *, missing: bool, nominal: bool)
         whole=not np.any(known % 1),
         missing=missing,
     )
-    seen, counts = np.unique(known, return_counts=True)
+    seen = np.unique(known)
     is_flag = seen.tolist() == [0, 1] and len(known) >= _ROWS_FOR_A_FLAG
     if is_flag or column.dtype.startswith("bool"):
-        return replace(domain, low=0.0, high=1.0, levels=(0.0, 1.0))
-    if nominal and len(seen) <= FEW_LEVELS and counts.min() >= COMMON:
-        return replace(domain, levels=tuple(seen.tolist()))
+        return replace(domain, low=0.0, high=1.0, levels=(0.0, 1.0), new_levels=False)
+    if nominal and len(seen) <= MOST_LEVELS:  # codes have no size to be far from
+        return Domain(
+            low=domain.floor,
+            values=domain.values,
+            levels=tuple(seen.tolist()),
+            new_levels=len(seen) > FEW_LEVELS,
+            missing=missing,
+        )
     return domain
 
 
@@ -89,9 +98,9 @@ def _ranges(known: Floats) -> Domain:
     ceiling = 0.0 if ordered[0] < 0 and ordered[-1] <= 0 else None
 
     if span == 0:
-        # One value says little about size. If a few people differ, theirs must still pass.
-        constant = ordered[0] == ordered[-1]
-        far = 100 * max(abs(most), 1.0) if constant else None
+        # The few people who differ must pass, and so coarse a limit says nothing of their values.
+        sizes = (100 * max(abs(most), 1.0), 1e9, 1e15)
+        far = next((size for size in sizes if 2 * np.abs(ordered).max() <= size), None)
         return Domain(
             low=floor if floor is not None or far is None else -far,
             high=ceiling if ceiling is not None else far,
@@ -140,14 +149,18 @@ def _rounded(value: float, size: float, direction: Any) -> float:
 
 
 def with_bounds(domain: Domain, low: float | None, high: float | None) -> Domain:
-    """Take in the bounds that the user gave a feature: a value that may be advised is valid."""
-    if low is not None:
+    """Take in the bounds that the user gave a feature. What may be advised is valid."""
+    if low is not None and "low" in domain.stated:
+        domain = replace(domain, floor=low if domain.floor is None else max(low, domain.floor))
+    elif low is not None:
         domain = replace(domain, floor=low, low=_wider(min, domain.low, low))
-    if high is not None:
+    if high is not None and "high" in domain.stated:
+        ceiling = high if domain.ceiling is None else min(high, domain.ceiling)
+        domain = replace(domain, ceiling=ceiling)
+    elif high is not None:
         domain = replace(domain, ceiling=high, high=_wider(max, domain.high, high))
-    if low is not None or high is not None:
-        flag_widened = domain.levels == (0.0, 1.0) and (domain.low, domain.high) != (0.0, 1.0)
-        domain = replace(domain, levels=None) if flag_widened else domain
+    if domain.levels == (0.0, 1.0) and (domain.low, domain.high) != (0.0, 1.0):
+        return domain if "levels" in domain.stated else replace(domain, levels=None)
     return domain
 
 
@@ -175,22 +188,18 @@ def with_stated(domain: Domain, column: Column, stated: Any) -> Domain:
     _check_stated(where, column, stated)
     if stated.missing is not None:
         domain = replace(domain, missing=stated.missing)
-    if stated.new_levels is not None:
-        domain = replace(domain, new_levels=stated.new_levels, levels=None)
     if stated.low is not None:
-        floor = _tighter(max, domain.floor, stated.low, inferred=domain.floor == 0)
-        domain = replace(domain, low=_finite(stated.low), floor=floor, levels=None)
+        domain = replace(domain, low=_finite(stated.low), floor=_finite(stated.low), levels=None)
     if stated.high is not None:
-        ceiling = _tighter(min, domain.ceiling, stated.high, inferred=domain.ceiling == 0)
-        domain = replace(domain, high=_finite(stated.high), ceiling=ceiling, levels=None)
+        high = _finite(stated.high)
+        domain = replace(domain, high=high, ceiling=high, levels=None)
     if stated.levels is not None:
         levels = tuple(listed(f"{where}: levels", stated.levels))
-        domain = replace(domain, levels=levels, low=None, high=None)
-    return domain
-
-
-def _tighter(pick: Any, old: float | None, stated: float, *, inferred: bool) -> float | None:
-    return _finite(stated if old is None or inferred else pick(old, stated))
+        domain = replace(domain, levels=levels, new_levels=False, low=None, high=None)
+    if stated.new_levels is not None:
+        domain = replace(domain, new_levels=stated.new_levels)
+    given = tuple(name for name in ("low", "high", "levels") if getattr(stated, name) is not None)
+    return replace(domain, stated=given)
 
 
 def _finite(limit: float) -> float | None:

@@ -26,6 +26,7 @@ from .scoring import Judge
 _TYPICAL_ROWS = 256
 _MOST_ODD_ROWS = 2_048  # past this, a row holds several odd cells
 _AMOUNTS = 33  # tried in each column
+_BEYOND = np.array([0.5, 1, 2, 4, 16, 256])  # and so many ranges past each end
 _MOST_BLANKED = 200  # columns; with more, a model that takes no blanks would refuse every row
 _SUMS = 6
 
@@ -114,9 +115,14 @@ def _odd_cells(definition: Definition, j: int) -> list[float]:
     for feature in definition.features:
         if feature.columns == (column.name,) and feature.kind in ("ordinal", "categorical"):
             return cells + [float(level) for level in feature.levels if level not in column.rare]
-    if domain.values or domain.usual_low is None or domain.usual_high is None:
-        return cells + list(domain.values)
-    amounts = np.linspace(domain.usual_low, domain.usual_high, _AMOUNTS)
+    cells += domain.values
+    low = domain.usual_low
+    high = domain.usual_high
+    if low is None or high is None:
+        return cells
+    beyond = _BEYOND * (high - low or 1.0)
+    amounts = np.concatenate([np.linspace(low, high, _AMOUNTS), high + beyond, low - beyond])
+    amounts = amounts.clip(0 if low >= 0 else None, 0 if low < 0 and high <= 0 else None)
     if domain.whole:
         amounts = np.round(amounts)
     return cells + list(np.unique(amounts.astype(np.float32)).astype(float))

@@ -14,9 +14,8 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Bools, Floats
-from ..models.columns import Column, Name
+from ..models.columns import Name
 from .definition import Definition
-from .resolve import Feature
 
 Renaming = Mapping[Name, Mapping[Any, Any]]  # for each column, old levels to new
 _FAR_NUMBER = 2**24  # float32 still holds the whole numbers under this
@@ -63,15 +62,23 @@ def renamed(definition: Definition, renaming: Renaming, *, hidden: bool) -> Defi
         else feature
         for feature in definition.features
     ]
-    return replace(definition, columns=tuple(columns), features=tuple(features))
+    domains = [
+        replace(domain, levels=swap(column.name, domain.levels))
+        if column.name in renaming and domain.levels is not None
+        else domain
+        for column, domain in zip(definition.columns, definition.domains, strict=True)
+    ]
+    return replace(
+        definition, columns=tuple(columns), features=tuple(features), domains=tuple(domains)
+    )
 
 
 def names_from(definition: Definition, known: Sequence[Sequence[Any]]) -> Renaming:
     """Find the placeholders' names among the lists of levels that a model holds."""
     renaming = {}
-    for column in definition.columns:
+    for j, column in enumerate(definition.columns):
         if column.hidden:
-            levels = _all_levels(column, definition.features)
+            levels = _all_levels(definition, j)
             fillings = {_filled(levels, column.rare, candidate) for candidate in known} - {()}
             if len(fillings) == 1:
                 renaming[column.name] = dict(zip(column.rare, fillings.pop(), strict=True))
@@ -109,7 +116,9 @@ def nameless_cells(definition: Definition, rows: Floats) -> Bools:
     return marked
 
 
-def _all_levels(column: Column, features: Sequence[Feature]) -> tuple[Any, ...]:
+def _all_levels(definition: Definition, j: int) -> tuple[Any, ...]:
+    column = definition.columns[j]
     if column.kind == "level":
         return column.levels
-    return next(feature.levels for feature in features if feature.name == column.name)
+    own = [feature.levels for feature in definition.features if feature.name == column.name]
+    return own[0] if own else definition.domains[j].levels or ()

@@ -36,7 +36,7 @@ from .screening import Screen
 from .space import Space
 from .statement import read_statement, spellings
 from .target import Goal, Target
-from .undeclared import refuse_undeclared
+from .undeclared import UndeclaredColumns
 
 SAMPLE = 1_000  # training rows on which a model and its copy are tried
 _OUTLIER_SAMPLE = 10_000
@@ -126,7 +126,7 @@ class Problem:
                 float(outliers), builder.profiles, domains, statement.protected
             )
         definition = Definition(
-            columns=tuple(builder.columns(resolved)),
+            columns=tuple(builder.columns(resolved, domains)),
             n_inputs=len(inputs),
             data_columns=tuple(frame.columns),
             profiles=tuple(builder.profiles),
@@ -149,7 +149,7 @@ class Problem:
         )
         self._assemble(definition, copy)
         self.links.check_formulas(matrix)
-        refuse_undeclared(frame, definition, self.links, statement.independent)
+        UndeclaredColumns(frame, definition, self.schema, self.links).refuse(statement.independent)
 
     def grow_forest(
         self,

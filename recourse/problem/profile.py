@@ -68,7 +68,7 @@ def few_values(known: Floats) -> tuple[float, ...]:
     """Return the values of a column that has only a few, such as terms of 36 and 60 months."""
     values, counts = np.unique(known, return_counts=True)
     common = counts >= COMMON
-    if not 2 <= common.sum() <= FEW_VALUES or counts[common].sum() < 0.98 * len(known):
+    if not 2 <= common.sum() <= FEW_VALUES or len(values) > 2 * common.sum() + 2:
         return ()
     return tuple(values[common].tolist())
 

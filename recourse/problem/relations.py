@@ -1,8 +1,8 @@
 """Find columns that are worked out from others, such as a ratio, but are not declared as derived.
 
 A plan that moved the parts and left such a column as it was would describe nobody. Two searches
-propose formulas: one for sums of any number of columns, and one for a product, ratio or function
-of one or two. Each proposal is then tested on every row of a sample.
+propose formulas. One finds sums of any number of columns, perhaps over another column. The other
+finds a product, ratio or function of one or two. Each proposal is then tested on a whole sample.
 """
 
 from __future__ import annotations
@@ -22,7 +22,12 @@ _FEWEST_ROWS = 12  # away from the modes, on which a formula must hold
 _ANCHORS = 4  # pairs of rows on which products and ratios are matched
 _MOST_MATCHES = 20_000  # from one pair of rows
 _MOST_SUMMED = 300  # columns among which long sums are looked for
+_MOST_DIVIDED = 100  # and sums over another column
 _FLOAT32 = 1e-6  # relative; a column may have passed through float32
+
+_MADE = re.compile(r"total|sum|ratio|net|avail|remain|dispos|left|spare|per\b", re.IGNORECASE)
+
+Formula = Callable[[Floats], Floats]  # of cells with the shape (rows, columns)
 
 _OF_ONE: dict[str, Callable[[Floats], Floats]] = {
     "{a}": lambda a: a,
@@ -40,16 +45,19 @@ _OF_TWO: dict[str, Callable[[Floats, Floats], Floats]] = {
     "{b} / {a}": lambda a, b: b / a,
     "{a} / ({b} + 1)": lambda a, b: a / (b + 1),
     "{b} / ({a} + 1)": lambda a, b: b / (a + 1),
+    "log({a} / {b})": lambda a, b: np.log(a / b),
+    "log({b} / {a})": lambda a, b: np.log(b / a),
 }
 
 
 @dataclass(frozen=True)
 class Relation:
-    """`column` equals `formula`, which reads `operands`."""
+    """`column` equals `formula`, which reads `operands`. `error` is their difference in rows."""
 
     column: Name
     formula: str
     operands: frozenset[Name]
+    error: Formula
 
     @property
     def members(self) -> frozenset[Name]:
@@ -75,7 +83,9 @@ def find_relations(
         sources = [j for j, name in enumerate(names) if name in changing and table.varies[j]]
         if not sources:
             return []
-        found = [*_sums(table), *(r for j in sources for r in _pairs(table, j))]
+        found = [relation for j in sources for relation in _pairs(table, j)]
+        for columns in _complete_columns(table):
+            found += _sums(table, columns)
     groups: dict[frozenset[Name], dict[Name, Relation]] = {}
     for relation in sorted(found, key=lambda relation: len(relation.formula)):
         if relation.operands & set(changing):
@@ -119,7 +129,7 @@ class _Table:
         half_unit = 0.5 * 10.0 ** -self.decimals[j]
         spread = np.subtract(*np.quantile(distinct, [0.9, 0.1]))
         if any(exact) and half_unit <= spread / 40:
-            self.rounding[j] = half_unit * (1 + 1e-9)
+            self.rounding[j] = 2 * half_unit  # it may have been cut off, and not rounded
 
     def slack(self, j: int | Ints, values: Floats) -> Floats:
         """Return how far a column's `values` may lie from the formula that made them."""
@@ -139,10 +149,19 @@ class _Table:
                 return False
         return bool(agrees[usable].mean() >= _AGREEING)
 
-    def likelihood(self, relation: Relation) -> tuple[int, int]:
-        """A made column has the most decimals or, failing that, was added last."""
+    def likelihood(self, relation: Relation) -> tuple[int, bool, float, int]:
+        """Rank the ways to write one relation, since the data alone cannot say which was used.
+
+        A made column has the most decimals, or a name that says so, or parts that vary apart from
+        each other, or was added last.
+        """
         j = self.names.index(relation.column)
-        return int(self.decimals[j]), j
+        operands = self.cells[:, [self.names.index(name) for name in relation.operands]]
+        operands = operands[np.isfinite(operands).all(axis=1)]
+        correlations = np.atleast_2d(np.corrcoef(operands, rowvar=False))
+        closest = np.abs(np.triu(np.nan_to_num(correlations), 1)).max()
+        is_named = bool(_MADE.search(str(relation.column)))
+        return int(self.decimals[j]), is_named, -round(4 * closest), j
 
     def written(self, j: int) -> str:
         name = self.names[j]
@@ -151,8 +170,16 @@ class _Table:
         is_word = re.fullmatch(r"[^\W\d]\w*", str(name))
         return str(name) if is_word and name not in _RESERVED else f"`{name}`"
 
-    def relation(self, j: int, formula: str, operands: Sequence[int]) -> Relation:
-        return Relation(self.names[j], formula, frozenset(self.names[k] for k in operands))
+    def tested(self, j: int, text: str, operands: Sequence[int], made: Formula) -> Relation | None:
+        """Return the relation that column `j` is what `made` gives, if that holds."""
+        if not self.holds(j, operands, made(self.cells)):
+            return None
+        return Relation(
+            column=self.names[j],
+            formula=text,
+            operands=frozenset(self.names[k] for k in operands),
+            error=lambda cells: cells[:, j] - made(cells),
+        )
 
 
 _RESERVED = ("if", "then", "and", "or", "not", "in", "True", "true", "False", "false")
@@ -160,24 +187,20 @@ _RESERVED = ("if", "then", "and", "or", "not", "in", "True", "true", "False", "f
 
 def _pairs(table: _Table, a: int) -> Iterator[Relation]:
     """Find the results that are a multiple of a function of column `a`, and perhaps one more."""
-    own = table.cells[:, a]
     anchors = _anchors(table, a)
+    if len(anchors) < _FEWEST_ROWS:
+        return
+    rows = table.cells[anchors]
     for pattern, of_one in _OF_ONE.items():
-        expected = of_one(own)
-        for j, _ in _matches(table, anchors, lambda rows, e=expected: e[rows, None]):  # type: ignore[misc]
-            formula = pattern.format(a=table.written(a))
-            if j != a and (scaled := _scaled(table, j, [a], expected, formula)):
+        for j, _ in _matches(table, rows, of_one(rows[:, [a]])):
+            text = pattern.format(a=table.written(a))
+            if j != a and (scaled := _scaled(table, j, [a], of_one, text)):
                 yield scaled
     for pattern, of_two in _OF_TWO.items():
-
-        def candidates(rows: Ints, of_two: Callable[[Floats, Floats], Floats] = of_two) -> Floats:
-            return of_two(own[rows, None], table.cells[rows])
-
-        for j, b in _matches(table, anchors, candidates):
+        for j, b in _matches(table, rows, of_two(rows[:, [a]], rows)):
             if len({j, a, b}) == 3 and table.varies[b]:
-                formula = pattern.format(a=table.written(a), b=table.written(b))
-                expected = of_two(own, table.cells[:, b])
-                if scaled := _scaled(table, j, [a, b], expected, formula):
+                text = pattern.format(a=table.written(a), b=table.written(b))
+                if scaled := _scaled(table, j, [a, b], of_two, text):
                     yield scaled
 
 
@@ -189,18 +212,13 @@ def _anchors(table: _Table, a: int) -> Ints:
     return rows[np.argsort(-weights, kind="stable")[: 4 * _ANCHORS]]
 
 
-def _matches(
-    table: _Table, anchors: Ints, candidates: Callable[[Ints], Floats]
-) -> list[tuple[int, int]]:
-    """List each result and candidate that are in proportion on the anchor rows.
+def _matches(table: _Table, anchors: Floats, expected: Floats) -> list[tuple[int, int]]:
+    """List each result and column of `expected` that are in proportion on the anchor rows.
 
-    Two columns in proportion have the same ratio between two rows. So sorting the candidates by
+    Two columns in proportion have the same ratio between two rows. So sorting `expected` by
     that ratio finds each result's few partners without trying every pair.
     """
-    if len(anchors) < _FEWEST_ROWS:
-        return []
-    expected = candidates(anchors)
-    results = table.cells[anchors][:, table.results]
+    results = anchors[:, table.results]
     error = table.slack(table.results, results) / np.abs(results)  # relative
     found: set[tuple[int, int]] = set()
     for first in range(0, 2 * _ANCHORS, 2):
@@ -226,72 +244,116 @@ def _matches(
 
 
 def _scaled(
-    table: _Table, j: int, operands: list[int], expected: Floats, formula: str
+    table: _Table, j: int, operands: list[int], function: Callable[..., Floats], text: str
 ) -> Relation | None:
-    """Test whether column `j` is a constant multiple of `expected`, such as 100 for a percent."""
-    factors = (table.cells[:, j] / expected)[table.ordinary[:, j]]
+    """Test whether column `j` is a constant multiple of a function, such as 100 for a percent."""
+
+    def times(factor: float) -> Formula:
+        return lambda cells: factor * function(*cells[:, operands].T)
+
+    factors = (table.cells[:, j] / times(1)(table.cells))[table.ordinary[:, j]]
     factors = factors[np.isfinite(factors) & (factors != 0)]
     if len(factors) < _FEWEST_ROWS:
         return None
     factor = float(np.quantile(factors, 0.5, method="nearest"))
-    if re.search(" [-+] ", formula) and "/" not in formula:
-        formula = f"({formula})" if abs(factor - 1) > 1e-2 else formula
+    whole = f"({text})" if re.search(" [-+] ", text) and "/" not in text else text
     for digits in (1, 2, 3, 9):  # the shortest that works
-        times = float(f"{factor:.{digits}g}")
-        if table.holds(j, operands, times * expected):
-            return table.relation(
-                j, formula if times == 1 else f"{times:.9g} * {formula}", operands
-            )
-        over = float(f"{1 / factor:.{digits}g}")
-        if table.holds(j, operands, expected / over):
-            return table.relation(j, f"{formula} / {over:.9g}", operands)
+        multiple = float(f"{factor:.{digits}g}")
+        divisor = float(f"{1 / factor:.{digits}g}")
+        multiplied = text if multiple == 1 else f"{multiple:.9g} * {whole}"
+        relation = table.tested(j, multiplied, operands, times(multiple))
+        relation = relation or table.tested(
+            j, f"{whole} / {divisor:.9g}", operands, times(1 / divisor)
+        )
+        if relation is not None:
+            return relation
     return None
 
 
-def _sums(table: _Table) -> Iterator[Relation]:
+def _complete_columns(table: _Table) -> Iterator[Ints]:
+    """Yield sets of columns that enough rows have in full: the nearly complete, and then more."""
+    share = table.known.mean(axis=0)
+    order = [j for j in np.argsort(-share, kind="stable") if table.varies[j]][:_MOST_SUMMED]
+    complete = np.ones(len(table.cells), bool)
+    taken: list[int] = []
+    for j in order:
+        if share[j] < 0.95 and taken and share[taken[-1]] >= 0.95:
+            yield np.sort(taken)
+        if (complete & table.known[:, j]).sum() >= 2 * len(taken) + _FEWEST_ROWS:
+            complete &= table.known[:, j]
+            taken.append(j)
+    yield np.sort(taken).astype(int)
+
+
+def _sums(table: _Table, columns: Ints) -> Iterator[Relation]:
     """Find the results that are a constant plus multiples of other columns, by least squares."""
-    columns = table.results[table.known[:, table.results].mean(axis=0) >= 0.7][:_MOST_SUMMED]
-    complete = table.cells[table.known[:, columns].all(axis=1)][:, columns]
-    complete = complete[: 20 * len(columns) + 1_000]
-    if len(columns) < 2 or len(complete) < 2 * len(columns) + _FEWEST_ROWS:
+    rows = table.cells[table.known[:, columns].all(axis=1)][: 5 * len(columns) + 500]
+    columns = columns[np.ptp(rows[:, columns], axis=0) > 0]
+    if len(columns) < 2:
         return
-    spread = complete.std(axis=0)
-    columns = columns[spread > 0]
-    complete = complete[:, spread > 0]
-    centre = complete.mean(axis=0)
-    spread = spread[spread > 0]
+    cells = rows[:, columns]
+    spread = cells.std(axis=0)
+    scores = (cells - cells.mean(axis=0)) / spread
 
     # Column k of the triangle says how column k follows from those before it, and what is left.
-    triangle = np.linalg.qr((complete - centre) / spread, mode="r") / np.sqrt(len(complete))
-    independent: list[int] = []
+    triangle = np.linalg.qr(scores, mode="r") / np.sqrt(len(rows))
+    free: list[int] = []
     for k, j in enumerate(columns.tolist()):
-        weights = np.linalg.lstsq(triangle[:, independent], triangle[:, k])[0]
-        residual = np.linalg.norm(triangle[:, independent] @ weights - triangle[:, k])
-        noise = float(table.slack(j, centre[k])) / spread[k] + _FLOAT32
+        weights = np.linalg.lstsq(triangle[:, free], triangle[:, k])[0]
+        residual = np.linalg.norm(triangle[:, free] @ weights - triangle[:, k])
+        noise = table.slack(j, cells[:, k]).mean() / spread[k] + _FLOAT32
         if residual > noise:
-            independent.append(k)
+            free.append(k)
             continue
-        terms = [i for i, weight in zip(independent, weights, strict=True) if abs(weight) > noise]
-        members = columns[[*terms, k]].tolist()
-        for result in members:
-            relation = _linear(table, result, [other for other in members if other != result])
-            if relation is not None:
+        members = [*columns[free][abs(weights) > noise].tolist(), j]
+        for result in set(members) & set(table.results.tolist()):
+            if relation := _linear(table, result, [other for other in members if other != result]):
+                yield relation
+    if len(free) <= _MOST_DIVIDED:
+        yield from _quotients(table, rows, columns[free], scores[:, free])
+
+
+def _quotients(table: _Table, rows: Floats, columns: Ints, scores: Floats) -> Iterator[Relation]:
+    """Find the results which, times another column, are a sum: (debt + rent) / income."""
+    basis, triangle = np.linalg.qr(scores)
+    for j in np.intersect1d(columns, table.results).tolist():
+        products = rows[:, [j]] * rows[:, columns]
+        products -= products.mean(axis=0)
+        spread = products.std(axis=0)
+        within = basis.T @ products
+        residual = (products - basis @ within).std(axis=0)
+        noise = (table.slack(j, rows[:, [j]]) * np.abs(rows[:, columns])).mean(axis=0)
+        for k in np.flatnonzero((residual <= noise) & (noise < spread / 10)).tolist():
+            weights = np.linalg.solve(triangle, within[:, k])
+            terms = [
+                i for i in columns[abs(weights) > noise[k]].tolist() if i not in (j, columns[k])
+            ]
+            if len(terms) > 1 and (relation := _linear(table, j, terms, over=int(columns[k]))):
                 yield relation
 
 
-def _linear(table: _Table, j: int, operands: list[int]) -> Relation | None:
-    if not operands:
-        return None
-    design = np.column_stack([table.cells[:, operands], np.ones(len(table.cells))])
-    complete = table.known[:, [j, *operands]].all(axis=1)
-    fitted = np.linalg.lstsq(design[complete], table.cells[complete, j])[0][:-1]
-    for digits in (1, 2, 3, 9):
+def _linear(table: _Table, j: int, terms: list[int], over: int | None = None) -> Relation | None:
+    """Fit column `j` as a sum of `terms`, divided by the column `over` if there is one."""
+    operands = terms if over is None else [*terms, over]
+    rows = table.cells[table.known[:, [j, *operands]].all(axis=1)]
+
+    def divisor(cells: Floats) -> Floats | float:
+        return 1.0 if over is None else cells[:, over]
+
+    def summed(weights: list[float], constant: float) -> Formula:
+        return lambda cells: (cells[:, terms] @ weights + constant) / divisor(cells)
+
+    total = rows[:, j] * divisor(rows)
+    design = np.column_stack([rows[:, terms], np.ones(len(rows))])
+    fitted = np.linalg.lstsq(design, total)[0][:-1]
+    for digits in (1, 2, 3, 9) if terms else ():
         weights = [float(f"{weight:.{digits}g}") for weight in fitted]
-        summed = design[:, :-1] @ weights
-        offset = float(np.median((table.cells[:, j] - summed)[complete]))
+        offset = float(np.median(total - rows[:, terms] @ weights))
         for constant in (0.0, float(f"{offset:.6g}")):
-            if table.holds(j, operands, summed + constant):
-                return table.relation(j, _sum_text(table, operands, weights, constant), operands)
+            text = _sum_text(table, terms, weights, constant)
+            text = text if over is None else f"({text}) / {table.written(over)}"
+            if relation := table.tested(j, text, operands, summed(weights, constant)):
+                return relation
     return None
 
 

@@ -65,7 +65,7 @@ def resolve_numeric(
         )
     if not len(known):
         raise ProblemError(f"{where}: the column has no values besides missing and special ones.")
-    low, high = _given_bounds(where, spec.bounds)
+    low, high = given_bounds(where, spec.bounds)
     guessed = {"low": low, "high": high, "step": spec.step, "scale": spec.scale}
     if None in (low, high):
         if not codes_declared and (codes := suspected_codes(known)):
@@ -108,7 +108,7 @@ def with_values(feature: Feature, values: Sequence[float]) -> Feature:
     return replace(feature, values=tuple(ordered))
 
 
-def _given_bounds(where: str, bounds: Any) -> tuple[float | None, float | None]:
+def given_bounds(where: str, bounds: Any) -> tuple[float | None, float | None]:
     ends = [None, None] if bounds is None else listed(f"{where}: bounds", bounds)
     if len(ends) != 2 or not all(end is None or is_number(end) for end in ends):
         raise ProblemError(

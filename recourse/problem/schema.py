@@ -85,6 +85,13 @@ def column_values(column: Column, cells: pd.Series, faults: Faults) -> Array:
     return values.astype(np.float32).astype(float) if column.single else values
 
 
+def is_blank_text(cells: pd.Series) -> Array:
+    """Mark the cells that are missing, or hold nothing but spaces."""
+    if cells.dtype.kind != "O":
+        return cells.isna().to_numpy()
+    return (cells.isna() | (cells.astype(str).str.strip() == "")).to_numpy(bool)
+
+
 def _factorised(cells: pd.Series) -> tuple[Array, list[Any]]:
     if isinstance(cells.dtype, pd.CategoricalDtype):
         return cells.array.codes, cells.dtype.categories.tolist()

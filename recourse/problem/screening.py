@@ -12,9 +12,9 @@ from ..errors import suggest
 from ..models.columns import Column
 from .domains import Domain
 from .profile import Profile
-from .schema import Faults, Schema, plain
+from .schema import Faults, Schema, is_blank_text, plain
 
-_STATE_IT = "If it is right, list it under valid."
+_STATE_IT = "Correct it, or widen the problem's valid values."
 
 
 class Screen:
@@ -36,7 +36,9 @@ class Screen:
         self._unseen_code = np.array(
             [len(column.levels) if column.kind == "level" else np.nan for column in self._columns]
         )
-        self._with_levels = [j for j, domain in enumerate(domains) if domain.levels is not None]
+        listed = [j for j, domain in enumerate(domains) if domain.levels is not None]
+        self._closed_lists = [j for j in listed if not domains[j].new_levels]
+        self._open_lists = [j for j in listed if domains[j].new_levels]
         self._with_values = [j for j, domain in enumerate(domains) if _has_gaps(domain)]
         self._opaque = [j for j, column in enumerate(self._columns) if column.kind == "opaque"]
 
@@ -51,11 +53,11 @@ class Screen:
         """Note the first invalid cell of each row. `matrix` is `rows`, encoded."""
         suspect = (matrix < self._low) | (matrix > self._high) | (matrix == self._unseen_code)
         suspect |= np.isnan(matrix) & self._never_missing
-        for j in self._with_levels:
+        for j in self._closed_lists:
             suspect[:, j] |= self._unlisted(j, rows, matrix[:, j])
         for j in self._opaque:
             if self._never_missing[j]:
-                suspect[:, j] |= rows[self._columns[j].name].isna().to_numpy()
+                suspect[:, j] |= is_blank_text(rows[self._columns[j].name])
         for row, j, cell in self._cells(suspect, rows, np.arange(len(rows)), matrix):
             if row not in faults and (fault := self._fault(j, cell, matrix[row, j])):
                 faults[row] = fault
@@ -68,6 +70,8 @@ class Screen:
         odd |= self._whole & (matrix % 1 > 0)
         for j in self._with_values:
             odd[:, j] |= ~np.isin(matrix[:, j], self._domains[j].values) & ~np.isnan(matrix[:, j])
+        for j in self._open_lists:
+            odd[:, j] |= self._unlisted(j, rows.iloc[position], matrix[:, j])
         remarks: dict[int, list[str]] = {}
         for row, j, cell in self._cells(odd, rows, position, matrix):
             remarks.setdefault(row, []).append(self._remark(j, cell, matrix[row, j]))
@@ -99,15 +103,14 @@ class Screen:
     def _fault(self, j: int, cell: object, value: float) -> str | None:
         column = self._columns[j]
         domain = self._domains[j]
-        if np.isnan(value) or (column.kind == "opaque" and pd.isna(cell)):
+        is_blank = pd.isna(cell) is True or (isinstance(cell, str) and not cell.strip())
+        if np.isnan(value) or (is_blank and not domain.missing):
             return f"{column.name} is missing, and must be given. {_STATE_IT}"
         said = f"{column.name} is {_shown(column, cell, value)}"
-        if domain.levels is not None:
+        if domain.levels is not None and not domain.new_levels:
             if column.kind == "level" and cell in domain.levels:
                 return None
-            levels = [
-                number(level) if column.kind == "number" else level for level in domain.levels
-            ]
+            levels = _listed(column, domain)
             return f"{said}, which is not one of its levels. {_hint(column, cell, levels)}"
         if column.kind == "level":
             if domain.new_levels or column.hidden:  # only the model knows a hidden level
@@ -121,9 +124,9 @@ class Screen:
         if np.isnan(value):
             return f"{column.name} is missing, which it never is in the training data."
         said = f"{column.name} is {_shown(column, cell, value)}"
-        if column.hidden:
+        if column.hidden and column.kind == "level":
             return f"{said}, a level that is new or rare."
-        if column.kind == "level":
+        if column.kind == "level" or domain.levels is not None:
             return f"{said}, a level that the training data lacks."
         if value < self._usual_low[j]:
             return f"{said}, which is unusually low."
@@ -136,7 +139,12 @@ class Screen:
 
 def _has_gaps(domain: Domain) -> bool:
     """Whether a value can lie between the column's few and be caught by no other test."""
-    return bool(np.any(np.diff(domain.values) > domain.whole))
+    return domain.levels is None and bool(np.any(np.diff(domain.values) > domain.whole))
+
+
+def _listed(column: Column, domain: Domain) -> list[str]:
+    shown = [level for level in domain.levels or () if level not in column.rare]
+    return list(map(number if column.kind == "number" else str, shown))
 
 
 def _shown(column: Column, cell: object, value: float) -> str:
@@ -166,9 +174,9 @@ def range_in_words(domain: Domain) -> str:
 
 def domain_in_words(column: Column, profile: Profile, domain: Domain) -> str:
     """Say what a column may hold, for `describe`."""
-    if domain.levels is not None:
-        levels = map(number if column.kind == "number" else str, domain.levels)
-        text = f"one of {', '.join(levels)}"
+    if domain.levels is not None and not domain.new_levels:
+        text = f"one of {', '.join(_listed(column, domain))}"
+        text += ", or a rare level of the data" if column.rare and not domain.stated else ""
     elif column.kind == "number":
         text = range_in_words(domain)
     elif column.kind == "opaque" or domain.new_levels:

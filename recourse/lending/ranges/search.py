@@ -32,13 +32,26 @@ class Ranges:
         space = problem.space
         least = [min(problem.definition.profiles[j].points) for j in space.column]
         self._unsigned = np.minimum(least, space.low) >= 0
+        # An amount past a limit that the user stated would make the row invalid.
+        self._least_valid = self._stated("low", -np.inf)
+        self._most_valid = self._stated("high", np.inf)
+
+    def _stated(self, end: str, default: float) -> Floats:
+        domains = [self._problem.definition.domains[j] for j in self._problem.space.column]
+        limits = np.array([getattr(d, end) if end in d.stated else None for d in domains], float)
+        inwards = np.floor if default > 0 else np.ceil
+        limits = np.where(self._amounts.whole, inwards(limits), limits)
+        return np.where(np.isnan(limits), default, limits)
+
+    def _valid_part(self, values: Floats, ends: Floats) -> Floats:
+        return np.where(ends == values, ends, ends.clip(self._least_valid, self._most_valid))
 
     def far_ends(self, query: Query, plans: Checked) -> Floats:
         """Return, like `plans.values`, the far end of each range: the value itself if none."""
         ends = np.array(plans.values)
         for first in range(0, len(plans), _PLANS_AT_ONCE):
             part = slice(first, first + _PLANS_AT_ONCE)
-            alone = self._ends_alone(query, plans[part])
+            alone = self._valid_part(plans.values[part], self._ends_alone(query, plans[part]))
             together = self._kept_together(query, plans[part], alone)
             confirmed = self._confirmed(query, plans.row[part], plans.values[part], together)
             ends[part] = np.where(confirmed[:, None], together, plans.values[part])
@@ -46,8 +59,9 @@ class Ranges:
 
     def hold(self, query: Query, row: Ints, values: Floats, ends: Floats) -> Bools:
         """Say for which plans every mix of amounts between `values` and `ends` is proved."""
+        holds = (self._valid_part(values, ends) == ends).all(axis=1)
         ends = self._amounts.held(self._problem.space.every, ends)
-        holds = self._confirmed(query, row, values, ends)
+        holds &= self._confirmed(query, row, values, ends)
         for first in range(0, len(row), _PLANS_AT_ONCE):
             part = slice(first, first + _PLANS_AT_ONCE)
             # These boxes are not cut where they were when the ends were found, so allow more.
