@@ -1,19 +1,14 @@
-"""The array layer.
-
-The transition and the search use the array API standard plus indexed assignment, so one
-implementation runs on NumPy arrays and on torch tensors. What the standard lacks is here.
-"""
+"""Array types, the decorators of compiled loops, and a few operations that NumPy lacks."""
 
 from __future__ import annotations
 
 from typing import Any, NamedTuple, Self, TypeAlias
 
-import array_api_compat
 import numba
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = Any  # a NumPy array or a torch tensor
+Array: TypeAlias = Any  # of any dtype
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
 Bools: TypeAlias = NDArray[np.bool_]
@@ -33,36 +28,14 @@ def inner_kernel(function: Any) -> Any:
     return kernel(function, _nrt=False, forceinline=True)
 
 
-def namespace(array: Array) -> Any:
-    # NumPy follows the standard by itself, and is quicker without the wrapper.
-    return np if isinstance(array, np.ndarray) else array_api_compat.array_namespace(array)
-
-
-def to_numpy(array: Array) -> Array:
-    return array if isinstance(array, np.ndarray) else array.cpu().numpy()
-
-
-def room(cells: int, array: Array) -> int:
-    """Widen a batch that is sized for a CPU's cache, where `array` is on an accelerator."""
-    return cells if isinstance(array, np.ndarray) else max(cells, 2**24)
-
-
-def like(values: Array, other: Array) -> Array:
-    """Put `values` in the library and on the device of `other`."""
-    return namespace(other).asarray(values, device=other.device)
-
-
-def positions(array: Array) -> Array:
-    return namespace(array).arange(array.shape[0], device=array.device)
-
-
-def where_true(mask: Array) -> Array:
-    return namespace(mask).nonzero(mask)[0]
+def called_kernel(function: Any) -> Any:
+    """The same for a large loop with several callers, which is compiled once and not inlined."""
+    return kernel(function, _nrt=False)
 
 
 def pick(table: Array, row: Array) -> Array:
     """Return `table[row]`. For a matrix, NumPy's `take` is several times quicker."""
-    return table.take(row, axis=0) if isinstance(table, np.ndarray) else table[row]
+    return table.take(row, axis=0)
 
 
 def numbered(sizes: Array) -> tuple[Array, Array]:
@@ -76,23 +49,9 @@ def cells(table: Array, row: Array, column: Array) -> Array:
     return table.reshape(-1)[row * table.shape[1] + column]
 
 
-def filled(shape: int | tuple[int, ...], value: float, other: Array) -> Array:
-    xp = namespace(other)
-    return xp.full(shape, value, dtype=xp.float64, device=other.device)
-
-
-def at_least(array: Array, floor: float) -> Array:
-    return np.maximum(array, floor) if isinstance(array, np.ndarray) else array.clamp(min=floor)
-
-
-def rectified(array: Array) -> Array:
-    """Set negative entries to 0, in place."""
-    return array.clip(0, np.inf, out=array) if isinstance(array, np.ndarray) else array.relu_()
-
-
 def clip(array: Array, low: Array, high: Array) -> Array:
-    xp = namespace(array)
-    return xp.minimum(xp.maximum(array, low), high)
+    """The same as `np.clip`, which takes several times as long on a small array."""
+    return np.minimum(np.maximum(array, low), high)
 
 
 class Edits(NamedTuple):
@@ -103,8 +62,8 @@ class Edits(NamedTuple):
     cell: Array
 
     def applied_to(self, matrix: Array) -> Array:
-        edited = namespace(matrix).take(matrix, self.row, axis=0)
-        edited[positions(edited), self.column] = self.cell
+        edited = matrix.take(self.row, axis=0)
+        edited[np.arange(len(edited)), self.column] = self.cell
         return edited
 
 
@@ -127,7 +86,7 @@ class Batch:
     @classmethod
     def join(cls, parts: list[Self]) -> Self:
         columns = zip(*(part._arrays() for part in parts), strict=True)
-        return cls(*(namespace(arrays[0]).concat(arrays) for arrays in columns))
+        return cls(*(np.concatenate(arrays) for arrays in columns))
 
 
 def best_in_groups(group: Array, key: Array, count: int, tag: Array | None = None) -> Array:
@@ -135,29 +94,13 @@ def best_in_groups(group: Array, key: Array, count: int, tag: Array | None = Non
 
     `group` must be sorted. Of the items in a group that share a `tag`, only the best counts.
     """
-    if isinstance(group, np.ndarray):
-        tags = np.empty(0, np.int64) if tag is None else tag
-        return _best_in_groups(group, key.astype(np.float64, copy=False), count, tags)
-    xp = namespace(group)
-    order = xp.argsort(key, stable=True)
-    if tag is not None:
-        by_tag = _sorted_by(group, _sorted_by(tag, order))
-        later, earlier = by_tag[1:], by_tag[:-1]
-        repeated = xp.zeros_like(group, dtype=xp.bool)
-        repeated[later] = (group[later] == group[earlier]) & (tag[later] == tag[earlier])
-        order = order[~repeated[order]]
-    order = _sorted_by(group, order)
-    return order[positions(order) - xp.searchsorted(group[order], group[order]) < count]
+    tags = np.empty(0, np.int64) if tag is None else tag
+    return _best_in_groups(group, key.astype(np.float64, copy=False), count, tags)
 
 
 def best_in_rows(key: Array, mask: Array, count: int) -> tuple[Array, Array]:
     """Locate the `count` smallest keys that `mask` allows in each row, in the order they stand."""
-    if isinstance(key, np.ndarray):
-        return _best_in_rows(np.ascontiguousarray(key, np.float32), mask.copy(), count)  # type: ignore[no-any-return]
-    xp = namespace(key)
-    row, column = xp.nonzero(mask)
-    chosen = xp.sort(best_in_groups(row, xp.astype(key[mask], xp.float32), count))
-    return row[chosen], column[chosen]
+    return _best_in_rows(np.ascontiguousarray(key, np.float32), mask.copy(), count)  # type: ignore[no-any-return]
 
 
 @kernel
@@ -207,10 +150,6 @@ def first_not_below(x: float, ordered: Array, first: int, end: int) -> int:
         place += half & np.uint64(lead.view(np.int64) >> 63)
         size -= half
     return np.int64(place)  # type: ignore[return-value]
-
-
-def _sorted_by(key: Array, order: Array) -> Array:
-    return order[namespace(key).argsort(key[order], stable=True)]
 
 
 @kernel

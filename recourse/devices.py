@@ -1,20 +1,16 @@
-"""Put the library's own objects on a torch device, and keep its torch settings to itself."""
+"""Check torch devices, and keep the library's torch settings to itself."""
 
 from __future__ import annotations
 
-import copy
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from .errors import SettingError
 
 CPU = "cpu"
-_STAY = ("Judge", "Ensemble")  # the user's model and the tree kernels take NumPy arrays
 
 
 def check_device(device: Any) -> str:
@@ -134,22 +130,3 @@ def _switched(to: _TorchSettings, users: _TorchSettings | None) -> Iterator[None
             yield
     finally:
         _training.users_settings = before
-
-
-def moved(item: Any, device: str, twins: dict[int, tuple[Any, Any]]) -> Any:
-    """Copy an object with tensors in place of its arrays. `twins` holds what is already moved."""
-    import torch
-
-    if isinstance(item, np.ndarray) and item.dtype != object:
-        return torch.from_numpy(item.copy()).to(device)
-    if type(item) in (list, tuple):
-        return type(item)(moved(part, device, twins) for part in item)
-    if type(item) is dict:
-        return {key: moved(part, device, twins) for key, part in item.items()}
-    ours = type(item).__module__.startswith("recourse.") and hasattr(item, "__dict__")
-    if not ours or (callable(item) and hasattr(item, "__code__")) or type(item).__name__ in _STAY:
-        return item
-    if id(item) not in twins:
-        twins[id(item)] = item, (twin := copy.copy(item))  # holding the item keeps its id its own
-        vars(twin).update({name: moved(part, device, twins) for name, part in vars(item).items()})
-    return twins[id(item)][1]

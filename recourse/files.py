@@ -27,7 +27,7 @@ _RECORD_KEYS = (re.compile(rb'"applicant"\s*:'), re.compile(rb'"checksum"\s*:'))
 
 
 @contextmanager
-def drafted(path: FilePath, *, private: bool = True) -> Iterator[IO[bytes]]:
+def atomic_write(path: FilePath, *, private: bool = True) -> Iterator[IO[bytes]]:
     """Give a file that takes the place of `path` once the block ends well.
 
     Args:
@@ -109,8 +109,8 @@ def head(path: FilePath) -> bytes:
 
 
 def write_atomically(path: FilePath, content: bytes, *, private: bool = True) -> None:
-    """Write `content` by way of `drafted`."""
-    with drafted(path, private=private) as file:
+    """Write `content` by way of `atomic_write`."""
+    with atomic_write(path, private=private) as file:
         file.write(content)
 
 

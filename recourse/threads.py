@@ -79,7 +79,7 @@ def pause() -> None:
         raise _Stopped
 
 
-def spread(work: Callable[[T], R], items: Iterable[T], shared: bool = True) -> Iterator[R]:
+def parallel_map(work: Callable[[T], R], items: Iterable[T], shared: bool = True) -> Iterator[R]:
     """Yield `work(item)` for each large item: on all `cores` if `shared`, or else here."""
     if not shared or _own.stop is not None:
         yield from map(work, items)

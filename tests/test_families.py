@@ -9,7 +9,7 @@ import pytest
 import recourse as rc
 from lender import lay_out, run
 from recourse.agents.cgan import _umbrella
-from recourse.agents.examples import Examples
+from recourse.agents.training_data import TrainingData
 from recourse.testing.loans import denied_loans, loan_model, loan_problem, loans
 
 
@@ -63,7 +63,7 @@ def test_the_generator_learns_a_route_that_exists_only_through_an_effect():
 
 
 def test_rare_applicants_are_weighed_up():
-    examples = Examples(loan_problem(), 0, 1, "cpu")
+    examples = TrainingData(loan_problem(), 0, 1, "cpu")
     chances, gap = _umbrella(examples), examples.gap[examples.denied]
     assert chances[gap > np.quantile(gap, 0.97)].mean() > 1.4 * np.median(chances)
 

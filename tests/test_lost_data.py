@@ -17,7 +17,7 @@ import recourse as rc
 from lender import applicants, refusal, run
 from recourse.app.output_kinds import Kind
 from recourse.app.outputs import Output, claimed
-from recourse.app.work import Work
+from recourse.app.work import BlockProcessor
 
 RELEASED = Path(__file__).parent / "released"
 EXPLAIN = "explain problem.toml rows.csv --method greedy --reasons 0"
@@ -199,14 +199,14 @@ def test_two_runs_cannot_write_one_file(line, name, folder):
 def after_first_block(monkeypatch, action):
     """Have jobs work in blocks of 4 rows, and call `action` before each but the first."""
     monkeypatch.setattr("recourse.plans.method._MOST_ROWS", 4)
-    explain_block = Work.__call__
+    explain_block = BlockProcessor.__call__
 
     def interrupted(work, block, first):
         if not first:
             action()
         return explain_block(work, block, first)
 
-    monkeypatch.setattr(Work, "__call__", interrupted)
+    monkeypatch.setattr(BlockProcessor, "__call__", interrupted)
 
 
 def test_a_file_that_appears_meanwhile_is_kept_and_so_is_the_work(monkeypatch):

@@ -14,7 +14,7 @@ import pytest
 import recourse as rc
 from lender import refusal, run
 from recourse.app.service.paste import pasted_applicant
-from recourse.app.tables.applicants import Typist, read_all
+from recourse.app.tables.applicants import ColumnParser, read_all
 from recourse.app.tables.blocks import Source, read_blocks, read_whole
 from recourse.app.tables.header import Wanted
 
@@ -116,7 +116,7 @@ def test_a_percentage_is_read_on_the_scale_of_the_training_data(low, high, expec
     save_book([["rate"], [0.35], [0.07], [0.005], [0]], formats)
     problem = rate_problem(low, high)
     for name in ("in.csv", "in.xlsx"):
-        found = read_all(Source(Path(name)), Typist(problem, None, None))
+        found = read_all(Source(Path(name)), ColumnParser(problem, None, None))
         values = [None if isinstance(cell, str) else cell for cell in found.rows["rate"]]
         assert values == expected
         doubted = [row for row, note in found.notes.items() if "% may be" in note]

@@ -47,7 +47,7 @@ def every_plan(row, power=1):
 
 def within_limit(problem, rows):
     matrix, _ = problem.schema.encode(rows)
-    return problem.links.breach(matrix, matrix) == 0
+    return problem.formulas.violation(matrix, matrix) == 0
 
 
 def cheapest(problem, rows, power=1):
@@ -102,7 +102,7 @@ def test_the_forest_scores_as_scikit_learns_does(monkeypatch):
         * (np.log(63) + np.euler_gamma - 63 / 64)
     )
     np.testing.assert_allclose(limit.depth(data.to_numpy())[:, 0], depth, atol=1e-9)
-    assert np.mean(limit.breach(data.to_numpy()) > 0) == pytest.approx(0.1, abs=0.005)
+    assert np.mean(limit.violation(data.to_numpy()) > 0) == pytest.approx(0.1, abs=0.005)
 
 
 @pytest.mark.parametrize(
@@ -136,7 +136,7 @@ def test_the_limit_is_saved_judged_and_blind_to_protected_columns(tmp_path):
     free = rc.Greedy().fit(loan_problem()).explain(rows).counterfactuals
     report = rc.evaluate(problem, {"free": free}, rows, metrics=[])
     assert report.violations.loc["free", "outlier"] == np.sum(~within_limit(problem, free)) > 0
-    assert problem.schema.position["sex"] not in problem.links.outliers.depth.cuts
+    assert problem.schema.position["sex"] not in problem.formulas.outliers.depth.cuts
     with pytest.raises(rc.ProblemError, match="outliers must be"):
         loan_problem(outliers=5)
 

@@ -79,8 +79,8 @@ def succeeds(problem, row, amounts):
         good &= tried.eval(rule)
     if problem.definition.profiles[0].special:
         good &= tried["income"] != 99
-    if problem.links.outliers:
-        good &= problem.links.outliers.breach(tried.to_numpy(float)) == 0
+    if problem.formulas.outliers:
+        good &= problem.formulas.outliers.violation(tried.to_numpy(float)) == 0
     score = problem.model.predict_proba(tried)[:, 1]
     return np.asarray(good & (score >= 0.7) & (score <= (problem.target.at_most or 1)))
 

@@ -34,7 +34,7 @@ def holds(rule):
     names = spellings([*DATA, "home"])
     parsed = Parser(Text("rules", rule), problem.schema, problem.space.features, names).rule()
     with np.errstate(all="ignore"):
-        return parsed.breach(problem.schema.encode(DATA)[0]) == 0
+        return parsed.violation(problem.schema.encode(DATA)[0]) == 0
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.tree import DecisionTreeRegressor
@@ -50,10 +49,9 @@ def test_best_in_groups(items, count, tagged):
     table = table.sort_values("group", kind="stable", ignore_index=True)
     ranked = table.sort_values(["group", "key"], kind="stable")
     ranked = ranked.drop_duplicates(["group", "tag"]) if tagged else ranked
-    for convert in (np.array, torch.tensor):
-        group, key, tag = (convert(table[name].tolist()) for name in table)
-        found = best_in_groups(group, key, count, tag if tagged else None)
-        assert found.tolist() == list(ranked.groupby("group").head(count).index)
+    group, key, tag = (table[name].to_numpy() for name in table)
+    found = best_in_groups(group, key, count, tag if tagged else None)
+    assert found.tolist() == list(ranked.groupby("group").head(count).index)
 
 
 @given(st.integers(0, 10**6), st.integers(1, 9))
@@ -62,9 +60,8 @@ def test_best_in_rows(seed, count):
     key, mask = rng.choice([-np.inf, 0, 1, 2, 3], (4, 8)), rng.random((4, 8)) < 0.7
     order = np.argsort(np.where(mask, key, np.inf), kind="stable")[:, :count]
     expected = [(i, j) for i, best in enumerate(order) for j in sorted(best) if mask[i, j]]
-    for convert in (np.array, torch.tensor):
-        rows, columns = best_in_rows(convert(key), convert(mask), count)
-        assert list(zip(rows.tolist(), columns.tolist(), strict=True)) == expected
+    row, column = best_in_rows(key, mask, count)
+    assert list(zip(row.tolist(), column.tolist(), strict=True)) == expected
 
 
 def test_a_plan_that_needs_two_exact_thresholds_is_found():
@@ -104,7 +101,7 @@ def test_small_batches_and_slices_give_the_same_plans(family, monkeypatch):
     method, rows = rc.Greedy().fit(loan_problem(family)), denied_loans(loan_model(family))
     whole = method.explain(rows, n_plans=2).steps
     monkeypatch.setattr("recourse.search.searcher._CELLS_ON_COPY", 1)
-    monkeypatch.setattr("recourse.envs.menu._CELLS", 200)
+    monkeypatch.setattr("recourse.envs.action_table._CELLS", 200)
     pd.testing.assert_frame_equal(method.explain(rows, n_plans=2).steps, whole)
 
 

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import recourse as rc
-from recourse.app.tables.applicants import Typist, read_all, read_applicants
+from recourse.app.tables.applicants import ColumnParser, read_all, read_applicants
 from recourse.app.tables.blocks import Source
 from recourse.app.tables.numbers import readings
 from recourse.app.tables.text import open_text
@@ -45,7 +45,7 @@ def read(problem, tmp_path):
         if content is not None:
             (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
         return read_all(
-            Source(tmp_path / name, **answers), Typist(problem, "id", answers.get("decimal"))
+            Source(tmp_path / name, **answers), ColumnParser(problem, "id", answers.get("decimal"))
         )
 
     return reading
@@ -162,7 +162,7 @@ def test_a_bad_line_is_a_fault_of_its_own(read):
 
 def test_blocks_read_like_the_whole(problem, read, tmp_path):
     whole = read(GERMAN + "4;2.500;1.250;NA;no\n")
-    blocks = read_applicants(Source(tmp_path / "rows.csv"), Typist(problem, "id", None), 2)
+    blocks = read_applicants(Source(tmp_path / "rows.csv"), ColumnParser(problem, "id", None), 2)
     pd.testing.assert_frame_equal(
         pd.concat(b.rows for b in blocks)[["amount", "rate"]],
         whole.rows[["amount", "rate"]],

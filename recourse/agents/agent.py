@@ -27,7 +27,7 @@ from ..problem.schema import plain
 from ..search.guides import Guide
 from ..search.methods import SearchMethod
 from . import storage
-from .course import Course, neighbourhood
+from .config import TrainConfig, neighbourhood
 from .curve import plot_curve
 from .weights import Weights
 
@@ -49,7 +49,7 @@ class Agent(SearchMethod):
         hidden: The widths of the networks' hidden layers.
         progress: Whether to show a progress bar, on a terminal or in a notebook.
         callback: Called at each update with the steps so far and the agent as it then is.
-        device: A torch device, such as "cuda", to train on and, if the model allows, to search on.
+        device: A torch device, such as "cuda", to train on and to score the copy of a network on.
     """
 
     kind: ClassVar[str]  # its name in a saved file
@@ -94,7 +94,7 @@ class Agent(SearchMethod):
         self.guide, self.teacher, self.callback = guide, teacher, callback
 
     @abstractmethod
-    def train(self, course: Course) -> tuple[Weights, pd.DataFrame]:
+    def train(self, config: TrainConfig) -> tuple[Weights, pd.DataFrame]:
         """Return the trained networks and the learning curve."""
 
     @abstractmethod
@@ -102,17 +102,17 @@ class Agent(SearchMethod):
         """Return the guide that acts on trained networks."""
 
     def make_guide(self, problem: Problem, actions: Actions) -> Guide:
-        course = self._course(
+        config = self._config(
             denied_rows(problem, actions), actions, self.steps, self.learning_rate
         )
-        self._weights, self._curve = self.train(course)
+        self._weights, self._curve = self.train(config)
         return self._following(problem, actions)
 
     def _following(self, problem: Problem, actions: Actions) -> Guide:
         observe = self.observer(problem, actions, self.action_kind == "hybrid")
         return self.follow(self._weights, observe)
 
-    def _course(self, applicants: Query, actions: Actions, steps: int, rate: float) -> Course:
+    def _config(self, applicants: Query, actions: Actions, steps: int, rate: float) -> TrainConfig:
         problem, teacher = applicants.problem, self.teacher
         reward = rewards.default() if self.reward is None else self.reward
         if self.guide is not None:
@@ -122,7 +122,7 @@ class Agent(SearchMethod):
         if self.guide is not None or teacher is not None:
             applicants = applicants.select(np.arange(min(len(applicants), _STUDIED_ROWS)))
         report = None if self.callback is None else partial(self._report, actions)
-        return Course(
+        return TrainConfig(
             applicants, self.action_kind, self.observer, reward, teacher, self.hidden,
             steps, rate, self.seed, self.patience, self.progress, report, check_device(self.device),
         )  # fmt: skip
@@ -152,11 +152,11 @@ class Agent(SearchMethod):
         rows = denied_rows(problem, actions) if around is None else neighbourhood(problem, around)
         agent = copy.copy(self)
         agent.teacher = self.teacher and self.teacher.fitted_to(problem)
-        course = agent._course(
+        config = agent._config(
             rows, actions, require_count("steps", steps), _TUNING_RATE * self.learning_rate
         )
-        course.start = start
-        agent._holding(*self.train(course), actions)
+        config.start = start
+        agent._holding(*self.train(config), actions)
         agent.fit_seconds = time.perf_counter() - began
         return agent
 

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, clip, namespace
+from ..arrays import Array
 from ..density.autoencoder import HIDDEN, Autoencoder, Layers, fresh, run, tensor, train
 from ..density.tabular import Points, Tabular
-from .examples import BATCH, Examples, amounts_of, as_shares, distances
+from ..tensors import namespace
 from .generative import Generative
+from .training_data import BATCH, TrainingData, amounts_of, as_shares, distances
 
 _NOISE, _DRAFTS, _WINDOWS = 4, 6, 10
 _STAYING = 2.0  # added to the logit of the level that an applicant has
@@ -27,7 +28,7 @@ class CGAN(Generative):
 
     kind = "cgan"
 
-    def train(self, examples: Examples) -> dict[str, Layers]:
+    def train(self, examples: TrainingData) -> dict[str, Layers]:
         rng, points, game = examples.rng, examples.points, _Contest(examples)
         width, fixed = points.own.shape[1], points.fixed.shape[1]
         first = {
@@ -60,15 +61,16 @@ def _codes(coder: Autoencoder, points: Points) -> Array:
 def _entries(tabular: Tabular, points: Points, outputs: Array) -> Array:
     """Read outputs as shifts of amounts within their limits, and as logits of allowed levels."""
     amount = amounts_of(tabular, outputs)
-    allowed = namespace(outputs).where(amount, 1.0, points.high)
+    xp = namespace(outputs)
+    allowed = xp.where(amount, 1.0, points.high)
     shares = as_shares(tabular, outputs + _STAYING * points.own, allowed)
-    return namespace(outputs).where(
-        amount, clip(points.own + outputs, points.low, points.high), shares
+    return xp.where(
+        amount, xp.minimum(xp.maximum(points.own + outputs, points.low), points.high), shares
     )
 
 
 class _Contest:
-    def __init__(self, examples: Examples) -> None:
+    def __init__(self, examples: TrainingData) -> None:
         self._examples, self._chances = examples, _umbrella(examples)
 
     def generator_loss(self, networks: Mapping[str, Layers]) -> Any:
@@ -122,7 +124,7 @@ class _Contest:
         )
 
 
-def _umbrella(examples: Examples) -> Array:
+def _umbrella(examples: TrainingData) -> Array:
     """Weigh up rare applicants: the emptier their window of oddness or of gap, the more."""
     points, weights = examples.points[examples.denied], np.ones(len(examples.denied))
     entries = np.hstack([points.own, points.fixed])

@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, namespace
+from ..arrays import Array
 from ..density.autoencoder import HIDDEN, Autoencoder, Layers, fresh, run, tensor, train
 from ..density.tabular import Points, Tabular
-from .examples import BATCH, Examples, amounts_of, as_shares, distances
+from ..tensors import namespace
 from .generative import Generative
+from .training_data import BATCH, TrainingData, amounts_of, as_shares, distances
 
 _FREE, _TIED = 6, 2  # latent numbers that say nothing of the score, and that follow it
 _LATENT = _FREE + _TIED
@@ -30,7 +31,7 @@ class CSVAE(Generative):
 
     kind = "csvae"
 
-    def train(self, examples: Examples) -> dict[str, Layers]:
+    def train(self, examples: TrainingData) -> dict[str, Layers]:
         rng, points, lesson = examples.rng, examples.points, _Lesson(examples)
         width, fixed = points.own.shape[1], points.fixed.shape[1]
         first = {
@@ -87,7 +88,7 @@ def _slopes(
     )
 
 
-def _fisher_masks(networks: Mapping[str, Layers], examples: Examples) -> Array:
+def _fisher_masks(networks: Mapping[str, Layers], examples: TrainingData) -> Array:
     """Deal the latent numbers into sets, by how much the score depends on each.
 
     The sets do not overlap, so their offsets are at right angles, which is what DiVE's term for
@@ -101,7 +102,7 @@ def _fisher_masks(networks: Mapping[str, Layers], examples: Examples) -> Array:
 
 
 class _Lesson:
-    def __init__(self, examples: Examples) -> None:
+    def __init__(self, examples: TrainingData) -> None:
         self._examples = examples
 
     def coder_loss(self, networks: Mapping[str, Layers]) -> Any:

@@ -24,7 +24,7 @@ from ..problem.query import Query
 from ..search.guides import Board, Lookahead, without_one_of_each
 from ..search.searcher import Searcher
 from . import storage
-from .examples import Examples
+from .training_data import TrainingData
 from .weights import Weights
 
 # A network's draft may fall just short, or well past. Tightening takes back what is not needed.
@@ -60,7 +60,7 @@ class Generative(Method):
         )
 
     @abstractmethod
-    def train(self, examples: Examples) -> dict[str, Layers]:
+    def train(self, examples: TrainingData) -> dict[str, Layers]:
         """Return the networks that `drafts` needs."""
 
     @abstractmethod
@@ -68,7 +68,7 @@ class Generative(Method):
         """Return a few changes to `points.own` for each row: (drafts, applicants, entries)."""
 
     def prepare(self, problem: Problem) -> None:
-        self._hold(problem, self.train(Examples(problem, self.seed, self.steps, self.device)))
+        self._hold(problem, self.train(TrainingData(problem, self.seed, self.steps, self.device)))
 
     def _hold(self, problem: Problem, networks: dict[str, Layers]) -> None:
         self._networks, self._tabular, self._actions = networks, Tabular(problem), Actions(problem)

@@ -8,7 +8,8 @@ feature's amount, which is the flaw of plain P-DQN that Bester et al. (2019) poi
 
 from __future__ import annotations
 
-from ..arrays import Array, like, namespace
+from ..arrays import Array
+from ..tensors import like, namespace
 
 BUMPS = (
     -4.0,

@@ -15,7 +15,7 @@ from ..errors import SettingError, is_number
 from ..plans.method import Method
 from ..search.guides import Guide, Hybrid
 from .agent import Agent, Callback
-from .course import Course
+from .config import TrainConfig
 from .hybrid import amounts_from, q_values
 from .weights import Weights
 
@@ -69,10 +69,10 @@ class PDQN(Agent):
             raise SettingError(f"curiosity must be a number, 0 or more, not {curiosity!r}.")
         self.curiosity = float(curiosity)
 
-    def train(self, course: Course) -> tuple[Weights, pd.DataFrame]:
+    def train(self, config: TrainConfig) -> tuple[Weights, pd.DataFrame]:
         from .pdqn_training import train  # brings in torch
 
-        return train(course, self.curiosity)
+        return train(config, self.curiosity)
 
     def follow(self, weights: Weights, observe: Observer) -> Guide:
         return Hybrid(Chooser(weights), observe)

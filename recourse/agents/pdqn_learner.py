@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from .curiosity import Curiosity
 from .hybrid import nudges_for, q_values, value_names
 from .replay import Transitions
-from .teaching import Lessons
+from .teaching import Demonstrations
 
 _FIRST_TRUST = 0.05  # in the merits, so that the untrained agent makes the greedy choice
 _TRAILING = 0.05  # how far the target networks move towards the trained ones at each update
@@ -64,13 +64,18 @@ def _limits(observations: Tensor, nudges: Tensor) -> tuple[Tensor, Tensor]:
 
 class Learner:
     def __init__(
-        self, networks: Networks, width: int, rate: float, curiosity: float, lessons: Lessons | None
+        self,
+        networks: Networks,
+        width: int,
+        rate: float,
+        curiosity: float,
+        demonstrations: Demonstrations | None,
     ) -> None:
         self.networks, self._rate, self._curiosity, self._lessons = (
             networks,
             rate,
             curiosity,
-            lessons,
+            demonstrations,
         )
         self._trailing = copy.deepcopy(networks).requires_grad_(False)
         groups = [{"params": part.parameters()} for part in (networks.values, networks.amounts)]
@@ -125,7 +130,7 @@ class Learner:
         ascent = inverted(ascent, probe.detach(), *_limits(batch.observations, probe))
         return (_RESTRAINT * nudges.square() - ascent * nudges).sum(1).mean()  # type: ignore[no-any-return]
 
-    def _lesson_loss(self, batch: Lessons) -> Tensor:
+    def _lesson_loss(self, batch: Demonstrations) -> Tensor:
         nudges = self.networks.amounts(batch.observations)
         wanted = nudges_for(batch.observations, batch.amounts)
         off = (batch.shares * nn.functional.huber_loss(nudges, wanted, "none")).sum(1).mean()

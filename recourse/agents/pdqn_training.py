@@ -7,13 +7,13 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from ..arrays import Array, to_numpy
+from ..arrays import Array
 from ..envs.episodes import Episodes, Result
-from .course import Course
+from .config import TrainConfig
 from .hybrid import amounts_from, nudges_for
 from .pdqn_learner import Learner, Networks
 from .replay import Replay, Transitions
-from .teaching import make_lessons
+from .teaching import make_demonstrations
 from .training import exported, monitored, put_into
 from .weights import Weights
 
@@ -24,13 +24,13 @@ _REMEMBERED = 80_000
 _RANDOM_FEATURES, _NUDGE_NOISE = 0.25, 1.0  # at first; both fade to a fifth
 
 
-def train(course: Course, curiosity: float) -> tuple[Weights, pd.DataFrame]:
-    episodes = Episodes(course.problem, ENVS, **course.settings)
-    episodes.reset(np.random.default_rng(course.seed))
-    rounds, returns = -(-course.steps // ENVS), np.zeros(ENVS)
-    with monitored(course) as monitor:
+def train(config: TrainConfig, curiosity: float) -> tuple[Weights, pd.DataFrame]:
+    episodes = Episodes(config.problem, ENVS, **config.settings)
+    episodes.reset(np.random.default_rng(config.seed))
+    rounds, returns = -(-config.steps // ENVS), np.zeros(ENVS)
+    with monitored(config) as monitor:
         replay, ended = Replay(min(rounds * ENVS, _REMEMBERED)), []
-        learner = _learner(course, episodes, curiosity)
+        learner = _learner(config, episodes, curiosity)
         for done in range(1, rounds + 1):
             left = 1 - (done - 1) / rounds
             transitions, result = _step(episodes, learner.networks, max(left, 0.2))
@@ -52,13 +52,13 @@ def train(course: Course, curiosity: float) -> tuple[Weights, pd.DataFrame]:
     return _weights(learner.networks, episodes), monitor.curve
 
 
-def _learner(course: Course, episodes: Episodes, curiosity: float) -> Learner:
-    features, width = [str(name) for name in course.problem.space.names], episodes.observer.size
-    networks = Networks(width, features, course.hidden)
-    if course.start is not None:
-        put_into(_layers(networks), course.start.fitted_into(_weights(networks, episodes)))
-    lessons = make_lessons(course.teacher, episodes, course.seed)
-    return Learner(networks, width, course.learning_rate, curiosity, lessons)
+def _learner(config: TrainConfig, episodes: Episodes, curiosity: float) -> Learner:
+    features, width = [str(name) for name in config.problem.space.names], episodes.observer.size
+    networks = Networks(width, features, config.hidden)
+    if config.start is not None:
+        put_into(_layers(networks), config.start.fitted_into(_weights(networks, episodes)))
+    demonstrations = make_demonstrations(config.teacher, episodes, config.seed)
+    return Learner(networks, width, config.learning_rate, curiosity, demonstrations)
 
 
 @torch.no_grad()
@@ -72,7 +72,9 @@ def _step(episodes: Episodes, networks: Networks, boldness: float) -> tuple[Tran
     feature = values.masked_fill(~masks, -torch.inf).argmax(1)
     noise = boldness * _NUDGE_NOISE * torch.randn_like(nudges) * (1 + 2 * at_random)
     amounts = amounts_from(observations, nudges + noise)
-    result = episodes.step(to_numpy(feature), to_numpy(amounts[torch.arange(ENVS), feature]))
+    result = episodes.step(
+        feature.cpu().numpy(), amounts[torch.arange(ENVS), feature].cpu().numpy()
+    )
     transitions = Transitions(
         observations, masks, feature, nudges_for(observations, amounts),
         _tensor(result.reward).float(), _tensor(episodes.observe()), _tensor(episodes.mask),

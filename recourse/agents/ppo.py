@@ -17,7 +17,7 @@ from ..plans.method import Method
 from ..problem.problem import Problem
 from ..search.guides import Discrete, Guide
 from .agent import Agent, Callback
-from .course import Course
+from .config import TrainConfig
 from .storage import Stored
 from .weights import Weights
 
@@ -59,10 +59,10 @@ class PPO(Agent):
             progress, callback, device,
         )  # fmt: skip
 
-    def train(self, course: Course) -> tuple[Weights, pd.DataFrame]:
+    def train(self, config: TrainConfig) -> tuple[Weights, pd.DataFrame]:
         from .ppo_training import train  # brings in torch
 
-        return train(course)
+        return train(config)
 
     def restore(self, stored: Stored, problem: Problem) -> Self:
         # Inferred limits may have changed since the file was written, and the actions with them.

@@ -15,43 +15,45 @@ from stable_baselines3.common.logger import Logger
 
 from ..envs.episodes import Episodes
 from ..envs.sb3 import RecourseVecEnv
-from .course import Course
+from .config import TrainConfig
 from .policy import MeritPolicy
-from .teaching import Lessons, make_lessons
+from .teaching import Demonstrations, make_demonstrations
 from .training import Monitor, exported, monitored, put_into
 from .weights import Weights
 
 ENVS, ROLLOUT = 512, 8  # episodes are a few steps long, so rollouts are wide and short
-_LESSONS = 300  # batches, all before training: later ones pull against the policy gradient
+_IMITATION_BATCHES = (
+    300  # batches, all before training: later ones pull against the policy gradient
+)
 
 
-def train(course: Course) -> tuple[Weights, pd.DataFrame]:
-    env = RecourseVecEnv(course.problem, ENVS, **course.settings)
+def train(config: TrainConfig) -> tuple[Weights, pd.DataFrame]:
+    env = RecourseVecEnv(config.problem, ENVS, **config.settings)
     episodes = env.env.episodes
-    with monitored(course) as monitor:
+    with monitored(config) as monitor:
         model = MaskablePPO(
             MeritPolicy,
             env,
-            learning_rate=lambda left: course.learning_rate * max(left, 0.1),
+            learning_rate=lambda left: config.learning_rate * max(left, 0.1),
             n_steps=ROLLOUT,
             batch_size=512,
             n_epochs=3,
             gamma=1.0,
             gae_lambda=0.8,
             ent_coef=0.01,
-            policy_kwargs={"net_arch": course.hidden},
-            seed=course.seed,
-            device=course.device,
+            policy_kwargs={"net_arch": config.hidden},
+            seed=config.seed,
+            device=config.device,
         )
         model.set_logger(Logger(None, []))  # the default one makes a folder
         policy = model.policy
         assert isinstance(policy, MeritPolicy)
-        if course.start is not None:
-            put_into(policy.networks(), course.start.fitted_into(_weights(policy, episodes)))
-        if lessons := make_lessons(course.teacher, episodes, course.seed):
-            _imitate(policy, lessons, course.learning_rate)
+        if config.start is not None:
+            put_into(policy.networks(), config.start.fitted_into(_weights(policy, episodes)))
+        if demonstrations := make_demonstrations(config.teacher, episodes, config.seed):
+            _imitate(policy, demonstrations, config.learning_rate)
         weights = partial(_weights, policy, episodes)
-        model.learn(course.steps, _Watcher(monitor, weights), log_interval=10**9)
+        model.learn(config.steps, _Watcher(monitor, weights), log_interval=10**9)
     return weights(), monitor.curve
 
 
@@ -61,10 +63,10 @@ def _weights(policy: MeritPolicy, episodes: Episodes) -> Weights:
     return exported(policy.networks(), inputs, outputs)
 
 
-def _imitate(policy: MeritPolicy, lessons: Lessons, rate: float) -> None:
+def _imitate(policy: MeritPolicy, demonstrations: Demonstrations, rate: float) -> None:
     optimizer = torch.optim.Adam(policy.parameters(), rate, fused=True)
-    for _ in range(_LESSONS):
-        batch = lessons.drawn()
+    for _ in range(_IMITATION_BATCHES):
+        batch = demonstrations.drawn()
         optimizer.zero_grad()
         batch.surprise(policy.logits(batch.observations)).backward()  # type: ignore[no-untyped-call]
         optimizer.step()

@@ -11,7 +11,7 @@ from torch import Tensor
 from ..arrays import Array, Batch
 from ..envs.actions import amounts_of
 from ..envs.episodes import Episodes
-from ..envs.transition import Moves, State, advance
+from ..envs.transition import Moves, State, apply_moves
 from ..plans.check import cheapest, working
 from ..plans.method import Findings, Method
 
@@ -19,13 +19,13 @@ BATCH = 256
 
 
 @dataclass
-class Lessons(Batch):
+class Demonstrations(Batch):
     observations: Array
     masks: Array
     shares: Array  # of the right choice, for each action or, if they are hybrid, each feature
     amounts: Array  # for each feature
 
-    def drawn(self) -> Lessons:
+    def drawn(self) -> Demonstrations:
         return self[torch.randint(len(self), (BATCH,))]
 
     def surprise(self, logits: Tensor) -> Tensor:
@@ -34,7 +34,9 @@ class Lessons(Batch):
         return -(choices * self.shares).sum(1).mean()  # type: ignore[no-any-return]
 
 
-def make_lessons(teacher: Method | None, episodes: Episodes, seed: int) -> Lessons | None:
+def make_demonstrations(
+    teacher: Method | None, episodes: Episodes, seed: int
+) -> Demonstrations | None:
     """Walk each plan in a random order, since any of its changes is a right next one."""
     if teacher is None:
         return None
@@ -46,31 +48,35 @@ def make_lessons(teacher: Method | None, episodes: Episodes, seed: int) -> Lesso
         parts.append(_lessons_at(episodes, state, goal))
         feature = np.argmax((goal != state.values) * (1 + rng.random(goal.shape)), axis=1)
         each = np.arange(len(state))
-        state = advance(pool.query, state, Moves(each, feature, goal[each, feature]))
+        state = apply_moves(pool.query, state, Moves(each, feature, goal[each, feature]))
         going = (goal != state.values).any(axis=1) & ~state.solved
         state, goal = state[going], goal[going]
     if not any(map(len, parts)):
         return None
-    return Lessons(*map(torch.as_tensor, vars(Lessons.join(parts)).values()))
+    return Demonstrations(*map(torch.as_tensor, vars(Demonstrations.join(parts)).values()))
 
 
-def _lessons_at(episodes: Episodes, state: State, goal: Array) -> Lessons:
-    menu, actions = episodes.denied.menu, episodes.actions
-    masks = menu.mask(state)
+def _lessons_at(episodes: Episodes, state: State, goal: Array) -> Demonstrations:
+    action_table, actions = episodes.denied.action_table, episodes.actions
+    masks = action_table.mask(state)
     features = actions.any_by_feature(masks)
     right = (goal != state.values) & features
     if episodes.hybrid:
         masks = features
     else:
         # Stopping short may miss a threshold, while tightening mends going too far.
-        past = (menu.value[state.row] - goal[:, actions.feature]) * actions.sign
-        off = np.where(masks, np.abs(menu.value[state.row] - goal[:, actions.feature]), np.inf)
+        past = (action_table.value[state.row] - goal[:, actions.feature]) * actions.sign
+        off = np.where(
+            masks, np.abs(action_table.value[state.row] - goal[:, actions.feature]), np.inf
+        )
         off *= np.where(past < 0, 4, 1)
         nearest = np.column_stack([a + off[:, a:b].argmin(axis=1) for a, b in actions.spans])
         chosen, right = right, np.zeros_like(masks)
         np.put_along_axis(right, nearest, chosen, axis=1)
     count = right.sum(axis=1, keepdims=True)
-    amounts = amounts_of(menu.query, state.row[:, None], episodes.problem.space.every, goal)
+    amounts = amounts_of(action_table.query, state.row[:, None], episodes.problem.space.every, goal)
     shares = (right / np.maximum(count, 1)).astype(np.float32)
-    lessons = Lessons(episodes.observer(state, menu), masks, shares, amounts.astype(np.float32))
-    return lessons[(count[:, 0] > 0) & np.isfinite(state.gap)]
+    demonstrations = Demonstrations(
+        episodes.observer(state, action_table), masks, shares, amounts.astype(np.float32)
+    )
+    return demonstrations[(count[:, 0] > 0) & np.isfinite(state.gap)]

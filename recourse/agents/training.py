@@ -15,7 +15,7 @@ from torch import nn
 from ..arrays import Array
 from ..devices import training_on, users_torch_settings
 from ..progress import progress_bar
-from .course import Course
+from .config import TrainConfig
 from .weights import Weights
 
 Networks = Mapping[str, Sequence[nn.Module]]
@@ -24,9 +24,9 @@ Networks = Mapping[str, Sequence[nn.Module]]
 class Monitor:
     """Records the learning curve, moves the progress bar, and sees when the return levels off."""
 
-    def __init__(self, course: Course, bar: Progress) -> None:
-        self._course, self._bar = course, bar
-        self._task = bar.add_task("Training", total=course.steps)
+    def __init__(self, config: TrainConfig, bar: Progress) -> None:
+        self._config, self._bar = config, bar
+        self._task = bar.add_task("Training", total=config.steps)
         self._lines: list[tuple[int, float, float, float]] = []
 
     def record(self, steps: int, returns: Array, succeeded: Array, costs: Array) -> None:
@@ -35,24 +35,24 @@ class Monitor:
             return
         success = float(np.mean(succeeded))
         cost = float(np.mean(costs[succeeded])) if success else np.nan
-        self._lines.append((steps, self._course.unit * float(np.mean(returns)), success, cost))
+        self._lines.append((steps, self._config.unit * float(np.mean(returns)), success, cost))
         description = f"Training: {success:.0%} succeed, at a cost of {cost:.2f}"
         self._bar.update(self._task, completed=steps, description=description)
 
     def report(self, steps: int, weights: Callable[[], Weights]) -> None:
-        if self._course.report is not None:
+        if self._config.report is not None:
             # Whatever the callback draws, training goes on the same.
             with _own_random_state(), users_torch_settings():
-                self._course.report(steps, weights(), self.curve)
+                self._config.report(steps, weights(), self.curve)
 
     @property
     def levelled(self) -> bool:
         """Compare means over `patience` updates, since a single update's return is noisy."""
-        patience, returns = self._course.patience, [line[1] for line in self._lines]
+        patience, returns = self._config.patience, [line[1] for line in self._lines]
         if patience is None or len(returns) < 2 * patience:
             return False
         recent, earlier = returns[-patience:], returns[-2 * patience : -patience]
-        return bool(np.mean(recent) - np.mean(earlier) < 0.005 * self._course.unit)
+        return bool(np.mean(recent) - np.mean(earlier) < 0.005 * self._config.unit)
 
     @property
     def curve(self) -> pd.DataFrame:
@@ -61,11 +61,11 @@ class Monitor:
 
 
 @contextmanager
-def monitored(course: Course) -> Iterator[Monitor]:
-    with _own_random_state(), progress_bar(course.progress) as bar:
-        torch.manual_seed(course.seed)
-        with training_on(course.device):
-            yield Monitor(course, bar)
+def monitored(config: TrainConfig) -> Iterator[Monitor]:
+    with _own_random_state(), progress_bar(config.progress) as bar:
+        torch.manual_seed(config.seed)
+        with training_on(config.device):
+            yield Monitor(config, bar)
 
 
 @contextmanager

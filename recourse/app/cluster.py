@@ -17,7 +17,7 @@ from ..errors import SettingError
 from ..plans.partitions import as_a_task
 from .job import Blocks, Runner
 from .tables.applicants import Applicants
-from .work import Work
+from .work import BlockProcessor
 
 _WAIT = 30  # seconds, for the scheduler and for a first worker
 
@@ -25,11 +25,11 @@ _WAIT = 30  # seconds, for the scheduler and for a first worker
 class _Delivery(WorkerPlugin):  # type: ignore[misc]
     """The scheduler hands this to each worker once, and to any that joins later."""
 
-    def __init__(self, work: Work) -> None:
+    def __init__(self, work: BlockProcessor) -> None:
         self._packed = cloudpickle.dumps(work)
 
     def setup(self, worker: Any) -> None:
-        self.work: Work = cloudpickle.loads(self._packed)
+        self.work: BlockProcessor = cloudpickle.loads(self._packed)
 
 
 def _on_worker(name: str, number: int, applicants: Applicants) -> tuple[int, dict[str, bytes]]:
@@ -54,7 +54,7 @@ def on_cluster(address: str) -> Iterator[Runner]:
 
 
 def _run(
-    client: Any, name: str, work: Work, blocks: Blocks
+    client: Any, name: str, work: BlockProcessor, blocks: Blocks
 ) -> Iterator[tuple[int, dict[str, bytes]]]:
     """A block goes out with its rows, so the scheduler can run it again if a worker is lost."""
     _deliver(client, name, work)
@@ -76,7 +76,7 @@ def _run(
         ) from None
 
 
-def _deliver(client: Any, name: str, work: Work) -> None:
+def _deliver(client: Any, name: str, work: BlockProcessor) -> None:
     try:
         client.wait_for_workers(1, _WAIT)
         client.register_plugin(_Delivery(work), name)

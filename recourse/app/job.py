@@ -12,15 +12,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import FileError, ModelError
-from ..files import PRIVATE_FOLDER, drafted, new_file, writing
+from ..files import PRIVATE_FOLDER, atomic_write, new_file, writing
 from ..progress import progress_bar
 from .checkpoint import DONE, Checkpoint, checkpoint
 from .outputs import Output, publish
 from .tables.applicants import Applicants
-from .work import Tally, Work
+from .work import BlockProcessor, Tally
 
 Blocks = Iterable[tuple[int, Applicants]]
-Runner = Callable[[Work, Blocks], Iterator[tuple[int, dict[str, bytes]]]]
+Runner = Callable[[BlockProcessor, Blocks], Iterator[tuple[int, dict[str, bytes]]]]
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Outputs:
 
 
 def run_job(
-    work: Work, blocks: Iterable[Applicants], outputs: Outputs, job: str, runner: Runner
+    work: BlockProcessor, blocks: Iterable[Applicants], outputs: Outputs, job: str, runner: Runner
 ) -> tuple[Tally, int]:
     """Return the tally, and how many rows an earlier run of the same `job` had done.
 
@@ -74,7 +74,7 @@ def _read(blocks: Iterable[Applicants], kept: Checkpoint) -> Iterator[Applicants
 
 
 def _work_through(
-    work: Work, blocks: Iterable[Applicants], kept: Checkpoint, runner: Runner
+    work: BlockProcessor, blocks: Iterable[Applicants], kept: Checkpoint, runner: Runner
 ) -> tuple[list[int], int]:
     sizes: list[int] = []
     resumed = 0
@@ -98,10 +98,10 @@ def _work_through(
     return sizes, resumed
 
 
-def _write(work: Work, outputs: Outputs, kept: Checkpoint, count: int) -> None:
+def _write(work: BlockProcessor, outputs: Outputs, kept: Checkpoint, count: int) -> None:
     """Nothing takes its place until all is drafted."""
     if outputs.records is not None:
-        with drafted(outputs.records.draft) as file:
+        with atomic_write(outputs.records.draft) as file:
             file.writelines(kept.parts("records", count))
     if outputs.notices is not None:
         with writing(outputs.notices.path):
@@ -110,7 +110,7 @@ def _write(work: Work, outputs: Outputs, kept: Checkpoint, count: int) -> None:
         work.table.join(kept.parts("table", count), sys.stdout.buffer)
         sys.stdout.buffer.flush()
     else:
-        with _temporary_files_in(outputs.table.drafts), drafted(outputs.table.draft) as file:
+        with _temporary_files_in(outputs.table.drafts), atomic_write(outputs.table.draft) as file:
             work.table.join(kept.parts("table", count), file)
     publish(outputs.on_disk())
 

@@ -19,7 +19,7 @@ from .feature_tables import effects_of, features_of, valid_of
 from .materials import Materials, open_materials, second_model
 from .own_scores import mismatch, score
 from .statement import ProblemFile, read_keys, read_text
-from .tables.applicants import Typist
+from .tables.applicants import ColumnParser
 
 _PASSED_ON = (
     "rules", "derived", "independent", "protected", "special", "max_changes", "change_cost", "cost",
@@ -46,8 +46,8 @@ class Setup:
             given[name] = given[name] and read_text(self.path.parent / given[name])
         return Letterhead(**given)
 
-    def typist(self, decimal: str | None) -> Typist:
-        return Typist(self.problem, self.keys.id, decimal)
+    def column_parser(self, decimal: str | None) -> ColumnParser:
+        return ColumnParser(self.problem, self.keys.id, decimal)
 
     def other_model(self, name: str, allow_pickle: bool) -> Any:
         inputs = [str(column.name) for column in self.problem.schema.inputs]

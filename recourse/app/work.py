@@ -51,7 +51,7 @@ def reading_remarks(applicants: Applicants) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Work:
+class BlockProcessor:
     desk: Desk
     n_plans: int
     freeze: list[str]

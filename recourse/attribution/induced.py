@@ -11,7 +11,7 @@ from ..density.quantiles import Quantiles
 from ..plans.method import Method, Proposals
 from ..problem.problem import Problem
 from ..problem.query import Query, make_query
-from .harms import harms
+from .adverse import harms
 
 if TYPE_CHECKING:
     from .method import Attributor

@@ -12,9 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, namespace
+from ..arrays import Array
 from ..devices import CPU, training_on
 from ..models.copies.network import Layer
+from ..tensors import namespace
 
 HIDDEN, _UPDATES, _BATCH = 64, 600, 128
 Layers = list[Layer]

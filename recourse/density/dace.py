@@ -28,7 +28,7 @@ class DaceCost:
         self.standardise = Standardiser(problem)
         query, _ = make_query(problem, problem.sample(_MOST_ROWS))
         points = self.standardise.points(query.origin).clip(-_FARTHEST, _FARTHEST)
-        self.moving = np.flatnonzero(np.isin(self.standardise.columns, problem.links.moving))
+        self.moving = np.flatnonzero(np.isin(self.standardise.columns, problem.formulas.moving))
         # Dummies and constant columns leave the covariance singular; the ridge bounds its inverse.
         covariance = ledoit_wolf(points)[0] + 0.02 * np.eye(points.shape[1])
         sizes, axes = np.linalg.eigh(np.linalg.inv(covariance)[np.ix_(self.moving, self.moving)])

@@ -20,7 +20,7 @@ class Embedding:
 
     def __init__(self, query: Query) -> None:
         problem, space = query.problem, query.problem.space
-        fixed = set(range(len(problem.schema.inputs))) - set(problem.links.moving)
+        fixed = set(range(len(problem.schema.inputs))) - set(problem.formulas.moving)
         self._fixed = Standardiser(problem, fixed)
         profiles = [problem.definition.profiles[j] for j in space.column]
         self._centre = np.array([profile.centre for profile in profiles])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..arrays import Array, namespace
+from ..arrays import Array
 from ..problem.problem import Problem
 
 MOST_LEVELS = 64  # flags for one column
@@ -49,12 +49,11 @@ class Standardiser:
 
     def __call__(self, matrix: Array) -> tuple[Array, Array, Array]:
         """Return standard scores (0 where there is no amount), flags for that, and level flags."""
-        xp = namespace(matrix)
         numbers = matrix[:, self._numbers]
-        blank = xp.isnan(numbers)
+        blank = np.isnan(numbers)
         for codes in self._special:
             blank |= numbers == codes
-        scores = xp.where(blank, 0.0, (numbers - self._centre) / self._scale)
+        scores = np.where(blank, 0.0, (numbers - self._centre) / self._scale)
         return scores, blank[:, self._gappy], matrix[:, self._level_column] == self._level_code
 
     def points(self, matrix: Array) -> Array:

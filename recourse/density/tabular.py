@@ -31,7 +31,10 @@ class Tabular:
 
     def __init__(self, problem: Problem) -> None:
         self._space = space = problem.space
-        own, moving = {j for columns in space.columns for j in columns}, set(problem.links.moving)
+        own, moving = (
+            {j for columns in space.columns for j in columns},
+            set(problem.formulas.moving),
+        )
         self._fixed = Standardiser(problem, set(range(len(problem.schema.columns))) - moving)
         self._following = Standardiser(problem, moving - own)
         sizes = [max(len(feature.levels), 1) for feature in space.features]

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from ..arrays import Array, at_least, namespace, positions, where_true
+from ..arrays import Array
 from ..problem.problem import Problem
 from ..problem.query import Query
 from ..problem.resolve import Feature
@@ -91,38 +91,41 @@ def _sizes(feature: Feature, shares: Sequence[float]) -> Array:
 
 def hybrid_moves(query: Query, state: State, parent: Array, feature: Array, amount: Array) -> Moves:
     """Read amounts from -1 to 1 as the lowest to the highest value within reach."""
-    xp, space, row = namespace(amount), query.problem.space, state.row[parent]
+    space = query.problem.space
+    row = state.row[parent]
     first, low, high = query.start[row, feature], query.low[row, feature], query.high[row, feature]
-    share = (xp.clip(xp.astype(amount, xp.float64), -1.0, 1.0) + 1) / 2
+    share = (np.clip(amount.astype(np.float64), -1.0, 1.0) + 1) / 2
     wanted = low + share * (high - low)
-    value = space.at(feature, space.index(feature, wanted))
+    nearest = space.nearest(feature, wanted)
     upward = (first <= low) | ((wanted >= first) & (first < high))
-    value = xp.where(value == first, space.beyond(feature, first, 2.0 * upward - 1), value)
-    for i in where_true(~space.numeric).tolist():
-        own = where_true(feature == i)
+    value: Array = np.where(
+        nearest == first, space.beyond(feature, first, 2.0 * upward - 1), nearest
+    )
+    for i in np.flatnonzero(~space.numeric).tolist():
+        own = np.flatnonzero(feature == i)
         passed = _levels_passed(query, row[own], i)
-        chosen = xp.floor(share[own, None] * passed[:, -1:] * (1 - 1e-12))
-        value[own] = xp.astype(xp.sum(passed <= chosen, axis=1), xp.float64)
+        chosen = np.floor(share[own, None] * passed[:, -1:] * (1 - 1e-12))
+        value[own] = np.sum(passed <= chosen, axis=1).astype(np.float64)
     return Moves(parent, feature, value)
 
 
 def amounts_of(query: Query, row: Array, feature: Array, value: Array) -> Array:
     """Return the amounts that `hybrid_moves` reads as these values. Arguments broadcast."""
-    xp, space = namespace(value), query.problem.space
-    row, feature, value = xp.broadcast_arrays(row, feature, value)
+    space = query.problem.space
+    row, feature, value = np.broadcast_arrays(row, feature, value)
     low, high = query.low[row, feature], query.high[row, feature]
-    share = (value - low) / xp.where(high > low, high - low, 1.0)
-    for i in where_true(~space.numeric).tolist():
+    share = (value - low) / np.where(high > low, high - low, 1.0)
+    for i in np.flatnonzero(~space.numeric).tolist():
         own = feature == i
         passed = _levels_passed(query, row[own], i)
-        place = passed[positions(passed), xp.astype(value[own], xp.int64)]
-        share[own] = (xp.astype(place, xp.float64) - 0.5) / at_least(passed[:, -1], 1)
-    return xp.clip(2 * share - 1, -1.0, 1.0)
+        place = passed[np.arange(len(passed)), value[own].astype(np.int64)]
+        share[own] = (place.astype(np.float64) - 0.5) / np.maximum(passed[:, -1], 1)
+    return np.clip(2 * share - 1, -1.0, 1.0)
 
 
 def _levels_passed(query: Query, row: Array, i: int) -> Array:
     """Count, level by level, those that each applicant may take."""
-    xp, count = namespace(row), len(query.problem.space.features[i].levels)
-    levels = xp.arange(count, dtype=xp.float64, device=row.device)
-    allowed = query.permits(row[:, None], xp.full_like(row, i)[:, None], levels)
-    return xp.cumulative_sum(xp.astype(allowed, xp.int64), axis=1)
+    count = len(query.problem.space.features[i].levels)
+    levels = np.arange(count, dtype=np.float64)
+    allowed = query.permits(row[:, None], np.full_like(row, i)[:, None], levels)
+    return np.cumsum(allowed.astype(np.int64), axis=1)

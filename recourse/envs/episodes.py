@@ -15,9 +15,9 @@ from ..problem.problem import Problem
 from ..problem.query import Query, make_query
 from ..problem.schema import as_frame
 from . import transition
+from .action_table import ActionTable, make_action_table
 from .actions import Actions
 from .checks import check_amounts, check_choices, one_for_each
-from .menu import Menu, make_menu
 from .observation import Observer
 from .rewards import Step, Term, bind
 from .transition import Moves, State
@@ -63,12 +63,12 @@ class Pool:
 
     query: Query
     root: State
-    menu: Menu
+    action_table: ActionTable
 
     @classmethod
     def of(cls, query: Query, actions: Actions) -> Pool:
         root = transition.start(query, np.arange(len(query)))
-        return cls(query, root, make_menu(query, actions, root))
+        return cls(query, root, make_action_table(query, actions, root))
 
 
 @dataclass(frozen=True)
@@ -156,21 +156,21 @@ class Episodes:
         return state
 
     def _update_mask(self) -> None:
-        mask = self.pool.menu.mask(self.state) & ~self.state.solved[:, None]
+        mask = self.pool.action_table.mask(self.state) & ~self.state.solved[:, None]
         self.mask = self.actions.any_by_feature(mask) if self.hybrid else mask
 
     def observe(self, which: Array = slice(None)) -> Array:
-        return self.observer(self.state[which], self.pool.menu)
+        return self.observer(self.state[which], self.pool.action_table)
 
     def step(self, choice: Array, amount: Array | None = None) -> Result:
         """Take an action in each episode: a discrete one, or a feature and its `amount`."""
         query, before = self.pool.query, self.state
         moves = self._legal_moves(choice, amount)
-        outcome = transition.peek(query, before, moves)
+        outcome = transition.score_moves(query, before, moves)
         scored = np.isfinite(outcome.gap)  # a row that the model refuses is no place to be
         moves = moves[scored]
         self.state = before[np.arange(self.count)]
-        self.state[moves.parent] = transition.advance(query, before, moves, outcome[scored])
+        self.state[moves.parent] = transition.apply_moves(query, before, moves, outcome[scored])
         self.steps += 1
         self._update_mask()
         illegal = np.ones(self.count, bool)
@@ -187,8 +187,8 @@ class Episodes:
         choice = choice.astype(int)
         parent = np.flatnonzero(self.mask[np.arange(self.count), choice])
         if not self.hybrid:
-            return self.pool.menu.moves(self.state, parent, choice[parent])
+            return self.pool.action_table.moves(self.state, parent, choice[parent])
         amount = one_for_each(amount, self.count).astype(float)
         check_amounts(amount)
-        moves = self.pool.menu.hybrid(self.state, parent, choice[parent], amount[parent])
+        moves = self.pool.action_table.hybrid(self.state, parent, choice[parent], amount[parent])
         return moves[transition.legal(self.pool.query, self.state, moves)]

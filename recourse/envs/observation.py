@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from ..arrays import Array, at_least, cells, namespace, pick, positions
+import numpy as np
+
+from ..arrays import Array, cells, pick
 from ..density.standard import Standardiser
 from ..problem.problem import Problem
+from .action_table import ActionTable
 from .actions import Actions
-from .menu import Menu
 from .transition import State
 
 LIMIT = 6.0
@@ -36,30 +38,30 @@ class Observer:
     def size(self) -> int:
         return len(self.names)
 
-    def __call__(self, state: State, menu: Menu) -> Array:
-        xp = namespace(state.matrix)
+    def __call__(self, state: State, action_table: ActionTable) -> Array:
         numbers, blanks, levels = self._standardise(state.matrix)
-        left = 1 - xp.sum(state.changed, axis=1, dtype=xp.float64) / self._max_changes
-        measures = xp.concat(
-            [numbers, xp.stack([left, 2 * state.gap, state.breach], axis=1)], axis=1
+        left = 1 - np.sum(state.changed, axis=1, dtype=np.float64) / self._max_changes
+        measures = np.concatenate(
+            [numbers, np.stack([left, 2 * state.gap, state.violation], axis=1)], axis=1
         )
-        parts = [xp.clip(measures, -LIMIT, LIMIT), blanks, levels, state.changed, state.open]
-        merit = menu.merit(state)
-        merit[~xp.take(state.open, menu.actions.feature, axis=1)] = -1e3
-        parts += _by_feature(merit, state, menu) if self._hybrid else [_relative(merit)]
-        return xp.concat([xp.astype(part, xp.float32, copy=False) for part in parts], axis=1)
+        parts = [np.clip(measures, -LIMIT, LIMIT), blanks, levels, state.changed, state.open]
+        merit = action_table.merit(state)
+        merit[~np.take(state.open, action_table.actions.feature, axis=1)] = -1e3
+        parts += _by_feature(merit, state, action_table) if self._hybrid else [_relative(merit)]
+        return np.concatenate([part.astype(np.float32, copy=False) for part in parts], axis=1)
 
 
 def _relative(merit: Array) -> Array:
-    return at_least(merit - namespace(merit).max(merit, axis=1, keepdims=True), MERIT_FLOOR)
+    return np.maximum(merit - np.max(merit, axis=1, keepdims=True), MERIT_FLOOR)
 
 
-def _by_feature(merit: Array, state: State, menu: Menu) -> list[Array]:
-    xp = namespace(merit)
-    merit[~pick(menu.offered, state.row)] = -1e3
-    best = [first + xp.argmax(merit[:, first:end], axis=1) for first, end in menu.actions.spans]
-    action = xp.stack(best, axis=1)
+def _by_feature(merit: Array, state: State, action_table: ActionTable) -> list[Array]:
+    merit[~pick(action_table.offered, state.row)] = -1e3
+    best = [
+        first + np.argmax(merit[:, first:end], axis=1) for first, end in action_table.actions.spans
+    ]
+    action = np.stack(best, axis=1)
     return [
-        _relative(cells(merit, positions(merit)[:, None], action)),
-        cells(menu.amount, state.row[:, None], action),
+        _relative(cells(merit, np.arange(len(merit))[:, None], action)),
+        cells(action_table.amount, state.row[:, None], action),
     ]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
-from ..attribution.harms import harms
+from ..attribution.adverse import harms
 from ..attribution.method import Attributor, check_attributor
 from ..density.neighbours import Neighbours
 from ..errors import SettingError, is_number

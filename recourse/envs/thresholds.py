@@ -25,8 +25,8 @@ class Thresholds:
     def __init__(self, problem: Problem, thinned: bool = True, blind: bool = False) -> None:
         space, copy = problem.space, problem.copy
         self.stepped = copy is not None and copy.stepped and not blind
-        self.known = space.numeric & ~problem.links.linked & self.stepped
-        self.complete = self.known & ~problem.links.ruled & (not space.has_codes)
+        self.known = space.numeric & ~problem.formulas.linked & self.stepped
+        self.complete = self.known & ~problem.formulas.ruled & (not space.has_codes)
         lanes = [np.empty(0)] * (2 * len(space))
         for i in np.flatnonzero(self.known).tolist():
             assert copy is not None

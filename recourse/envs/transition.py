@@ -4,17 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from ..arrays import (
     Array,
     Batch,
     Edits,
-    at_least,
     cells,
-    namespace,
     pick,
-    positions,
-    room,
-    where_true,
 )
 from ..problem.query import Query
 
@@ -23,17 +20,17 @@ _CELLS = 4_000_000  # of the rows that are scored at once
 
 @dataclass
 class Outcome(Batch):
-    gap: Array  # to the target: 0 or less on it, inf for a row that is unsound or has no score
-    breach: Array  # of the rules: 0 when all hold
+    gap: Array  # to the target: 0 or less on it, inf for a row that is undefined or has no score
+    violation: Array  # of the rules: 0 when all hold
 
     @property
     def distance(self) -> Array:
         """How far from success; 0 at success."""
-        return at_least(self.gap, 0.0) + self.breach
+        return np.maximum(self.gap, 0.0) + self.violation
 
     @property
     def solved(self) -> Array:
-        return (self.gap <= 0) & (self.breach == 0)
+        return (self.gap <= 0) & (self.violation == 0)
 
 
 @dataclass
@@ -59,74 +56,79 @@ class Moves(Batch):
 
 def start(query: Query, row: Array) -> State:
     matrix, movable = query.origin[row], query.low[row] <= query.high[row]
-    gap, breach = query.own_gap[row], query.breach(row, matrix)
-    unchanged = namespace(row).zeros_like(movable)
-    return State(gap, breach, row, query.start[row], matrix, unchanged, movable, breach * 0.0)
+    gap, violation = query.own_gap[row], query.violation(row, matrix)
+    unchanged = np.zeros_like(movable)
+    return State(gap, violation, row, query.start[row], matrix, unchanged, movable, violation * 0.0)
 
 
 def arrived(query: Query, row: Array, values: Array) -> State:
     """Return the states at the end of whole plans."""
     matrix, outcome = _whole_rows(query, row, values)
     changed, cost = values != query.start[row], query.cost(row, values)
-    return State(outcome.gap, outcome.breach, row, values, matrix, changed, changed & False, cost)
+    return State(
+        outcome.gap, outcome.violation, row, values, matrix, changed, changed & False, cost
+    )
 
 
 def _whole_rows(query: Query, row: Array, values: Array) -> tuple[Array, Outcome]:
-    xp, (matrix, sound) = namespace(values), query.apply(row, values)
-    gap = xp.where(sound, query.gap(row, matrix), xp.inf)
-    return matrix, Outcome(gap, query.breach(row, matrix))
+    matrix, defined = query.apply(row, values)
+    gap = np.where(defined, query.gap(row, matrix), np.inf)
+    return matrix, Outcome(gap, query.violation(row, matrix))
 
 
-def peek(query: Query, state: State, moves: Moves) -> Outcome:
+def score_moves(query: Query, state: State, moves: Moves) -> Outcome:
     """Score where moves would lead, without keeping the states."""
-    size = max(room(_CELLS, state.matrix) // state.matrix.shape[1], 1)
+    size = max(_CELLS // state.matrix.shape[1], 1)
     if len(moves) > size:
         slices = (moves[first : first + size] for first in range(0, len(moves), size))
-        return Outcome.join([peek(query, state, part) for part in slices])
-    links = query.problem.links
-    if links.simple:
-        return _peek_cells(query, state, moves)
-    gap = namespace(moves.value).zeros_like(moves.value)
-    outcome, quick = Outcome(gap, gap + 0.0), links.one_cell[moves.feature]
+        return Outcome.join([score_moves(query, state, part) for part in slices])
+    formulas = query.problem.formulas
+    if formulas.simple:
+        return _score_cells(query, state, moves)
+    gap = np.zeros_like(moves.value)
+    outcome, quick = Outcome(gap, gap + 0.0), formulas.one_cell[moves.feature]
     if not query.on_copy:  # calls of the real model are dearer than whole rows
         quick &= False
-    for which, look in ((where_true(quick), _peek_cells), (where_true(~quick), _peek_rows)):
+    for which, look in (
+        (np.flatnonzero(quick), _score_cells),
+        (np.flatnonzero(~quick), _score_rows),
+    ):
         if len(which):
             outcome[which] = look(query, state, moves[which])
     return outcome
 
 
-def _peek_cells(query: Query, state: State, moves: Moves) -> Outcome:
-    links, edits = query.problem.links, _edits(query, moves)
+def _score_cells(query: Query, state: State, moves: Moves) -> Outcome:
+    formulas, edits = query.problem.formulas, _edits(query, moves)
     gap = query.gap(state.row, state.matrix, edits) if len(moves) else moves.value
-    breach = state.breach
-    if links.outliers is not None:
-        breach = links.rule_breach(state.matrix, pick(query.origin, state.row))
-    breach = breach[moves.parent]
-    if links.rules and len(ruled := where_true(links.ruled[moves.feature])):
+    violation = state.violation
+    if formulas.outliers is not None:
+        violation = formulas.rule_violation(state.matrix, pick(query.origin, state.row))
+    violation = violation[moves.parent]
+    if formulas.rules and len(ruled := np.flatnonzero(formulas.ruled[moves.feature])):
         edited = _edits(query, moves[ruled]).applied_to(state.matrix)
         origin = pick(query.origin, state.row[moves.parent[ruled]])
-        breach[ruled] = links.rule_breach(edited, origin)
-    if links.outliers is not None and len(moves):
-        breach = breach + links.outliers.breach(state.matrix, edits)
-    return Outcome(gap, breach)
+        violation[ruled] = formulas.rule_violation(edited, origin)
+    if formulas.outliers is not None and len(moves):
+        violation = violation + formulas.outliers.violation(state.matrix, edits)
+    return Outcome(gap, violation)
 
 
-def _peek_rows(query: Query, state: State, moves: Moves) -> Outcome:
+def _score_rows(query: Query, state: State, moves: Moves) -> Outcome:
     return _whole_rows(query, state.row[moves.parent], _values_after(state, moves))[1]
 
 
-def advance(query: Query, state: State, moves: Moves, outcome: Outcome | None = None) -> State:
+def apply_moves(query: Query, state: State, moves: Moves, outcome: Outcome | None = None) -> State:
     """Carry out moves. Pass their `outcome` if it is already known."""
-    outcome = peek(query, state, moves) if outcome is None else outcome
-    xp, each = namespace(state.cost), positions(moves.parent)
+    outcome = score_moves(query, state, moves) if outcome is None else outcome
+    each = np.arange(len(moves.parent))
     row, values = state.row[moves.parent], _values_after(state, moves)
     changed, still_open = values != pick(query.start, row), pick(state.open, moves.parent)
     still_open[each, moves.feature] = False
-    still_open &= xp.sum(changed, axis=1, keepdims=True) < query.problem.max_changes
+    still_open &= np.sum(changed, axis=1, keepdims=True) < query.problem.max_changes
     matrix, _ = rows_after(query, state, moves)
     cost = query.cost(row, values)
-    return State(outcome.gap, outcome.breach, row, values, matrix, changed, still_open, cost)
+    return State(outcome.gap, outcome.violation, row, values, matrix, changed, still_open, cost)
 
 
 def cost_of(query: Query, state: State, moves: Moves) -> Array:
@@ -139,15 +141,15 @@ def legal(query: Query, state: State, moves: Moves) -> Array:
     """Say which moves keep every limit. Rules bind only the final row, so they are not asked."""
     allowed = state.open[moves.parent, moves.feature]
     allowed &= query.permits(state.row[moves.parent], moves.feature, moves.value)
-    if not query.problem.links.simple:
-        tried = where_true(allowed)
+    if not query.problem.formulas.simple:
+        tried = np.flatnonzero(allowed)
         allowed[tried] = rows_after(query, state, moves[tried])[1]
     return allowed
 
 
 def rows_after(query: Query, state: State, moves: Moves) -> tuple[Array, Array | None]:
-    """Return the rows that moves lead to and, unless all must be, which of them are sound."""
-    if not query.problem.links.simple:
+    """Return the rows that moves lead to and, unless all must be, which of them are defined."""
+    if not query.problem.formulas.simple:
         return query.apply(state.row[moves.parent], _values_after(state, moves))
     return _edits(query, moves).applied_to(state.matrix), None
 
@@ -159,5 +161,5 @@ def _edits(query: Query, moves: Moves) -> Edits:
 
 def _values_after(state: State, moves: Moves) -> Array:
     values = pick(state.values, moves.parent)
-    values[positions(values), moves.feature] = moves.value
+    values[np.arange(len(values)), moves.feature] = moves.value
     return values

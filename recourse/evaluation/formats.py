@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ..plans.export import inert, plain_value
+from ..plans.export import escape_formula, plain_value
 from ..plans.view import printable
 from .sheets import Sheet, notes, sheets
 
@@ -83,7 +83,7 @@ def _flat(report: Report) -> pd.DataFrame:
 
 
 def csv(report: Report) -> str:
-    return str(_flat(report).map(inert).rename(columns=inert).to_csv(index=False))
+    return str(_flat(report).map(escape_formula).rename(columns=escape_formula).to_csv(index=False))
 
 
 def json(report: Report) -> str:

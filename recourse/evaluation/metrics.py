@@ -73,10 +73,10 @@ def noisy(query: Query, noise: float, answers: Judged) -> Mapping[str, Array]:
             values + space.nearest(space.every, error),
         )
         missed = missed.clip(np.minimum(space.low, start), np.maximum(space.high, start))
-        matrix, sound = query.apply(
+        matrix, defined = query.apply(
             row, np.where((values != start) & space.numeric, missed, values)
         )
-        shares.append((query.verdict(row, matrix).met & sound).reshape(-1, _DRAWS).mean(axis=1))
+        shares.append((query.verdict(row, matrix).met & defined).reshape(-1, _DRAWS).mean(axis=1))
     return {"noise_validity": np.concatenate(shares)}
 
 

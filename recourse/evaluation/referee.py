@@ -60,7 +60,7 @@ def _judged(query: Query, answers: Answers) -> Judged:
     matrix, stale = _rebuilt(own, values, matrix)
     changed = values != own.start
     unreadable = np.isin(np.arange(len(own)), list(faults))
-    strays = np.delete(moved, problem.links.moving, axis=1).sum(axis=1) + _unencoded(
+    strays = np.delete(moved, problem.formulas.moving, axis=1).sum(axis=1) + _unencoded(
         own, answers, moved
     )
     changes = np.sum(changed | spoilt, axis=1) + strays
@@ -70,9 +70,9 @@ def _judged(query: Query, answers: Answers) -> Judged:
         **{name: np.any(flags & changed, axis=1) for name, flags in _limits(own, values).items()},
         "max_changes": changes > (problem.definition.max_changes or np.inf),
         "derived": stale & ~spoilt.any(axis=1),
-        "rule": problem.links.rule_breach(matrix, own.origin) > 0,
-        "outlier": outliers.breach(matrix) > 0
-        if (outliers := problem.links.outliers)
+        "rule": problem.formulas.rule_violation(matrix, own.origin) > 0,
+        "outlier": outliers.violation(matrix) > 0
+        if (outliers := problem.formulas.outliers)
         else np.zeros(len(own), bool),
     }
     verdict = problem.judge(matrix, answers.table, np.arange(len(own))) if len(own) else None
@@ -101,16 +101,16 @@ def _as_meant(query: Query, values: Array) -> Array:
 
 def _values(query: Query, matrix: Array, moved: Array, table: pd.DataFrame) -> tuple[Array, Array]:
     """Return what each feature was set to, and where that was from or to no usable value."""
-    space, links = query.problem.space, query.problem.links.unblocked()
+    space, formulas = query.problem.space, query.problem.formulas.unblocked()
     touched = np.column_stack([moved[:, columns].any(axis=1) for columns in space.columns])
     read = space.values(matrix, table, {})
     spoilt = touched & (np.isnan(read) | query.blank)
     usable = ~np.isnan(read) & ~query.blank
     values: Array = np.where(usable, read, query.start)
-    values[:, links.pushed] = query.start[:, links.pushed]
-    for _ in 2 * links.pushed:  # take away what effects did, which may be a chain
-        applied, _ = links.apply(query.origin, query.start, values)
-        for i in links.pushed:
+    values[:, formulas.pushed] = query.start[:, formulas.pushed]
+    for _ in 2 * formulas.pushed:  # take away what effects did, which may be a chain
+        applied, _ = formulas.apply(query.origin, query.start, values)
+        for i in formulas.pushed:
             own = values[:, i] + read[:, i] - applied[:, space.column[i]]
             near = space.at(i, space.index(i, own))
             own = np.where(_close(own, near, space.features[i].scale), near, own)
@@ -134,7 +134,7 @@ def _limits(query: Query, values: Array) -> dict[str, Array]:
     on_grid = space.nearest(space.every, values)
     reached = (values >= query.low) & (values <= query.high)
     outside = (values < np.minimum(low, space.low)) | (values > np.maximum(high, space.high))
-    if pushed := query.problem.links.pushed:  # limits bind what the effect makes of it, too
+    if pushed := query.problem.formulas.pushed:  # limits bind what the effect makes of it, too
         final = query.apply(np.arange(len(query)), values)[0][:, space.column[pushed]]
         beyond = (final < query.low[:, pushed]) | (final > query.high[:, pushed])
         outside[:, pushed] |= beyond & reached[:, pushed]
@@ -165,12 +165,12 @@ def _binding_steps(problem: Problem) -> Array:
 
 def _rebuilt(query: Query, values: Array, matrix: Array) -> tuple[Array, Array]:
     """Return the rows that `values` make, and mark the answers that say something else."""
-    problem, columns = query.problem, query.problem.links.moving
-    expected, sound = problem.links.apply(query.origin, query.start, values)
+    problem, columns = query.problem, query.problem.formulas.moving
+    expected, defined = problem.formulas.apply(query.origin, query.start, values)
     scale = np.array([problem.definition.profiles[j].scale for j in columns])
     agrees = _close(matrix[:, columns], expected[:, columns], scale)
     matrix[:, columns] = np.where(agrees, expected[:, columns], matrix[:, columns])
-    return matrix, ~(sound & agrees.all(axis=1))
+    return matrix, ~(defined & agrees.all(axis=1))
 
 
 def _unencoded(query: Query, answers: Answers, moved: Array) -> Array:

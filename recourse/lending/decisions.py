@@ -183,7 +183,7 @@ class Decisions:
         checked, problem = self._checked, self._desk.problem
         space, (plan, feature) = problem.space, checked.steps_in_order()
         start, final = self._query.start[checked.row[plan], feature], checked.values[plan, feature]
-        pushed = np.isin(feature, problem.links.pushed)
+        pushed = np.isin(feature, problem.formulas.pushed)
         own = np.where(pushed, final - start, 0.0)
         final[pushed] = checked.matrix[plan, space.column[feature]][pushed]
         lines = zip(*(column.tolist() for column in (feature, start, final, own)), strict=True)

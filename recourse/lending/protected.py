@@ -13,7 +13,7 @@ def scored_columns(problem: Problem) -> set[Name]:
     """
     schema = problem.schema
     read = set(problem.copy.read if problem.copy else range(len(schema.inputs)))
-    for j, _, sources in reversed(problem.links.derived):
+    for j, _, sources in reversed(problem.formulas.derived):
         read |= set(sources) if j in read else set()
     return {schema.columns[j].name for j in read}
 

@@ -18,8 +18,8 @@ from ..problem.profile import blank
 from ..problem.query import Query, make_query
 from ..problem.schema import as_frame
 from ..problem.scoring import Verdict
+from .actionability import Leverage
 from .codebook import Codebook
-from .leverage import Leverage
 from .wording import Wording, Words
 
 Against = Literal["cut_off", "average"]
@@ -55,7 +55,7 @@ class Reasoner:
         self._shapley = SettlingShapley(group, natural_unit(scored))
         self._leverage = Leverage(near)
         columns = range(len(problem.schema.inputs))
-        self._moves = np.array([[j in own for own in problem.links.touched] for j in columns])
+        self._moves = np.array([[j in own for own in problem.formulas.touched] for j in columns])
 
     def __call__(self, query: Query, verdict: Verdict, helps: Array | None = None) -> Found:
         """`helps` marks the features that are already known to help each applicant."""

@@ -10,7 +10,7 @@ import pandas as pd
 
 from ..arrays import Array
 from ..errors import FileError, SettingError
-from ..plans.check import Proposals, lawful
+from ..plans.check import Proposals, feasible
 from ..plans.export import Entry, from_plain, plain_value
 from ..problem.narrowing import call_limits
 from ..problem.problem import Problem
@@ -145,7 +145,7 @@ def _check_plans(query: Query, plans: list[_Recorded]) -> None:
     values = np.array([_values(query, recorded.row, recorded.plan) for recorded in plans])
     readable = ~np.isnan(values).any(axis=1)
     values[~readable] = query.start[row[~readable]]
-    allowed = lawful(query, Proposals(row, values))
+    allowed = feasible(query, Proposals(row, values))
     matrix, _ = query.apply(row, values)
     verdict = query.verdict(row, matrix)
     costs = query.cost(row, values)
@@ -178,7 +178,7 @@ def _ends_as_stated(problem: Problem, plan: Entry, final_row: Array) -> bool:
     stated = {step["feature"]: step["after"] for step in plan["steps"]}
     return all(
         np.isclose(stated[space.names[i]], final_row[space.column[i]], rtol=1e-6, atol=0)
-        for i in problem.links.pushed
+        for i in problem.formulas.pushed
         if space.names[i] in stated
     )
 
@@ -215,7 +215,7 @@ def _values(query: Query, row: int, plan: Entry) -> Array:
             values[i] = levels.index(after) if after in levels else np.nan
         elif isinstance(after, str):
             values[i] = np.nan
-        elif i in problem.links.pushed:  # `after` includes an effect's part
+        elif i in problem.formulas.pushed:  # `after` includes an effect's part
             values[i] = space.nearest(i, np.array(values[i] + step["own_change"]))
         else:
             values[i] = (

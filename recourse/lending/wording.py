@@ -61,7 +61,7 @@ class Words:
             for name, texts in self._by_name("levels", wording.levels, Mapping).items()
         }
         self._amounts = {f.name for f in problem.space.features if f.kind == "numeric"}
-        self._pushed = {problem.space.names[i] for i in problem.links.pushed}
+        self._pushed = {problem.space.names[i] for i in problem.formulas.pushed}
         self.codes = _checked("codes", wording.codes, ReasonCode)
 
     def _by_name(self, where: str, given: Any, kind: type) -> dict[Name, Any]:

@@ -46,7 +46,7 @@ class TorchCaller:
         self._batch_sizes = None if exported is None else _batch_sizes(exported)
 
     def __call__(self, rows: Array) -> NDArray[Any]:
-        """Return the module's outputs for a matrix, which may be on any device."""
+        """Return the module's outputs for a matrix."""
         torch = sys.modules["torch"]
         weight = next(self._module.parameters(), torch.empty(0))
         inputs = torch.asarray(rows, dtype=weight.dtype, device=weight.device, copy=True)

@@ -64,17 +64,17 @@ def final_check(query: Query, proposals: Proposals) -> tuple[Verdict, Checked, P
 
     Returns the verdict on each applicant, the plans that hold, and those that the model refused.
     """
-    plans = proposals[lawful(query, proposals)]
+    plans = proposals[feasible(query, proposals)]
     step = step_numbers(query, plans.row, plans.values)
     plan, feature = np.nonzero(step)
     row = plans.row[plan]
     done = step[plan] <= step[plan, feature][:, None]
-    matrix, sound = query.apply(row, np.where(done, plans.values[plan], query.start[row]))
+    matrix, defined = query.apply(row, np.where(done, plans.values[plan], query.start[row]))
     applicants = np.arange(len(query))
     verdict = query.verdict(np.concatenate([applicants, row]), np.vstack([query.origin, matrix]))
     before, after = verdict[: len(query)], verdict[len(query) :]
     step_score = np.full(step.shape, np.nan)
-    step_score[plan, feature] = np.where(sound, after.score, np.nan)
+    step_score[plan, feature] = np.where(defined, after.score, np.nan)
     last = np.flatnonzero(done.all(axis=1))
     cost = query.cost(plans.row, plans.values)
     checked = Checked(
@@ -93,22 +93,22 @@ def final_check(query: Query, proposals: Proposals) -> tuple[Verdict, Checked, P
     return before, distinct(checked[needed & accepted], query.n_plans), plans[needed & ~accepted]
 
 
-def lawful(query: Query, proposals: Proposals) -> Array:
+def feasible(query: Query, proposals: Proposals) -> Array:
     problem, row = query.problem, proposals.row
     space, start = problem.space, query.start[row]
     changed = proposals.values != start
     with np.errstate(invalid="ignore"):
         allowed = query.permits(row[:, None], space.every, proposals.values)
         allowed &= space.floor(space.every, proposals.values) == proposals.values
-    matrix, sound = query.apply(row, np.where(allowed, proposals.values, start))
+    matrix, defined = query.apply(row, np.where(allowed, proposals.values, start))
     count = changed.sum(axis=1)
     within = (allowed | ~changed).all(axis=1) & (count > 0) & (count <= problem.max_changes)
-    return within & sound & (query.breach(row, matrix) == 0)
+    return within & defined & (query.violation(row, matrix) == 0)
 
 
 def working(query: Query, plans: Proposals) -> Proposals:
     """Keep the proposals that succeed, for a method that builds on another's."""
-    plans = plans[lawful(query, plans)]
+    plans = plans[feasible(query, plans)]
     return plans[query.succeeds(plans.row, plans.values)] if len(plans) else plans
 
 

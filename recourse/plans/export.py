@@ -98,11 +98,11 @@ def to_csv(found: list[Entry]) -> str:
     for entry in found:
         best = [step["text"] for plan in entry["plans"][:1] for step in plan["steps"]]
         line = {**entry, "plan": "; ".join(best)}
-        writer.writerow(inert(line[name]) for name in _CSV_COLUMNS)
+        writer.writerow(escape_formula(line[name]) for name in _CSV_COLUMNS)
     return text.getvalue()
 
 
-def inert(cell: Any) -> Any:
+def escape_formula(cell: Any) -> Any:
     """Keep a spreadsheet from running text as a formula."""
     risky = isinstance(cell, str) and cell.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r"))
     return f"'{cell}" if risky else cell

@@ -16,7 +16,7 @@ from ..problem.problem import Problem
 from ..problem.query import Query, make_query
 from ..problem.schema import as_frame
 from ..problem.scoring import Verdict
-from ..threads import cores, spread, using
+from ..threads import cores, parallel_map, using
 from .check import Checked, Proposals, distinct, final_check
 from .findings import Claims, Findings
 from .fitting import Fittable
@@ -25,7 +25,8 @@ from .plans import Plans
 
 __all__ = ["Findings", "Method", "Proposals"]
 
-_FEWEST_ROWS, _MOST_ROWS, _ROWS_ON_DEVICE = 250, 2_000, 128_000  # in a chunk
+_FEWEST_ROWS = 250  # in a chunk
+_MOST_ROWS = 2_000
 Answer = tuple[Verdict, Checked, Claims]
 
 
@@ -43,11 +44,6 @@ class Method(Fittable, ABC):
     def thread_safe(self) -> bool:
         """Whether `propose` may run on several threads at once. The library's own methods may."""
         return type(self).__module__.startswith("recourse.")
-
-    @property
-    def on_device(self) -> bool:
-        """Whether `propose` runs on an accelerator, which wants its rows in large batches."""
-        return False
 
     @property
     def bounds_trusted(self) -> bool:
@@ -89,16 +85,16 @@ class Method(Fittable, ABC):
 
     def shares_work(self, n_jobs: int | None) -> bool:
         safe = self.thread_safe and self.problem.copy is not None
-        return (safe or n_jobs is not None) and not self.on_device
+        return safe or n_jobs is not None
 
     def answer(self, query: Query, n_jobs: int | None = None) -> Answer:
         """Return the model's word on each applicant, the plans that hold, and what is proved."""
         with using(n_jobs):
             shared = self.shares_work(n_jobs)
-            chunks = _chunks(len(query), chunk_rows(self.on_device), cores() if shared else 1)
+            chunks = _chunks(len(query), chunk_rows(), cores() if shared else 1)
             if len(chunks) == 1:
                 return self._answer(query)
-            parts = list(spread(lambda row: self._answer(query.select(row)), chunks, shared))
+            parts = list(parallel_map(lambda row: self._answer(query.select(row)), chunks, shared))
         before, plans, claims = map(list, zip(*parts, strict=True))
         for row, own in zip(chunks, plans, strict=True):
             own.row = row[own.row]
@@ -130,8 +126,8 @@ class Method(Fittable, ABC):
         return proposals, claims
 
 
-def chunk_rows(on_device: bool) -> int:
-    return _ROWS_ON_DEVICE if on_device else _MOST_ROWS
+def chunk_rows() -> int:
+    return _MOST_ROWS
 
 
 def _chunks(count: int, most: int, jobs: int) -> list[Array]:

@@ -172,7 +172,7 @@ class Plans:
 def _pushed_cells(query: Query, plans: Checked) -> dict[int, tuple[Array, Array]]:
     """For features that an effect moves too, find what they hold before and after their step."""
     cells = {}
-    for i in query.problem.links.pushed:
+    for i in query.problem.formulas.pushed:
         own = plans[plans.step[:, i] > 0]
         before, after = (
             query.apply(own.row, np.where(own.step < end, own.values, query.start[own.row]))[0]

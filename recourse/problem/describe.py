@@ -6,7 +6,7 @@ from ..models.columns import Name
 from .definition import Definition
 from .resolve import Feature
 from .screening import domain_in_words
-from .space import Space
+from .space import FeatureSpace
 
 
 class Description(str):
@@ -16,7 +16,7 @@ class Description(str):
 
 
 def describe(
-    problem: Definition, space: Space, copy: str | None, no_copy: str | None
+    problem: Definition, space: FeatureSpace, copy: str | None, no_copy: str | None
 ) -> Description:
     size = {"percentile": "percentile shift", "squared": "(change / scale) squared"}.get(
         problem.cost, "change / scale"

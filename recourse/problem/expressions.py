@@ -7,7 +7,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import reduce
 
-from ..arrays import Array, filled, namespace
+import numpy as np
+
+from ..arrays import Array
 
 _ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
 FUNCTIONS = ("exp", "log", "log1p", "sqrt")  # each rises with its one argument
@@ -19,7 +21,7 @@ class Constant:
     value: float
 
     def __call__(self, matrix: Array) -> Array:
-        return filled(matrix.shape[0], self.value, matrix)
+        return np.full(matrix.shape[0], self.value)
 
 
 @dataclass(frozen=True)
@@ -33,8 +35,7 @@ class Cell:
         cells = matrix[:, self.column]
         if self.table is None:
             return cells
-        xp = namespace(matrix)
-        return self.table[xp.astype(xp.where(xp.isnan(cells), -1.0, cells), xp.int64)]
+        return self.table[np.where(np.isnan(cells), -1.0, cells).astype(np.int64)]
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ class Call:
     argument: Expression
 
     def __call__(self, matrix: Array) -> Array:
-        return getattr(namespace(matrix), self.function)(self.argument(matrix))
+        return getattr(np, self.function)(self.argument(matrix))
 
 
 Expression = Constant | Cell | Arithmetic | Call
@@ -69,16 +70,15 @@ class Comparison:
     left: Expression
     right: Expression
 
-    def breach(self, matrix: Array) -> Array:
+    def violation(self, matrix: Array) -> Array:
         """Return 0 where this holds; elsewhere 0.1 to 1.1, more the further it is off."""
-        xp = namespace(matrix)
         left, right = self.left(matrix), self.right(matrix)
         excess, size = left - right, abs(left) + abs(right)
-        finite = xp.isfinite(excess)
+        finite = np.isfinite(excess)
         equal = abs(excess) <= ROUNDING * size
         holds = {"<": (excess < 0) & ~equal, "<=": (excess < 0) | equal, "==": equal, "!=": ~equal}
-        distance = xp.where(finite, abs(excess) / (size + 1), 1.0)
-        return xp.where(holds[self.sign] & finite, 0.0, 0.1 + distance)
+        distance = np.where(finite, abs(excess) / (size + 1), 1.0)
+        return np.where(holds[self.sign] & finite, 0.0, 0.1 + distance)
 
     def negated(self) -> Comparison:
         opposite = {"<": "<=", "<=": "<", "==": "!=", "!=": "=="}[self.sign]
@@ -92,9 +92,9 @@ class Junction:
     needs_all: bool
     parts: tuple[Condition, ...]
 
-    def breach(self, matrix: Array) -> Array:
-        combine = operator.add if self.needs_all else namespace(matrix).minimum
-        return reduce(combine, (part.breach(matrix) for part in self.parts))
+    def violation(self, matrix: Array) -> Array:
+        combine = operator.add if self.needs_all else np.minimum
+        return reduce(combine, (part.violation(matrix) for part in self.parts))
 
     def negated(self) -> Junction:
         return Junction(not self.needs_all, tuple(part.negated() for part in self.parts))

@@ -122,7 +122,7 @@ def _odd_cells(definition: Definition, j: int) -> list[float]:
         return cells
     beyond = _BEYOND * (high - low or 1.0)
     amounts = np.concatenate([np.linspace(low, high, _AMOUNTS), high + beyond, low - beyond])
-    amounts = amounts.clip(0 if low >= 0 else None, 0 if low < 0 and high <= 0 else None)
+    amounts = amounts.clip(0 if low >= 0 else -np.inf, 0 if low < 0 and high <= 0 else np.inf)
     if domain.whole:
         amounts = np.round(amounts)
     return cells + list(np.unique(amounts.astype(np.float32)).astype(float))

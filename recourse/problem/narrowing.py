@@ -28,7 +28,7 @@ def call_limits(problem: Problem, index: pd.Index, freeze: Any, bounds: Any) -> 
     freeze, bounds = (in_pandas(given, index) for given in (freeze, bounds))
     high = np.full((len(index), len(space)), np.inf)
     low = -high
-    followers = np.tile([-np.inf, np.inf], (len(index), len(problem.links.followers), 1))
+    followers = np.tile([-np.inf, np.inf], (len(index), len(problem.formulas.followers), 1))
     for name, flags in frozen_rows(freeze, index):
         i, k = _places(problem, "freeze", name)
         if i is not None:
@@ -73,7 +73,7 @@ def _places(problem: Problem, field: str, name: Any) -> tuple[int | None, int | 
         )
     found = known[str(name)]
     feature = next((i for i, f in enumerate(features) if found in (f.name, *f.columns)), None)
-    followers = [problem.schema.columns[j].name for j in problem.links.followers]
+    followers = [problem.schema.columns[j].name for j in problem.formulas.followers]
     return feature, followers.index(found) if found in followers else None
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, Edits, namespace
+from ..arrays import Array, Edits
 from ..errors import ProblemError
 from ..models.columns import Column
 from ..models.copies.inputs import Input, Line, Table
@@ -39,10 +39,10 @@ class Outliers:
     def __init__(self, forest: Forest) -> None:
         self.depth, self.floor = forest.ensemble(), forest.floor
 
-    def breach(self, matrix: Array, edits: Edits | None = None) -> Array:
+    def violation(self, matrix: Array, edits: Edits | None = None) -> Array:
         """As for a rule: 0 within the limit, and from 0.1 up beyond it."""
         short = self.floor - self.depth(matrix, edits)[:, 0]
-        return namespace(short).where(short > 0, 0.1 + short, 0.0)
+        return np.where(short > 0, 0.1 + short, 0.0)
 
 
 def grow(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import Any, Literal
 
@@ -15,6 +16,7 @@ from ..models.columns import Name
 from ..models.copies.build import nominal_columns
 from ..models.copies.copy import Copy
 from ..models.copies.inputs import NOT_ENCODED
+from ..models.copies.network import DeviceNetwork, Network
 from ..models.model import Model, classes_of, input_names
 from ..models.scorecard import Scorecard
 from .builder import Builder
@@ -25,15 +27,15 @@ from .domains import Domain
 from .features import Effect, Spec, Valid
 from .fidelity import tested_copy
 from .fingerprint import Fingerprint, copy_hash, synthetic_cases
+from .formulas import Formulas
 from .limits import MOST_COLUMNS, check_limit
-from .links import Links
 from .outliers import Forest, Outliers, grow
 from .parser import Parser, Text
 from .profile import Profile
 from .schema import Schema, as_frame
 from .scoring import Gap, Judge
 from .screening import Screen
-from .space import Space
+from .space import FeatureSpace
 from .statement import read_statement, spellings
 from .target import Goal, Target
 from .undeclared import UndeclaredColumns
@@ -148,8 +150,10 @@ class Problem:
             stopping=tuple(statement.stopping),
         )
         self._assemble(definition, copy)
-        self.links.check_formulas(matrix)
-        UndeclaredColumns(frame, definition, self.schema, self.links).refuse(statement.independent)
+        self.formulas.check_formulas(matrix)
+        UndeclaredColumns(frame, definition, self.schema, self.formulas).refuse(
+            statement.independent
+        )
 
     def grow_forest(
         self,
@@ -192,6 +196,18 @@ class Problem:
         problem._lay_out(definition)
         return problem
 
+    def scored_on(self, device: str) -> Problem:
+        """Return the problem with its copy's hidden layers on a torch device, if it has any."""
+        if self.copy is None or not self.copy.dense or self.copy.linear:
+            return self
+        network = self.copy.parts[0]
+        assert isinstance(network, Network)
+        problem = self.variant(self.definition)
+        problem._assemble(
+            self.definition, replace(self.copy, parts=[DeviceNetwork(network, device)])
+        )
+        return problem
+
     def _assemble(self, definition: Definition, copy: Copy | str) -> None:
         self._lay_out(definition)
         self.no_copy = copy if isinstance(copy, str) else None
@@ -206,7 +222,7 @@ class Problem:
         self.model = self.judge.model.native
         self.target = definition.target
         self.schema = schema = self.judge.schema
-        self.space = Space(
+        self.space = FeatureSpace(
             definition.features,
             schema,
             definition.profiles,
@@ -225,7 +241,7 @@ class Problem:
         }
         rules = {rule: parser("rules", rule).rule() for rule in definition.rules}
         outliers = None if definition.outliers is None else _outliers(definition.outliers)
-        self.links = Links(schema, self.space, definition, derived, rules, outliers)
+        self.formulas = Formulas(schema, self.space, definition, derived, rules, outliers)
         self.screen = Screen(schema, definition.profiles, definition.domains)
 
     @cached_property
@@ -240,7 +256,9 @@ class Problem:
     def cuts(self, column: int) -> Array:
         """Return the last raw value before each jump of the copy or of the outlier limit."""
         assert self.copy is not None
-        own: Array = self.links.outliers.depth.cuts.get(column, []) if self.links.outliers else []
+        own: Array = (
+            self.formulas.outliers.depth.cuts.get(column, []) if self.formulas.outliers else []
+        )
         return np.union1d(self.copy.cuts(column), own)
 
     def sample(self, count: int) -> pd.DataFrame:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array, Edits, at_least, namespace, pick, positions
+from ..arrays import Array, Edits, pick
 from ..models.copies.inputs import UNSEEN
 from ..threads import pause
 from .narrowing import call_limits
@@ -59,7 +59,7 @@ class Query:
     @cached_property
     def own_gap(self) -> Array:
         """The `gap` of each applicant's own row."""
-        return self.gap(positions(self.origin), self.origin)
+        return self.gap(np.arange(len(self.origin)), self.origin)
 
     def limited(self, floor: Array, ceiling: Array) -> Query:
         """Return the query under other limits for the call."""
@@ -72,37 +72,37 @@ class Query:
         return replace(self, low=low, high=high, floor=floor, ceiling=ceiling)
 
     def apply(self, row: Array, values: Array) -> tuple[Array, Array]:
-        """Return the rows that the features' `values` lead to, and whether each is sound.
+        """Return the rows that the features' `values` lead to, and whether each is defined.
 
-        A row is unsound if a derived cell is not finite, or if an effect or a formula takes a
+        A row is undefined if a derived cell is not finite, or if an effect or a formula takes a
         column past its limits.
         """
-        links, start = self.problem.links, self.start[row]
-        matrix, sound = links.apply(self.origin[row], start, values, self.narrowed_for(row))
-        for i in links.pushed:
-            final = matrix[:, links.space.column[i]]
+        formulas, start = self.problem.formulas, self.start[row]
+        matrix, defined = formulas.apply(self.origin[row], start, values, self.narrowed_for(row))
+        for i in formulas.pushed:
+            final = matrix[:, formulas.space.column[i]]
             inside = (final >= self.low[row, i]) & (final <= self.high[row, i])
-            sound &= inside | (values[:, i] == start[:, i])
-        return matrix, sound
+            defined &= inside | (values[:, i] == start[:, i])
+        return matrix, defined
 
     def narrowed_for(self, row: Array) -> Array | None:
         return None if self.narrowed is None else self.narrowed[row]
 
-    def breach(self, row: Array, matrix: Array) -> Array:
+    def violation(self, row: Array, matrix: Array) -> Array:
         """Return how far rows are from keeping the rules and the outlier limit: 0 if they do."""
-        links = self.problem.links
-        return links.breach(matrix, pick(self.origin, row) if links.rules else matrix)
+        formulas = self.problem.formulas
+        return formulas.violation(matrix, pick(self.origin, row) if formulas.rules else matrix)
 
     def permits(self, row: Array, feature: Array, value: Array) -> Array:
         """Say whether a feature may be changed to a value of its grid. Arguments broadcast."""
         start = self.start[row, feature]
         inside = (value >= self.low[row, feature]) & (value <= self.high[row, feature])
-        checked = namespace(value).where(inside, value, start)
+        checked = np.where(inside, value, start)
         return inside & (value != start) & self.problem.space.permits(feature, start, checked)
 
     def cost(self, row: Array, values: Array) -> Array:
         space = self.problem.space
-        return namespace(values).sum(space.cost(space.every, pick(self.start, row), values), axis=1)
+        return np.sum(space.cost(space.every, pick(self.start, row), values), axis=1)
 
     def gap(self, row: Array, matrix: Array, edits: Edits | None = None) -> Array:
         """Return the distance to the target: 0 or less on it, inf where there is no score.
@@ -118,15 +118,14 @@ class Query:
             if edits is not None:
                 row, matrix = row[edits.row], edits.applied_to(matrix)
             gap = self.problem.judge.gap(matrix, self.source, self.position[row], self.side)
-        xp = namespace(gap)
         # The last bits of a score vary with the batch, and must not break ties in the search.
-        coarse = xp.round(gap * _GRAIN) / _GRAIN
-        return xp.where(gap <= 0, coarse, xp.where(gap > 0, at_least(coarse, 1 / _GRAIN), xp.inf))
+        coarse = np.round(gap * _GRAIN) / _GRAIN
+        return np.where(gap <= 0, coarse, np.where(gap > 0, np.maximum(coarse, 1 / _GRAIN), np.inf))
 
     def succeeds(self, row: Array, values: Array) -> Array:
         """Say which sets of values reach the target and keep the rules."""
-        matrix, sound = self.apply(row, values)
-        return sound & (self.gap(row, matrix) <= 0) & (self.breach(row, matrix) == 0)
+        matrix, defined = self.apply(row, values)
+        return defined & (self.gap(row, matrix) <= 0) & (self.violation(row, matrix) == 0)
 
     def own_verdict(self) -> Verdict:
         """Ask the user's model about each applicant's own row."""

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..arrays import Array, Batch, Edits, like, namespace, to_numpy
+from ..arrays import Array, Batch, Edits
 from ..errors import ModelError
 from ..models.copies.copy import Copy
 from ..models.copies.inputs import last_true
@@ -156,13 +156,13 @@ class Judge:
     def gap(self, matrix: Array, source: pd.DataFrame, row: Array, side: int) -> Array:
         verdict = self._straight(matrix)
         if verdict is None:
-            verdict = self(to_numpy(matrix), source, to_numpy(row), frugal=True)
+            verdict = self(matrix, source, row, frugal=True)
         gap = self._gap.of(verdict.measure, side)
         if self.goal.by_prediction:  # the model's own predict has the last word
             # It may ask for more than the cut-off, and then a better score must still show.
             short = np.where(gap > 0, np.maximum(gap, 1e-9), 1e-3 * np.exp(np.minimum(gap, 0)))
             gap = np.where(verdict.cleared, np.minimum(gap, 0), short)
-        return like(gap, matrix)
+        return gap
 
     def _straight(self, matrix: Array) -> Verdict | None:
         """Give a torch module the matrix itself. If it fails, the usual way finds the bad rows."""
@@ -175,7 +175,7 @@ class Judge:
         except Exception:
             return None
         if np.isnan(verdict.measure).any():
-            frame = self.schema.decode(to_numpy(matrix), None, None)
+            frame = self.schema.decode(matrix, None, None)
             self._confirm_unscored(frame, verdict, frugal=True)
             self._check_alive(frugal=True)
         return verdict
@@ -300,7 +300,7 @@ class Gap:
         position = self._position(scores)
         gap = self.band.gap(position, side)
         if self._exact is not None:
-            gap = namespace(gap).where(abs(self._exact.gap(position, side)) <= 1e-13, 0.0, gap)
+            gap = np.where(abs(self._exact.gap(position, side)) <= 1e-13, 0.0, gap)
         return gap / self.spread
 
     def _position(self, scores: Array) -> Array:
@@ -308,7 +308,7 @@ class Gap:
             return scores[:, 0]
         if self._copy is None:
             return self._stretched(scores)
-        return like(self._stretched(self._measure(to_numpy(scores))), scores)
+        return self._stretched(self._measure(scores))
 
     def _measure(self, margins: Array) -> Array:
         assert self._copy is not None

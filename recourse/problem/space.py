@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array, clip, namespace, where_true
+from ..arrays import Array, clip
 from .profile import Profile, blank
 from .resolve import Feature
 from .schema import Faults, Schema, plain
 
 
-class Space:
+class FeatureSpace:
     def __init__(
         self,
         features: Sequence[Feature],
@@ -111,22 +111,20 @@ class Space:
         value = index * self._numerator[feature] / self._denominator[feature] + 0.0
         for i, values in self._listed:
             listed = _listed_value(index + 0.0, values, self.features[i].step)
-            value = namespace(value).where(feature == i, listed, value)
+            value = np.where(feature == i, listed, value)
         if self._any_single:
-            xp = namespace(value)
-            rounded = xp.astype(xp.astype(value, xp.float32), xp.float64)
-            value = xp.where(self._single[feature], rounded, value)
+            rounded = value.astype(np.float32).astype(np.float64)
+            value = np.where(self._single[feature], rounded, value)
         return value
 
     def index(self, feature: Array, value: Array) -> Array:
         """Return the number of steps to the grid value nearest `value`."""
-        xp = namespace(value)
         index = value * self._denominator[feature] / self._numerator[feature]
         for i, values in self._listed:
-            index = xp.where(
+            index = np.where(
                 feature == i, _listed_index(value, values, self.features[i].step), index
             )
-        return xp.round(index)
+        return np.round(index)
 
     def nearest(self, feature: Array, value: Array) -> Array:
         return self.at(feature, self.index(feature, value))
@@ -135,7 +133,7 @@ class Space:
         index = self.index(feature, value)
         near = self.at(feature, index)
         slack = self._slack(feature, value)
-        return namespace(value).where(near > value + slack, self.at(feature, index - 1), near)
+        return np.where(near > value + slack, self.at(feature, index - 1), near)
 
     def ceil(self, feature: Array, value: Array) -> Array:
         return 0.0 - self.floor(feature, -value)
@@ -144,33 +142,39 @@ class Space:
         """A float32 column cannot tell 0.3 from the float32 nearest it."""
         if not self._any_single:
             return 0.0
-        return namespace(value).where(self._single[feature], abs(value) * 2.0**-24, 0.0)
+        return np.where(self._single[feature], abs(value) * 2.0**-24, 0.0)
 
     def beyond(self, feature: Array, value: Array, sign: Array) -> Array:
         """Return the first grid value past `value`: above it for the sign 1, below it for -1."""
-        xp = namespace(value)
         index = self.index(feature, value)
         near = self.at(feature, index)
-        return xp.where((near - value) * sign > 0, near, self.at(feature, index + sign))
+        return np.where((near - value) * sign > 0, near, self.at(feature, index + sign))
 
     def cost(self, feature: Array, old: Array, new: Array) -> Array:
-        xp = namespace(new)
-        size = xp.where(self.nominal[feature], 1.0, abs(new - old)) * self.rate[feature]
+        size = np.where(self.nominal[feature], 1.0, abs(new - old)) * self.rate[feature]
         if self._any_squared:
-            size = xp.where(
+            size = np.where(
                 self.squared[feature], size * abs(new - old) / self._scale[feature], size
             )
         for i, knots, shares in self._curves:
-            chosen, before, after = xp.broadcast_arrays(feature == i, old, new)
+            chosen, before, after = np.broadcast_arrays(feature == i, old, new)
             shift = _curve(after[chosen], knots, shares) - _curve(before[chosen], knots, shares)
             size[chosen] = abs(shift)
-        return xp.where(new == old, 0.0, size + self.change_cost)
+        return np.where(new == old, 0.0, size + self.change_cost)
+
+    def place(self, feature: Array, value: Array) -> Array:
+        """Return amounts on the scale on which a change costs its distance, or that squared."""
+        rate = np.where(self.squared, np.sqrt(self.rate / self._scale), self.rate)
+        place = value * rate[feature]
+        for i, knots, shares in self._curves:
+            place = np.where(feature == i, _curve(value, knots, shares), place)
+        return place
 
     def permits(self, feature: Array, old: Array, new: Array) -> Array:
         """Say whether a level may become another, and that no amount becomes a special code."""
         if not (self._limited or self._codes):
             return True
-        before, after = self._place(feature, old), self._place(feature, new)
+        before, after = self._level_position(feature, old), self._level_position(feature, new)
         allowed = self._moves[self._first_move[feature] + before * self._count[feature] + after]
         for i, code in self._codes:
             allowed = allowed & ~((feature == i) & (new == code))
@@ -180,15 +184,13 @@ class Space:
         """Return what the matrix holds for features' values, which lie along the last axis."""
         if not self._any_levels:
             return value
-        xp = namespace(value)
-        cell, level = xp.asarray(value, copy=True), where_true(~self.numeric[feature])
-        place = self._first_cell[feature[level]] + xp.astype(value[..., level], xp.int64)
+        cell, level = np.asarray(value, copy=True), np.flatnonzero(~self.numeric[feature])
+        place = self._first_cell[feature[level]] + value[..., level].astype(np.int64)
         cell[..., level] = self._cells[place]
         return cell
 
-    def _place(self, feature: Array, value: Array) -> Array:
-        xp = namespace(value)
-        return xp.astype(xp.where(self.numeric[feature], 0.0, value), xp.int64)
+    def _level_position(self, feature: Array, value: Array) -> Array:
+        return np.where(self.numeric[feature], 0.0, value).astype(np.int64)
 
     def values(self, matrix: Array, rows: pd.DataFrame, faults: Faults) -> Array:
         """Read each feature's value off rows: NaN if missing or special. Note unknown levels."""
@@ -238,31 +240,28 @@ class Space:
 
 def _listed_value(index: Array, values: Array, step: float) -> Array:
     """Past its ends a list goes on by `step`, so that every value has a neighbour on each side."""
-    xp = namespace(index)
-    inside = xp.clip(xp.where(xp.isnan(index), 0.0, index), 0.0, len(values) - 1.0)
-    return values[xp.astype(inside, xp.int64)] + (index - inside) * step
+    inside = np.clip(np.where(np.isnan(index), 0.0, index), 0.0, len(values) - 1.0)
+    return values[inside.astype(np.int64)] + (index - inside) * step
 
 
 def _listed_index(value: Array, values: Array, step: float) -> Array:
-    xp = namespace(value)
     inside = clip(value, values[0], values[-1])
-    places = xp.arange(len(values), dtype=xp.float64, device=values.device)
+    places = np.arange(len(values), dtype=np.float64)
     return _curve(inside, values, places) + (value - inside) / step
 
 
 def _hot_level(dummies: Array, feature: Feature) -> Array:
     ones = (dummies == 1).sum(axis=1)
     level = np.where(ones == 1, dummies.argmax(axis=1), dummies.shape[1])
-    sound = np.isin(dummies, (0, 1)).all(axis=1) & (ones <= 1) & (level < len(feature.levels))
-    return np.where(sound, level, np.nan)
+    defined = np.isin(dummies, (0, 1)).all(axis=1) & (ones <= 1) & (level < len(feature.levels))
+    return np.where(defined, level, np.nan)
 
 
 def _curve(x: Array, knots: Array, heights: Array) -> Array:
     """Interpolate between knots, and stay level outside them."""
-    xp = namespace(x)
     if len(knots) == 1:
         return x * 0.0
     x = clip(x, knots[0], knots[-1])
-    right = xp.clip(xp.searchsorted(knots, x), 1, len(knots) - 1)
+    right = np.clip(np.searchsorted(knots, x), 1, len(knots) - 1)
     share = (x - knots[right - 1]) / (knots[right] - knots[right - 1])
     return heights[right - 1] + share * (heights[right] - heights[right - 1])

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, namespace
+from ..arrays import Array
 from ..errors import ProblemError, is_number, suggest
 from ..models.model import Model, last_step, layers
 from ..models.thresholds import own_threshold
@@ -81,7 +81,7 @@ class Band:
             return self.low - x
         if side < 0 or self.low == -np.inf:
             return x - self.high
-        return namespace(x).maximum(self.low - x, x - self.high)
+        return np.maximum(self.low - x, x - self.high)
 
     def narrowed(self, by: float) -> Band:
         return replace(self, low=self.low + by, high=self.high - by)

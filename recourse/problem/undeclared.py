@@ -14,7 +14,7 @@ from ..errors import ProblemError
 from ..models.columns import Name
 from .definition import Definition
 from .expressions import comparisons_of
-from .links import Links
+from .formulas import Formulas
 from .relations import MOST_CELLS, Relation, find_relations
 from .schema import Schema
 
@@ -43,10 +43,10 @@ class UndeclaredColumns:
     """Looks in the training data for relations that a problem's plans would break."""
 
     def __init__(
-        self, data: pd.DataFrame, definition: Definition, schema: Schema, links: Links
+        self, data: pd.DataFrame, definition: Definition, schema: Schema, formulas: Formulas
     ) -> None:
         self._schema = schema
-        self._links = links
+        self._links = formulas
         self._rows = sample_of(data)
         special: dict[Name, Iterable[float]] = {
             column.name: profile.special
@@ -56,7 +56,7 @@ class UndeclaredColumns:
         self._names, self._cells = amounts(self._rows, special)
         self._inputs = {column.name for column in schema.inputs}
         self._own = {column for feature in definition.features for column in feature.columns}
-        self._moving = self._named(links.moving)
+        self._moving = self._named(formulas.moving)
 
     def _named(self, columns: Iterable[int]) -> set[Name]:
         return {self._schema.columns[j].name for j in columns}
@@ -84,20 +84,20 @@ class UndeclaredColumns:
 
     def _is_broken(self, relation: Relation) -> bool:
         """Change each feature on rows of the data, and see whether the relation survives."""
-        links = self._links.unblocked()
-        for _, rule, read in links.rules:
+        formulas = self._links.unblocked()
+        for _, rule, read in formulas.rules:
             is_equation = [test.sign for test in comparisons_of(rule)] == ["=="]
             if is_equation and relation.members <= self._named(read):
                 return False
         origin, _ = self._schema.encode(self._rows)
-        start = links.space.values(origin, self._rows, {})
-        for i, touched in enumerate(links.touched):
+        start = formulas.space.values(origin, self._rows, {})
+        for i, touched in enumerate(formulas.touched):
             moved = relation.members & self._named(touched)
             if not moved:
                 continue
             values = np.nan_to_num(start)
             values[:, i] = np.roll(values[:, i], 1)
-            matrix, sound = links.apply(origin, np.nan_to_num(start), values)
+            matrix, defined = formulas.apply(origin, np.nan_to_num(start), values)
             cells = self._cells.copy()
             for name in moved:
                 cells[:, self._names.index(name)] = matrix[:, self._schema.position[name]]
@@ -105,12 +105,12 @@ class UndeclaredColumns:
                 before = np.abs(relation.error(self._cells))
                 after = np.abs(relation.error(cells))
             changed = np.isfinite(start[:, i]) & (values[:, i] != start[:, i])
-            telling = sound & changed & np.isfinite(before + after)
+            telling = defined & changed & np.isfinite(before + after)
             if telling.any():
                 size = np.nanstd(self._cells[:, self._names.index(relation.column)])
                 rounding = 3 * np.quantile(before[telling], 0.95) + 1e-4 * size
                 # An effect that stops at a limit may break it in some rows, as its user meant.
-                if np.quantile(after[telling], 0.5 if links.stopping else 0.9) > rounding:
+                if np.quantile(after[telling], 0.5 if formulas.stopping else 0.9) > rounding:
                     return True
         return False
 

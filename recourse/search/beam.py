@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from ..arrays import Array, at_least, best_in_groups, cells, filled, namespace, where_true
-from ..envs.transition import Outcome, State, advance, cost_of, peek
+import numpy as np
+
+from ..arrays import Array, best_in_groups, cells
+from ..envs.transition import Outcome, State, apply_moves, cost_of, score_moves
 from .guides import Board, Guide, Ranked
 from .repair import with_repairs
 
 MOST_STEPS = 32
-# The outlook is mostly too hopeful, so ranking weighs it up. It is too gloomy where changes help
+# The cost to go is mostly too hopeful, so ranking weighs it up. It is too gloomy where changes help
 # each other, so pruning weighs it down.
 _WHEN_RANKING, _WHEN_PRUNING = 2.0, 0.9
 
@@ -50,10 +52,9 @@ def beam_search(
     or else the applicants' own rows, and gives up on states that would cost over `limit`.
     """
     query, state = board.query, board.root if starts is None else starts
-    xp = namespace(state.cost)
-    to_beat = filled(len(query), xp.inf, state.cost) if limit is None else limit + 0.0
+    to_beat = np.full(len(query), np.inf) if limit is None else limit + 0.0
     finished, promise = [state[:0]], [state.cost[:0]]
-    leading = ~xp.any(state.changed, axis=1)
+    leading = ~np.any(state.changed, axis=1)
     for depth in range(min(query.problem.max_changes, MOST_STEPS)):
         state = _without_supersets(state, taken)
         count = width.moves if depth else width.first_moves
@@ -61,47 +62,51 @@ def beam_search(
         moves = with_repairs(query, state, moves) if count > 1 else moves
         tried = _try(board, state, moves, leading)
         solved = tried.solved
-        if xp.any(solved):
-            won, likely = _winners(board, state, tried[where_true(solved)], taken, width.finalists)
-            finished.append(advance(query, state, won, won))
+        if np.any(solved):
+            won, likely = _winners(
+                board, state, tried[np.flatnonzero(solved)], taken, width.finalists
+            )
+            finished.append(apply_moves(query, state, won, won))
             promise.append(likely)
             best = best_in_groups(won.row, likely, 1)
-            to_beat[won.row[best]] = xp.minimum(to_beat[won.row[best]], 1.02 * likely[best])
+            to_beat[won.row[best]] = np.minimum(to_beat[won.row[best]], 1.02 * likely[best])
         hopeful = tried.cost + query.problem.space.change_cost < to_beat[tried.row]
-        if not len(alive := where_true(hopeful & ~solved & xp.isfinite(tried.gap))):
+        if not len(alive := np.flatnonzero(hopeful & ~solved & np.isfinite(tried.gap))):
             break
         if not len(kept := _survivors(board, state, tried[alive], to_beat, width)):
             break
-        state, leading = advance(query, state, kept, kept), kept.leading
-    found, likely = State.join(finished), xp.concat(promise)
-    order = xp.argsort(found.row, stable=True)
+        state, leading = apply_moves(query, state, kept, kept), kept.leading
+    found, likely = State.join(finished), np.concatenate(promise)
+    order = np.argsort(found.row, stable=True)
     return found[order[best_in_groups(found.row[order], likely[order], width.finalists)]]
 
 
 def _try(board: Board, state: State, moves: Ranked, leading: Array) -> _Tried:
-    outcome = peek(board.query, state, moves)
+    outcome = score_moves(board.query, state, moves)
     cost = state.cost[moves.parent] + cost_of(board.query, state, moves)
     row = state.row[moves.parent]
     made = moves.parent, moves.feature, moves.value, moves.key
-    return _Tried(outcome.gap, outcome.breach, *made, row, cost, leading[moves.parent])
+    return _Tried(outcome.gap, outcome.violation, *made, row, cost, leading[moves.parent])
 
 
 def _winners(
     board: Board, state: State, won: _Tried, taken: Array, count: int
 ) -> tuple[_Tried, Array]:
     """Keep the successes likely to cost least once their last change stops at the target."""
-    xp, space = namespace(won.cost), board.query.problem.space
+    space = board.query.problem.space
     if taken.shape[1]:
-        within = ~xp.any(state.changed[won.parent][:, None] & ~taken[won.row], axis=2)
-        won = won[~xp.any(within & taken[won.row, :, won.feature], axis=1)]
-    spare = -won.gap / at_least(at_least(state.gap[won.parent], 0.0) - won.gap, 1e-12)
+        within = ~np.any(state.changed[won.parent][:, None] & ~taken[won.row], axis=2)
+        won = won[~np.any(within & taken[won.row, :, won.feature], axis=1)]
+    spare = -won.gap / np.maximum(np.maximum(state.gap[won.parent], 0.0) - won.gap, 1e-12)
     first = cells(board.query.start, won.row, won.feature)
-    steps = at_least(abs(space.index(won.feature, won.value) - space.index(won.feature, first)), 1)
-    spare = xp.floor(spare * steps) / steps  # only whole steps can be taken back
+    steps = np.maximum(
+        abs(space.index(won.feature, won.value) - space.index(won.feature, first)), 1
+    )
+    spare = np.floor(spare * steps) / steps  # only whole steps can be taken back
     size = won.cost - state.cost[won.parent] - space.change_cost
     smooth = space.numeric & ~(board.actions.thresholds.known & board.query.on_copy)
-    smooth = (smooth & ~board.query.problem.links.ruled)[won.feature]
-    likely = won.cost - xp.where(smooth & (state.breach[won.parent] == 0), spare * size, 0.0)
+    smooth = (smooth & ~board.query.problem.formulas.ruled)[won.feature]
+    likely = won.cost - np.where(smooth & (state.violation[won.parent] == 0), spare * size, 0.0)
     kept = best_in_groups(won.row, likely, count, won.parent * len(space) + won.feature)
     return won[kept], likely[kept]
 
@@ -109,22 +114,23 @@ def _winners(
 def _survivors(board: Board, state: State, tried: _Tried, to_beat: Array, width: Width) -> _Tried:
     """Keep the best states, and the best for each set of changed features before any other.
 
-    The guide's own path always stays, since a trained one sees what the outlook cannot.
+    The guide's own path always stays, since a trained one sees what the cost to go cannot.
     """
     if width.moves == 1:
         return tried
-    xp, space, distance = namespace(tried.cost), board.query.problem.space, tried.distance
-    ahead = at_least(board.outlook.after(state, tried, distance), space.change_cost)
-    own = where_true(tried.leading)
+    space = board.query.problem.space
+    distance = tried.distance
+    ahead = np.maximum(board.cost_to_go.after(state, tried, distance), space.change_cost)
+    own = np.flatnonzero(tried.leading)
     tried.leading[own] = False
     tried.leading[own[best_in_groups(tried.row[own], tried.key[own], 1)]] = True
-    near = where_true(tried.leading | (tried.cost + _WHEN_PRUNING * ahead < to_beat[tried.row]))
+    near = np.flatnonzero(tried.leading | (tried.cost + _WHEN_PRUNING * ahead < to_beat[tried.row]))
     # With no progress to go by, a larger change is the more likely to matter later.
     key = tried.cost + _WHEN_RANKING * ahead if width.thrifty else distance - 1e-9 * tried.cost
-    tags = xp.sum(state.changed * space.marks, axis=1)[tried.parent] + space.marks[tried.feature]
+    tags = np.sum(state.changed * space.marks, axis=1)[tried.parent] + space.marks[tried.feature]
     row, key = tried.row[near], key[near]
-    key[tried.leading[near]] = -xp.inf
-    key[best_in_groups(row, key, width.states, tags[near])] = -xp.inf
+    key[tried.leading[near]] = -np.inf
+    key[best_in_groups(row, key, width.states, tags[near])] = -np.inf
     return tried[near[best_in_groups(row, key, width.states)]]
 
 
@@ -132,7 +138,6 @@ def _without_supersets(state: State, taken: Array) -> State:
     """Close each feature that would complete the set of an earlier plan."""
     if not taken.shape[1]:
         return state
-    xp = namespace(taken)
     lacking = taken[state.row] & ~state.changed[:, None]
-    last = xp.any(lacking & (xp.sum(lacking, axis=2, keepdims=True) == 1), axis=1)
+    last = np.any(lacking & (np.sum(lacking, axis=2, keepdims=True) == 1), axis=1)
     return replace(state, open=state.open & ~last)

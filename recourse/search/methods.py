@@ -5,15 +5,15 @@ from __future__ import annotations
 import copy
 from abc import abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
-from ..arrays import Array, to_numpy
-from ..devices import CPU, check_device, moved
+from ..arrays import Array
+from ..devices import CPU, check_device
 from ..envs.actions import Actions
 from ..envs.episodes import ActionKind, check_action_kind
 from ..envs.observation import Observer
 from ..errors import SettingError, require_count
-from ..models.model import library
 from ..plans import passes
 from ..plans.method import Method, Proposals
 from ..problem.problem import Problem
@@ -28,8 +28,8 @@ class SearchMethod(Method):
         beam: How many partial plans are kept for each applicant.
         tighten: Whether to drop and shorten changes until none can be. Both may be set after
             `fit`; `beam=1, tighten=False` is the guide alone.
-        device: A torch device, such as "cuda", on which to search a linear model, a network or a
-            torch module. It may be set after `fit` too.
+        device: A torch device, such as "cuda", on which to score the copy of a network. It may be
+            set after `fit` too.
     """
 
     def __init__(self, *, beam: int = 5, tighten: bool = True, device: str = CPU) -> None:
@@ -43,12 +43,6 @@ class SearchMethod(Method):
     def prepare(self, problem: Problem) -> None:
         actions = Actions(problem)
         self._guide, self._actions = self.make_guide(problem, actions), actions
-
-    @property
-    def on_device(self) -> bool:
-        exact = self.problem.copy
-        suited = library(self.problem.model) == "torch" if exact is None else exact.dense
-        return str(self.device) != CPU and suited
 
     @property
     def _first_pass(self) -> str:
@@ -66,13 +60,9 @@ class SearchMethod(Method):
 
     def propose(self, query: Query) -> Proposals:
         settings = require_count("beam", self.beam), self.tighten, self._first_pass
-        if not self.on_device:
-            return Searcher(self._actions, self._guide, *settings)(query)
-        _ = self._actions.finer  # made on NumPy, and then moved with the rest
-        parts = self._actions, self._guide, query
-        actions, guide, query = moved(parts, check_device(self.device), {})
-        found = Searcher(actions, guide, *settings)(query)
-        return Proposals(to_numpy(found.row), to_numpy(found.values), found.found_by)
+        if (device := check_device(self.device)) != CPU:
+            query = replace(query, problem=query.problem.scored_on(device))
+        return Searcher(self._actions, self._guide, *settings)(query)
 
 
 class Greedy(SearchMethod):

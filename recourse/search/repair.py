@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..arrays import Array, filled, namespace, where_true
+from ..arrays import Array
 from ..envs.transition import Moves, State, legal, rows_after
 from ..problem.expressions import Comparison, columns_of, comparisons_of
 from ..problem.query import Query
@@ -12,28 +12,27 @@ from .guides import Ranked
 
 
 def with_repairs(query: Query, state: State, moves: Ranked) -> Ranked:
-    links = query.problem.links
-    xp = namespace(state.breach)
-    if not links.rules or not xp.any(state.breach > 0):
+    formulas = query.problem.formulas
+    if not formulas.rules or not np.any(state.violation > 0):
         return moves
     found: list[Moves] = []
-    breaches = links.breaches(state.matrix, query.origin[state.row])
-    for (_, rule, _), breach in zip(links.rules, breaches, strict=True):
+    violations = formulas.violations(state.matrix, query.origin[state.row])
+    for (_, rule, _), violation in zip(formulas.rules, violations, strict=True):
         for comparison in comparisons_of(rule):
             read = columns_of(comparison)
-            for i, touched in enumerate(links.touched):
-                if links.space.numeric[i] and touched & read:
-                    parent = where_true((breach > 0) & state.open[:, i])
+            for i, touched in enumerate(formulas.touched):
+                if formulas.space.numeric[i] and touched & read:
+                    parent = np.flatnonzero((violation > 0) & state.open[:, i])
                     found += _solutions(query, state, parent, i, comparison) if len(parent) else []
     return moves.followed_by(found)
 
 
 def _solutions(query: Query, state: State, parent: Array, i: int, test: Comparison) -> list[Moves]:
     """Solve for the feature that makes both sides equal, and offer the grid values around it."""
-    xp, space = namespace(parent), query.problem.space
-    feature = xp.full_like(parent, i)
+    space = query.problem.space
+    feature = np.full_like(parent, i)
     now = state.values[parent, i]
-    ahead = now + filled(len(parent), space.features[i].step, now)
+    ahead = now + np.full(len(parent), space.features[i].step)
     with np.errstate(all="ignore"):
         here, there = (
             test.left(matrix) - test.right(matrix)

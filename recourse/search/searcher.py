@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import Array, best_in_groups, namespace, positions, room, to_numpy, where_true
+from ..arrays import Array, best_in_groups
 from ..envs.actions import Actions
 from ..envs.transition import State
 from ..plans import passes
@@ -17,9 +17,9 @@ from ..plans.check import Proposals, nested
 from ..problem.query import Query
 from .beam import Width, beam_search
 from .climb import climb
-from .corners import corner_search
+from .extremes import extreme_search
 from .guides import Board, Guide, Lookahead
-from .revise import rivals, to_revise
+from .revise import local_search, to_revise
 from .tighten import tighten
 
 # Applicants times actions searched at once: on a copy, what stays in the cache; on the real model,
@@ -54,7 +54,7 @@ class Searcher:
                 self.passes.append((passes.CLIMBING, actions, climb))
             elif copy is None or not copy.linear:
                 self.passes.append((passes.CLIMBING, actions.finer, climb))
-                self.passes.append((passes.EXTREMES, actions, corner_search))
+                self.passes.append((passes.EXTREMES, actions, extreme_search))
 
     def begin_with(self, name: str, find: Finder, alone: bool = False) -> None:
         """Put another method's finder first. Its plans are tightened, but stay its own."""
@@ -63,31 +63,30 @@ class Searcher:
 
     def __call__(self, query: Query) -> Proposals:
         """Find one plan an applicant at a time, each on other features than those before it."""
-        xp = namespace(query.origin)
-        wanting, found = positions(query.origin), list[Proposals]()
-        taken = xp.zeros_like(query.start, dtype=xp.bool)[:, None][:, :0]
+        wanting, found = np.arange(len(query.origin)), list[Proposals]()
+        taken = np.zeros_like(query.start, dtype=bool)[:, None][:, :0]
         while len(wanting) and len(found) < query.n_plans:
             plans, found_by = self._next_plans(query, wanting, taken)
             if self._revision is not None:
-                first_cost = to_numpy(plans.cost).copy()
+                first_cost = plans.cost.copy()
                 self._revise(query, self._revision, plans, taken)
-                found_by[to_numpy(plans.cost) < first_cost] += passes.REVISED
+                found_by[plans.cost < first_cost] += passes.REVISED
             found.append(Proposals(plans.row, plans.values, found_by))
-            latest = xp.zeros_like(query.start, dtype=xp.bool)
+            latest = np.zeros_like(query.start, dtype=bool)
             latest[plans.row] = plans.changed
-            taken, wanting = xp.concat([taken, latest[:, None]], axis=1), plans.row
+            taken, wanting = np.concatenate([taken, latest[:, None]], axis=1), plans.row
         return Proposals.join(found)
 
     def _next_plans(
         self, query: Query, wanting: Array, taken: Array
     ) -> tuple[State, NDArray[np.object_]]:
         """Return a plan for each applicant who gets one, and the name of the pass that found it."""
-        xp, found = namespace(wanting), []
+        found = []
         found_by: list[str] = []
-        failed = xp.zeros_like(query.position, dtype=xp.bool)
+        failed = np.zeros_like(query.position, dtype=bool)
         failed[wanting] = True
         for name, actions, find in self.passes:
-            for row in _batches(query, actions, where_true(failed)):
+            for row in _batches(query, actions, np.flatnonzero(failed)):
                 found.append(plans := self._best(query, row, (actions, find), taken))
                 found_by += [name] * len(plans)
                 failed[plans.row] = False
@@ -95,13 +94,12 @@ class Searcher:
 
     def _revise(self, query: Query, width: Width, plans: State, taken: Array) -> None:
         """Replace, in place, each plan that a search around it can undercut."""
-        xp = namespace(taken)
         plan, left_out = to_revise(query, plans)
-        first, place = plans[plan], xp.zeros_like(query.position)
-        place[plans.row] = positions(plans.row)
-        for part in _batches(query, self.actions, positions(plan)):
+        first, place = plans[plan], np.zeros_like(query.position)
+        place[plans.row] = np.arange(len(plans.row))
+        for part in _batches(query, self.actions, np.arange(len(plan))):
             old = first[part]
-            find = partial(rivals, width, old, left_out[part])
+            find = partial(local_search, width, old, left_out[part])
             new = self._finalists(Board(query.select(old.row), self.actions), find, taken[old.row])
             new = _cheapest(new, old.row)
             new = new[new.cost < plans.cost[place[new.row]] - 1e-9]
@@ -124,9 +122,7 @@ class Searcher:
         plans = tighten(board.query, board.actions.thresholds, plans)
         if not taken.shape[1]:
             return plans
-        return plans[
-            ~namespace(taken).any(nested(plans.changed[:, None], taken[plans.row]), axis=1)
-        ]
+        return plans[~np.any(nested(plans.changed[:, None], taken[plans.row]), axis=1)]
 
     def _with_crossings(
         self, query: Query, plans: State, search: tuple[Actions, Finder], taken: Array
@@ -135,12 +131,12 @@ class Searcher:
         found, (actions, find) = [plans], search
         for side in (1, -1):
             half = replace(query, side=side)
-            if len(row := where_true(half.own_gap > 0)):
+            if len(row := np.flatnonzero(half.own_gap > 0)):
                 more = self._finalists(Board(half.select(row), actions), find, taken[row])
                 more.row = row[more.row]
                 found.append(more[query.succeeds(more.row, more.values)] if len(more) else more)
         joined = State.join(found)
-        return joined[namespace(taken).argsort(joined.row, stable=True)]
+        return joined[np.argsort(joined.row, stable=True)]
 
 
 def _cheapest(plans: State, row: Array) -> State:
@@ -150,7 +146,5 @@ def _cheapest(plans: State, row: Array) -> State:
 
 
 def _batches(query: Query, actions: Actions, items: Array) -> Iterator[Array]:
-    size = max(
-        (room(_CELLS_ON_COPY, items) if query.on_copy else _CELLS_ON_MODEL) // len(actions), 16
-    )
+    size = max((_CELLS_ON_COPY if query.on_copy else _CELLS_ON_MODEL) // len(actions), 16)
     return (items[first : first + size] for first in range(0, len(items), size))

@@ -6,9 +6,9 @@ from itertools import cycle
 
 import numpy as np
 
-from ..arrays import Array, at_least, best_in_groups, clip, like, namespace, positions, where_true
+from ..arrays import Array, best_in_groups, clip
 from ..envs.thresholds import Thresholds
-from ..envs.transition import Moves, Outcome, State, advance, arrived, cost_of, peek
+from ..envs.transition import Moves, Outcome, State, apply_moves, arrived, cost_of, score_moves
 from ..plans.check import Proposals, working
 from ..problem.query import Query
 
@@ -31,25 +31,24 @@ def tighten(query: Query, thresholds: Thresholds, plans: State, frugal: bool = F
 
     If `frugal`, it scores as few rows as it can, in more calls.
     """
-    xp = namespace(plans.cost)
-    live, pending = positions(plans.row), plans.changed
+    live, pending = np.arange(len(plans.row)), plans.changed
     for _ in range(MOST_ROUNDS):
-        plan, feature = xp.nonzero(pending)
+        plan, feature = np.nonzero(pending)
         if not len(plan):
             break
         state = plans[live]
         present = Moves(plan, feature, state.values[plan, feature])
         cuts = _shortest(query, thresholds, state, present, frugal)
-        if not len(shorter := where_true(cuts.value != present.value)):
+        if not len(shorter := np.flatnonzero(cuts.value != present.value)):
             break
         cuts, present = cuts[shorter], present[shorter]
         added = cost_of(query, state, cuts) - cost_of(query, state, present)
         cuts = cuts[best_in_groups(cuts.parent, added, 1)]
         live = live[cuts.parent]
-        plans[live] = advance(query, state, cuts)
+        plans[live] = apply_moves(query, state, cuts)
         # One cut can make room for another, but the change just cut is as short as it can be.
         pending = plans.changed[live]
-        pending[positions(live), cuts.feature] = False
+        pending[np.arange(len(live)), cuts.feature] = False
     return plans
 
 
@@ -57,21 +56,21 @@ def _shortest(
     query: Query, thresholds: Thresholds, plans: State, present: Moves, frugal: bool
 ) -> Moves:
     """Return for each change the least that still succeeds, with the plan's others as they are."""
-    xp, space = namespace(plans.cost), query.problem.space
+    space = query.problem.space
     first = query.start[plans.row[present.parent], present.feature]
-    dropped = peek(query, plans, Moves(present.parent, present.feature, first))
-    best = Moves(present.parent, present.feature, xp.where(dropped.solved, first, present.value))
+    dropped = score_moves(query, plans, Moves(present.parent, present.feature, first))
+    best = Moves(present.parent, present.feature, np.where(dropped.solved, first, present.value))
     sized = ~dropped.solved & ~space.nominal[present.feature]
-    if query.on_copy and len(stepped := where_true(sized & thresholds.known[present.feature])):
+    if query.on_copy and len(stepped := np.flatnonzero(sized & thresholds.known[present.feature])):
         best[stepped], settled = _at_thresholds(query, thresholds, plans, best[stepped])
         sized[stepped[settled]] = False
-    if len(rest := where_true(sized)):
+    if len(rest := np.flatnonzero(sized)):
         best[rest] = _by_bracketing(query, plans, best[rest], dropped.gap[rest], frugal)
     return best
 
 
 def _succeeds(query: Query, plans: State, moves: Moves) -> tuple[Array, Outcome]:
-    outcome = peek(query, plans, moves)
+    outcome = score_moves(query, plans, moves)
     permitted = query.permits(plans.row[moves.parent], moves.feature, moves.value)
     return outcome.solved & permitted, outcome
 
@@ -85,7 +84,7 @@ def _at_thresholds(
     sign = np.sign(present.value - first)
     owner, value = thresholds.between(query, row, feature, sign, first, present.value)
     works = np.flatnonzero(
-        peek(query, plans, Moves(present.parent[owner], feature[owner], value)).solved
+        score_moves(query, plans, Moves(present.parent[owner], feature[owner], value)).solved
     )
     if query.problem.space.has_codes:
         works = works[query.permits(row[owner[works]], feature[owner[works]], value[works])]
@@ -103,10 +102,11 @@ def _by_bracketing(
     query: Query, plans: State, present: Moves, gap_if_dropped: Array, frugal: bool
 ) -> Moves:
     """Close in from a failing and a succeeding value until they are one step apart."""
-    xp, space, feature = namespace(plans.cost), query.problem.space, present.feature
+    space = query.problem.space
+    feature = present.feature
     row = plans.row[present.parent]
     first = query.start[row, feature]
-    sign = xp.sign(present.value - first)
+    sign = np.sign(present.value - first)
     entry = clip(
         space.beyond(feature, first, sign), query.low[row, feature], query.high[row, feature]
     )
@@ -114,19 +114,19 @@ def _by_bracketing(
     bad, good = sign * space.index(feature, entry) - 1, sign * space.index(feature, present.value)
     bad_gap, good_gap = gap_if_dropped + 0.0, plans.gap[present.parent]
     choices = cycle([_BY_LINE, _BY_LINE, _MIDDLE] if frugal else [None])
-    while len(live := where_true(good - bad > 1)):
+    while len(live := np.flatnonzero(good - bad > 1)):
         points = _points(bad[live], good[live], bad_gap[live], good_gap[live], next(choices))
-        fresh = points > xp.concat([bad[live, None], points[:, :-1]], axis=1)
-        item, place = xp.nonzero(fresh)
+        fresh = points > np.concatenate([bad[live, None], points[:, :-1]], axis=1)
+        item, place = np.nonzero(fresh)
         owner, index = live[item], points[item, place]
         value = space.at(feature[owner], sign[owner] * index)
         works, outcome = _succeeds(
             query, plans, Moves(present.parent[owner], feature[owner], value)
         )
-        hits = where_true(works)
+        hits = np.flatnonzero(works)
         hits = hits[best_in_groups(owner[hits], index[hits], 1)]
         good[owner[hits]], good_gap[owner[hits]] = index[hits], outcome.gap[hits]
-        misses = where_true(index < good[owner])
+        misses = np.flatnonzero(index < good[owner])
         misses = misses[best_in_groups(owner[misses], -index[misses], 1)]
         bad[owner[misses]], bad_gap[owner[misses]] = index[misses], outcome.gap[misses]
     return Moves(present.parent, feature, space.at(feature, sign * good))
@@ -134,11 +134,11 @@ def _by_bracketing(
 
 def _points(bad: Array, good: Array, bad_gap: Array, good_gap: Array, only: int | None) -> Array:
     """Pick indices between two: evenly, and around where a straight line would cross the target."""
-    xp, width = namespace(bad), (good - bad)[:, None]
-    drop = xp.clip(bad_gap, 0.0, 1e9)
-    guess = xp.ceil(bad[:, None] + width * (drop / at_least(drop - good_gap, 1e-300))[:, None])
-    even = xp.floor(bad[:, None] + width * like([0.25, 0.5, 0.75, 1.0], bad))
-    near = xp.floor(width / 64)
-    points = xp.concat([even, guess - 1 - near, guess - 1, guess, guess + near], axis=1)
+    width = (good - bad)[:, None]
+    drop = np.clip(bad_gap, 0.0, 1e9)
+    guess = np.ceil(bad[:, None] + width * (drop / np.maximum(drop - good_gap, 1e-300))[:, None])
+    even = np.floor(bad[:, None] + width * np.asarray([0.25, 0.5, 0.75, 1.0]))
+    near = np.floor(width / 64)
+    points = np.concatenate([even, guess - 1 - near, guess - 1, guess, guess + near], axis=1)
     points = points if only is None else points[:, only : only + 1]
-    return xp.sort(clip(points, bad[:, None] + 1, good[:, None] - 1), axis=1)
+    return np.sort(clip(points, bad[:, None] + 1, good[:, None] - 1), axis=1)

@@ -19,7 +19,7 @@ from ..problem.query import Query
 from ..search.methods import Greedy
 from ..search.tighten import tighten
 from .criterion import Criterion, criterion
-from .obstacles import obstacles
+from .infeasibility import obstacles
 
 _SPARE_ROUNDS = 32  # for plans on only some of a cheaper plan's features, which are not reported
 
@@ -125,7 +125,7 @@ class ExactSolver(Method):
         values = np.where(reached[:, None], best.values, query.start)
         matrix, _ = query.apply(np.arange(count), values)
         scores = problem.judge.goal.score(problem.copy(matrix))
-        reached &= query.breach(np.arange(count), matrix) == 0
+        reached &= query.violation(np.arange(count), matrix) == 0
         return list(map(_note, scores, reached, np.isinf(best.bound), obstacles(query)))
 
 

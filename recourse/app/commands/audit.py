@@ -49,7 +49,7 @@ def _audit(
     by = asked.by or list(map(str, setup.problem.definition.protected))
     outcome = asked.outcome or setup.keys.outcome
     extra, optional = [*by, *filter(None, [asked.outcome])], filter(None, [outcome])
-    found = read_all(source, setup.typist(source.decimal), extra, list(optional))
+    found = read_all(source, setup.column_parser(source.decimal), extra, list(optional))
     names = Spellings(found.rows.columns)
     if outcome and not (outcome := names.find(outcome)):
         tell([f"{source.path} has no column {setup.keys.outcome!r}, so error rates are left out."])

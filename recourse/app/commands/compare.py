@@ -74,7 +74,7 @@ def _compare(
 
 
 def _sound_rows(setup: Setup, source: Source) -> pd.DataFrame:
-    found = read_all(source, setup.typist(source.decimal))
+    found = read_all(source, setup.column_parser(source.decimal))
     tell([f"{fault} It is left out." for fault in list(found.faults.values())[:3]])
     tell(reading_remarks(found))
     return found.rows.iloc[[row for row in range(len(found.rows)) if row not in found.faults]]

@@ -12,11 +12,10 @@ from importlib.metadata import version
 from itertools import chain, islice
 from pathlib import Path
 
-from ...devices import CPU
 from ...errors import FileError, needs
 from ...lending.origin import Origin, digest
 from ...plans.method import Method, chunk_rows
-from ...threads import cores, spread, using
+from ...threads import cores, parallel_map, using
 from ..job import Blocks, Outputs, Runner, run_job
 from ..model_files.loading import file_hash
 from ..outputs import claimed
@@ -24,7 +23,7 @@ from ..problem_file import Setup
 from ..tables.applicants import read_applicants
 from ..tables.blocks import Source, files_of, suffix_of
 from ..tables.writing import Text, format_of
-from ..work import Tally, Work
+from ..work import BlockProcessor, Tally
 from .shared import fitted_method, opened, problem_inputs, tell
 
 
@@ -62,11 +61,11 @@ def run(
         letterhead = None if outputs.notices is None else setup.letterhead()
         if letterhead is not None:
             letterhead.check(setup.problem, 1 if request.reasons is None else request.reasons)
-        block_size = chunk_rows(request.device != CPU)
-        blocks = read_applicants(source, setup.typist(source.decimal), block_size)
+        block_size = chunk_rows()
+        blocks = read_applicants(source, setup.column_parser(source.decimal), block_size)
         first = next(blocks)  # a bad header is refused before the method is fitted
         method = fitted_method(setup, request.agent, request.method, request.device)
-        work = Work(
+        work = BlockProcessor(
             desk=setup.desk(method, request.reasons),
             n_plans=request.n_plans,
             freeze=request.freeze,
@@ -109,13 +108,15 @@ def _runner(machines: Machines, method: Method) -> AbstractContextManager[Runner
 
 
 def _on_this_machine(
-    shared: bool, work: Work, blocks: Blocks
+    shared: bool, work: BlockProcessor, blocks: Blocks
 ) -> Iterator[tuple[int, dict[str, bytes]]]:
     """With few blocks, the method shares out the rows of each in its turn."""
     blocks = iter(blocks)
     first = list(islice(blocks, 2 * cores()))
     shared &= len(first) == 2 * cores()
-    return spread(lambda item: (item[0], work(item[1], item[0] == 0)), chain(first, blocks), shared)
+    return parallel_map(
+        lambda item: (item[0], work(item[1], item[0] == 0)), chain(first, blocks), shared
+    )
 
 
 def _identity(
@@ -124,6 +125,6 @@ def _identity(
     """Hash all that the output depends on, so that no block of another job is taken up."""
     files = [file for path in inputs if path is not None for file in files_of(path)]
     dated = outputs.notices and datetime.date.today()
-    settings = [source, request, outputs, dated, chunk_rows(False), version("recourse-rl")]
+    settings = [source, request, outputs, dated, chunk_rows(), version("recourse-rl")]
     origin = Origin(setup.problem, setup.model_sha256).fields
     return digest([list(map(file_hash, files)), origin, settings])[:16]

@@ -81,7 +81,7 @@ def fitted_method(setup: Setup, agent: Path | None, name: str | None, device: st
     if agent is not None and name not in (None, *TAKE_A_START):
         raise SettingError(f"{name} cannot start from an agent. Drop --agent or --method.")
     if device != CPU and agent is None:
-        raise SettingError("--device is for an agent's search. Give --agent too.")
+        raise SettingError("--device scores a network for an agent's search. Give --agent too.")
     start = None if agent is None else recourse.load(agent, setup.problem, device=device)
     if start is not None and name is None:
         return start

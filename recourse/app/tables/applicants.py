@@ -36,7 +36,7 @@ class Applicants:
     notes: dict[int, str] = field(default_factory=dict, repr=False)
 
 
-class Typist:
+class ColumnParser:
     def __init__(self, problem: Problem, id_column: str | None, decimal: str | None) -> None:
         self._columns = list(zip(problem.schema.columns, problem.definition.profiles, strict=True))
         self._amounts = [str(c.name) for c in problem.schema.columns if c.kind == "number"]
@@ -122,15 +122,18 @@ def _fits(column: Column, profile: Profile, values: Array) -> bool:
     return bool(within and not (column.whole and np.any(values % 1)))
 
 
-def read_applicants(source: Source, typist: Typist, size: int) -> Iterator[Applicants]:
-    return map(typist, read_blocks(source, typist.wanted, size))
+def read_applicants(source: Source, column_parser: ColumnParser, size: int) -> Iterator[Applicants]:
+    return map(column_parser, read_blocks(source, column_parser.wanted, size))
 
 
 def read_all(
-    source: Source, typist: Typist, extra: Sequence[str] = (), optional: Sequence[str] = ()
+    source: Source,
+    column_parser: ColumnParser,
+    extra: Sequence[str] = (),
+    optional: Sequence[str] = (),
 ) -> Applicants:
     """`extra` and `optional` columns, if the problem does not read them, are typed by look."""
-    own = typist.wanted
+    own = column_parser.wanted
     spellings = Spellings([*own.needed, *own.known])
     extra, optional = ([spellings.find(n) or n for n in names] for names in (extra, optional))
     needed = list(dict.fromkeys([*own.needed, *extra]))
@@ -138,7 +141,7 @@ def read_all(
     others = {*extra, *optional} & set(block.cells) - set(own.needed)
     for name in others:
         _refuse_formulas(block, name)
-    found = typist(block)
+    found = column_parser(block)
     for name in others:
         found.rows[name] = by_look(block, name, source.decimal).array
     return found

@@ -15,7 +15,7 @@ import pandas as pd
 
 from ...errors import FileError, needs
 from ...evaluation.formats import records
-from ...plans.export import inert
+from ...plans.export import escape_formula
 from ...plans.view import printable
 from .blocks import suffix_of
 
@@ -32,7 +32,7 @@ class Text:
         if self._delimiter is None:
             return self.packed(json_lines(records(table)))
         texts = {n: _inert(c) for n, c in table.items() if c.dtype.kind == "O"}
-        safe = pd.DataFrame({**table, **texts}).rename(columns=inert)
+        safe = pd.DataFrame({**table, **texts}).rename(columns=escape_formula)
         return self.packed(
             safe.to_csv(sep=self._delimiter, index=False, header=first, lineterminator="\r\n")
         )
@@ -49,7 +49,7 @@ class Text:
 def _inert(cells: pd.Series) -> pd.Series:
     codes, seen = pd.factorize(cells)
     return pd.Series(
-        np.fromiter([*map(inert, seen.tolist()), None], object)[codes], cells.index, object
+        np.fromiter([*map(escape_formula, seen.tolist()), None], object)[codes], cells.index, object
     )
 
 

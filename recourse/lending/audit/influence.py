@@ -49,7 +49,7 @@ def _swapped(query: Query, name: Name) -> tuple[Array, Array]:
         rows[name] = source[name].take([donor] * len(source)).array
         matrix = query.origin.copy()
         matrix[:, j] = query.origin[donor, j]
-        problem.links.recompute(matrix, query.origin)
+        problem.formulas.recompute(matrix, query.origin)
         other = problem.judge(matrix, rows, np.arange(len(rows)))
         shifts.append(np.nan_to_num(abs(other.score - own.score)))
         flips.append((other.met != own.met) & ~np.isnan(other.score))

@@ -33,7 +33,7 @@ class Boxes(Batch):
 
 
 class Prover:
-    """Decides whether all of a box reaches the target, is sound and keeps the rules.
+    """Decides whether all of a box reaches the target, is defined and keeps the rules.
 
     Attributes:
         bounded: The features along which a box can be proved from bounds. Along the others it
@@ -45,7 +45,7 @@ class Prover:
         self.amounts = Amounts(problem)
         self.bounded = monotone_features(problem) & (problem.copy is not None)
         columns = range(len(problem.schema.columns))
-        self._moves = np.array([[j in own for own in problem.links.touched] for j in columns])
+        self._moves = np.array([[j in own for own in problem.formulas.touched] for j in columns])
         # Nearer the cut-off than this, a sum of trees may fall on the other side in the model.
         self._tie = 0.0
         if problem.copy is not None and problem.copy.stepped:
@@ -68,9 +68,9 @@ class Prover:
     def _succeeds(self, query: Query, row: Ints, values: Floats) -> Bools:
         if not len(row):
             return np.zeros(0, bool)
-        matrix, sound = query.apply(row, values)
+        matrix, defined = query.apply(row, values)
         gap = query.gap(row, matrix)
-        succeeds: Bools = sound & (gap <= 0) & (query.breach(row, matrix) == 0)
+        succeeds: Bools = defined & (gap <= 0) & (query.violation(row, matrix) == 0)
         tied = succeeds & (gap > -self._tie)
         if tied.any():
             succeeds[tied] = query.verdict(row[tied], matrix[tied]).cleared
@@ -84,7 +84,7 @@ class Prover:
             return np.ones((len(boxes), len(self._moves)), bool), splits
         cells, doubts = column_intervals(query, boxes.row, boxes.near, boxes.far)
         doubts[((boxes.near != boxes.far) & ~self.bounded).any(axis=1)] = True
-        if (outliers := problem.links.outliers) is not None:
+        if (outliers := problem.formulas.outliers) is not None:
             depth, own_splits = tree_bounds(outliers.depth, cells)
             unusual = depth.low[:, 0] < outliers.floor
             doubts[unusual] = True

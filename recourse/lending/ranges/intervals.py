@@ -38,8 +38,8 @@ def monotone_features(problem: Problem) -> Bools:
     Two routes to one column may pull against each other, and one of them may stop at a floor.
     """
     monotone = []
-    for touched in problem.links.touched:
-        targets = [target for source, target, _ in problem.links.effects if source in touched]
+    for touched in problem.formulas.touched:
+        targets = [target for source, target, _ in problem.formulas.effects if source in touched]
         monotone.append(len(targets) == len(set(targets)))
     return np.array(monotone)
 
@@ -48,63 +48,63 @@ def column_intervals(query: Query, row: Ints, near: Floats, far: Floats) -> tupl
     """Bound the rows that come of features' values between `near` and `far`.
 
     Returns:
-        The bounds, and the columns that may break a rule or make a row unsound. Each has a line
+        The bounds, and the columns that may break a rule or make a row undefined. Each has a line
         for each box, and a column for each of the schema's.
     """
-    links = query.problem.links
+    formulas = query.problem.formulas
     origin = query.origin[row]
-    cells, sound = _over_corners(query, row, near, far)
+    cells, defined = _over_corners(query, row, near, far)
     doubts = np.zeros(cells.low.shape, bool)
-    doubts[~sound] = True
-    for j, formula, inputs in links.derived:
+    doubts[~defined] = True
+    for j, formula, inputs in formulas.derived:
         _derive(query.problem, cells, origin, j, formula, inputs)
         doubts[:, j] |= np.isinf(cells.low[:, j]) | np.isinf(cells.high[:, j])
-        floor, ceiling = links.limits(j, origin, query.narrowed_for(row))
-        if j in links.stopping:
+        floor, ceiling = formulas.limits(j, origin, query.narrowed_for(row))
+        if j in formulas.stopping:
             for end in cells:
                 end[:, j] = np.clip(end[:, j], floor, ceiling)
         doubts[:, j] |= (cells.low[:, j] < floor) | (cells.high[:, j] > ceiling)
-    computed = {target for _, target, _ in links.effects}
-    computed.update(column for j, _, inputs in links.derived for column in (j, *inputs))
+    computed = {target for _, target, _ in formulas.effects}
+    computed.update(column for j, _, inputs in formulas.derived for column in (j, *inputs))
     for j in computed:  # a special code can be neither the input nor the result of arithmetic
         low = cells.low[:, j]
         high = cells.high[:, j]
         for code in query.problem.definition.profiles[j].special:
             doubts[:, j] |= (low <= code) & (code <= high) & (low < high)
-    for k, (_, _, columns) in enumerate(links.rules):
+    for k, (_, _, columns) in enumerate(formulas.rules):
         doubts[:, columns] |= ~_rule_kept(query, k, row, cells)[:, None]
     return cells, doubts
 
 
 def _rule_kept(query: Query, k: int, row: Ints, cells: Interval) -> Bools:
     """Where an applicant lacks a cell that rule `k` reads, the rule is taken as it is restated."""
-    links = query.problem.links
-    _, rule, columns = links.rules[k]
+    formulas = query.problem.formulas
+    _, rule, columns = formulas.rules[k]
     kept = _surely_holds(rule, cells)
     by_unknown: dict[frozenset[int], list[int]] = {}
     for applicant in np.unique(row[_stays_blank(query.problem, cells, columns)]).tolist():
-        by_unknown.setdefault(links.unknown(k, query.origin[applicant]), []).append(applicant)
+        by_unknown.setdefault(formulas.unknown(k, query.origin[applicant]), []).append(applicant)
     for unknown, applicants in by_unknown.items():
         own = np.isin(row, applicants)
         both = Interval(*(np.hstack([end[own], query.origin[row[own]]]) for end in cells))
-        kept[own] = _surely_holds(links.restated(k, unknown), both)
+        kept[own] = _surely_holds(formulas.restated(k, unknown), both)
     return kept
 
 
 def _over_corners(query: Query, row: Ints, near: Floats, far: Floats) -> tuple[Interval, Bools]:
     """Effects are monotone, so a box's corners hold their extremes, and any breach of a limit."""
-    links = query.problem.links
-    sources = {source for source, _, _ in links.effects}
-    pushing = (near != far) & [bool(sources & touched) for touched in links.touched]
+    formulas = query.problem.formulas
+    sources = {source for source, _, _ in formulas.effects}
+    pushing = (near != far) & [bool(sources & touched) for touched in formulas.touched]
     # Features with no effects move their own columns alone, so they can share any one bit.
     bit = np.where(pushing, np.cumsum(pushing, axis=1) - 1, 0)
     matrices = []
-    sound = np.ones(len(row), bool)
+    defined = np.ones(len(row), bool)
     for corner in range(2 ** (bit.max(initial=0) + 1)):
         matrix, corner_sound = query.apply(row, np.where((corner >> bit) & 1, far, near))
         matrices.append(matrix)
-        sound &= corner_sound
-    return spanning(*matrices), sound
+        defined &= corner_sound
+    return spanning(*matrices), defined
 
 
 def _derive(
@@ -168,5 +168,5 @@ def _surely_holds(rule: Condition, cells: Interval) -> Bools:
 
 def _compare(sign: str, left: Floats, right: Floats) -> Bools:
     """Compare with the same room for rounding that rules have."""
-    breach = Comparison(sign, Cell(0), Cell(1)).breach(np.column_stack([left, right]))
-    return np.asarray(breach == 0)
+    violation = Comparison(sign, Cell(0), Cell(1)).violation(np.column_stack([left, right]))
+    return np.asarray(violation == 0)

@@ -59,7 +59,7 @@ class Ranges:
 
     def hold(self, query: Query, row: Ints, values: Floats, ends: Floats) -> Bools:
         """Say for which plans every mix of amounts between `values` and `ends` is proved."""
-        holds = (self._valid_part(values, ends) == ends).all(axis=1)
+        holds: Bools = np.all(self._valid_part(values, ends) == ends, axis=1)
         ends = self._amounts.held(self._problem.space.every, ends)
         holds &= self._confirmed(query, row, values, ends)
         for first in range(0, len(row), _PLANS_AT_ONCE):
@@ -70,13 +70,13 @@ class Ranges:
 
     def _may_range(self, plans: Checked) -> Bools:
         """A step whose value includes another's effect holds only if that other is as stated."""
-        links = self._problem.links
+        formulas = self._problem.formulas
         space = self._problem.space
         changed = plans.step > 0
         ranged: Bools = changed & space.numeric & (self._prover.bounded | self._amounts.whole)
         ranged &= [not f.values for f in space.features]  # amounts between those do not exist
-        for i in links.pushed:
-            sources = [space.column[i] in touched for touched in links.touched]
+        for i in formulas.pushed:
+            sources = [space.column[i] in touched for touched in formulas.touched]
             ranged &= ~np.outer(changed[:, i], sources)
             ranged[:, i] = False
         return ranged

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from ...arrays import Array, Edits, like, namespace, to_numpy
+from ...arrays import Array, Edits
 from ..model import per_class
 from .inputs import Input, Table
 from .network import Layer, Network
@@ -28,7 +28,7 @@ class Copy:
     With a single margin, every output is monotone in it.
     """
 
-    parts: list[Network] | list[Ensemble] | list[Copy]
+    parts: Sequence[Network] | Sequence[Ensemble] | Sequence[Copy]
     link: Link
     single: bool = False  # whether the model adds in float32
 
@@ -36,11 +36,11 @@ class Copy:
         """Score the rows of `matrix`, or else those that `edits` make of them."""
         results = [part(matrix, edits) for part in self.parts]
         if isinstance(self.parts[0], Copy):
-            return like(np.mean(results, axis=0), matrix)
-        return results[0] if len(results) == 1 else namespace(matrix).concat(results, axis=1)
+            return np.mean(results, axis=0)
+        return results[0] if len(results) == 1 else np.concatenate(results, axis=1)
 
     def __call__(self, matrix: Array, edits: Edits | None = None) -> Array:
-        return self.link(to_numpy(self.margins(matrix, edits)))
+        return self.link(self.margins(matrix, edits))
 
     @property
     def bodies(self) -> list[Network | Ensemble]:

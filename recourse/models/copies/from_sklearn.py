@@ -51,8 +51,8 @@ def _inverse_link(loss: Any) -> Link:
 def _perceptron(model: Any, inputs: list[Input]) -> Copy:
     if model.activation != "relu":
         raise NoCopy(f"a network with {model.activation} activation has no copy")
-    links: dict[str, Link] = {"identity": VALUES, "exp": np.exp}
-    link = links.get(model.out_activation_, LOGITS)
+    formulas: dict[str, Link] = {"identity": VALUES, "exp": np.exp}
+    link = formulas.get(model.out_activation_, LOGITS)
     return dense(inputs, list(zip(model.coefs_, model.intercepts_, strict=True)), link)
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...arrays import Array, Batch, Edits, namespace, pick, rectified, room, where_true
+from ...arrays import Array, Batch, Edits, pick
 from .inputs import Input, Line, Table
 
 _CELLS = 65_536  # of a layer's output at a time, to stay in the cache
@@ -18,7 +18,7 @@ Layer = tuple[Array, Array]  # weights of shape (inputs, outputs), and biases
 def forward(layers: list[Layer], hidden: Array) -> Array:
     """Run the layers after the first, given the first layer's output, which is overwritten."""
     for weights, biases in layers:
-        hidden = rectified(hidden) @ weights
+        hidden = np.maximum(hidden, 0, out=hidden) @ weights
         hidden += biases
     return hidden
 
@@ -35,6 +35,8 @@ class Steps(Batch):
 
 class Network:
     """The scalers and encoders are folded into the first layer."""
+
+    _cells_at_once = _CELLS
 
     def __init__(self, inputs: list[Input], layers: list[Layer]) -> None:
         (weights, biases), *self.layers = [(w.astype(float), b.astype(float)) for w, b in layers]
@@ -67,41 +69,43 @@ class Network:
     def __call__(self, matrix: Array, edits: Edits | None = None) -> Array:
         first = self.first_layer(matrix)
         if edits is None:
-            return forward(self.layers, first)
+            return self._forward(first)
         # An edited row starts from the first layer of the row that it came from.
         steps = self.steps(edits.column, matrix[edits.row, edits.column], edits.cell)
-        size, outputs = max(room(_CELLS, first) // first.shape[1], 1), []
+        size, outputs = max(self._cells_at_once // first.shape[1], 1), []
         for part in (slice(i, i + size) for i in range(0, max(len(steps), 1), size)):
             hidden = self.shifts(steps[part])
             hidden += pick(first, edits.row[part])
-            outputs.append(forward(self.layers, hidden))
-        return namespace(matrix).concat(outputs)
+            outputs.append(self._forward(hidden))
+        return np.concatenate(outputs)
+
+    def _forward(self, hidden: Array) -> Array:
+        return forward(self.layers, hidden)
 
     def steps(self, column: Array, old: Array, new: Array) -> Steps:
-        xp = namespace(new)
-        column = xp.where(column < len(self.slopes), column, len(self.slopes) - 1)
+        column = np.where(column < len(self.slopes), column, len(self.slopes) - 1)
         lines, cells = [], []
         for given in (old, new):
-            missing = xp.isnan(given)
-            cells.append(xp.where(missing, 0.0, given))
-            lines.append(xp.where(missing, self._starts[column + 1] - 1, self._starts[column]))
-        for j in set(xp.unique_values(column).tolist()) & set(self.cuts) if self.cuts else ():
-            own = where_true(column == j)
+            missing = np.isnan(given)
+            cells.append(np.where(missing, 0.0, given))
+            lines.append(np.where(missing, self._starts[column + 1] - 1, self._starts[column]))
+        for j in set(np.unique_values(column).tolist()) & set(self.cuts) if self.cuts else ():
+            own = np.flatnonzero(column == j)
             for line, given in zip(lines, (old[own], new[own]), strict=True):
-                line[own] += xp.where(xp.isnan(given), 0, xp.searchsorted(self.cuts[j], given))
+                line[own] += np.where(np.isnan(given), 0, np.searchsorted(self.cuts[j], given))
         return Steps(column, cells[1] - cells[0], *lines)
 
     def shifts(self, steps: Steps) -> Array:
         """Return what each step adds to the first layer's output."""
         hidden = pick(self.slopes, steps.column)
         hidden *= steps.change[:, None]
-        if len(own := where_true(steps.old != steps.new)):
+        if len(own := np.flatnonzero(steps.old != steps.new)):
             hidden[own] += pick(self._lines, steps.new[own]) - pick(self._lines, steps.old[own])
         return hidden
 
     def first_layer(self, matrix: Array) -> Array:
-        xp, numbers = namespace(matrix), matrix[:, self.columns]
-        first = xp.where(xp.isnan(numbers), self.fill, numbers) @ self.weights + self.biases
+        numbers = matrix[:, self.columns]
+        first = np.where(np.isnan(numbers), self.fill, numbers) @ self.weights + self.biases
         for column, cuts, values in self.tables:
             first += _look_up(cuts, values, matrix[:, column])
         return first
@@ -116,9 +120,28 @@ class Network:
         return terms
 
 
+class DeviceNetwork(Network):
+    """A network whose later layers, which are most of the work, run on a torch device."""
+
+    _cells_at_once = 2**24  # a device wants few, large calls
+
+    def __init__(self, network: Network, device: str) -> None:
+        import torch
+
+        vars(self).update(vars(network))
+        self._tensors = [[torch.from_numpy(a).to(device) for a in layer] for layer in self.layers]
+
+    def _forward(self, hidden: Array) -> Array:
+        import torch
+
+        outputs = torch.from_numpy(hidden).to(self._tensors[0][0].device)
+        for weights, biases in self._tensors:
+            outputs = outputs.relu() @ weights + biases
+        return outputs.cpu().numpy()
+
+
 def _look_up(cuts: Array, values: Array, cells: Array) -> Array:
-    xp = namespace(cells)
-    return values[xp.where(xp.isnan(cells), -1, xp.searchsorted(cuts, cells + 0.0))]
+    return values[np.where(np.isnan(cells), -1, np.searchsorted(cuts, cells + 0.0))]
 
 
 def _affine(line: Line) -> tuple[float, float, float]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ...arrays import Array, Edits, like, to_numpy
+from ...arrays import Array, Edits
 from .inputs import Input, Line, Table
 from .tree_kernels import Nodes, Scorer
 
@@ -60,8 +60,7 @@ class Ensemble:
         self.scorer = Scorer(self.nodes, self.roots, self.cuts)
 
     def __call__(self, matrix: Array, edits: Edits | None = None) -> Array:
-        edits = edits and Edits(*map(to_numpy, edits))
-        return like(self.scorer(to_numpy(matrix), edits) + self.base, matrix)[:, None]
+        return (self.scorer(matrix, edits) + self.base)[:, None]
 
     @property
     def quick(self) -> bool:

@@ -65,21 +65,21 @@ def _permitted(query: Query, wanted: Array, priority: Array) -> Array:
     return np.where(changed, values, start)
 
 
-def lawful(query: Query, candidates: Array) -> tuple[Array, Array]:
+def feasible(query: Query, candidates: Array) -> tuple[Array, Array]:
     """Mend those that one more change would bring within the rules, and mark all that are."""
-    links, (count, size, width) = query.problem.links, candidates.shape
-    if links.simple and not links.rules and links.outliers is None:
+    formulas, (count, size, width) = query.problem.formulas, candidates.shape
+    if formulas.simple and not formulas.rules and formulas.outliers is None:
         return candidates, np.ones((count, size), bool)
     row, values = np.repeat(np.arange(count), size), candidates.reshape(-1, width).copy()
-    matrix, sound = query.apply(row, values)
-    breach, changed = query.breach(row, matrix), values != query.start[row]
+    matrix, defined = query.apply(row, values)
+    violation, changed = query.violation(row, matrix), values != query.start[row]
     free = changed.sum(axis=1, keepdims=True) < query.problem.max_changes
-    state = State(breach, breach, row, values, matrix, changed, free & ~changed, breach)
-    moves = with_repairs(query, state, Ranked(row[:0], row[:0], breach[:0], breach[:0]))
+    state = State(violation, violation, row, values, matrix, changed, free & ~changed, violation)
+    moves = with_repairs(query, state, Ranked(row[:0], row[:0], violation[:0], violation[:0]))
     mended = values[moves.parent]
     mended[np.arange(len(moves)), moves.feature] = moves.value
     fixed, whole = query.apply(row[moves.parent], mended)
-    works = whole & (query.breach(row[moves.parent], fixed) == 0)
-    kept = sound & (breach == 0)
+    works = whole & (query.violation(row[moves.parent], fixed) == 0)
+    kept = defined & (violation == 0)
     values[moves.parent[works]], kept[moves.parent[works]] = mended[works], True
     return values.reshape(candidates.shape), kept.reshape(count, size)

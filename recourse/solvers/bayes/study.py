@@ -14,7 +14,7 @@ from ...arrays import Array
 from ...density.tabular import Tabular
 from ...envs.transition import State, arrived
 from ...problem.query import Query
-from .candidates import lawful, mutants
+from .candidates import feasible, mutants
 
 _CANDIDATES, _PARENTS = 120, 6
 _FAR = 8.0  # scales
@@ -29,7 +29,7 @@ class Study:
     def __init__(self, query: Query, tabular: Tabular) -> None:
         self.query, self._tabular = query, tabular
         self.values, self.gap = query.start[:, None], query.own_gap[:, None]
-        self.cost, self._lawful = np.zeros(self.gap.shape), np.zeros(self.gap.shape, bool)
+        self.cost, self._feasible_order = np.zeros(self.gap.shape), np.zeros(self.gap.shape, bool)
         self._wins = [arrived(query, np.arange(len(query)), query.start)[:0]]
 
     def score(self, trials: Array) -> None:
@@ -38,12 +38,12 @@ class Study:
         state = arrived(self.query, np.repeat(np.arange(count), size), trials.reshape(-1, width))
         self._wins.append(state[state.solved])
         self.values = np.concatenate([self.values, trials], axis=1)
-        self.gap, self.cost, self._lawful = (
+        self.gap, self.cost, self._feasible_order = (
             np.hstack([old, new.reshape(count, size)])
             for old, new in (
                 (self.gap, state.gap),
                 (self.cost, state.cost),
-                (self._lawful, state.breach == 0),
+                (self._feasible_order, state.violation == 0),
             )
         )
 
@@ -54,7 +54,7 @@ class Study:
 
     def promising(self, count: int, rng: np.random.Generator) -> Array:
         """Breed candidates from the best trials, and again from the best of those."""
-        to_beat = np.where((self.gap <= 0) & self._lawful, self.cost, np.inf).min(axis=1)
+        to_beat = np.where((self.gap <= 0) & self._feasible_order, self.cost, np.inf).min(axis=1)
         # Cheap for the way that they get towards the target.
         gained = np.minimum(self.gap[:, :1] - self.gap, self.gap[:, :1] + 1e-9)
         merit = np.where(
@@ -64,7 +64,7 @@ class Study:
         beliefs = [self._belief(i) for i in range(len(self.query))]
         for _ in range(2):
             bred = np.concatenate([parents, mutants(self.query, parents, _CANDIDATES, rng)], axis=1)
-            candidates, allowed = lawful(self.query, bred)
+            candidates, allowed = feasible(self.query, bred)
             worth = np.array(
                 [
                     self._worth(i, *own)

@@ -59,10 +59,10 @@ class Row:
         self._set_features()
         self._apply_effects(row)
         self._derive()
-        links = query.problem.links
-        for k, (_, rule, read) in enumerate(links.rules):
+        formulas = query.problem.formulas
+        for k, (_, rule, read) in enumerate(formulas.rules):
             if any(map(self._blank, read)):
-                rule = links.restated(k, links.unknown(k, self.origin))
+                rule = formulas.restated(k, formulas.unknown(k, self.origin))
             self._require(rule, 1.0)
 
     def _beside_origin(self, cells: Array) -> Array:
@@ -86,7 +86,9 @@ class Row:
     def _apply_effects(self, row: int) -> None:
         query, space = self.query, self.query.problem.space
         stepped = {int(space.column[i]): i for i in np.flatnonzero(~space.numeric).tolist()}
-        for target, effects in groupby(query.problem.links.effects, key=lambda effect: effect[1]):
+        for target, effects in groupby(
+            query.problem.formulas.effects, key=lambda effect: effect[1]
+        ):
             moving = [effect for effect in effects if effect[0] in self.value]
             if not moving or self._blank(target):
                 continue
@@ -101,7 +103,7 @@ class Row:
                 self.value[target] = total([(own, 1.0), (now, rate), (before, -rate)])
             self._partitions.pop(target, None)
             self._keep_limits(target)
-        for i in query.problem.links.pushed:
+        for i in query.problem.formulas.pushed:
             if len(self.features[i].taken) > 1:
                 changed, final = self.features[i].changed, self.value[space.column[i]]
                 self.program.at_most_if(changed, final, query.high[row, i])
@@ -109,9 +111,9 @@ class Row:
 
     def _keep_limits(self, j: int) -> None:
         """Hold a column that an effect or a formula moves within its limits."""
-        links = self.query.problem.links
-        low, high = (float(end[0]) for end in links.limits(j, self.origin[None], self._narrowed))
-        if j in links.stopping:
+        formulas = self.query.problem.formulas
+        low, high = (float(end[0]) for end in formulas.limits(j, self.origin[None], self._narrowed))
+        if j in formulas.stopping:
             floored = self._larger(self.value[j], low)
             self.value[j] = total([(self._larger(total([(floored, -1.0)]), -high), -1.0)])
             return
@@ -134,13 +136,13 @@ class Row:
         return larger
 
     def _derive(self) -> None:
-        links = self.query.problem.links
-        for j, formula, inputs in links.derived:
+        formulas = self.query.problem.formulas
+        for j, formula, inputs in formulas.derived:
             if self._blank(j) or not self.value.keys() & inputs:
                 continue
             causes = [
                 encoded.changed
-                for encoded, touched in zip(self.features, links.touched, strict=True)
+                for encoded, touched in zip(self.features, formulas.touched, strict=True)
                 if touched & self.value.keys() & set(inputs)
             ]
             with np.errstate(all="ignore"):
@@ -193,7 +195,7 @@ class Row:
     def _compare(self, test: Comparison, active: Linear) -> None:
         if not columns_of(test) & self.value.keys():
             with np.errstate(all="ignore"):
-                self.program.at_most(active, 1.0 * (test.breach(self._unmoved)[0] == 0))
+                self.program.at_most(active, 1.0 * (test.violation(self._unmoved)[0] == 0))
             return
         if test.sign == "!=":
             below, above = (
@@ -244,7 +246,7 @@ class Row:
         wrong = False
         both = self._beside_origin(final)
         for strict in self._strict:
-            if value_of(strict.active) > 0.5 and strict.test.breach(both)[0] > 0:
+            if value_of(strict.active) > 0.5 and strict.test.violation(both)[0] > 0:
                 strict.room, wrong = min(20 * strict.room, 0.5), True
                 step = min(map(abs, strict.excess.values()), default=1.0)
                 self.program.at_most_if(strict.active, strict.excess, -strict.room * step)

@@ -71,13 +71,13 @@ def encode_feature(program: Program, query: Query, row: int, i: int, limit: floa
 
 def _pieces(query: Query, row: int, i: int, limit: float) -> list[tuple[float, ...]]:
     """List the affordable pieces in order: the near and the far end of each, and their costs."""
-    space, links, start = query.problem.space, query.problem.links, query.start[row, i]
+    space, formulas, start = query.problem.space, query.problem.formulas, query.start[row, i]
     assert query.problem.copy is not None
     if space.features[i].values:
         nearest = farthest = np.array(space.features[i].values)
     elif space.numeric[i]:
         nearest, farthest = _runs(query, row, i)
-        if query.problem.copy.stepped and links.one_cell[i] and not links.ruled[i]:
+        if query.problem.copy.stepped and formulas.one_cell[i] and not formulas.ruled[i]:
             farthest = nearest  # within a run nothing but the cost changes
     else:
         nearest = farthest = np.arange(len(space.features[i].levels), dtype=float)

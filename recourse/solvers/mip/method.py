@@ -64,8 +64,8 @@ class MIP(ExactSolver):
             raise ProblemError(
                 f"{type(self).__name__} needs an exact copy, but {problem.no_copy}. Use Greedy."
             )
-        for j, formula, _ in problem.links.derived:
-            if not is_linear(formula, set(problem.links.moving)):
+        for j, formula, _ in problem.formulas.derived:
+            if not is_linear(formula, set(problem.formulas.moving)):
                 raise ProblemError(
                     f"{type(self).__name__} needs derived[{problem.schema.columns[j].name!r}] "
                     "to be linear in the columns that can change. Use Auto or Greedy."
@@ -97,7 +97,7 @@ def _solve_one(
     target = TargetEncoder(program, _margins(columns, limit), task.criterion, task.best_effort)
     objective = total([(target.slack, -1.0)]) if task.best_effort else cost
     objective = objective if aim is None else aim(columns)
-    if (outliers := query.problem.links.outliers) is not None:
+    if (outliers := query.problem.formulas.outliers) is not None:
         program.at_most(outliers.floor, TreeEncoder(outliers.depth, columns, limit).margin)
     for _ in range(_MOST_REFINEMENTS):
         result, values, rough = program.minimise(objective, solver, stop), None, False

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...problem.space import Space
+from ...problem.space import FeatureSpace
 from .program import Linear, Program, extent, total, value_of
 
 _FIRST_CHORDS = 25
@@ -15,7 +15,13 @@ _FIRST_CHORDS = 25
 
 class Square:
     def __init__(
-        self, program: Program, space: Space, i: int, start: float, value: Linear, changed: Linear
+        self,
+        program: Program,
+        space: FeatureSpace,
+        i: int,
+        start: float,
+        value: Linear,
+        changed: Linear,
     ) -> None:
         self._program, self._space, self._i, self._start = program, space, i, start
         self._weight, self._scale = space.features[i].weight, space.features[i].scale

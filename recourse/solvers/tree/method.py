@@ -43,7 +43,7 @@ class TreeSearch(ExactSolver):
             raise ProblemError(f"TreeSearch needs trees, not a {problem.copy.describe()}. Use MIP.")
         self._options = OptionMaker(problem)
         ensembles = [body for body in problem.copy.bodies if isinstance(body, Ensemble)]
-        outliers = [] if problem.links.outliers is None else [problem.links.outliers.depth]
+        outliers = [] if problem.formulas.outliers is None else [problem.formulas.outliers.depth]
         self._forest = merged(ensembles + outliers, self._options.touched)
         super().prepare(problem)
         if outliers and self._loose is not None and self._loose.label >= 0:
@@ -52,7 +52,7 @@ class TreeSearch(ExactSolver):
             )
 
     def solve(self, query: Query, task: Task) -> Solved:
-        if (outliers := query.problem.links.outliers) is not None:
+        if (outliers := query.problem.formulas.outliers) is not None:
             task = replace(task, criterion=task.criterion.with_floor(outliers.floor))
         solved = Solved(np.full(query.start.shape, np.nan), task.limit.copy())
         for first in range(0, len(query), _CHUNK):

@@ -32,19 +32,19 @@ class OptionMaker:
     """Refuses problems in which one rule or column depends on two changeable features."""
 
     def __init__(self, problem: Problem) -> None:
-        space, links = problem.space, problem.links
-        self.touched = [sorted(columns) for columns in links.touched]
-        for j in links.moving:
-            if sum(j in columns for columns in links.touched) > 1:
+        space, formulas = problem.space, problem.formulas
+        self.touched = [sorted(columns) for columns in formulas.touched]
+        for j in formulas.moving:
+            if sum(j in columns for columns in formulas.touched) > 1:
                 raise _refusal(f"the column {problem.schema.columns[j].name!r} follows several")
         self._rules: dict[int | None, list[int]] = {}
-        for k, (text, _, read) in enumerate(links.rules):
-            owners = [i for i, columns in enumerate(links.touched) if columns & set(read)]
+        for k, (text, _, read) in enumerate(formulas.rules):
+            owners = [i for i, columns in enumerate(formulas.touched) if columns & set(read)]
             if len(owners) > 1:
                 raise _refusal(f"the rule {text!r} reads several")
             self._rules.setdefault(owners[0] if owners else None, []).append(k)
         self._thresholds = Thresholds(problem, thinned=False)
-        self._plain = self._thresholds.known & ~links.ruled & (not space.has_codes)
+        self._plain = self._thresholds.known & ~formulas.ruled & (not space.has_codes)
         self._listed = ~space.numeric | np.array([bool(f.values) for f in space.features])
         for i in np.flatnonzero(~self._listed & ~self._plain).tolist():
             try:
@@ -105,18 +105,18 @@ class OptionMaker:
         self, problem: Problem, i: int, origin: Array, narrowed: Array | None
     ) -> Array:
         """Find the amounts at which a split, a special code, a limit or a rule is met."""
-        links, profiles = problem.links, problem.definition.profiles
+        formulas, profiles = problem.formulas, problem.definition.profiles
         with np.errstate(all="ignore"):
-            columns = follow(links, i, origin)
+            columns = follow(formulas, i, origin)
             found = [
                 ratio.solutions(np.append(problem.cuts(j), profiles[j].special))
                 for j, ratio in columns.items()
             ]
-            for j in columns.keys() & links.followers:
-                limits = np.column_stack(links.limits(j, origin, narrowed))
+            for j in columns.keys() & formulas.followers:
+                limits = np.column_stack(formulas.limits(j, origin, narrowed))
                 found.append(columns[j].solutions(limits))
             for k in self._rules.get(i, []):
-                for test in comparisons_of(links.rules[k][1]):
+                for test in comparisons_of(formulas.rules[k][1]):
                     sides = [evaluate(side, columns, origin) for side in (test.left, test.right)]
                     if not all(isinstance(side, np.ndarray) for side in sides):
                         found.append(combine("-", *sides).solutions(np.zeros(1)))
@@ -124,21 +124,21 @@ class OptionMaker:
 
     def _fill_cells(self, query: Query, options: Options) -> Array:
         """Work out what each option does to the row, and say which keep the rules."""
-        links, space = query.problem.links, query.problem.space
+        formulas, space = query.problem.formulas, query.problem.space
         row, feature = np.divmod(options.lane, len(space))
         unmoved = query.origin[row, space.column[feature]]
         options.cells[:, 0] = np.where(options.moved, space.cell(feature, options.value), unmoved)
         kept = np.ones(len(options), bool)
         for k in self._rules.get(None, []):
-            kept &= (links.breaches(query.origin, query.origin)[k] == 0)[row]
-        for i in np.flatnonzero(~links.one_cell | links.ruled).tolist():
+            kept &= (formulas.violations(query.origin, query.origin)[k] == 0)[row]
+        for i in np.flatnonzero(~formulas.one_cell | formulas.ruled).tolist():
             own = np.flatnonzero(feature == i)
             values = query.start[row[own]]
             values[:, i] = options.value[own]
-            matrix, sound = query.apply(row[own], values)
+            matrix, defined = query.apply(row[own], values)
             options.cells[own, : len(self.touched[i])] = matrix[:, self.touched[i]]
-            breaches = links.breaches(matrix, query.origin[row[own]])
-            kept[own] &= sound & (sum(breaches[k] for k in self._rules.get(i, [])) == 0)
+            violations = formulas.violations(matrix, query.origin[row[own]])
+            kept[own] &= defined & (sum(violations[k] for k in self._rules.get(i, [])) == 0)
         return kept
 
 

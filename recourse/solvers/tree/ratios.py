@@ -8,7 +8,7 @@ import numpy as np
 
 from ...arrays import Array
 from ...problem.expressions import Arithmetic, Call, Cell, Expression, columns_of
-from ...problem.links import Links
+from ...problem.formulas import Formulas
 
 
 class TooCurved(Exception):
@@ -54,20 +54,20 @@ _ENDS = np.array([0.0, -1.0])
 Value = Ratio | Rising | Array  # an array where the feature has no part
 
 
-def follow(links: Links, feature: int, origin: Array) -> dict[int, Ratio | Rising]:
+def follow(formulas: Formulas, feature: int, origin: Array) -> dict[int, Ratio | Rising]:
     """Return each column that an amount moves, as a function of the amount's new value."""
-    own = int(links.space.column[feature])
+    own = int(formulas.space.column[feature])
     columns: dict[int, Ratio | Rising] = {own: Ratio(np.ones(len(origin)), np.zeros(len(origin)))}
-    for source, target, rate in links.effects:
+    for source, target, rate in formulas.effects:
         if source in columns:
             shift = combine("*", combine("-", columns[source], origin[:, source]), np.float64(rate))
             columns[target] = combine("+", columns.get(target, origin[:, target]), shift)
-    for j, formula, inputs in links.derived:
+    for j, formula, inputs in formulas.derived:
         if columns.keys() & inputs:
             columns[j] = evaluate(formula, columns, origin)
-    read = {source for source, _, _ in links.effects}
-    read |= {j for *_, inputs in (*links.derived, *links.rules) for j in inputs}
-    if columns.keys() & links.stopping & read:  # what reads it bends where it stops
+    read = {source for source, _, _ in formulas.effects}
+    read |= {j for *_, inputs in (*formulas.derived, *formulas.rules) for j in inputs}
+    if columns.keys() & formulas.stopping & read:  # what reads it bends where it stops
         raise TooCurved
     return columns
 

@@ -9,7 +9,7 @@ from itertools import groupby
 
 import numpy as np
 
-from ..arrays import Array, clip, filled, like, namespace, to_numpy, where_true
+from ..arrays import Array, clip
 from ..errors import ProblemError
 from .definition import Definition
 from .expressions import (
@@ -27,19 +27,19 @@ from .expressions import (
 from .outliers import Outliers
 from .profile import blank
 from .schema import Schema
-from .space import Space
+from .space import FeatureSpace
 from .unchecked import as_before, no_worse
 
 _ROUNDING = 1e-12  # of a column's size; 0.3 - 3 * 0.1 does not pass a floor of 0
 
 
-class Links:
+class Formulas:
     """Columns are numbered as in the schema."""
 
     def __init__(
         self,
         schema: Schema,
-        space: Space,
+        space: FeatureSpace,
         definition: Definition,
         derived: Mapping[int, Expression],
         rules: Mapping[str, Condition],
@@ -98,69 +98,67 @@ class Links:
                     "data. Check its units."
                 )
 
-    def unblocked(self) -> Links:
-        """Return these links without the limits that block a plan, to see what an effect adds."""
-        links = copy.copy(self)
-        links._limits = {
+    def unblocked(self) -> Formulas:
+        """Return these without the limits that block a plan, to see what an effect adds."""
+        formulas = copy.copy(self)
+        formulas._limits = {
             j: limits if j in self.stopping else (-np.inf, np.inf)
             for j, limits in self._limits.items()
         }
-        return links
+        return formulas
 
     def apply(
         self, origin: Array, start: Array, values: Array, narrowed: Array | None = None
     ) -> tuple[Array, Array]:
-        """Return the rows that features' `values` make of `origin`, and which are sound.
+        """Return the rows that features' `values` make of `origin`, and which are defined.
 
         `narrowed` holds a call's own limits on the `followers`: (rows, followers, low and high).
         """
-        space, xp = self.space, namespace(origin)
+        space = self.space
         changed = values != start
-        matrix = xp.asarray(origin, copy=True)
+        matrix = np.asarray(origin, copy=True)
         own = space.cell(space.every, values)
-        matrix[:, space.column] = xp.where(changed, own, origin[:, space.column])
+        matrix[:, space.column] = np.where(changed, own, origin[:, space.column])
         for i in self._hot:
             for place, j in enumerate(space.columns[i]):
-                flag = xp.astype(values[:, i] == place, xp.float64)
-                matrix[:, j] = xp.where(changed[:, i], flag, origin[:, j])
-        sound = xp.ones_like(changed[:, 0])
+                flag = (values[:, i] == place).astype(np.float64)
+                matrix[:, j] = np.where(changed[:, i], flag, origin[:, j])
+        defined = np.ones_like(changed[:, 0])
         with np.errstate(all="ignore"):
             for target, effects in groupby(self.effects, key=lambda effect: effect[1]):
                 new = matrix[:, target]
-                due = xp.zeros_like(sound)
+                due = np.zeros_like(defined)
                 for source, _, rate in effects:
                     i = self._feature_of.get(source, -1)
                     moved = matrix[:, source] - origin[:, source]
                     if i >= 0 and not space.numeric[i]:
                         moved = values[:, i] - start[:, i]
-                    new = xp.where(abs(moved) > 0, new + rate * moved, new)
+                    new = np.where(abs(moved) > 0, new + rate * moved, new)
                     due |= abs(moved) > 0
                 new = self._within_limits(target, new, origin, narrowed)
-                sound &= self._update(matrix, target, new, due)
+                defined &= self._update(matrix, target, new, due)
         if self.derived:
-            sound &= self.recompute(matrix, origin, narrowed)
-        return matrix, sound
+            defined &= self.recompute(matrix, origin, narrowed)
+        return matrix, defined
 
     def recompute(self, matrix: Array, origin: Array, narrowed: Array | None = None) -> Array:
-        """Update in place the derived cells whose inputs have moved. Say where that is sound."""
-        xp = namespace(matrix)
-        sound = xp.ones_like(matrix[:, 0], dtype=xp.bool)
+        """Update in place the derived cells whose inputs have moved. Say where that is defined."""
+        defined = np.ones_like(matrix[:, 0], dtype=bool)
         with np.errstate(all="ignore"):
             for j, formula, inputs in self.derived:
-                due = xp.any(abs(matrix[:, inputs] - origin[:, inputs]) > 0, axis=1)
-                new = xp.where(self._any_blank(matrix, inputs), xp.nan, formula(matrix))
+                due = np.any(abs(matrix[:, inputs] - origin[:, inputs]) > 0, axis=1)
+                new = np.where(self._any_blank(matrix, inputs), np.nan, formula(matrix))
                 new = self._within_limits(j, new, origin, narrowed)
-                sound &= self._update(matrix, j, new, due)
-        return sound
+                defined &= self._update(matrix, j, new, due)
+        return defined
 
     def limits(self, j: int, origin: Array, narrowed: Array | None) -> tuple[Array, Array]:
         """Return how far down and up a follower may go. One that is past a limit may stay there."""
-        xp = namespace(origin)
-        low, high = (filled(len(origin), limit, origin) for limit in self._limits[j])
+        low, high = (np.full(len(origin), limit) for limit in self._limits[j])
         if narrowed is not None:
-            low = xp.maximum(low, narrowed[:, self.followers.index(j), 0])
-            high = xp.minimum(high, narrowed[:, self.followers.index(j), 1])
-        return xp.minimum(low, origin[:, j]), xp.maximum(high, origin[:, j])
+            low = np.maximum(low, narrowed[:, self.followers.index(j), 0])
+            high = np.minimum(high, narrowed[:, self.followers.index(j), 1])
+        return np.minimum(low, origin[:, j]), np.maximum(high, origin[:, j])
 
     def _within_limits(self, j: int, new: Array, origin: Array, narrowed: Array | None) -> Array:
         """Stop a follower's new values at its limits, or make NaN of those that pass them."""
@@ -170,46 +168,45 @@ class Links:
         if j in self.stopping:
             return held
         noise = _ROUNDING * (abs(origin[:, j]) + self._scale[j])
-        return namespace(new).where(abs(held - new) <= noise, held, np.nan)
+        return np.where(abs(held - new) <= noise, held, np.nan)
 
     def _update(self, matrix: Array, j: int, new: Array, due: Array) -> Array:
-        """Set a column where `due`, leaving missing and special cells. Say where that is sound."""
-        xp = namespace(matrix)
+        """Set a column where `due`, but no missing or special cell. Say where that is defined."""
         if self._single[j]:
-            new = xp.astype(xp.astype(new, xp.float32), xp.float64)
+            new = new.astype(np.float32).astype(np.float64)
         due = due & ~blank(matrix[:, j], self._special[j])
-        usable = xp.isfinite(new) & ~blank(new, self._special[j])
-        matrix[:, j] = xp.where(due & usable, new, matrix[:, j])
+        usable = np.isfinite(new) & ~blank(new, self._special[j])
+        matrix[:, j] = np.where(due & usable, new, matrix[:, j])
         return usable | ~due
 
-    def breaches(self, matrix: Array, origin: Array) -> list[Array]:
+    def violations(self, matrix: Array, origin: Array) -> list[Array]:
         """Return how far each rule is from holding, in rows that plans make of `origin`."""
         with np.errstate(all="ignore"):
-            return [self._breach_of(k, matrix, origin) for k in range(len(self.rules))]
+            return [self._violation_of(k, matrix, origin) for k in range(len(self.rules))]
 
-    def _breach_of(self, k: int, matrix: Array, origin: Array) -> Array:
+    def _violation_of(self, k: int, matrix: Array, origin: Array) -> Array:
         _, rule, read = self.rules[k]
-        breach = rule.breach(matrix)
-        unchecked = where_true(self._any_blank(origin, read))
+        violation = rule.violation(matrix)
+        unchecked = np.flatnonzero(self._any_blank(origin, read))
         if not len(unchecked):
-            return breach
-        both = namespace(matrix).concat([matrix[unchecked], origin[unchecked]], axis=1)
+            return violation
+        both = np.concatenate([matrix[unchecked], origin[unchecked]], axis=1)
         behind = self._behind[k]
-        blanks = np.column_stack([to_numpy(blank(both[:, j], self._special[j])) for j in behind])
+        blanks = np.column_stack([blank(both[:, j], self._special[j]) for j in behind])
         patterns, pattern_of = np.unique(blanks, axis=0, return_inverse=True)
         for p, pattern in enumerate(patterns):
             restated = self.restated(k, frozenset(np.array(behind)[pattern].tolist()))
-            own = like(pattern_of == p, matrix)
-            breach[unchecked[own]] = restated.breach(both[own])
-        return breach
+            own = pattern_of == p
+            violation[unchecked[own]] = restated.violation(both[own])
+        return violation
 
-    def breach(self, matrix: Array, origin: Array) -> Array:
-        """Add up the breaches of the rules and of the outlier limit."""
-        total = self.rule_breach(matrix, origin)
-        return total if self.outliers is None else total + self.outliers.breach(matrix)
+    def violation(self, matrix: Array, origin: Array) -> Array:
+        """Add up the violations of the rules and of the outlier limit."""
+        total = self.rule_violation(matrix, origin)
+        return total if self.outliers is None else total + self.outliers.violation(matrix)
 
-    def rule_breach(self, matrix: Array, origin: Array) -> Array:
-        return sum(self.breaches(matrix, origin), filled(matrix.shape[0], 0.0, matrix))
+    def rule_violation(self, matrix: Array, origin: Array) -> Array:
+        return sum(self.violations(matrix, origin), np.full(matrix.shape[0], 0.0))
 
     def unknown(self, k: int, row: Array) -> frozenset[int]:
         """Return the columns behind rule `k` in which a row has no amount or level."""
@@ -249,8 +246,7 @@ class Links:
         return Cell(j, self.space.level(i, np.arange(self._level_counts[j] + 1.0)))
 
     def _any_blank(self, matrix: Array, columns: list[int]) -> Array:
-        xp = namespace(matrix)
-        marked = xp.zeros_like(matrix[:, 0], dtype=xp.bool)
+        marked = np.zeros_like(matrix[:, 0], dtype=bool)
         for j in columns:
             marked |= blank(matrix[:, j], self._special[j])
         return marked

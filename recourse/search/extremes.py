@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..arrays import Array, best_in_groups, like, namespace, positions, where_true
+from ..arrays import Array, best_in_groups
 from ..envs.actions import hybrid_moves
 from ..envs.transition import State, arrived
 from .guides import Board
@@ -13,23 +13,24 @@ TRIES = 256
 _CELLS = 4_000_000  # of the rows that are tried at once
 
 
-def corner_search(board: Board, taken: Array) -> State:
+def extreme_search(board: Board, taken: Array) -> State:
     """Push many features to one end or the other at once, in the same ways for all rows."""
-    wanting = where_true(~namespace(taken).any(taken, axis=(1, 2)))  # only for a first plan
+    wanting = np.flatnonzero(~np.any(taken, axis=(1, 2)))  # only for a first plan
     size = max(_CELLS // (TRIES * board.query.origin.shape[1]), 1)
-    found = [_corners(board, wanting[i : i + size]) for i in range(0, len(wanting), size)]
+    found = [_extremes(board, wanting[i : i + size]) for i in range(0, len(wanting), size)]
     return State.join([board.root[:0], *found])
 
 
-def _corners(board: Board, applicants: Array) -> State:
-    query, root, xp = board.query, board.root, namespace(applicants)
+def _extremes(board: Board, applicants: Array) -> State:
+    query = board.query
+    root = board.root
     rng, count = np.random.default_rng(0), query.start.shape[1]
-    amounts = like(np.clip(rng.normal(0, 4, (TRIES, count)), -1, 1), root.cost)
+    amounts = np.clip(rng.normal(0, 4, (TRIES, count)), -1, 1)
     rank = rng.random((TRIES, count)).argsort(axis=1)
-    chosen = like(rank < query.problem.max_changes, root.cost)
-    row = xp.repeat(applicants, TRIES)
-    trial = positions(row) % TRIES
-    plan, feature = xp.nonzero(chosen[trial] & root.open[row])
+    chosen = rank < query.problem.max_changes
+    row = np.repeat(applicants, TRIES)
+    trial = np.arange(len(row)) % TRIES
+    plan, feature = np.nonzero(chosen[trial] & root.open[row])
     moves = hybrid_moves(query, root, row[plan], feature, amounts[trial[plan], feature])
     kept = query.permits(moves.parent, moves.feature, moves.value)
     values = query.start[row]

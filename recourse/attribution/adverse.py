@@ -21,7 +21,7 @@ def harms(method: Attributor, query: Query) -> tuple[Array, Array]:
     """
     problem, shares = query.problem, method.shares(query)
     space, width = problem.space, shares.values.shape[1]
-    moves = np.array([[j in touched for touched in problem.links.touched] for j in range(width)])
+    moves = np.array([[j in touched for touched in problem.formulas.touched] for j in range(width)])
     too_high = query.own_verdict().measure > problem.judge.goal.band.high
     harm = (
         np.where(too_high[:, None] | (not method.signed), 1, -1)

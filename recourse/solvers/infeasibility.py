@@ -48,7 +48,7 @@ def _limits(query: Query) -> Iterator[tuple[str, dict[str, Any], int | None]]:
     ).any(axis=0)
     for i in np.flatnonzero(narrowed).tolist():
         yield f"this call's freeze or bounds on {problem.features[i].name}", {}, i
-    for j in query.problem.links.followers:
+    for j in query.problem.formulas.followers:
         free = replace(problem.domains[j], floor=None, ceiling=None)
         if free != problem.domains[j] or _is_narrowed(query, j):
             domains = (*problem.domains[:j], free, *problem.domains[j + 1 :])
@@ -69,7 +69,7 @@ def _limits(query: Query) -> Iterator[tuple[str, dict[str, Any], int | None]]:
 def _is_narrowed(query: Query, j: int) -> bool:
     if query.narrowed is None:
         return False
-    limits = query.narrowed[:, query.problem.links.followers.index(j)]
+    limits = query.narrowed[:, query.problem.formulas.followers.index(j)]
     return bool(np.any(limits != (-np.inf, np.inf)))
 
 

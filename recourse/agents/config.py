@@ -24,7 +24,7 @@ _FREEZE_RATE = 0.2
 
 
 @dataclass
-class Course:
+class TrainConfig:
     applicants: Query
     actions: ActionKind
     observer: type[Observer]
@@ -76,8 +76,8 @@ def neighbourhood(problem: Problem, row: Any) -> Query:
     values = space.nearest(space.every, query.start + noise)
     moves = (every >= _NEIGHBOURS)[:, None] & space.numeric & ~query.blank
     values = np.where(moves & (values >= space.low) & (values <= space.high), values, query.start)
-    matrix, sound = query.apply(every, values)
+    matrix, defined = query.apply(every, values)
     start = np.nan_to_num(space.values(matrix, query.source.iloc[query.position], {}))
-    near = replace(query, origin=matrix, start=start).select(sound)
+    near = replace(query, origin=matrix, start=start).select(defined)
     near = near.limited(near.floor, near.ceiling)
     return near.select(can_act(near))

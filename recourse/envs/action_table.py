@@ -11,25 +11,21 @@ import numpy as np
 from ..arrays import (
     Array,
     Batch,
-    at_least,
     best_in_groups,
     cells,
     clip,
-    namespace,
     pick,
-    positions,
-    room,
 )
 from ..problem.query import Query
 from .actions import Actions, amounts_of, hybrid_moves
-from .transition import Moves, Outcome, State, legal, peek
+from .transition import Moves, Outcome, State, legal, score_moves
 
 _CELLS = 30_000  # applicants times actions that are tried at once
 _HUGE = 1e6  # stands in for the gap of a row that has no score
 
 
 @dataclass
-class Menu:
+class ActionTable:
     """Arrays are (applicants, actions)."""
 
     query: Query
@@ -42,45 +38,44 @@ class Menu:
 
     def mask(self, state: State) -> Array:
         """Return the legal actions of each state."""
-        xp, query = namespace(state.open), self.query
-        mask = pick(self.offered, state.row) & xp.take(state.open, self.actions.feature, axis=1)
-        links = query.problem.links
-        if not links.simple:
-            parent, action = xp.nonzero(mask & ~links.one_cell[self.actions.feature])
+        query = self.query
+        mask = pick(self.offered, state.row) & np.take(state.open, self.actions.feature, axis=1)
+        formulas = query.problem.formulas
+        if not formulas.simple:
+            parent, action = np.nonzero(mask & ~formulas.one_cell[self.actions.feature])
             mask[parent, action] = legal(query, state, self.moves(state, parent, action))
         return mask
 
     def merit(self, state: State) -> Array:
         """Return the log of each action's gain for its cost, counting no gain past the target."""
-        xp = namespace(state.cost)
         log_gain, log_cost = self._logs
-        needed = xp.astype(xp.log(at_least(state.distance, 1e-9)), xp.float32)
-        merit = xp.minimum(pick(log_gain, state.row), needed[:, None])
+        needed = np.log(np.maximum(state.distance, 1e-9)).astype(np.float32)
+        merit = np.minimum(pick(log_gain, state.row), needed[:, None])
         merit -= pick(log_cost, state.row)
         return merit
 
     @cached_property
     def amount(self) -> Array:
         """The amount by which a hybrid action would make the same move."""
-        row = positions(self.value)[:, None]
+        row = np.arange(len(self.value))[:, None]
         return amounts_of(self.query, row, self.actions.feature, self.value)
 
     @cached_property
     def by_gain(self) -> Array:
         """A key that puts the most helpful actions first, whatever they cost."""
-        return namespace(self.gain).where(self.gain > 1e-9, -self.gain, self._idle)
+        return np.where(self.gain > 1e-9, -self.gain, self._idle)
 
     @property
     def _idle(self) -> Array:
         """An action that does nothing alone may work with another, and most likely at full size."""
-        return 100 - namespace(self.gain).tanh(self.gain) - 1e-3 * self.actions.to_limit
+        return 100 - np.tanh(self.gain) - 1e-3 * self.actions.to_limit
 
     @cached_property
     def _logs(self) -> list[Array]:
-        xp, helps = namespace(self.gain), self.gain > 1e-9
-        log_gain = xp.log(xp.astype(at_least(self.gain, 1e-9), xp.float32))
-        log_cost = xp.log(xp.astype(self.cost + 1e-6, xp.float32))
-        return [log_gain, xp.where(helps, log_cost, xp.astype(self._idle, xp.float32))]
+        helps = self.gain > 1e-9
+        log_gain = np.log(np.maximum(self.gain, 1e-9).astype(np.float32))
+        log_cost = np.log((self.cost + 1e-6).astype(np.float32))
+        return [log_gain, np.where(helps, log_cost, self._idle.astype(np.float32))]
 
     def moves(self, state: State, parent: Array, action: Array) -> Moves:
         return Moves(
@@ -88,7 +83,7 @@ class Menu:
         )
 
     def hybrid(self, state: State, parent: Array, feature: Array, amount: Array) -> Moves:
-        """Read hybrid actions. On trees an amount goes to the nearest threshold on the menu."""
+        """Read hybrid actions. On trees an amount goes to the nearest threshold in the table."""
         moves = hybrid_moves(self.query, state, parent, feature, amount)
         if not (self.query.on_copy and self.actions.thresholds.complete.any()):
             return moves
@@ -103,46 +98,46 @@ class Menu:
         return moves
 
 
-def make_menu(query: Query, actions: Actions, root: State) -> Menu:
+def make_action_table(query: Query, actions: Actions, root: State) -> ActionTable:
     """Try each action on the applicant's own row. `root` is the first state of every applicant."""
     parts = [_alone(_Trial(part, actions), own) for part, own, _ in _slices(query, actions, root)]
-    return Menu(query, actions, **vars(_Tables.join(parts)))
+    return ActionTable(query, actions, **vars(_Tables.join(parts)))
 
 
-def menu_near(query: Query, actions: Actions, near: State, limit: Array) -> Menu:
+def action_table_near(query: Query, actions: Actions, near: State, limit: Array) -> ActionTable:
     """Try each action that may cost under `limit` with the other features as they are in `near`.
 
     A change often helps more beside others than alone, which the applicant's own row cannot show.
     """
     slices = _slices(query, actions, near)
     parts = [_beside(_Trial(part, actions, limit[row]), own) for part, own, row in slices]
-    return Menu(query, actions, **vars(_Tables.join(parts)))
+    return ActionTable(query, actions, **vars(_Tables.join(parts)))
 
 
 def _slices(query: Query, actions: Actions, state: State) -> Iterator[tuple[Query, State, Array]]:
     """Trials are many, and are quicker in slices that stay in the cache. Real calls are not."""
-    size = max(room(_CELLS, query.origin) // len(actions), 1) if query.on_copy else len(query)
+    size = max(_CELLS // len(actions), 1) if query.on_copy else len(query)
     if len(query) <= size:
         yield query, state, state.row
         return
     for first in range(0, len(query), size):
         row = state.row[first : first + size]
-        yield query.select(row), replace(state[row], row=positions(row)), row
+        yield query.select(row), replace(state[row], row=np.arange(len(row))), row
 
 
 def _alone(trial: _Trial, root: State) -> _Tables:
-    distance = peek(trial.query, root, trial.moves).distance
+    distance = score_moves(trial.query, root, trial.moves).distance
     best = _most_helpful(trial.owner, distance)
     return trial.tables(best, root.distance[trial.moves.parent[best]] - distance[best])
 
 
 def _beside(trial: _Trial, near: State) -> _Tables:
-    xp, query = namespace(near.cost), trial.query
-    row, feature = xp.nonzero(near.changed)
-    dropped = peek(query, near, Moves(row, feature, query.start[row, feature]))
-    without = _level(near)[:, None] + xp.zeros_like(near.values)
+    query = trial.query
+    row, feature = np.nonzero(near.changed)
+    dropped = score_moves(query, near, Moves(row, feature, query.start[row, feature]))
+    without = _level(near)[:, None] + np.zeros_like(near.values)
     without[row, feature] = _level(dropped)
-    level = _level(peek(query, near, trial.moves))
+    level = _level(score_moves(query, near, trial.moves))
     best = best_in_groups(trial.owner, level, 1)
     chosen = trial.moves[best]
     return trial.tables(best, without[chosen.parent, chosen.feature] - level[best])
@@ -150,7 +145,7 @@ def _beside(trial: _Trial, near: State) -> _Tables:
 
 def _level(outcome: Outcome) -> Array:
     """Return the distance to success, which here falls below 0 with room to spare."""
-    return -at_least(-outcome.gap - outcome.breach, -_HUGE)
+    return -np.maximum(-outcome.gap - outcome.violation, -_HUGE)
 
 
 @dataclass
@@ -166,19 +161,19 @@ class _Trial:
     """The `moves` that actions could stand for. Those of one row's action share an `owner`."""
 
     def __init__(self, query: Query, actions: Actions, limit: Array | None = None) -> None:
-        xp, space = namespace(query.start), query.problem.space
+        space = query.problem.space
         feature, sign = actions.feature, actions.sign
-        first, value = xp.take(query.start, feature, axis=1), _far_ends(query, actions)
-        shorter = xp.where(actions.follows, xp.roll(value, 1, axis=1), first)
-        least = at_least(
-            space.cost(feature, first, xp.where(sign == 0, value, shorter)), space.change_cost
+        first, value = np.take(query.start, feature, axis=1), _far_ends(query, actions)
+        shorter = np.where(actions.follows, np.roll(value, 1, axis=1), first)
+        least = np.maximum(
+            space.cost(feature, first, np.where(sign == 0, value, shorter)), space.change_cost
         )
-        offered = query.permits(positions(first)[:, None], feature, value)
+        offered = query.permits(np.arange(len(first))[:, None], feature, value)
         offered &= (sign == 0) | ((value - shorter) * sign > 0)
         if limit is not None:
             offered &= least < limit[:, None]
-        row, action = xp.nonzero(offered)
-        self.moves, self.owner = Moves(row, feature[action], value[offered]), positions(row)
+        row, action = np.nonzero(offered)
+        self.moves, self.owner = Moves(row, feature[action], value[offered]), np.arange(len(row))
         if query.on_copy and actions.thresholds.known.any():
             self.moves, self.owner = _at_thresholds(
                 query, actions, self.moves, sign[action], shorter[offered]
@@ -188,11 +183,11 @@ class _Trial:
 
     def tables(self, best: Array, gains: Array) -> _Tables:
         """Let each action stand for the move of its own that is among the `best`."""
-        xp, value = namespace(gains), self._value
+        value = self._value
         place = self.moves.parent[best], self._action[self.owner[best]]
-        offered, gain = xp.zeros_like(value, dtype=xp.bool), xp.zeros_like(value)
+        offered, gain = np.zeros_like(value, dtype=bool), np.zeros_like(value)
         offered[place], value[place] = True, self.moves.value[best]
-        gain[place] = at_least(gains, -_HUGE)
+        gain[place] = np.maximum(gains, -_HUGE)
         cost = self.query.problem.space.cost(self._actions.feature, self._first, value)
         return _Tables(value, offered, cost, self._least, gain)
 
@@ -201,12 +196,10 @@ def _far_ends(query: Query, actions: Actions) -> Array:
     """Return the level that each action sets, or the farthest value that it reaches."""
     space, feature, sign = query.problem.space, actions.feature, actions.sign
     # Indexing would lay these out by column, and every later look-up would copy them whole.
-    first, low, high = (
-        namespace(t).take(t, feature, axis=1) for t in (query.start, query.low, query.high)
-    )
+    first, low, high = (np.take(t, feature, axis=1) for t in (query.start, query.low, query.high))
     base = clip(first, low - actions.step, high + actions.step)  # a row outside comes in first
     sized = space.at(feature, space.index(feature, clip(base + sign * actions.amount, low, high)))
-    return namespace(first).where(sign == 0, actions.amount, sized)
+    return np.where(sign == 0, actions.amount, sized)
 
 
 def _at_thresholds(
@@ -231,6 +224,5 @@ def _most_helpful(owner: Array, distance: Array) -> Array:
 
     Of equal failures the farthest is taken, since it may help once something else has changed.
     """
-    xp = namespace(owner)
-    key = xp.where(distance > 0, distance, xp.astype(positions(owner) - len(owner), xp.float64))
-    return xp.flip(len(owner) - 1 - best_in_groups(-xp.flip(owner), xp.flip(key) + 0.0, 1))
+    key = np.where(distance > 0, distance, (np.arange(len(owner)) - len(owner)).astype(np.float64))
+    return np.flip(len(owner) - 1 - best_in_groups(-np.flip(owner), np.flip(key) + 0.0, 1))

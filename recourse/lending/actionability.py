@@ -6,7 +6,7 @@ import numpy as np
 
 from ..arrays import Array, numbered
 from ..envs.thresholds import Thresholds
-from ..envs.transition import Moves, arrived, peek
+from ..envs.transition import Moves, arrived, score_moves
 from ..problem.query import Query
 
 _TRIED = np.linspace(0, 1, 33)[1:-1]  # of the way between an amount's limits
@@ -42,7 +42,9 @@ class Leverage:
             tried = Moves(pair, feature[pair], value)[
                 query.permits(row[pair], feature[pair], value)
             ]
-            better = tried.parent[peek(query, state, tried).gap < state.gap[tried.parent] - 1e-9]
+            better = tried.parent[
+                score_moves(query, state, tried).gap < state.gap[tried.parent] - 1e-9
+            ]
             helps[row[better], feature[better]] = True
         return helps
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, like, namespace
+from ..arrays import Array
 from ..density.autoencoder import HIDDEN, Layers, fresh, run, tensor, train
 from ..density.tabular import Points, Tabular
 from ..envs.actions import hybrid_moves
@@ -15,12 +15,13 @@ from ..envs.transition import arrived, start
 from ..errors import ProblemError
 from ..problem.problem import Problem
 from ..problem.query import make_query
+from ..tensors import like, namespace
 
 BATCH = 256
 _MOST_ROWS, _TRIALS_A_STEP, _FARTHEST = 20_000, 32, 4.0
 
 
-class Examples:
+class TrainingData:
     def __init__(self, problem: Problem, seed: int, steps: int, device: str) -> None:
         query, _ = make_query(problem, problem.sample(_MOST_ROWS))
         self._query = query = query.select(np.isfinite(query.own_gap))
@@ -49,7 +50,7 @@ class Examples:
             self._query.blank[row][:, self.tabular.feature], 0, self.tabular.entries(values)
         )
         distance = np.clip(
-            np.where(state.breach > 0, state.distance, state.gap), -_FARTHEST, _FARTHEST
+            np.where(state.violation > 0, state.distance, state.gap), -_FARTHEST, _FARTHEST
         )
 
         def error(networks: Mapping[str, Layers]) -> Any:

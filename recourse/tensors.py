@@ -1,0 +1,21 @@
+"""For networks that train in torch and answer in NumPy, so that each is written once."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import array_api_compat
+import numpy as np
+
+from .arrays import Array
+
+
+def namespace(array: Array) -> Any:
+    """Return the library of an array or a tensor, with the functions that both have."""
+    # NumPy follows the standard by itself, and is quicker without the wrapper.
+    return np if isinstance(array, np.ndarray) else array_api_compat.array_namespace(array)
+
+
+def like(values: Array, other: Array) -> Array:
+    """Put `values` in the library and on the device of `other`."""
+    return namespace(other).asarray(values, device=other.device)
