@@ -22,6 +22,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from xgboost import XGBClassifier, XGBRegressor
 
 import recourse as rc
+from helpers import needs_sklearn
 from recourse.arrays import Edits
 from recourse.models.copies import from_sklearn
 from recourse.testing.loans import NUMBERS, TEXTS, loan_model, loans, pipeline
@@ -56,7 +57,6 @@ CLASSIFIERS = {
     "sigmoid": lambda: CalibratedClassifierCV(forest(max_depth=3), cv=2),
     "isotonic": lambda: CalibratedClassifierCV(LinearSVC(), method="isotonic", ensemble=False),
     "calibrated xgboost": lambda: CalibratedClassifierCV(XGBClassifier(**XGB), cv=2),
-    "temperature": lambda: CalibratedClassifierCV(LOGIT(), method="temperature", cv=2),
     "search": lambda: GridSearchCV(LOGIT(), {"C": [0.1, 1]}, cv=2),
 }
 REGRESSORS = {
@@ -188,6 +188,19 @@ def test_bare_boosters_and_integer_categories():
     ):
         problem = problem_for(booster, X, rc.Target(1, at_least=0.6))
         assert_copied(problem, loans(200, 2)[0][NUMBERS], model.predict_proba)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize(
+    "method", ["sigmoid", "isotonic", pytest.param("temperature", marks=needs_sklearn("1.8"))]
+)
+@pytest.mark.parametrize("name", ["logit", "deep forest", "lightgbm", "xgboost", "catboost"])
+def test_each_way_to_calibrate(name, method, classes):
+    X, y = loans()
+    y = (y == "good") * (1 + (X["age"] > 45) * (classes - 2))
+    calibrated = CalibratedClassifierCV(CLASSIFIERS[name](), method=method, cv=2, ensemble=False)
+    model = pipeline(calibrated).fit(X, y)
+    assert_copied(problem_for(model, X, rc.Target(1)), loans(200, 2)[0], model.predict_proba)
 
 
 def test_a_calibrated_pipeline():

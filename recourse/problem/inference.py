@@ -57,7 +57,7 @@ def _in_known_dtype(cells: pd.Series) -> pd.Series:
         return cells.sparse.to_dense()
     try:
         pandas_dtype(str(cells.dtype))
-    except (TypeError, NotImplementedError):
+    except (TypeError, ValueError, NotImplementedError):
         return cells.astype(object)
     return cells
 

@@ -91,7 +91,7 @@ def shapes_for(desk: Desk) -> Shapes:
     return Shapes(
         form,
         applicant,
-        create_model("Single", __config__=closed, applicant=applicant, id=label, **settings),
+        create_model("Single", __config__=closed, applicant=(applicant, ...), id=label, **settings),
         create_model("Batch", __config__=closed, applicants=many, **settings),
     )
 
