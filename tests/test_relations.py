@@ -141,6 +141,14 @@ def test_columns_that_are_mostly_zero_do_not_agree_by_chance(seed):
     assert len(problem_on(data, features=data.columns).space) == 13
 
 
+@pytest.mark.parametrize("most", [9, 900])
+def test_a_count_that_is_often_one_less_is_no_copy(most):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"all": rng.integers(1, most, 2_000)})
+    data["older"] = data["all"] - (rng.random(2_000) < 0.05)
+    assert problem_on(data, features=["all"])
+
+
 def test_real_data_has_no_relation():
     rows = german_credit()[0]
     assert problem_on(rows, features=rows.select_dtypes("number").columns)

@@ -20,7 +20,10 @@ MOST_CELLS = 2_000_000  # of the sample that is searched
 _AGREEING = 0.98  # of the rows, so that a few stale cells do not hide a formula
 _FEWEST_ROWS = 12  # away from the modes, on which a formula must hold
 _ANCHORS = 4  # pairs of rows on which products and ratios are matched
-_MOST_MATCHES = 20_000  # from one pair of rows
+_CHECKED_ROWS = 96
+_STAGES = (slice(8, 12), slice(12, 24), slice(24, _CHECKED_ROWS))
+_MOST_MATCHES = 5_000  # from one pair of rows
+_QUICK_ROWS = 2_000
 _MOST_SUMMED = 300  # columns among which long sums are looked for
 _MOST_DIVIDED = 100  # and sums over another column
 _FLOAT32 = 1e-6  # relative; a column may have passed through float32
@@ -110,6 +113,9 @@ class _Table:
         self.rounding = np.zeros(len(names))
         for j in range(len(names)):
             self._study(j)
+        # How much each row has to tell. Scarce cells count most.
+        nonzero = self.ordinary & (self.cells != 0)
+        self.telling: Floats = nonzero @ (1 / np.maximum(nonzero.sum(axis=0), 1))
         self.varies: Bools = self.distinct > 1
         # A flag agrees with too much by chance to be taken for a result.
         self.results: Ints = np.flatnonzero(self.distinct > 2)
@@ -126,10 +132,9 @@ class _Table:
         exact = [np.allclose(probe.round(d), probe, rtol=1e-7, atol=0) for d in range(7)]
         self.decimals[j] = exact.index(True) if any(exact) else len(exact)
         # A result may have been rounded, but coarse rounding would let anything through.
-        half_unit = 0.5 * 10.0 ** -self.decimals[j]
-        spread = np.subtract(*np.quantile(distinct, [0.9, 0.1]))
-        if any(exact) and half_unit <= spread / 40:
-            self.rounding[j] = 2 * half_unit  # it may have been cut off, and not rounded
+        unit = 10.0 ** -self.decimals[j]
+        if any(exact) and unit <= values.std() / 10:
+            self.rounding[j] = unit
 
     def slack(self, j: int | Ints, values: Floats) -> Floats:
         """Return how far a column's `values` may lie from the formula that made them."""
@@ -140,7 +145,13 @@ class _Table:
         own = self.cells[:, j]
         usable = self.known[:, j] & np.isfinite(expected)
         noise = _FLOAT32 * np.abs(expected[usable]).mean() if usable.any() else 0.0
-        agrees = np.abs(own - expected) <= self.slack(j, own) + noise
+        noise += _FLOAT32 * np.abs(own)
+        unit = self.rounding[j]
+        rounded = np.abs(own - expected) <= unit / 2 + noise
+        cut_off = (
+            np.abs(own - np.trunc(expected / unit + 1e-9) * unit) <= noise
+        )  # none if unit is 0
+        agrees = rounded if rounded.sum() >= cut_off.sum() else cut_off
         for column in (j, *operands):
             telling = usable & self.ordinary[:, column]
             if telling.sum() < _FEWEST_ROWS or agrees[telling].mean() < _AGREEING:
@@ -172,6 +183,11 @@ class _Table:
 
     def tested(self, j: int, text: str, operands: Sequence[int], made: Formula) -> Relation | None:
         """Return the relation that column `j` is what `made` gives, if that holds."""
+        first = self.cells[:_CHECKED_ROWS]
+        expected = made(first)
+        room = self.slack(j, first[:, j]) + _FLOAT32 * np.nanmax(np.abs(first[:, j]), initial=0)
+        if np.sum(np.abs(first[:, j] - expected) > room) > _CHECKED_ROWS / 8:
+            return None
         if not self.holds(j, operands, made(self.cells)):
             return None
         return Relation(
@@ -206,26 +222,25 @@ def _pairs(table: _Table, a: int) -> Iterator[Relation]:
 
 def _anchors(table: _Table, a: int) -> Ints:
     """Pick the rows with the most to tell: column `a` is ordinary, and so are most others."""
-    telling = table.ordinary & (table.cells != 0)
-    rows = np.flatnonzero(telling[:, a])
-    weights = telling[rows] @ (1 / np.maximum(telling.sum(axis=0), 1))  # scarce cells count most
-    return rows[np.argsort(-weights, kind="stable")[: 4 * _ANCHORS]]
+    rows = np.flatnonzero(table.ordinary[:, a] & (table.cells[:, a] != 0))
+    return rows[np.argsort(-table.telling[rows], kind="stable")[:_CHECKED_ROWS]]
 
 
 def _matches(table: _Table, anchors: Floats, expected: Floats) -> list[tuple[int, int]]:
     """List each result and column of `expected` that are in proportion on the anchor rows.
 
-    Two columns in proportion have the same ratio between two rows. So sorting `expected` by
-    that ratio finds each result's few partners without trying every pair.
+    Two columns in proportion have the same ratio between two rows. So sorting `expected` by that
+    ratio finds each result's few partners without trying every pair.
     """
     results = anchors[:, table.results]
-    error = table.slack(table.results, results) / np.abs(results)  # relative
+    slack = table.slack(table.results, results)
     found: set[tuple[int, int]] = set()
     for first in range(0, 2 * _ANCHORS, 2):
         keys = expected[first] / expected[first + 1]
         order = np.argsort(keys)
         wanted = results[first] / results[first + 1]
-        room = 2 * np.abs(wanted) * (error[first] + error[first + 1])
+        error = slack[first : first + 2] / np.abs(results[first : first + 2])  # relative
+        room = 2 * np.abs(wanted) * error.sum(axis=0)
         usable = np.flatnonzero(np.isfinite(wanted + room))
         begin = np.searchsorted(keys[order], (wanted - room)[usable], side="left")
         end = np.searchsorted(keys[order], (wanted + room)[usable], side="right")
@@ -233,13 +248,16 @@ def _matches(table: _Table, anchors: Floats, expected: Floats) -> list[tuple[int
         result = usable[owner]
         partner = order[begin[owner] + offset]
 
-        # Nearly all of these are chance, which the other anchor rows show cheaply.
-        factors = results[:, result] / expected[:, partner]
-        apart = np.abs(factors / factors[first] - 1) > 2 * (error[:, result] + error[first, result])
-        likely = apart.sum(axis=0) <= 1
-        found |= set(
-            zip(table.results[result[likely]].tolist(), partner[likely].tolist(), strict=True)
-        )
+        # Nearly all of these are chance, which a few more rows show cheaply.
+        factor = results[first, result] / expected[first, partner]
+        misses = np.zeros(len(result), int)
+        for rows in _STAGES:
+            scaled = factor * expected[rows][:, partner]
+            allowed = slack[rows][:, result] + 2 * error[0, result] * np.abs(scaled)
+            misses += np.sum(np.abs(results[rows][:, result] - scaled) > allowed, axis=0)
+            kept = misses <= 1 + rows.stop // 24
+            result, partner, factor, misses = (a[kept] for a in (result, partner, factor, misses))
+        found |= set(zip(table.results[result].tolist(), partner.tolist(), strict=True))
     return sorted(found)
 
 
@@ -255,7 +273,11 @@ def _scaled(
     factors = factors[np.isfinite(factors) & (factors != 0)]
     if len(factors) < _FEWEST_ROWS:
         return None
-    factor = float(np.quantile(factors, 0.5, method="nearest"))
+    low, factor, high = np.quantile(
+        factors[:_QUICK_ROWS], [0.1, 0.5, 0.9], method="nearest"
+    ).tolist()
+    if not table.rounding[j] and high - low > 4 * _FLOAT32 * abs(factor):
+        return None
     whole = f"({text})" if re.search(" [-+] ", text) and "/" not in text else text
     for digits in (1, 2, 3, 9):  # the shortest that works
         multiple = float(f"{factor:.{digits}g}")
