@@ -10,6 +10,7 @@ import pytest
 
 import recourse as rc
 from helpers import Nothing, quick_pdqn, quick_ppo
+from recourse.solvers.linear.method import LinearSearch
 from recourse.testing import CHECKS, Subject, check_method
 
 
@@ -28,6 +29,7 @@ METHODS = {
     "auto": rc.Auto,
     "mip": rc.MIP,
     "treesearch": rc.TreeSearch,
+    "linearsearch": LinearSearch,
     "prototype": rc.Prototype,
     "autoencoder": lambda: rc.Prototype(encoder="autoencoder"),
     "cgan": lambda: rc.CGAN(steps=3),
@@ -35,6 +37,76 @@ METHODS = {
     "bayesopt": rc.BayesOpt,
     "dace": lambda: rc.DACE(lof_weight=0, stretch=1.1, max_nodes=1),
     "example": from_the_docs,
+}
+
+
+def checks(*names):
+    """Select checks by their names, with or without the case in brackets, or by the case alone."""
+    selected = set()
+    for name in names:
+        own = {c for c in CHECKS if name in (c, c.partition("[")[0]) or c.endswith(f"[{name}]")}
+        assert own, f"There is no check {name!r}."
+        selected |= own
+    return selected
+
+
+ON_BLACK_BOXES = checks(
+    "black box",
+    "logit as a black box",
+    "xgboost as a black box",
+    "a_degree_cannot_be_handed_back",
+    "a_derived_column_is_recomputed",
+    "a_function_that_returns_only_labels",
+    "a_margin_binds_plans_but_not_applicants",
+    "a_narrow_band_is_not_stepped_over",
+    "a_rule_between_two_changeable_columns",
+    "a_rule_of_equality_is_met_exactly",
+    "a_typing_mistake_is_invalid_and_an_extreme_is_answered",
+    "a_value_outside_its_bounds_may_stay",
+    "age_follows_tenure",
+    "dtypes_reach_the_model_and_come_back",
+    "dummies_are_one_feature",
+    "every_status_is_exported",
+    "missing_cells_and_codes_are_left_alone",
+    "nothing_is_advised_to_become_a_code",
+    "one_hopeless_row_does_not_stop_the_rest",
+    "steps_keep_the_rules_on_the_way",
+    "the_most_helpful_column_is_immutable",
+    "two_changes_that_work_only_together",
+    "two_routes_give_two_plans",
+    "weights_steer_the_advice",
+)
+ON_LINEAR_MODELS = checks(
+    "logit",
+    "a_fixed_threshold_classifier_keeps_its_threshold",
+    "an_upper_cut_off_on_default",
+    "each_row_aims_at_the_stated_target",
+    "global_random_state_and_inputs_are_left_alone",
+    "many_rows_with_an_id_column",
+    "the_real_model_is_called_once_for_a_batch",
+)
+ON_TREES = checks(
+    "forest",
+    "xgboost",
+    "a_pipeline_is_taken_whole",
+    "a_single_stump",
+    "native_categories_in_any_order",
+    "xgboost_approves_the_plan",
+)
+ON_NETWORKS = checks("mlp")
+ON_TREES_WITH_A_RULE_OVER_TWO_FEATURES = checks("forest") - checks("no_bound_or_proof_is_false")
+
+# The checks that each method must refuse, by the words that say why. It must pass all others.
+NO_COPY = {"needs an exact copy": ON_BLACK_BOXES}
+REFUSALS = {
+    "mip": NO_COPY,
+    "dace": NO_COPY,
+    "treesearch": {
+        **NO_COPY,
+        "needs trees": ON_LINEAR_MODELS | ON_NETWORKS,
+        "one changeable feature": ON_TREES_WITH_A_RULE_OVER_TWO_FEATURES,
+    },
+    "linearsearch": {**NO_COPY, "needs a linear model": ON_TREES | ON_NETWORKS},
 }
 
 
@@ -46,13 +118,15 @@ def subject(request):
 @pytest.mark.parametrize("check", CHECKS)
 def test_conformance(subject, check):
     name, subject = subject
+    expected = [words for words, refused in REFUSALS.get(name, {}).items() if check in refused]
+    if expected:
+        with pytest.raises(SkipTest, match=f"^refused: .*{expected[0]}"):
+            CHECKS[check](subject)
+        return
     try:
         CHECKS[check](subject)
-    except SkipTest as reason:
-        refusal = str(reason)
-    else:
-        return
-    assert name in ("mip", "treesearch", "dace"), refusal
+    except SkipTest as refusal:  # which pytest would count as a skip
+        pytest.fail(str(refusal))
 
 
 def only(*names):

@@ -130,7 +130,7 @@ def test_a_start_from_another_problem_is_refused():
         ("forest", {}, "treesearch"),
         ("forest", {"rules": ["debt <= 100 * age"]}, "treesearch"),
         ("forest", {"rules": COUPLED}, "mip"),
-        ("logit", {}, "mip"),
+        ("logit", {}, "linearsearch"),
         ("mlp", {}, "mip"),
         ("logit", {"exact_copy": False}, "greedy"),
     ],

@@ -11,6 +11,7 @@ from ..plans.plans import Plans
 from ..problem.problem import Problem
 from ..problem.query import Query
 from .exact import fitted_start
+from .linear.method import MIP_NODES, LinearSearch
 from .mip.method import MIP
 from .tree.method import TreeSearch
 
@@ -19,7 +20,7 @@ _MOST_HIDDEN_UNITS, _MOST_NODES = 32, 20_000
 
 
 class Auto(Method):
-    """Tree search where it applies, else the MIP for a model small enough, else `Greedy`.
+    """`TreeSearch` or `LinearSearch` if one applies, else `MIP` for a small model, else `Greedy`.
 
     The solvers get small budgets. `chosen`, and the plans' `method`, say which method it is.
 
@@ -48,9 +49,12 @@ class Auto(Method):
 
     def prepare(self, problem: Problem) -> None:
         self.chosen = start = fitted_start(self.start, problem)
-        solvers: list[Method] = [TreeSearch(start=start, max_nodes=1_000)]
+        solvers: list[Method] = [
+            TreeSearch(start=start, max_nodes=1_000),
+            LinearSearch(start=start),
+        ]
         if _is_small(problem):
-            solvers.append(MIP(start=start, max_nodes=500))
+            solvers.append(MIP(start=start, max_nodes=MIP_NODES))
         for solver in solvers:
             try:
                 self.chosen = solver.fit(problem)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logit, softmax
 
-from ..arrays import Array
+from ..arrays import Array, Floats
 from ..models.copies.copy import Copy
 from ..problem.problem import Problem
 from ..problem.target import TIE, Band
@@ -32,6 +32,38 @@ class Criterion(NamedTuple):
         weights = np.pad(self.weights, ((0, 1), (0, 1)))
         weights[-1, -1] = _HARD
         return self._replace(weights=weights, floors=np.append(self.floors, _HARD * floor))
+
+
+class Interval(NamedTuple):
+    """Met when `weights @ margins` lies between `low` and `high`."""
+
+    weights: Floats
+    low: float
+    high: float
+
+
+def as_interval(criterion: Criterion) -> Interval | None:
+    """Restate a criterion as limits on one sum of the margins, or return None if it has several."""
+    count = criterion.weights.shape[1]
+    if criterion.label >= 0:
+        if count != 2:
+            return None
+        lead = np.where(np.arange(2) == criterion.label, 1.0, -1.0)  # which is the log-odds
+        return Interval(lead, criterion.low, criterion.high)
+    if not len(criterion.floors):
+        return Interval(np.zeros(count), -np.inf, np.inf)
+    # The first weight that counts is made 1, so that loose and safe criteria share their sum.
+    leading = np.argmax(criterion.weights[0] != 0)
+    factors = criterion.weights[:, leading]
+    weights = criterion.weights[0] / factors[0]
+    if not np.array_equal(np.outer(factors, weights), criterion.weights):
+        return None
+    ends = criterion.floors / factors
+    return Interval(
+        weights,
+        low=ends[factors > 0].max(initial=-np.inf),
+        high=ends[factors < 0].min(initial=np.inf),
+    )
 
 
 def criterion(problem: Problem, safe: bool = False) -> Criterion | None:

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import Array, Batch
+from ..arrays import Array, Batch, Bools, Floats, Ints
 from ..envs.thresholds import Thresholds
 from ..envs.transition import arrived
 from ..plans.check import cheapest, nested, working
+from ..plans.findings import PROVED
 from ..plans.method import Findings, Method, Proposals, check_helper, helper_for
 from ..plans.passes import SOLVER, START
 from ..problem.problem import Problem
@@ -33,11 +34,23 @@ class Task:
     taken: Array  # (applicants, sets, features): no plan may change all of a set
     best_effort: bool = False  # get as near the target as can be, at any cost
 
+    def select(self, row: Ints | slice) -> Task:
+        return replace(self, limit=self.limit[row], taken=self.taken[row])
+
 
 @dataclass
 class Solved(Batch):
     values: Array  # NaN if nothing under the limit was found
     bound: Array  # no plan is cheaper; for a best effort, inf if no plan gets nearer
+
+
+@dataclass(frozen=True)
+class Solutions:
+    """All that a solver has for the applicants of a query."""
+
+    plans: Proposals
+    bound: Floats  # for each applicant: no plan is cheaper
+    proved: Bools  # whether each of their plans is the cheapest left, and none is missing
 
 
 class ExactSolver(Method):
@@ -65,24 +78,35 @@ class ExactSolver(Method):
         self._thresholds = Thresholds(problem)
 
     def propose(self, query: Query) -> Findings:
-        found = Findings.of(self._starter.propose(query), query, self._starter)
-        seeds = working(query, Proposals(found.plans.row, found.plans.values, START))
         if not query.on_copy or self._loose is None:  # nothing to prove on
-            return Findings(seeds, method=self._starter.name)
-        plans, bound = self._plans(query, seeds)
-        hopeless = np.flatnonzero(np.isinf(bound))
+            return Findings(self.seeds(query), method=self._starter.name)
+        found = self.solutions(query)
+        hopeless = np.flatnonzero(np.isinf(found.bound))
         notes = self._why_impossible(query.select(hopeless)) if len(hopeless) else []
-        return Findings(plans, bound, dict(zip(hopeless.tolist(), notes, strict=True)))
+        return Findings(found.plans, found.bound, dict(zip(hopeless.tolist(), notes, strict=True)))
 
-    def _plans(self, query: Query, seeds: Proposals) -> tuple[Proposals, Array]:
+    def solutions(self, query: Query) -> Solutions:
+        """Solve on the copy. A solver that needs no first plans can leave out `seeds`."""
+        return self.improve(query, self.seeds(query))
+
+    def seeds(self, query: Query) -> Proposals:
+        """Return those of `start`'s plans that work."""
+        found = Findings.of(self._starter.propose(query), query, self._starter)
+        return working(query, Proposals(found.plans.row, found.plans.values, START))
+
+    def improve(self, query: Query, seeds: Proposals) -> Solutions:
         """Find plans in order of cost, each time ruling out the supersets of those before."""
         taken = np.zeros((len(query), 0, query.start.shape[1]), bool)
-        wanting, count = np.arange(len(query)), np.zeros(len(query), int)
-        found, bounds = [], []
+        wanting = np.arange(len(query))
+        count = np.zeros(len(query), int)
+        proved = np.ones(len(query), bool)
+        found = []
+        bounds = []
         while len(wanting) and taken.shape[1] < query.n_plans + _SPARE_ROUNDS:
             seed = _seed(query, seeds, taken)[wanting]
             best, found_by = self._cheapest(query.select(wanting), seed, taken[wanting])
             bounds.append(best.bound)
+            proved[wanting] &= _costs(query, wanting, best.values) <= best.bound + PROVED
             has = ~np.isnan(best.values[:, 0])
             plans = Proposals(wanting[has], best.values[has], found_by[has])
             latest = np.ones_like(query.start, bool)
@@ -91,14 +115,13 @@ class ExactSolver(Method):
             found.append(plans)
             taken = np.concatenate([taken, latest[:, None]], axis=1)
             wanting = plans.row[count[plans.row] < query.n_plans]
-        return Proposals.join(found), bounds[0]
+        return Solutions(Proposals.join(found), bounds[0], proved)
 
     def _cheapest(self, query: Query, seed: Array, taken: Array) -> tuple[Solved, NDArray[np.str_]]:
         """Return the solver's plans, or the seeds where it has none, and which each is."""
         assert self._loose is not None
         assert self._safe is not None
-        everyone = np.arange(len(query))
-        limit = np.where(np.isnan(seed[:, 0]), np.inf, query.cost(everyone, np.nan_to_num(seed)))
+        limit = _costs(query, np.arange(len(query)), seed)
         task = Task(self._loose, limit, taken)
         best = self.solve(query, task)
         if len(edge := _failing(query, best.values)):
@@ -142,12 +165,19 @@ def fitted_start(start: Method | None, problem: Problem) -> Method:
     return helper_for("start", start or Greedy(), problem)
 
 
+def _costs(query: Query, row: Ints, values: Floats) -> Floats:
+    """Return the cost of each plan, or inf where its values are NaN."""
+    return np.where(np.isnan(values[:, 0]), np.inf, query.cost(row, np.nan_to_num(values)))
+
+
 def _seed(query: Query, seeds: Proposals, taken: Array) -> Array:
     """Return each applicant's cheapest seed that no earlier plan rules out, or NaN."""
+    values = np.full(query.start.shape, np.nan)
+    if not len(seeds):
+        return values
     unchanged = seeds.values == query.start[seeds.row]
     seeds = seeds[(taken[seeds.row] & unchanged[:, None]).any(axis=2).all(axis=1)]
     seeds = cheapest(query, seeds)
-    values = np.full(query.start.shape, np.nan)
     values[seeds.row] = seeds.values
     return values
 
