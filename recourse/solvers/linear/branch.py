@@ -196,7 +196,6 @@ def _respond(
     Returns their cost and gain. The cost is inf if no point of the box keeps `max_changes`.
     """
     width = box.shape[1]
-    changes = 0
     for f in range(width):
         _stay(point, f)
         if not box[LOW, f] <= 0 <= box[HIGH, f]:
@@ -220,18 +219,24 @@ def _respond(
                 point[PROFIT, f] = price * gain - thrift * cost
         if point[PROFIT, f] == -np.inf:
             return np.inf, 0.0
-        changes += point[POSITION, f] != 0
+    if not _give_up_changes(point, box, _changes(point) - demands.max_changes):
+        return np.inf, 0.0
+    return _total(point[COST]), _total(point[GAIN])
 
-    for _ in range(changes - demands.max_changes):  # give up the changes that pay least
+
+@called_kernel
+def _give_up_changes(point: Floats, box: Floats, count: int) -> bool:
+    """Undo the `count` changes that pay least, and say whether the box allows that."""
+    for _ in range(count):
         worst = -1
-        for f in range(width):
+        for f in range(box.shape[1]):
             optional = point[POSITION, f] != 0 and box[LOW, f] <= 0 <= box[HIGH, f]
             if optional and (worst < 0 or point[PROFIT, f] < point[PROFIT, worst]):
                 worst = f
         if worst < 0:
-            return np.inf, 0.0
+            return False
         _stay(point, worst)
-    return _total(point[COST]), _total(point[GAIN])
+    return True
 
 
 @called_kernel
@@ -248,9 +253,7 @@ def _complete(
     width = box.shape[1]
     total_cost = _total(point[COST])
     total_gain = _total(point[GAIN])
-    changes = 0
-    for f in range(width):
-        changes += point[POSITION, f] != 0
+    changes = _changes(point)
 
     for f in range(width):
         one_too_many = point[POSITION, f] == 0 and changes == demands.max_changes
@@ -344,6 +347,14 @@ def _stay(point: Floats, feature: int) -> None:
 def _keep(point: Floats, positions: Floats) -> None:
     for f in range(len(positions)):
         positions[f] = point[POSITION, f]
+
+
+@called_kernel
+def _changes(point: Floats) -> int:
+    count = 0
+    for f in range(point.shape[1]):
+        count += point[POSITION, f] != 0
+    return count
 
 
 @called_kernel

@@ -59,9 +59,10 @@ class PieceMaker:
 
         useful = may_rise & (np.maximum(gain, far_gain) > 0)
         useful |= may_fall & (np.minimum(gain, far_gain) < 0)
-        row, feature, near, far, gain, far_gain = (
-            array[useful] for array in (row, feature, near, far, gain, far_gain)
-        )
+        row = row[useful]
+        feature = feature[useful]
+        near = near[useful]
+        far = far[useful]
         start = query.start[row, feature]
         zero = _zero_index(below[row, feature], above[row, feature], rising=near > start)
         near_position = space.index(feature, near) - zero
@@ -78,8 +79,8 @@ class PieceMaker:
             cost=cost,
             cost_slope=(space.cost(feature, start, far) - cost) / steps - cost_curve * steps,
             cost_curve=cost_curve,
-            gain=gain,
-            gain_slope=(far_gain - gain) / steps,
+            gain=gain[useful],
+            gain_slope=(far_gain - gain)[useful] / steps,
         )
         return pieces, known
 
@@ -129,7 +130,8 @@ def values_at(query: Query, positions: Floats) -> Floats:
     """Return the features' values at the positions that the search chose; NaN stays NaN."""
     space = query.problem.space
     zero = _zero_index(*_neighbours(query), rising=positions > 0)
-    return np.where(positions == 0, query.start, space.at(space.every, zero + positions))
+    moved: Floats = space.at(space.every, zero + positions)
+    return np.where(positions == 0, query.start, moved)
 
 
 def _neighbours(query: Query) -> tuple[Floats, Floats]:
