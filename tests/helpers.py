@@ -1,4 +1,4 @@
-"""Methods and marks that several test files use."""
+"""Methods, marks and functions that several test files use."""
 
 import numpy as np
 import pytest
@@ -12,6 +12,12 @@ def needs_sklearn(version):
     """Skip a test that itself uses a feature which older versions of scikit-learn lack."""
     too_old = parse_version(sklearn.__version__) < parse_version(version)
     return pytest.mark.skipif(too_old, reason=f"The test needs scikit-learn {version}")
+
+
+def to_onnx(model, example, **settings):
+    """Convert a model, or skip the test if skl2onnx does not support this scikit-learn yet."""
+    skl2onnx = pytest.importorskip("skl2onnx", exc_type=ImportError)
+    return skl2onnx.to_onnx(model, example, **settings)
 
 
 def quick_ppo(**settings):

@@ -7,7 +7,6 @@ import pytest
 import skops.io
 from catboost import CatBoostClassifier, CatBoostRegressor
 from lightgbm import LGBMClassifier
-from skl2onnx import to_onnx
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
@@ -18,6 +17,7 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 from xgboost import XGBClassifier
 
 import recourse as rc
+from helpers import to_onnx
 from lender import with_ids
 from recourse.testing.loans import TEXTS, loan_model, loans, pipeline
 

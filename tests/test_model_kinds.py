@@ -246,6 +246,11 @@ def exported(module, rows, **limits):
     return torch.export.export(module, (torch.zeros(rows, 2),), dynamic_shapes=shapes)
 
 
+NEEDS_TORCHSCRIPT = pytest.mark.skipif(
+    not hasattr(torch.jit, "script"), reason="This version of torch no longer makes TorchScript"
+)
+
+
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 @pytest.mark.parametrize(
     "convert",
@@ -253,8 +258,11 @@ def exported(module, rows, **limits):
         lambda module: exported(module, 7),
         lambda module: exported(module, 5, min=3, max=64).module(),
         lambda module: exported(module, 5, min=2).module(),
-        lambda module: torch.jit.script(module).train(),
-        lambda module: torch.jit.freeze(torch.jit.trace(module, torch.zeros(3, 2))),
+        pytest.param(lambda module: torch.jit.script(module).train(), marks=NEEDS_TORCHSCRIPT),
+        pytest.param(
+            lambda module: torch.jit.freeze(torch.jit.trace(module, torch.zeros(3, 2))),
+            marks=NEEDS_TORCHSCRIPT,
+        ),
     ],
     ids=["fixed batch", "limited batch", "any batch", "scripted", "frozen"],
 )

@@ -17,7 +17,6 @@ from catboost import CatBoostClassifier
 from lightgbm import LGBMClassifier
 from onnx import TensorProto, helper, numpy_helper
 from scipy.stats import loguniform
-from skl2onnx import to_onnx
 from sklearn.cluster import BisectingKMeans, FeatureAgglomeration
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
@@ -35,6 +34,7 @@ from sklearn.svm import SVC, LinearSVC
 from xgboost import XGBClassifier
 
 import recourse as rc
+from helpers import to_onnx
 from lender import refusal, run
 from recourse.app.own_scores import score
 from recourse.app.problem_file import open_setup
@@ -314,6 +314,19 @@ def test_scikit_learns_own_parts_open_from_skops(steps):
     skops.io.dump(model, "m.skops")
     scored = score(opened("m.skops", ROWS).model, ROWS, label=1)
     np.testing.assert_allclose(scored.by_label[1], model.predict_proba(ROWS)[:, 1])
+
+
+@pytest.mark.parametrize("unwrapped", [False, True])
+def test_a_spline_with_too_few_coefficients_is_refused(unwrapped):
+    splines = SplineTransformer().fit(ROWS)
+    spline = splines.bsplines_[0]
+    inner = getattr(spline, "_delegate_to", spline)  # newer versions of SciPy wrap it
+    inner.c = inner.c[:1]
+    if unwrapped:
+        splines.bsplines_[0] = inner
+    skops.io.dump(splines, "m.skops")
+    with pytest.raises(rc.FileError, match="points outside"):
+        opened("m.skops", ROWS)
 
 
 def test_indices_that_native_code_follows_are_checked():

@@ -32,13 +32,15 @@ def stored_levels(booster: Any) -> dict[int, list[Any]]:
     forest = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]
     trees = forest.get("gbtree", forest).get("model", {})  # dart keeps its trees one level down
     columns = trees.get("cats", {}).get("enc", [])
-    return {i: _levels(column) for i, column in enumerate(columns) if column["values"]}
+    return {i: levels for i, column in enumerate(columns) if (levels := _levels(column))}
 
 
 def _levels(column: dict[str, Any]) -> list[Any]:
     if "offsets" not in column:  # integers
         return list(column["values"])
-    text = np.array(column["values"]).astype(np.uint8).tobytes()
+    # Later versions give the text's bytes a key of their own. Earlier ones write them with a sign.
+    content = column["utf8_bytes"] if "utf8_bytes" in column else column["values"]
+    text = np.array(content).astype(np.uint8).tobytes()
     return [text[start:end].decode(errors="replace") for start, end in pairwise(column["offsets"])]
 
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.interpolate import BSpline
 from scipy.sparse import issparse
 from sklearn.neighbors import BallTree, KDTree, KNeighborsClassifier, RadiusNeighborsClassifier
 from sklearn.svm._base import BaseLibSVM
@@ -14,6 +13,8 @@ from sklearn.tree._tree import Tree
 
 # These hand their rows to their trees, which then skip their own check of the width.
 _FORESTS = ("RandomForest", "ExtraTrees", "RandomTrees", "GradientBoosting", "IsolationForest")
+# From SciPy 1.18 on, the first wraps the second, which a file could also hold in its place.
+_SPLINES = ("BSpline", "_BSpline")
 
 
 def stays_in_bounds(part: Any) -> bool:
@@ -22,7 +23,7 @@ def stays_in_bounds(part: Any) -> bool:
         return _sparse_in_bounds(part)
     if isinstance(part, KDTree | BallTree):
         return _neighbour_tree_in_bounds(part)
-    if isinstance(part, BSpline):
+    if type(part).__name__ in _SPLINES:
         return bool(0 <= part.k < len(part.t) - part.k - 1 <= len(part.c))
     held = getattr(part, "__dict__", {})
     if isinstance(part, BaseLibSVM) and "support_" in held:

@@ -22,7 +22,7 @@ _ALLOWED = re.compile(
     | numpy\.(dtype|(nan)?(mean|median|min|max|sum|std|var)|amin|amax|clip|round|nan_to_num)
     | scipy\.(
         sparse\._(csr\.csr|csc\.csc|coo\.coo)_(matrix|array)
-        | interpolate\._bsplines\.BSpline
+        | interpolate\._bsplines\._?BSpline
         | (_lib|_external)\.array_api_compat\.numpy\._aliases\.asarray
     )
     | sklearn\.(
