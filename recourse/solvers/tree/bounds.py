@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import Array, inner_kernel, kernel
+from ...arrays import Array, inner_kernel
 from .leaves import Choices, Leaves, nearest
 
 
@@ -109,17 +109,32 @@ def _respond(choices: Choices, box: Box, credit: Array, price: float, picks: Arr
     return gain, cost
 
 
-@kernel
+@inner_kernel
+def _forgone(choices: Choices, box: Box, credit: Array, changes_left: int, picks: Array) -> float:
+    """Return the credit of the picks that are new changes, but for the `changes_left` best."""
+    new = 0
+    for f in range(len(picks)):
+        new += choices.moved[picks[f]] > choices.moved[box.at[f]]
+    if new <= changes_left:
+        return 0.0
+    forgone = 0.0
+    for f in range(len(picks)):
+        if choices.moved[picks[f]] > choices.moved[box.at[f]]:
+            better = 0
+            for other in range(len(picks)):
+                is_new = choices.moved[picks[other]] > choices.moved[box.at[other]]
+                better += is_new and (credit[picks[other]], other) > (credit[picks[f]], f)
+            forgone += credit[picks[f]] * (better >= changes_left)
+    return forgone
+
+
+@inner_kernel
 def least_cost(
     choices: Choices, box: Box, credit: Array, need: float, changes_left: int, picks: Array
 ) -> Array:
     """Return a lower bound on the added cost of gaining `need`, and the price that gives it."""
     high_gain, high_cost = _respond(choices, box, credit, 1e15, picks)
-    if changes_left < len(picks):
-        unmoved = np.sort(credit[picks] * (choices.moved[box.at] == 0))
-        if high_gain - unmoved[: len(picks) - changes_left].sum() < need:
-            return np.inf, 0.0
-    if high_gain < need:
+    if high_gain - _forgone(choices, box, credit, changes_left, picks) < need:
         return np.inf, 0.0
     low_gain = low_cost = bound = price = 0.0
     for _ in range(8):  # each round cuts the two best lines so far

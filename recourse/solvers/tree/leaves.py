@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import Array, inner_kernel, kernel
+from ...arrays import Array, first_not_below, inner_kernel, kernel
 from ...models.copies.tree_kernels import Nodes, bin_of, goes_left
 from ...models.copies.trees import Ensemble
 
@@ -116,18 +116,17 @@ def _option_bins(forest: Forest, choices: Choices, origin: Array, cells: Array) 
     return bins, offset, rising
 
 
-@kernel
+@inner_kernel
 def _divide(
     nodes: Nodes, node: int, bins: Array, offset: int, rising: bool,
     need: Array, sides: Array, pool: Array, used: int,
 ) -> int:  # fmt: skip
     """Fill `sides` with the parts of a condition that go left and right; return the pool in use."""
     feature, low, high, subset = need[0], need[1], need[2], need[3]
-    sides[:, 0] = feature
+    sides[0, 0] = sides[1, 0] = feature
     if rising and subset < 0 and nodes.subset[node] < 0:
-        split = low + np.searchsorted(
-            bins[offset + low : offset + high + 1], nodes.last_left[node], "right"
-        )
+        first_right = nodes.last_left[node] + 1
+        split = first_not_below(first_right, bins, offset + low, offset + high + 1) - offset
         sides[0, 1], sides[0, 2], sides[0, 3] = low, split - 1, -1
         sides[1, 1], sides[1, 2], sides[1, 3] = split, high, -1
         return used
@@ -163,7 +162,7 @@ def reachable(forest: Forest, choices: Choices, origin: Array, cells: Array, lim
         while top:
             top -= 1
             node, depth, changes, cost = stack[top, 0], stack[top, 1], stack[top, 2], spent[top]
-            path[depth] = stack[top, 3:]
+            _copy_condition(stack[top, 3:], path[depth])
             while nodes.slot[node] >= 0:
                 slot = nodes.slot[node]
                 f = forest.owner[slot]
@@ -192,7 +191,8 @@ def reachable(forest: Forest, choices: Choices, origin: Array, cells: Array, lim
             for side in range(2):
                 new = nearest(choices, pool, home, sides[side, 1], sides[side, 2], sides[side, 3])
                 stack[top, 0] = nodes.right[node] if side else nodes.left[node]
-                stack[top, 1], stack[top, 3:] = depth + 1, sides[side]
+                stack[top, 1] = depth + 1
+                _copy_condition(sides[side], stack[top, 3:])
                 stack[top, 2] = changes + choices.moved[new] - choices.moved[old]
                 spent[top] = cost + choices.cost[new] - choices.cost[old]
                 top += spent[top] < limit and stack[top, 2] <= choices.max_changes
@@ -201,11 +201,18 @@ def reachable(forest: Forest, choices: Choices, origin: Array, cells: Array, lim
     )
 
 
-@kernel
+@inner_kernel
+def _copy_condition(source: Array, target: Array) -> None:
+    """Assigning a slice takes several times as long, since it checks for overlap."""
+    for field in range(4):
+        target[field] = source[field]
+
+
+@inner_kernel
 def _condition_on(feature: int, path: Array, depth: int, choices: Choices, need: Array) -> None:
     for step in range(depth, 0, -1):
         if path[step, 0] == feature:
-            need[:] = path[step]
+            _copy_condition(path[step], need)
             return
     need[0], need[1], need[2], need[3] = (
         feature,
@@ -215,12 +222,13 @@ def _condition_on(feature: int, path: Array, depth: int, choices: Choices, need:
     )
 
 
-@kernel
+@inner_kernel
 def _record(path: Array, depth: int, needs: Array, end: int, seen: Array, leaf: int) -> int:
     """Keep the last, and so the narrowest, condition on each feature."""
     for step in range(depth, 0, -1):
         if seen[path[step, 0]] != leaf:
-            seen[path[step, 0]], needs[end] = leaf, path[step]
+            seen[path[step, 0]] = leaf
+            _copy_condition(path[step], needs[end])
             end += 1
     return end
 
