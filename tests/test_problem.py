@@ -50,7 +50,6 @@ def only(name, spec):
         ({"effects": {"housing": {"age": 1}}}, "effects: 'housing'"),
         ({"effects": {"debt": {"age": "two"}}}, r"effects\['debt'\]\['age'\]"),
         ({"rules": ["dept <= 5"]}, "rules.*Did you mean 'debt'"),
-        ({"rules": ["debt * late <= 5"]}, "not linear"),
         ({"max_changes": 0}, "max_changes"),
         ({"change_cost": -1}, "change_cost"),
         ({"cost": "l2"}, "cost must be"),

@@ -82,7 +82,11 @@ class Actions:
 
 
 def _span(feature: Feature) -> float:
-    return min(feature.high - feature.low, feature.max_change or np.inf)
+    """Return the largest change that an applicant within the bounds could make."""
+    most = feature.max_change or np.inf
+    if feature.max_percent:
+        most = max(abs(feature.low), abs(feature.high)) * feature.max_percent / 100
+    return min(feature.high - feature.low, most)
 
 
 def _sizes(feature: Feature, shares: Sequence[float]) -> Array:

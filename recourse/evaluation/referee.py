@@ -130,6 +130,9 @@ def _limits(query: Query, values: Array) -> dict[str, Array]:
     features, change = space.features, values - start
     sign = np.array([{"up": 1, "down": -1, "any": 0}[f.direction] for f in features])
     low, high, most = np.array([(f.low, f.high, f.max_change or np.inf) for f in features]).T
+    percent = np.array([f.max_percent or 0.0 for f in features])
+    # A share of an amount is seldom a round number, so saving a table may have rounded it up.
+    most = np.where(percent > 0, np.abs(start) * (percent / 100 + _NOISE), most)
     # What the grid takes to be within a limit, such as float32's 0.3, is within it.
     on_grid = space.nearest(space.every, values)
     reached = (values >= query.low) & (values <= query.high)

@@ -51,8 +51,9 @@ def problem_fingerprint(definition: Definition) -> str:
 
 
 def _later_limits(definition: Definition) -> list[Any]:
-    """List the limits that format 1 did not know: short lists of values, and those on effects."""
+    """List the limits that format 1 did not know, so that a problem with none keeps its hash."""
     limits: list[Any] = [[f.name, f.values] for f in definition.features if f.values]
+    limits += [[f.name, "%", f.max_percent] for f in definition.features if f.max_percent]
     followers = {target for _, target, _ in definition.effects} | set(dict(definition.derived))
     for column, domain in zip(definition.columns, definition.domains, strict=True):
         if column.name in followers and (domain.floor, domain.ceiling) != (None, None):

@@ -75,6 +75,8 @@ def _amount(feature: Feature) -> list[str]:
     else:
         limits.append(f"step {shown('step')}")
     limits += [f"by at most {shown('max_change')}"] if feature.max_change else []
+    if feature.max_percent:
+        limits.append(f"by at most {_number(feature.max_percent)}% of the applicant's own value")
     return limits + ([] if feature.knots else [f"scale {shown('scale')}"])
 
 

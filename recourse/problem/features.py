@@ -16,6 +16,7 @@ class Numeric:
     """An amount. A change costs `weight * abs(change) / scale`.
 
     A new value is a multiple of `step` inside `bounds`, at most `max_change` from the old one.
+    That is an amount, or a share of the applicant's own value such as "10%".
     What is left out is inferred from the data, and so is an end of `bounds` that is None.
     `special` lists codes such as -9 that are states, not amounts.
     """
@@ -23,7 +24,7 @@ class Numeric:
     direction: Direction = "any"
     bounds: tuple[float | None, float | None] | None = None
     step: float | None = None
-    max_change: float | None = None
+    max_change: float | str | None = None
     scale: float | None = None
     weight: float = 1.0
     special: Collection[float] | None = None

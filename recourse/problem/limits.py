@@ -8,6 +8,7 @@ MOST_COLUMNS = 10_000
 MOST_ENTRIES = 1_000  # features, rules, derived columns or effects
 MOST_LEVELS, MOST_LEVELS_IN_ALL = 1_000, 20_000
 MOST_CHARACTERS, MOST_TOKENS, MOST_DEPTH = 20_000, 400, 30  # of a rule or formula
+MOST_TERMS = 50_000  # of one, once each list and chain of comparisons is written out
 
 
 def check_limit(what: str, count: int, unit: str, most: int) -> None:

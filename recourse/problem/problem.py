@@ -54,7 +54,8 @@ class Problem:
         data: Training rows (pandas, polars or NumPy), for limits and for training agents.
         target: What counts as accepted.
         features: What may change; all else is immutable. A list of names infers the rest.
-        rules: Conditions on the final row, such as "amount <= 400 * duration".
+        rules: Conditions on the final row, such as "amount <= 400 * duration" or
+            "pmt(0.01, duration, amount) <= 0.4 * old(income)".
         derived: Columns to recompute, such as {"debt_ratio": "debt / income"}.
         effects: What each level or unit of a column moves, such as {"education": {"age": 2}}.
             A rate may be an `Effect`, to say what happens at the moved column's limit.

@@ -67,7 +67,7 @@ def _as_given(feature: Feature) -> Numeric:
         direction=feature.direction,
         bounds=(given("low"), given("high")),
         step=given("step"),
-        max_change=feature.max_change,
+        max_change=f"{feature.max_percent}%" if feature.max_percent else feature.max_change,
         scale=given("scale"),
         weight=feature.weight,
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -16,6 +17,8 @@ from .features import Categorical, Direction, Numeric, OneHot, Ordinal
 from .limits import MOST_LEVELS, check_limit
 from .profile import coarse, default_bounds, robust_scale, round_step, suspected_codes
 from .schema import plain
+
+_PERCENTAGE = re.compile(r"\s*((?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)\s*%\s*")
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ class Feature:
     closed: tuple[int, ...] = ()  # levels that nothing may become
     transitions: tuple[tuple[int, ...], ...] | None = None
     values: tuple[float, ...] = ()  # if any, an amount takes these and not the multiples of `step`
+    max_percent: float | None = None  # in place of `max_change`: of the applicant's own value
 
 
 def listed(field: str, given: Any) -> list[Any]:
@@ -80,20 +84,37 @@ def resolve_numeric(
     assert high is not None
     _check_grid(where, low, high, step)
     knots = np.unique([low, *coarse(known, 199), high]) if percentile else np.empty(0)
+    max_change, max_percent = _max_change(where, spec.max_change)
     return Feature(
-        column.name,
-        "numeric",
-        (column.name,),
-        _weight(where, spec.weight),
-        _direction(where, spec.direction),
-        low,
-        high,
-        step,
-        _positive(where, "max_change", spec.max_change),
-        _positive(where, "scale", spec.scale) or robust_scale(known),
-        tuple(field for field, value in guessed.items() if value is None),
-        tuple(knots.tolist()),
-        tuple((np.searchsorted(np.sort(known), knots, "right") / len(known)).tolist()),
+        name=column.name,
+        kind="numeric",
+        columns=(column.name,),
+        weight=_weight(where, spec.weight),
+        direction=_direction(where, spec.direction),
+        low=low,
+        high=high,
+        step=step,
+        max_change=max_change,
+        max_percent=max_percent,
+        scale=_positive(where, "scale", spec.scale) or robust_scale(known),
+        inferred=tuple(field for field, value in guessed.items() if value is None),
+        knots=tuple(knots.tolist()),
+        shares=tuple((np.searchsorted(np.sort(known), knots, "right") / len(known)).tolist()),
+    )
+
+
+def _max_change(where: str, given: Any) -> tuple[float | None, float | None]:
+    """Return the limit as an amount and as a percentage. At least one of them is None."""
+    if given is None:
+        return None, None
+    if is_number(given) and given > 0:
+        return float(given), None
+    match = _PERCENTAGE.fullmatch(given) if isinstance(given, str) else None
+    if match and 0 < float(match[1]) < math.inf:
+        return None, float(match[1])
+    raise ProblemError(
+        f'{where}: max_change must be a number above 0, or a percentage such as "10%", '
+        f"not {given!r}."
     )
 
 

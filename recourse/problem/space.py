@@ -219,6 +219,9 @@ class FeatureSpace:
     def reach(self, start: Array) -> tuple[Array, Array]:
         """Return the lowest and highest new value of each feature; low > high if it has none."""
         most = np.array([f.max_change or np.inf for f in self.features])
+        percent = np.array([f.max_percent or 0.0 for f in self.features])
+        if percent.any():
+            most = np.where(percent > 0, np.abs(start) * percent / 100, most)
         # Allow for the rounding in start + max_change, so that 0.1 + 0.2 reaches 0.3.
         most = most + np.where(self._single, 2.0**-23, 2.0**-50) * (np.abs(start) + most)
         directions = np.array([f.direction for f in self.features])

@@ -95,7 +95,7 @@ def read_statement(
     specs, columns_of = _features(reader, features)
     rule_texts = [reader.use_text("rules", rule, specs) for rule in listed("rules", rules)]
     formulas = {
-        reader.use("derived", name): reader.use_text(f"derived[{name!r}]", formula)
+        reader.use("derived", name): reader.use_text(f"derived[{name!r}]", formula, specs)
         for name, formula in _mapping("derived", derived, "a column to its formula").items()
     }
     rates, stopping = _effects(reader, effects)

@@ -13,7 +13,7 @@ from ..arrays import Floats
 from ..errors import ProblemError
 from ..models.columns import Name
 from .definition import Definition
-from .expressions import comparisons_of
+from .expressions import columns_of, comparisons_of
 from .formulas import Formulas
 from .relations import MOST_CELLS, Relation, find_relations
 from .schema import Schema
@@ -85,9 +85,9 @@ class UndeclaredColumns:
     def _is_broken(self, relation: Relation) -> bool:
         """Change each feature on rows of the data, and see whether the relation survives."""
         formulas = self._links.unblocked()
-        for _, rule, read in formulas.rules:
+        for _, rule, _ in formulas.rules:
             is_equation = [test.sign for test in comparisons_of(rule)] == ["=="]
-            if is_equation and relation.members <= self._named(read):
+            if is_equation and relation.members <= self._named(columns_of(rule)):
                 return False
         origin, _ = self._schema.encode(self._rows)
         start = formulas.space.values(origin, self._rows, {})

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Floats, Ints
 from ..envs.transition import Moves, State, legal, rows_after
-from ..problem.expressions import Comparison, columns_of, comparisons_of
+from ..problem.expressions import Comparison, columns_of, comparisons_of, is_linear
 from ..problem.query import Query
 from .guides import Ranked
+
+_PARTS = 16  # into which each round cuts the stretch where a curved rule may be met
 
 
 def with_repairs(query: Query, state: State, moves: Ranked) -> Ranked:
@@ -27,20 +29,65 @@ def with_repairs(query: Query, state: State, moves: Ranked) -> Ranked:
     return moves.followed_by(found)
 
 
-def _solutions(query: Query, state: State, parent: Array, i: int, test: Comparison) -> list[Moves]:
+def _solutions(query: Query, state: State, parent: Ints, i: int, test: Comparison) -> list[Moves]:
     """Solve for the feature that makes both sides equal, and offer the grid values around it."""
+    space = query.problem.space
+    touched = query.problem.formulas.touched[i]
+    with np.errstate(all="ignore"):
+        if is_linear(test.left, touched) and is_linear(test.right, touched):
+            index = _along_line(query, state, parent, i, test)
+        else:
+            parent, index = _along_curve(query, state, parent, i, test)
+        feature = np.full_like(parent, i)
+        around = [Moves(parent, feature, space.at(feature, index + k)) for k in (-1, 0, 1)]
+        return [moves[legal(query, state, moves)] for moves in around]
+
+
+def _along_line(query: Query, state: State, parent: Ints, i: int, test: Comparison) -> Floats:
+    """Return the grid index at which a straight line through two values meets the rule."""
     space = query.problem.space
     feature = np.full_like(parent, i)
     now = state.values[parent, i]
-    ahead = now + np.full(len(parent), space.features[i].step)
-    with np.errstate(all="ignore"):
-        here, there = (
-            test.left(matrix) - test.right(matrix)
-            for matrix in (
-                state.matrix[parent],
-                rows_after(query, state, Moves(parent, feature, ahead))[0],
-            )
-        )
-        index = space.index(feature, now + here / (here - there) * (ahead - now))
-        around = [Moves(parent, feature, space.at(feature, index + k)) for k in (-1, 0, 1)]
-        return [moves[legal(query, state, moves)] for moves in around]
+    ahead = now + space.features[i].step
+    here = _excess(query, state, parent, test, state.matrix[parent])
+    moved, _ = rows_after(query, state, Moves(parent, feature, ahead))
+    there = _excess(query, state, parent, test, moved)
+    index: Floats = space.index(feature, now + here / (here - there) * (ahead - now))
+    return index
+
+
+def _along_curve(
+    query: Query, state: State, parent: Ints, i: int, test: Comparison
+) -> tuple[Ints, Floats]:
+    """Close in on the nearest grid value, below and above, at which the two sides change places.
+
+    Returns:
+        A state for each value that was found, and the value's grid index.
+    """
+    space = query.problem.space
+    low = query.low[state.row[parent], i]
+    high = query.high[state.row[parent], i]
+    near = space.index(i, np.tile(np.clip(state.values[parent, i], low, high), 2))
+    far = space.index(i, np.concatenate([low, high]))
+    parent = np.tile(parent, 2)
+    side = np.sign(_excess(query, state, parent, test, state.matrix[parent]))
+    while True:
+        index = np.round(np.linspace(near, far, _PARTS + 1, axis=1))
+        owner = np.repeat(parent, _PARTS + 1)
+        feature = np.full_like(owner, i)
+        rows, _ = rows_after(query, state, Moves(owner, feature, space.at(feature, index.ravel())))
+        excess = _excess(query, state, owner, test, rows).reshape(index.shape)
+        crossed = np.isfinite(excess) & (np.sign(excess) != side[:, None])
+        found = np.flatnonzero(crossed.any(axis=1))
+        first = crossed[found].argmax(axis=1)
+        parent = parent[found]
+        side = side[found]
+        near = index[found, np.maximum(first - 1, 0)]
+        far = index[found, first]
+        if np.all(abs(far - near) <= 1):
+            return parent, far
+
+
+def _excess(query: Query, state: State, parent: Ints, test: Comparison, rows: Floats) -> Floats:
+    origin = query.origin[state.row[parent]]
+    return test.left(rows, origin) - test.right(rows, origin)

@@ -76,8 +76,8 @@ def _is_narrowed(query: Query, j: int) -> bool:
 def _feature_limits(feature: Feature) -> Iterator[tuple[str, Feature]]:
     if feature.values:
         yield "short list of values", replace(feature, values=())
-    if feature.max_change:
-        yield "max_change", replace(feature, max_change=None)
+    if feature.max_change or feature.max_percent:
+        yield "max_change", replace(feature, max_change=None, max_percent=None)
     if feature.kind == "numeric":
         span = 4 * max(feature.high - feature.low, feature.scale, feature.step)
         low = max(feature.low - span, 0.0 if feature.low >= 0 else -np.inf)

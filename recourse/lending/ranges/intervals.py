@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from ...arrays import Bools, Floats, Ints
 from ...problem.expressions import (
-    Arithmetic,
     Call,
     Cell,
     Comparison,
     Condition,
-    Constant,
     Expression,
+    Where,
+    comparisons_of,
 )
 from ...problem.problem import Problem
 from ...problem.profile import blank
+from ...problem.program import Op
 from ...problem.query import Query
 
 
@@ -56,8 +58,8 @@ def column_intervals(query: Query, row: Ints, near: Floats, far: Floats) -> tupl
     cells, defined = _over_corners(query, row, near, far)
     doubts = np.zeros(cells.low.shape, bool)
     doubts[~defined] = True
-    for j, formula, inputs in formulas.derived:
-        _derive(query.problem, cells, origin, j, formula, inputs)
+    for j, formula, _ in formulas.derived:
+        _derive(query.problem, cells, origin, j, formula)
         doubts[:, j] |= np.isinf(cells.low[:, j]) | np.isinf(cells.high[:, j])
         floor, ceiling = formulas.limits(j, origin, query.narrowed_for(row))
         if j in formulas.stopping:
@@ -65,29 +67,23 @@ def column_intervals(query: Query, row: Ints, near: Floats, far: Floats) -> tupl
                 end[:, j] = np.clip(end[:, j], floor, ceiling)
         doubts[:, j] |= (cells.low[:, j] < floor) | (cells.high[:, j] > ceiling)
     computed = {target for _, target, _ in formulas.effects}
-    computed.update(column for j, _, inputs in formulas.derived for column in (j, *inputs))
+    computed.update(column for j, _, _ in formulas.derived for column in (j, *formulas.sources[j]))
     for j in computed:  # a special code can be neither the input nor the result of arithmetic
         low = cells.low[:, j]
         high = cells.high[:, j]
         for code in query.problem.definition.profiles[j].special:
             doubts[:, j] |= (low <= code) & (code <= high) & (low < high)
-    for k, (_, _, columns) in enumerate(formulas.rules):
-        doubts[:, columns] |= ~_rule_kept(query, k, row, cells)[:, None]
+    for k, rule in enumerate(formulas.rules):
+        doubts[:, rule.read] |= ~_rule_kept(query.problem, k, cells, origin)[:, None]
     return cells, doubts
 
 
-def _rule_kept(query: Query, k: int, row: Ints, cells: Interval) -> Bools:
+def _rule_kept(problem: Problem, k: int, cells: Interval, origin: Floats) -> Bools:
     """Where an applicant lacks a cell that rule `k` reads, the rule is taken as it is restated."""
-    formulas = query.problem.formulas
-    _, rule, columns = formulas.rules[k]
-    kept = _surely_holds(rule, cells)
-    by_unknown: dict[frozenset[int], list[int]] = {}
-    for applicant in np.unique(row[_stays_blank(query.problem, cells, columns)]).tolist():
-        by_unknown.setdefault(formulas.unknown(k, query.origin[applicant]), []).append(applicant)
-    for unknown, applicants in by_unknown.items():
-        own = np.isin(row, applicants)
-        both = Interval(*(np.hstack([end[own], query.origin[row[own]]]) for end in cells))
-        kept[own] = _surely_holds(formulas.restated(k, unknown), both)
+    rules = problem.formulas.rules
+    kept = _surely_holds(rules[k].condition, cells, origin)
+    for restated, own in rules.restatements(k, origin):
+        kept[own] = _surely_holds(restated, Interval(cells.low[own], cells.high[own]), origin[own])
     return kept
 
 
@@ -107,20 +103,15 @@ def _over_corners(query: Query, row: Ints, near: Floats, far: Floats) -> tuple[I
     return spanning(*matrices), defined
 
 
-def _derive(
-    problem: Problem,
-    cells: Interval,
-    origin: Floats,
-    j: int,
-    formula: Expression,
-    inputs: list[int],
-) -> None:
+def _derive(problem: Problem, cells: Interval, origin: Floats, j: int, formula: Expression) -> None:
     """Widen a derived column to all that its formula can give, since it need not be monotone."""
+    inputs = list(problem.formulas.sources[j])
     low = cells.low[:, inputs]
     high = cells.high[:, inputs]
     due = (low < high).any(axis=1) & ~blank(origin[:, j], problem.definition.profiles[j].special)
-    due &= ~_stays_blank(problem, cells, inputs)
-    bounds = _evaluate(formula, cells)
+    bounds = _evaluate(formula, cells, origin)
+    bounds.high[np.isnan(bounds.high)] = np.inf
+    bounds.low[np.isnan(bounds.low)] = -np.inf
     # Where effects cancel and no input has moved, the cell keeps the value that it came with.
     may_stay = ((low <= origin[:, inputs]) & (origin[:, inputs] <= high)).all(axis=1)
     bounds = spanning(*bounds, np.where(may_stay, origin[:, j], bounds.low))
@@ -129,40 +120,87 @@ def _derive(
     cells.high[due, j] = bounds.high[due].astype(dtype)
 
 
-def _stays_blank(problem: Problem, cells: Interval, columns: list[int]) -> Bools:
-    """Say where one of `columns` is missing, or holds one special code, throughout the box."""
-    stays = np.zeros(len(cells.low), bool)
-    for j in columns:
-        fixed = ~(cells.low[:, j] < cells.high[:, j])
-        stays |= fixed & blank(cells.low[:, j], problem.definition.profiles[j].special)
-    return stays
-
-
-def _evaluate(node: Expression, cells: Interval) -> Interval:
-    if isinstance(node, Constant | Cell):
-        return spanning(node(cells.low), node(cells.high))
+def _evaluate(node: Expression, cells: Interval, origin: Floats) -> Interval:
+    """Bound an expression. Both bounds are NaN if it may be NaN anywhere in the box."""
+    if isinstance(node, Where):
+        return _either_branch(node, cells, origin)
     if isinstance(node, Call):
-        function = Call(node.function, Cell(0))  # each rises with its argument
-        bounds = spanning(*(function(end[:, None]) for end in _evaluate(node.argument, cells)))
-        endless = np.zeros(len(bounds.low), bool)
+        return _of_call(node.function, [_evaluate(part, cells, origin) for part in node.arguments])
+    bounds = spanning(node(cells.low, origin), node(cells.high, origin))
+    if isinstance(node, Cell) and not node.old:
+        column = Interval(cells.low[:, node.column], cells.high[:, node.column])
+        for code in node.special:
+            bounds = _unknown_where(_contains(column, code), bounds)
+    return bounds
+
+
+def _of_call(function: Op, arguments: list[Interval]) -> Interval:
+    """Away from zero each function is monotone in each argument, so corners hold its extremes."""
+    points = [[*argument] for argument in arguments]
+    first = arguments[0]
+    last = arguments[-1]
+    if function in (Op.ABS, Op.POWER):
+        points[0].append(np.clip(0.0, first.low, first.high))
+    operation = Call(function, tuple(map(Cell, range(len(arguments)))))
+    bounds = spanning(*(operation(np.column_stack(corner)) for corner in product(*points)))
+    if function == Op.DIVIDE:
+        undefined = _contains(last, 0.0)
+    elif function == Op.MULTIPLY:  # zero times infinity
+        undefined = (_contains(first, 0.0) | _contains(last, 0.0)) & ~_is_finite(bounds)
+    elif function == Op.POWER:  # a pole, or a negative number to a fraction
+        undefined = _contains(first, 0.0) & (last.low < 0)
+        undefined |= (first.low < 0) & (last.low < last.high)
     else:
-        left = _evaluate(node.left, cells)
-        right = _evaluate(node.right, cells)
-        operation = Arithmetic(node.sign, Cell(0), Cell(1))
-        bounds = spanning(*(operation(np.column_stack([a, b])) for a in left for b in right))
-        endless = (node.sign == "/") & (right.low <= 0) & (right.high >= 0)
-    endless |= np.isnan(bounds.low)
-    return Interval(np.where(endless, -np.inf, bounds.low), np.where(endless, np.inf, bounds.high))
+        return bounds
+    varies = (first.low < first.high) | (last.low < last.high)
+    return _unknown_where(undefined & varies, bounds)
 
 
-def _surely_holds(rule: Condition, cells: Interval) -> Bools:
+def _either_branch(node: Where, cells: Interval, origin: Floats) -> Interval:
+    then = _evaluate(node.then, cells, origin)
+    otherwise = _evaluate(node.otherwise, cells, origin)
+    # Each comparison's sides are bounded once, since they may hold another `where`.
+    sides = _sides(node.test, cells, origin)
+    is_defined = np.all([_is_finite(side) for side in sides.values()], axis=0)
+    either = _unknown_where(~is_defined, spanning(*then, *otherwise))
+    settled = [_holds(node.test, sides), _holds(node.test.negated(), sides)]
+    return Interval(
+        low=np.select(settled, [then.low, otherwise.low], either.low),
+        high=np.select(settled, [then.high, otherwise.high], either.high),
+    )
+
+
+def _contains(interval: Interval, value: float) -> Bools:
+    return (interval.low <= value) & (value <= interval.high)
+
+
+def _is_finite(interval: Interval) -> Bools:
+    return np.asarray(np.isfinite(interval.low) & np.isfinite(interval.high))
+
+
+def _unknown_where(unknown: Bools, interval: Interval) -> Interval:
+    return Interval(*(np.where(unknown, np.nan, end) for end in interval))
+
+
+def _surely_holds(rule: Condition, cells: Interval, origin: Floats) -> Bools:
+    return _holds(rule, _sides(rule, cells, origin))
+
+
+def _sides(rule: Condition, cells: Interval, origin: Floats) -> dict[Expression, Interval]:
+    sides = [side for test in comparisons_of(rule) for side in (test.left, test.right)]
+    return {side: _evaluate(side, cells, origin) for side in sides}
+
+
+def _holds(rule: Condition, sides: dict[Expression, Interval]) -> Bools:
+    """Say where a condition holds throughout the bounds on its comparisons' sides."""
     if not isinstance(rule, Comparison):
         combine = np.logical_and if rule.needs_all else np.logical_or
-        return np.asarray(combine.reduce([_surely_holds(part, cells) for part in rule.parts]))
-    left = _evaluate(rule.left, cells)
-    right = _evaluate(rule.right, cells)
+        return np.asarray(combine.reduce([_holds(part, sides) for part in rule.parts]))
+    left = sides[rule.left]
+    right = sides[rule.right]
     if rule.sign == "!=":
-        return _compare("<", left.high, right.low) | _compare("<", right.high, left.low)
+        apart = _compare("<", left.high, right.low) | _compare("<", right.high, left.low)
+        return apart & _is_finite(left) & _is_finite(right)
     return _compare(rule.sign, left.high, right.low) & _compare(rule.sign, left.low, right.high)
 
 

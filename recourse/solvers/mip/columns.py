@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from itertools import groupby
 
 import numpy as np
 
 from ...arrays import Array
+from ...problem.cases import split_moving_where
 from ...problem.expressions import (
-    ROUNDING,
-    Arithmetic,
+    KINKS,
+    Call,
     Cell,
     Comparison,
     Condition,
     Expression,
     Junction,
+    Where,
     columns_of,
 )
 from ...problem.profile import blank
+from ...problem.program import ROUNDING, Op
 from ...problem.query import Query
 from .features import Encoded
 from .program import Linear, Program, extent, total, value_of
@@ -52,22 +56,16 @@ class Row:
         self.program, self.query, self.features = program, query, features
         self.origin = query.origin[row]
         self._narrowed = query.narrowed_for(np.array([row]))
-        self._unmoved = self._beside_origin(self.origin)
+        self._unmoved = self.origin[None]
         self.value: dict[int, Linear] = {}
         self._partitions: dict[int, Partition] = {}
         self._strict: list[_Strict] = []
         self._set_features()
         self._apply_effects(row)
         self._derive()
-        formulas = query.problem.formulas
-        for k, (_, rule, read) in enumerate(formulas.rules):
-            if any(map(self._blank, read)):
-                rule = formulas.restated(k, formulas.unknown(k, self.origin))
-            self._require(rule, 1.0)
-
-    def _beside_origin(self, cells: Array) -> Array:
-        """Lay a row out as a restated rule reads it."""
-        return np.concatenate([cells, self.origin])[None]
+        rules = query.problem.formulas.rules
+        for k in range(len(rules)):
+            self._require(rules.condition_for(k, self.origin), 1.0)
 
     def _blank(self, j: int) -> bool:
         return bool(blank(self.origin[j], self.query.problem.definition.profiles[j].special))
@@ -115,7 +113,7 @@ class Row:
         low, high = (float(end[0]) for end in formulas.limits(j, self.origin[None], self._narrowed))
         if j in formulas.stopping:
             floored = self._larger(self.value[j], low)
-            self.value[j] = total([(self._larger(total([(floored, -1.0)]), -high), -1.0)])
+            self.value[j] = _negative(self._larger(_negative(floored), -high))
             return
         least, most = extent(self.value[j])
         if least < low:
@@ -137,17 +135,17 @@ class Row:
 
     def _derive(self) -> None:
         formulas = self.query.problem.formulas
-        for j, formula, inputs in formulas.derived:
+        for j, formula, _ in formulas.derived:
+            inputs = formulas.sources[j]
             if self._blank(j) or not self.value.keys() & inputs:
                 continue
             causes = [
                 encoded.changed
                 for encoded, touched in zip(self.features, formulas.touched, strict=True)
-                if touched & self.value.keys() & set(inputs)
+                if touched & self.value.keys() & inputs
             ]
-            with np.errstate(all="ignore"):
-                stale = self.origin[j] - formula(self.origin[None])[0]
-            if not np.isfinite(stale) or any(map(self._blank, inputs)):
+            stale = self.origin[j] - formula(self._unmoved)[0]
+            if not np.isfinite(stale):
                 self.program.at_most(total((cause, 1.0) for cause in causes), 0.0)
                 continue
             # The row's own cell may differ from the formula, and stays until an input changes.
@@ -163,21 +161,44 @@ class Row:
         return none
 
     def _linear(self, node: Expression) -> Linear:
+        """What is not finite comes back as a plain float, since PuLP takes no such constant."""
         if not columns_of(node) & self.value.keys():
-            with np.errstate(all="ignore"):
-                return node(self._unmoved)[0]
+            return float(node(self._unmoved)[0])
         if isinstance(node, Cell):
             if node.table is None:
                 return self.value[node.column]
             cases = self._partitions[node.column]
             return total(zip(cases.taken, node.table[cases.cells.astype(int)], strict=True))
-        assert isinstance(node, Arithmetic)
-        left, right = self._linear(node.left), self._linear(node.right)
-        if node.sign in "+-":
-            return total([(left, 1.0), (right, 1.0 if node.sign == "+" else -1.0)])
-        if node.sign == "/":
-            return total([(left, 1 / right if right else np.nan)])
-        return total([(left, right) if isinstance(right, float) else (right, left)])
+        if isinstance(node, Where):  # its test reads nothing that moves
+            if node.test.violation(self._unmoved)[0] == 0:
+                return self._linear(node.then)
+            is_defined = node.test.negated().violation(self._unmoved)[0] == 0
+            return self._linear(node.otherwise) if is_defined else np.nan
+        assert isinstance(node, Call)
+        if node.function in KINKS:
+            return self._kinked(node)
+        left, right = map(self._linear, node.arguments)
+        if node.function in (Op.ADD, Op.SUBTRACT):
+            return _sum(left, right if node.function == Op.ADD else _negative(right))
+        if node.function == Op.DIVIDE:
+            return _scaled(left, 1 / right if right else np.nan)
+        return _scaled(left, right) if isinstance(right, float) else _scaled(right, left)
+
+    def _kinked(self, node: Call) -> Linear:
+        terms = [self._linear(argument) for argument in node.arguments]
+        if node.function == Op.ABS:
+            return self._maximum(terms[0], _negative(terms[0]))
+        if node.function == Op.MAX:
+            return self._maximum(*terms)
+        return _negative(self._maximum(*map(_negative, terms)))
+
+    def _maximum(self, first: Linear, second: Linear) -> Linear:
+        if not (_is_finite(first) and _is_finite(second)):
+            lead = _sum(first, _negative(second))
+            if np.isnan(lead):  # one is NaN, or both are the same infinity
+                return _sum(first, second)
+            return first if lead > 0 else second
+        return _sum(second, self._larger(_sum(first, _negative(second)), 0.0))
 
     def _require(self, rule: Condition, active: Linear) -> None:
         """Make a condition hold wherever `active` is 1."""
@@ -194,8 +215,11 @@ class Row:
 
     def _compare(self, test: Comparison, active: Linear) -> None:
         if not columns_of(test) & self.value.keys():
-            with np.errstate(all="ignore"):
-                self.program.at_most(active, 1.0 * (test.violation(self._unmoved)[0] == 0))
+            self.program.at_most(active, 1.0 * (test.violation(self._unmoved)[0] == 0))
+            return
+        cases = split_moving_where(test, self.value.keys())
+        if cases is not test:
+            self._require(cases, active)
             return
         if test.sign == "!=":
             below, above = (
@@ -205,10 +229,10 @@ class Row:
             self._require(Junction(False, (below, above)), active)
             return
         left, right = self._linear(test.left), self._linear(test.right)
-        excess = total([(left, 1.0), (right, -1.0)])
-        if not np.isfinite([excess.constant, *excess.values()]).all():
+        if not (_is_finite(left) and _is_finite(right)):
             self.program.at_most(active, 0.0)
             return
+        excess = total([(left, 1.0), (right, -1.0)])
         size = max(map(abs, (*extent(left), *extent(right))))
         self.program.at_most_if(active, excess, ROUNDING * size)
         if test.sign == "==":
@@ -244,9 +268,9 @@ class Row:
     def _part_rules(self, final: Array) -> bool:
         """Keep a strict rule from equality by the least room that the solver respects."""
         wrong = False
-        both = self._beside_origin(final)
         for strict in self._strict:
-            if value_of(strict.active) > 0.5 and strict.test.violation(both)[0] > 0:
+            is_broken = strict.test.violation(final[None], self._unmoved)[0] > 0
+            if value_of(strict.active) > 0.5 and is_broken:
                 strict.room, wrong = min(20 * strict.room, 0.5), True
                 step = min(map(abs, strict.excess.values()), default=1.0)
                 self.program.at_most_if(strict.active, strict.excess, -strict.room * step)
@@ -267,3 +291,22 @@ class Row:
                 self.program.at_most_if(below, self.value[j], cases.cells[true - 1] - cases.near)
             wrong |= chosen != true
         return wrong
+
+
+def _is_finite(term: Linear) -> bool:
+    return not isinstance(term, float) or math.isfinite(term)
+
+
+def _sum(first: Linear, second: Linear) -> Linear:
+    endless = [term for term in (first, second) if not _is_finite(term)]
+    return sum(endless) if endless else total([(first, 1.0), (second, 1.0)])
+
+
+def _scaled(term: Linear, factor: float) -> Linear:
+    if isinstance(term, float):
+        return term * factor
+    return total([(term, factor)]) if math.isfinite(factor) else np.nan
+
+
+def _negative(term: Linear) -> Linear:
+    return _scaled(term, -1.0)

@@ -13,10 +13,10 @@ from ...arrays import Array
 from ...errors import ProblemError, SettingError, is_number, require_count
 from ...models.copies.network import Network
 from ...plans.method import Method
-from ...problem.expressions import is_linear
 from ...problem.problem import Problem
 from ...problem.query import Query
 from ...threads import in_threads, stop_flag
+from ..curvature import curved_formula
 from ..exact import ExactSolver, Solved, Task
 from .columns import Row
 from .features import Encoded, encode_feature
@@ -64,12 +64,11 @@ class MIP(ExactSolver):
             raise ProblemError(
                 f"{type(self).__name__} needs an exact copy, but {problem.no_copy}. Use Greedy."
             )
-        for j, formula, _ in problem.formulas.derived:
-            if not is_linear(formula, set(problem.formulas.moving)):
-                raise ProblemError(
-                    f"{type(self).__name__} needs derived[{problem.schema.columns[j].name!r}] "
-                    "to be linear in the columns that can change. Use Auto or Greedy."
-                )
+        if curved := curved_formula(problem):
+            raise ProblemError(
+                f"{type(self).__name__} needs {curved} to be linear in the columns that can "
+                "change. Use Auto or Greedy."
+            )
         super().prepare(problem)
 
     def solve(self, query: Query, task: Task) -> Solved:

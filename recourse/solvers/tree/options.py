@@ -9,9 +9,10 @@ import numpy as np
 from ...arrays import Array, Batch
 from ...envs.thresholds import Thresholds
 from ...errors import ProblemError
-from ...problem.expressions import comparisons_of
+from ...problem.expressions import all_of, columns_of, comparisons_of
 from ...problem.problem import Problem
 from ...problem.query import Query
+from ..curvature import curved_formula
 from .ratios import TooCurved, combine, evaluate, follow
 
 MOST_LISTED = 2_000  # grid values that are simply listed, whatever formulas read them
@@ -36,12 +37,14 @@ class OptionMaker:
         self.touched = [sorted(columns) for columns in formulas.touched]
         for j in formulas.moving:
             if sum(j in columns for columns in formulas.touched) > 1:
-                raise _refusal(f"the column {problem.schema.columns[j].name!r} follows several")
+                name = problem.schema.columns[j].name
+                raise _refusal(problem, f"the column {name!r} follows several")
         self._rules: dict[int | None, list[int]] = {}
-        for k, (text, _, read) in enumerate(formulas.rules):
-            owners = [i for i, columns in enumerate(formulas.touched) if columns & set(read)]
+        for k, (text, rule, _) in enumerate(formulas.rules):
+            read = columns_of(rule)
+            owners = [i for i, columns in enumerate(formulas.touched) if columns & read]
             if len(owners) > 1:
-                raise _refusal(f"the rule {text!r} reads several")
+                raise _refusal(problem, f"the rule {text!r} reads several")
             self._rules.setdefault(owners[0] if owners else None, []).append(k)
         self._thresholds = Thresholds(problem, thinned=False)
         self._plain = self._thresholds.known & ~formulas.ruled & (not space.has_codes)
@@ -116,7 +119,8 @@ class OptionMaker:
                 limits = np.column_stack(formulas.limits(j, origin, narrowed))
                 found.append(columns[j].solutions(limits))
             for k in self._rules.get(i, []):
-                for test in comparisons_of(formulas.rules[k][1]):
+                restated = [rule for rule, _ in formulas.rules.restatements(k, origin)]
+                for test in comparisons_of(all_of(formulas.rules[k].condition, *restated)):
                     sides = [evaluate(side, columns, origin) for side in (test.left, test.right)]
                     if not all(isinstance(side, np.ndarray) for side in sides):
                         found.append(combine("-", *sides).solutions(np.zeros(1)))
@@ -142,7 +146,8 @@ class OptionMaker:
         return kept
 
 
-def _refusal(reason: str) -> ProblemError:
+def _refusal(problem: Problem, reason: str) -> ProblemError:
+    other = "Greedy" if curved_formula(problem) else "MIP"
     return ProblemError(
-        f"TreeSearch takes rules and formulas on one changeable feature, but {reason}. Use MIP."
+        f"TreeSearch takes rules and formulas on one changeable feature, but {reason}. Use {other}."
     )

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...arrays import Array
-from ...problem.expressions import Arithmetic, Call, Cell, Expression, columns_of
+from ...problem.expressions import RISING, Call, Cell, Expression, columns_of
 from ...problem.formulas import Formulas
+from ...problem.program import Op
 
 
 class TooCurved(Exception):
@@ -38,7 +39,7 @@ class Rising:
     """A rising function of a ratio, such as its logarithm."""
 
     inner: Ratio
-    function: str
+    function: Op
 
     def solutions(self, levels: Array) -> Array:
         """As for a ratio. The function's own domain may end where the ratio is 0 or -1."""
@@ -48,7 +49,8 @@ class Rising:
         )
 
 
-_INVERSES = {"exp": np.log, "log": np.exp, "log1p": np.expm1, "sqrt": np.square}
+_INVERSES = {Op.EXP: np.log, Op.LOG: np.exp, Op.LOG1P: np.expm1, Op.SQRT: np.square}
+_SIGNS = {Op.ADD: "+", Op.SUBTRACT: "-", Op.MULTIPLY: "*", Op.DIVIDE: "/"}
 _ENDS = np.array([0.0, -1.0])
 
 Value = Ratio | Rising | Array  # an array where the feature has no part
@@ -62,8 +64,8 @@ def follow(formulas: Formulas, feature: int, origin: Array) -> dict[int, Ratio |
         if source in columns:
             shift = combine("*", combine("-", columns[source], origin[:, source]), np.float64(rate))
             columns[target] = combine("+", columns.get(target, origin[:, target]), shift)
-    for j, formula, inputs in formulas.derived:
-        if columns.keys() & inputs:
+    for j, formula, _ in formulas.derived:
+        if columns.keys() & formulas.sources[j]:
             columns[j] = evaluate(formula, columns, origin)
     read = {source for source, _, _ in formulas.effects}
     read |= {j for *_, inputs in (*formulas.derived, *formulas.rules) for j in inputs}
@@ -77,15 +79,14 @@ def evaluate(node: Expression, columns: dict[int, Ratio | Rising], origin: Array
         return node(origin)
     if isinstance(node, Cell):
         return columns[node.column]
-    if isinstance(node, Call):
-        inner = evaluate(node.argument, columns, origin)
-        if not isinstance(inner, Ratio):
-            raise TooCurved
-        return Rising(inner, node.function)
-    assert isinstance(node, Arithmetic)
-    return combine(
-        node.sign, *(evaluate(side, columns, origin) for side in (node.left, node.right))
-    )
+    if not isinstance(node, Call):
+        raise TooCurved
+    arguments = [evaluate(argument, columns, origin) for argument in node.arguments]
+    if node.function in _SIGNS:
+        return combine(_SIGNS[node.function], *arguments)
+    if node.function in RISING and isinstance(arguments[0], Ratio):
+        return Rising(arguments[0], node.function)
+    raise TooCurved
 
 
 def combine(sign: str, left: Value, right: Value) -> Ratio:

@@ -1,0 +1,84 @@
+"""Which columns follow which, through effects and derived columns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from graphlib import CycleError, TopologicalSorter
+from typing import NamedTuple
+
+from ..errors import ProblemError
+from .definition import Definition
+from .expressions import Cell, Expression, columns_of, columns_read, substituted
+from .schema import Schema
+from .space import FeatureSpace
+
+
+class Derived(NamedTuple):
+    column: int
+    formula: Expression  # NaN where it needs a missing or special cell
+    read: list[int]  # the columns, with those under `old`
+
+
+class Dependencies:
+    """Columns are numbered as in the schema. Cycles are refused.
+
+    Attributes:
+        followers: The columns that effects and formulas move, each after those that it follows.
+        effects: Each effect's source, target and rate, in the order of `followers`.
+        derived: The derived columns, in the same order.
+        sources: For each follower, the columns whose change moves it.
+        touched: For each feature, its own columns and all that follow them.
+        moving: The columns that a plan can change.
+        feature_of: The feature that a column belongs to.
+    """
+
+    def __init__(
+        self,
+        formulas: Mapping[int, Expression],
+        *,
+        definition: Definition,
+        schema: Schema,
+        space: FeatureSpace,
+    ) -> None:
+        def without_codes(cell: Cell) -> Cell:
+            return replace(cell, special=definition.profiles[cell.column].special)
+
+        effects = [(schema.position[a], schema.position[b], r) for a, b, r in definition.effects]
+        self.sources = {j: columns_of(formula) for j, formula in formulas.items()}
+        for source, target, _ in effects:
+            self.sources.setdefault(target, set()).add(source)
+        self.followers = [j for j in _in_order(self.sources, schema) if j in self.sources]
+        self.effects = sorted(effects, key=lambda effect: self.followers.index(effect[1]))
+        self.derived = [
+            Derived(j, substituted(formulas[j], without_codes), sorted(columns_read(formulas[j])))
+            for j in self.followers
+            if j in formulas
+        ]
+        self.touched = [self._downstream(own) for own in space.columns]
+        self.moving: list[int] = sorted(set().union(*self.touched))
+        self.feature_of = {j: i for i, columns in enumerate(space.columns) for j in columns}
+
+    def upstream(self, columns: Iterable[int]) -> set[int]:
+        """Return `columns` with all that they are worked out from."""
+        found = set(columns)
+        reads = self.sources | {column: set(read) for column, _, read in self.derived}
+        for j in reversed(self.followers):
+            if j in found:
+                found |= reads[j]
+        return found
+
+    def _downstream(self, columns: Iterable[int]) -> set[int]:
+        found = set(columns)
+        for j in self.followers:
+            if self.sources[j] & found:
+                found.add(j)
+        return found
+
+
+def _in_order(sources: dict[int, set[int]], schema: Schema) -> list[int]:
+    try:
+        return list(TopologicalSorter(sources).static_order())
+    except CycleError as error:
+        cycle = " -> ".join(str(schema.columns[j].name) for j in error.args[1])
+        raise ProblemError(f"effects and derived form a cycle: {cycle}. Remove a link.") from None
