@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from importlib import import_module
+from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
 import gymnasium
@@ -19,6 +20,7 @@ from .errors import (
 
 if TYPE_CHECKING:
     from . import attribution, testing, views
+    from .agents.agent import Agent
     from .agents.cgan import CGAN
     from .agents.csvae import CSVAE
     from .agents.pdqn import PDQN
@@ -49,6 +51,7 @@ if TYPE_CHECKING:
     from .search.tighten import tightened
     from .solvers.auto import Auto, explain
     from .solvers.bayes.method import BayesOpt
+    from .solvers.linear.method import LinearSearch
     from .solvers.mip.dace import DACE
     from .solvers.mip.method import MIP
     from .solvers.prototype import Prototype
@@ -61,6 +64,7 @@ __all__ = [
     "MIP",
     "PDQN",
     "PPO",
+    "Agent",
     "Audit",
     "Auto",
     "BayesOpt",
@@ -74,6 +78,7 @@ __all__ = [
     "Findings",
     "Greedy",
     "Letterhead",
+    "LinearSearch",
     "Method",
     "ModelError",
     "NotFittedError",
@@ -115,6 +120,7 @@ __all__ = [
 
 # Imported on first use, so that `recourse --help` does not wait for scikit-learn and Numba.
 _HOMES = {
+    "agents.agent": ["Agent"],
     "agents.pdqn": ["PDQN"],
     "agents.ppo": ["PPO"],
     "agents.saving": ["fine_tune", "load"],
@@ -146,6 +152,7 @@ _HOMES = {
     "search.methods": ["Greedy", "Policy"],
     "search.tighten": ["tightened"],
     "solvers.auto": ["Auto", "explain"],
+    "solvers.linear.method": ["LinearSearch"],
     "solvers.mip.method": ["MIP"],
     "solvers.prototype": ["Prototype"],
     "solvers.tree.method": ["TreeSearch"],
@@ -153,6 +160,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return version("recourse-rl")
     if name in ("attribution", "testing", "views"):
         return import_module(f".{name}", __name__)
     for home, names in _HOMES.items():

@@ -1,36 +1,18 @@
-"""Array types, the decorators of compiled loops, and a few operations that NumPy lacks."""
+"""Array types, and a few operations that NumPy lacks."""
 
 from __future__ import annotations
 
 from typing import Any, NamedTuple, Self, TypeAlias
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
+
+from .kernels import allocating_kernel, inner_kernel, kernel
 
 Array: TypeAlias = Any  # of any dtype
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
 Bools: TypeAlias = NDArray[np.bool_]
-
-
-def kernel(function: Any, **more: Any) -> Any:
-    """Compile a loop. Sums may be reordered, the same way for every row."""
-    options = {"nogil": True, "fastmath": {"reassoc"}, **more}
-    try:
-        return numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # nowhere to keep the cache, as in a read-only container
-        return numba.njit(**options)(function)
-
-
-def inner_kernel(function: Any) -> Any:
-    """Compile a hot loop that makes no arrays, without counting references to those it is given."""
-    return kernel(function, _nrt=False, forceinline=True)
-
-
-def called_kernel(function: Any) -> Any:
-    """The same for a large loop with several callers, which is compiled once and not inlined."""
-    return kernel(function, _nrt=False)
 
 
 def pick(table: Array, row: Array) -> Array:
@@ -122,7 +104,7 @@ def _best_in_rows(key: Array, mask: Array, count: int) -> Array:
     return rows[:filled], columns[:filled]
 
 
-@kernel
+@allocating_kernel
 def _limit(keys: Array, count: int) -> tuple[Any, Any]:
     """Return the `count`th smallest key, and how many equal to it are among the first `count`."""
     low = high = np.float32(np.nan)  # no limit yet

@@ -82,7 +82,9 @@ class Agent(SearchMethod):
         self.patience = None if patience is None else require_count("patience", patience)
         if not isinstance(hidden, Sequence):
             raise SettingError(f"hidden must list the widths of the layers, not be {hidden!r}.")
-        self.hidden = [require_count("hidden", width) for width in hidden]
+        for width in hidden:
+            require_count("hidden", width)
+        self.hidden = hidden
         if not (is_number(learning_rate) and learning_rate > 0):
             raise SettingError(f"learning_rate must be a number above 0, not {learning_rate!r}.")
         self.learning_rate, self.reward, self.progress = float(learning_rate), reward, progress
@@ -123,9 +125,20 @@ class Agent(SearchMethod):
             applicants = applicants.select(np.arange(min(len(applicants), _STUDIED_ROWS)))
         report = None if self.callback is None else partial(self._report, actions)
         return TrainConfig(
-            applicants, self.action_kind, self.observer, reward, teacher, self.hidden,
-            steps, rate, self.seed, self.patience, self.progress, report, check_device(self.device),
-        )  # fmt: skip
+            applicants=applicants,
+            actions=self.action_kind,
+            observer=self.observer,
+            reward=reward,
+            teacher=teacher,
+            hidden=list(map(int, self.hidden)),
+            steps=steps,
+            learning_rate=rate,
+            seed=self.seed,
+            patience=self.patience,
+            progress=self.progress,
+            report=report,
+            device=check_device(self.device),
+        )
 
     def _report(self, actions: Actions, steps: int, weights: Weights, curve: pd.DataFrame) -> None:
         assert self.callback is not None
@@ -178,6 +191,7 @@ class Agent(SearchMethod):
     def save(self, path: FilePath) -> None:
         """Write the agent and its problem, without the model or any rows. See `recourse.load`."""
         problem, settings = self.problem, {name: plain(getattr(self, name)) for name in self.saved}
+        settings["hidden"] = list(map(int, self.hidden))
         stored = storage.Stored(
             self.kind, settings, self._actions.shares, self._weights, self._curve
         )

@@ -41,6 +41,8 @@ class Generative(Method):
         device: The torch device to train on.
     """
 
+    thread_safe = True
+
     kind: ClassVar[str]  # its name in a saved file
 
     def __init__(

@@ -10,15 +10,16 @@ import recourse
 _CLASSES = {
     "auto": "Auto", "greedy": "Greedy", "treesearch": "TreeSearch", "mip": "MIP",
     "prototype": "Prototype", "ppo": "PPO", "pdqn": "PDQN", "cgan": "CGAN", "csvae": "CSVAE",
-    "bayesopt": "BayesOpt", "dace": "DACE",
+    "bayesopt": "BayesOpt", "dace": "DACE", "linearsearch": "LinearSearch",
 }  # fmt: skip
-TAKE_A_START = ("auto", "treesearch", "mip", "dace")
+TAKE_A_START = ("auto", "treesearch", "linearsearch", "mip", "dace")
 
 
 class Solver(StrEnum):
     auto = "auto"
     greedy = "greedy"
     treesearch = "treesearch"
+    linearsearch = "linearsearch"
     mip = "mip"
     prototype = "prototype"
     bayesopt = "bayesopt"

@@ -24,6 +24,8 @@ _STRIDES = np.concatenate([np.linspace(0.01, 1, 100), np.geomspace(1.1, 100, 14)
 class Induced(Method):
     """What `Attributor.induce` runs."""
 
+    thread_safe = True
+
     def __init__(self, attributor: Attributor, top: int) -> None:
         self._attributor, self._top = attributor, top
 

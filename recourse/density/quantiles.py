@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..arrays import Array, kernel
+from ..arrays import Array
+from ..kernels import allocating_kernel, kernel
 from ..problem.problem import Problem
 from ..problem.profile import blank
 
@@ -87,7 +88,7 @@ def _nearest(places: Array, columns: Array, count: int) -> Array:
     return found
 
 
-@kernel
+@allocating_kernel
 def _smallest(keys: Array, found: Array) -> None:
     """Fill `found` with the places of the smallest keys, keeping them in a heap, largest first."""
     found[:] = np.argsort(keys[: len(found)], kind="mergesort")[::-1]

@@ -8,19 +8,15 @@ from functools import cached_property
 
 import numpy as np
 
-from ..arrays import (
-    Array,
-    Batch,
-    best_in_groups,
-    cells,
-    clip,
-    pick,
-)
+from ..arrays import Array, Batch, Bools, Floats, Ints, best_in_groups, cells, clip, pick
+from ..kernels import kernel
 from ..problem.query import Query
 from .actions import Actions, amounts_of, hybrid_moves
+from .sweep import Applicants, Options, Sweep, Trees, sweep, take_up, value_of
 from .transition import Moves, Outcome, State, legal, score_moves
 
 _CELLS = 30_000  # applicants times actions that are tried at once
+_TIE = 1e-10  # between two running sums
 _HUGE = 1e6  # stands in for the gap of a row that has no score
 
 
@@ -100,6 +96,11 @@ class ActionTable:
 
 def make_action_table(query: Query, actions: Actions, root: State) -> ActionTable:
     """Try each action on the applicant's own row. `root` is the first state of every applicant."""
+    sweepable = actions.sweeper is not None and query.on_copy and not query.side
+    if sweepable and actions.thresholds.complete[query.problem.space.numeric].all():
+        formulas = query.problem.formulas
+        if not formulas.rules and formulas.outliers is None:
+            return _swept(query, actions)
     parts = [_alone(_Trial(part, actions), own) for part, own, _ in _slices(query, actions, root)]
     return ActionTable(query, actions, **vars(_Tables.join(parts)))
 
@@ -161,15 +162,8 @@ class _Trial:
     """The `moves` that actions could stand for. Those of one row's action share an `owner`."""
 
     def __init__(self, query: Query, actions: Actions, limit: Array | None = None) -> None:
-        space = query.problem.space
         feature, sign = actions.feature, actions.sign
-        first, value = np.take(query.start, feature, axis=1), _far_ends(query, actions)
-        shorter = np.where(actions.follows, np.roll(value, 1, axis=1), first)
-        least = np.maximum(
-            space.cost(feature, first, np.where(sign == 0, value, shorter)), space.change_cost
-        )
-        offered = query.permits(np.arange(len(first))[:, None], feature, value)
-        offered &= (sign == 0) | ((value - shorter) * sign > 0)
+        first, shorter, value, least, offered = _reaches(query, actions)
         if limit is not None:
             offered &= least < limit[:, None]
         row, action = np.nonzero(offered)
@@ -190,6 +184,81 @@ class _Trial:
         gain[place] = np.maximum(gains, -_HUGE)
         cost = self.query.problem.space.cost(self._actions.feature, self._first, value)
         return _Tables(value, offered, cost, self._least, gain)
+
+
+def _reaches(query: Query, actions: Actions) -> tuple[Floats, Floats, Floats, Floats, Bools]:
+    """Find the values that each action covers.
+
+    Returns:
+        The applicant's own value; the values past which the action begins and at which it ends;
+        the least that it can cost; and whether it covers any value that is allowed.
+    """
+    space = query.problem.space
+    first = np.take(query.start, actions.feature, axis=1)
+    far = _far_ends(query, actions)
+    near = np.where(actions.follows, np.roll(far, 1, axis=1), first)
+    cheapest = space.cost(actions.feature, first, np.where(actions.sign == 0, far, near))
+    offered = query.permits(np.arange(len(first))[:, None], actions.feature, far)
+    offered &= (actions.sign == 0) | ((far - near) * actions.sign > 0)
+    return first, near, far, np.maximum(cheapest, space.change_cost), offered
+
+
+def _swept(query: Query, actions: Actions) -> ActionTable:
+    """Make the same table as `_alone` does, from one sweep of each applicant's row."""
+    sweeper = actions.sweeper
+    assert sweeper is not None
+    assert query.problem.copy_gap is not None
+    first, _, value, least, offered = _reaches(query, actions)
+    gain = np.zeros(value.shape)
+    tables = sweeper.workspace(), sweeper.trees, sweeper.options, sweeper.applicants(query)
+    _pick_options(*tables, actions.feature, actions.sign, value, offered, gain)
+    gain /= query.problem.copy_gap.spread
+    cost = query.problem.space.cost(actions.feature, first, value)
+    return ActionTable(query, actions, value, offered, cost, least, gain)
+
+
+@kernel
+def _pick_options(
+    work: Sweep,
+    trees: Trees,
+    options: Options,
+    applicants: Applicants,
+    feature: Ints,
+    sign: Floats,
+    value: Floats,
+    offered: Bools,
+    gain: Floats,
+) -> None:
+    """Move each action's `value` to its most helpful option, as `_most_helpful` picks it."""
+    for row in range(len(value)):
+        take_up(work, trees, options, applicants, row)
+        own = max(sweep(work, trees, options, work.home), 0.0)
+        option = np.int64(0)
+        for action in range(len(feature)):
+            i = feature[action]
+            way = int(sign[action])
+            if not action or (i, way) != (feature[action - 1], int(sign[action - 1])):
+                option = np.int64(work.home[i]) + way  # larger sizes go on from where this ends
+            if not offered[row, action] or options.slot[i] < 0:
+                offered[row, action] &= way == 0
+                continue
+            if way == 0:
+                level = options.first[i] + int(value[row, action])
+                gain[row, action] = own - max(work.distance[level], 0.0)
+                continue
+            far = value[row, action]
+            best = np.inf
+            while work.begin[i] <= option < work.end[i]:
+                if work.cost[option] < np.inf:
+                    amount = value_of(work, options, applicants, row, i, option)
+                    if (amount - far) * way > 0:
+                        break
+                    if best > 0 and work.distance[option] <= best + _TIE:
+                        best = max(min(work.distance[option], best), 0.0)
+                        value[row, action] = amount
+                option += way
+            offered[row, action] = best < np.inf
+            gain[row, action] = own - best if best < np.inf else 0.0
 
 
 def _far_ends(query: Query, actions: Actions) -> Array:

@@ -12,6 +12,7 @@ from ..arrays import Array
 from ..problem.problem import Problem
 from ..problem.query import Query
 from ..problem.resolve import Feature
+from .sweep import Sweeper, can_sweep
 from .thresholds import Thresholds
 from .transition import Moves, State
 
@@ -74,6 +75,11 @@ class Actions:
             size = "the limit" if amount == _TO_LIMIT else self.shares[share]
             names.append(f"{feature.name} {'up' if sign > 0 else 'down'} by {size}")
         return names
+
+    @cached_property
+    def sweeper(self) -> Sweeper | None:
+        """The tables for scoring every single change at once, where the model allows that."""
+        return Sweeper(self.problem) if can_sweep(self.problem) else None
 
     @cached_property
     def finer(self) -> Actions:

@@ -6,7 +6,8 @@ import sys
 
 import numpy as np
 
-from ..arrays import Array, cells, first_not_below, inner_kernel, kernel
+from ..arrays import Array, cells, first_not_below
+from ..kernels import inner_kernel, kernel
 from ..models.copies.trees import Ensemble
 from ..problem.problem import Problem
 from ..problem.query import Query

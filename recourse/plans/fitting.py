@@ -3,17 +3,41 @@
 from __future__ import annotations
 
 import copy
+import inspect
 import math
 import time
-from typing import Self
+from typing import Any, Self
+
+from sklearn.base import BaseEstimator
 
 from ..errors import NotFittedError, SettingError
 from ..problem.problem import Problem
 
 
-class Fittable:
+class Fittable(BaseEstimator):  # type: ignore[misc]
+    """The constructor only stores settings, so `repr` shows them and `sklearn.clone` works."""
+
     _problem: Problem | None = None
     fit_seconds = math.nan  # unknown until `fit`, and for a loaded agent
+
+    @classmethod
+    def _get_param_names(cls) -> list[str]:
+        named = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+        parameters = inspect.signature(cls).parameters
+        return sorted(name for name in parameters if parameters[name].kind in named)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the constructor's settings, of those that are stored under their own names."""
+        params = {
+            name: getattr(self, name) for name in self._get_param_names() if hasattr(self, name)
+        }
+        for name, helper in list(params.items()) if deep else ():
+            if isinstance(helper, Fittable):
+                params |= {f"{name}__{key}": value for key, value in helper.get_params().items()}
+        return params
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self.fitted
 
     @property
     def name(self) -> str:

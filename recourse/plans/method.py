@@ -36,14 +36,17 @@ class Method(Fittable, ABC):
     A subclass implements `propose`, and `prepare` if it has anything to learn.
     """
 
+    thread_safe: bool = False  # whether `propose` may run on several threads at once
+
+    def __init_subclass__(cls, **settings: Any) -> None:
+        super().__init_subclass__(**settings)
+        # A class that writes its own `propose` does not inherit a promise about another's.
+        if "propose" in vars(cls) and "thread_safe" not in vars(cls):
+            cls.thread_safe = False
+
     @abstractmethod
     def propose(self, query: Query) -> Proposals | Findings:
         """Return any number of candidate plans for applicants who miss the target."""
-
-    @property
-    def thread_safe(self) -> bool:
-        """Whether `propose` may run on several threads at once. The library's own methods may."""
-        return type(self).__module__.startswith("recourse.")
 
     @property
     def bounds_trusted(self) -> bool:

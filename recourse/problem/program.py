@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats, Ints, kernel
+from ..arrays import Floats, Ints
+from ..kernels import kernel
 
 ROUNDING = 1e-13  # relative; 0.1 + 0.2 <= 0.3 holds
 

@@ -96,9 +96,9 @@ def _factorised(cells: pd.Series) -> tuple[Array, list[Any]]:
     if isinstance(cells.dtype, pd.CategoricalDtype):
         return cells.array.codes, cells.dtype.categories.tolist()
     try:
-        codes, levels = pd.factorize(cells.array)
+        codes, levels = cells.array.factorize()
     except TypeError:  # a list in a cell is just one more unseen level
-        codes, levels = pd.factorize(cells.map(lambda c: c if np.isscalar(c) else repr(c)).array)
+        codes, levels = cells.map(lambda c: c if np.isscalar(c) else repr(c)).array.factorize()
     return codes, list(levels)
 
 
@@ -132,13 +132,14 @@ class Schema:
         self.columns = list(columns)
         self.inputs = self.columns[:n_inputs]
         self.position = {column.name: j for j, column in enumerate(columns)}
-        self._labels = pd.Index(list(self.position))
+        self._input_names = pd.DataFrame(columns=[column.name for column in self.inputs]).columns
         self._doubles = np.array([c.kind == "number" and not c.single for c in columns])
 
     def encode(self, rows: pd.DataFrame) -> tuple[Array, Faults]:
         matrix = np.empty((len(rows), len(self.columns)))
         faults: Faults = {}
-        place = rows.columns.get_indexer(self._labels)
+        given = {name: k for k, name in enumerate(rows.columns.tolist())}
+        place = np.array([given.get(name, -1) for name in self.position])
         for j in np.flatnonzero(place < 0):
             name, spare = self.columns[j].name, [c for c in rows.columns if c not in self.position]
             hint = suggest(name, spare) if spare else "Add it."
@@ -161,14 +162,16 @@ class Schema:
         for j, column in enumerate(self.inputs):
             values = matrix[:, j]
             if column.kind == "number":
-                cells[column.name] = cast(values, column.dtype)
+                cells[j] = cast(values, column.dtype)
             elif column.kind == "level":
-                cells[column.name] = self._levels(column, values, source, row)
+                cells[j] = self._levels(column, values, source, row)
             elif source is not None:
-                cells[column.name] = _as(source[column.name].take(row), column.dtype)
+                cells[j] = _as(source[column.name].take(row), column.dtype)
             else:
-                cells[column.name] = _as(pd.Series(column.levels * len(values)), column.dtype)
-        return pd.DataFrame(cells, copy=False)
+                cells[j] = _as(pd.Series(column.levels * len(values)), column.dtype)
+        frame = pd.DataFrame(cells, copy=False)
+        frame.columns = self._input_names  # making an index of names takes as long as all the rest
+        return frame
 
     @cached_property
     def _categories(self) -> dict[Name, pd.CategoricalDtype]:

@@ -32,6 +32,8 @@ class SearchMethod(Method):
             set after `fit` too.
     """
 
+    thread_safe = True
+
     def __init__(self, *, beam: int = 5, tighten: bool = True, device: str = CPU) -> None:
         self.beam, self.tighten = require_count("beam", beam), tighten
         self.device = check_device(device)
@@ -48,7 +50,8 @@ class SearchMethod(Method):
     def _first_pass(self) -> str:
         if isinstance(self._guide, Lookahead):
             return passes.BEAM
-        return passes.POLICY if self.beam == 1 else passes.GUIDED_BEAM
+        helped = self.tighten and self._actions.sweeper is not None
+        return passes.POLICY if self.beam == 1 and not helped else passes.GUIDED_BEAM
 
     def policy_alone(self) -> Method | None:
         if isinstance(self._guide, Lookahead):
@@ -82,6 +85,8 @@ class Policy(SearchMethod):
         actions: The kind of action that the policy was trained with.
     """
 
+    thread_safe = False  # nothing is known of the policy
+
     def __init__(
         self,
         policy: Callable[[Array, Array], Any],
@@ -95,10 +100,6 @@ class Policy(SearchMethod):
         if not callable(policy):
             raise SettingError("policy must be a function of observations and action masks.")
         self.policy, self.actions = policy, actions
-
-    @property
-    def thread_safe(self) -> bool:
-        return False  # nothing is known of the policy
 
     def make_guide(self, problem: Problem, actions: Actions) -> Guide:
         hybrid = self.actions == "hybrid"

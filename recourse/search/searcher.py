@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import Array, best_in_groups
+from ..arrays import Array, Bools, Ints, best_in_groups
 from ..envs.actions import Actions
 from ..envs.transition import State
 from ..plans import passes
@@ -19,6 +19,7 @@ from .beam import Width, beam_search
 from .climb import climb
 from .extremes import extreme_search
 from .guides import Board, Guide, Lookahead
+from .on_trees import search_on_trees
 from .revise import local_search, to_revise
 from .tighten import tighten
 
@@ -41,6 +42,11 @@ class Searcher:
         self, actions: Actions, guide: Guide, beam: int, tighten: bool, name: str = passes.FALLBACK
     ) -> None:
         self.actions, self.tighten = actions, tighten
+        self._on_trees: Callable[[Query], tuple[Proposals, Ints]] | None = None
+        if tighten and actions.sweeper is not None:
+            self._on_trees = partial(
+                search_on_trees, actions=actions, guide=guide, beam=beam, name=name
+            )
         width = Width(beam, 2 * beam, 5 * beam, beam // 2) if beam > 1 else Width(1, 1, 1, 1)
         self._revision: Width | None = None
         if beam > 1 and tighten:
@@ -60,22 +66,37 @@ class Searcher:
         """Put another method's finder first. Its plans are tightened, but stay its own."""
         self.passes = [(name, self.actions, find), *([] if alone else self.passes)]
         self._revision = None
+        self._on_trees = None
 
     def __call__(self, query: Query) -> Proposals:
         """Find one plan an applicant at a time, each on other features than those before it."""
-        wanting, found = np.arange(len(query.origin)), list[Proposals]()
-        taken = np.zeros_like(query.start, dtype=bool)[:, None][:, :0]
-        while len(wanting) and len(found) < query.n_plans:
-            plans, found_by = self._next_plans(query, wanting, taken)
-            if self._revision is not None:
-                first_cost = plans.cost.copy()
-                self._revise(query, self._revision, plans, taken)
-                found_by[plans.cost < first_cost] += passes.REVISED
-            found.append(Proposals(plans.row, plans.values, found_by))
+        plans = self._first_plans(query)
+        found = [plans]
+        taken = np.zeros((len(query), 0, query.start.shape[1]), bool)
+        while len(plans) and len(found) < query.n_plans:
             latest = np.zeros_like(query.start, dtype=bool)
-            latest[plans.row] = plans.changed
-            taken, wanting = np.concatenate([taken, latest[:, None]], axis=1), plans.row
+            latest[plans.row] = plans.values != query.start[plans.row]
+            taken = np.concatenate([taken, latest[:, None]], axis=1)
+            plans = self._revised_plans(query, plans.row, taken)
+            found.append(plans)
         return Proposals.join(found)
+
+    def _first_plans(self, query: Query) -> Proposals:
+        none_taken = np.zeros((len(query), 0, query.start.shape[1]), bool)
+        if self._on_trees is None or not query.on_copy:
+            return self._revised_plans(query, np.arange(len(query)), none_taken)
+        plans, left = self._on_trees(query)
+        if not len(left):
+            return plans
+        return Proposals.join([plans, self._revised_plans(query, left, none_taken)])
+
+    def _revised_plans(self, query: Query, wanting: Ints, taken: Bools) -> Proposals:
+        plans, found_by = self._next_plans(query, wanting, taken)
+        if self._revision is not None:
+            first_cost = plans.cost.copy()
+            self._revise(query, self._revision, plans, taken)
+            found_by[plans.cost < first_cost] += passes.REVISED
+        return Proposals(plans.row, plans.values, found_by)
 
     def _next_plans(
         self, query: Query, wanting: Array, taken: Array

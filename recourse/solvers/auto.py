@@ -37,7 +37,7 @@ class Auto(Method):
         return self.chosen.name if self.fitted else "auto"
 
     @property
-    def thread_safe(self) -> bool:
+    def thread_safe(self) -> bool:  # type: ignore[override]
         return self.chosen.thread_safe
 
     @property

@@ -61,7 +61,7 @@ class ExactSolver(Method):
         self.start = start
 
     @property
-    def thread_safe(self) -> bool:
+    def thread_safe(self) -> bool:  # type: ignore[override]
         return self._starter.thread_safe
 
     @property

@@ -39,6 +39,8 @@ class Prototype(Method):
         device: The torch device on which the autoencoder trains.
     """
 
+    thread_safe = True
+
     def __init__(
         self,
         *,

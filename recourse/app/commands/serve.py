@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import signal
 import socket
@@ -22,6 +23,7 @@ def run(
     with _bound(*address) as listener:
         host, port = listener.getsockname()[:2]
         access = Access.at(host, [address[0], *names], os.environ.get("RECOURSE_TOKEN") or None)
+        logging.getLogger("recourse.kernels").disabled = True  # the address is the first line
         setup = opened(path, allow_pickle)
         app = make_app(setup.desk(fitted_method(setup, agent, method)), access)
         listener.listen(MOST_CONNECTIONS)

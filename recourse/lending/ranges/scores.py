@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...arrays import Array, Batch, Floats, Ints, inner_kernel, kernel
+from ...arrays import Array, Batch, Floats, Ints
+from ...kernels import inner_kernel, kernel
 from ...models.copies.copy import Copy
 from ...models.copies.network import Network
 from ...models.copies.tree_kernels import Nodes, goes_left

@@ -13,7 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from ...arrays import Array, Edits, first_not_below, inner_kernel, kernel
+from ...arrays import Array, Edits, first_not_below
+from ...kernels import inner_kernel, kernel
 
 BLOCK = 128  # trees that share a table of masks; one table for all would grow quadratically
 

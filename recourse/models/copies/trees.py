@@ -62,6 +62,12 @@ class Ensemble:
     def __call__(self, matrix: Array, edits: Edits | None = None) -> Array:
         return (self.scorer(matrix, edits) + self.base)[:, None]
 
+    def bins_of(self, column: int, cells: Array) -> list[int]:
+        """Return the bins of some values of one column."""
+        cuts = self.cuts[column]
+        own = np.where(np.isnan(cells), len(cuts) + 1, np.searchsorted(cuts, cells))
+        return list((self.nodes.starts[list(self.cuts).index(column)] + own).tolist())
+
     @property
     def quick(self) -> bool:
         return not len(self.scorer.deep)

@@ -35,6 +35,8 @@ class BayesOpt(Method):
         tighten: Whether to spend part of that on dropping and shortening changes.
     """
 
+    thread_safe = True
+
     def __init__(self, *, max_calls: int = 100, tighten: bool = True, seed: int = 0) -> None:
         self.max_calls = require_count("max_calls", max_calls, FEWEST_CALLS)
         self.tighten, self.seed = tighten, require_count("seed", seed, 0)

@@ -14,7 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import Bools, Floats, Ints, called_kernel
+from ...arrays import Bools, Floats, Ints
+from ...kernels import called_kernel, kernel
 
 CLOSE = 5e-7  # a plan must be cheaper by this much; within the 1e-6 to which optimality is claimed
 _MOST_PRICES = 50  # tried in one box
@@ -73,7 +74,7 @@ class Scratch(NamedTuple):
         )
 
 
-@called_kernel
+@kernel
 def search(
     pieces: Pieces, demands: Demands, scratch: Scratch, best: Floats, bounds: Floats, stop: Bools
 ) -> None:
@@ -112,7 +113,7 @@ def search(
             bounds[row] = min(bounds[row], floors[box])
 
 
-@called_kernel
+@kernel
 def furthest(
     pieces: Pieces, demands: Demands, scratch: Scratch, best: Floats, bounds: Floats
 ) -> None:

@@ -7,7 +7,6 @@ from functools import cache
 import numpy as np
 
 from ...models.copies.network import Network
-from ...models.copies.tree_kernels import bin_of
 from ...models.copies.trees import Ensemble
 from .columns import Row
 from .program import Linear, total
@@ -60,13 +59,9 @@ class TreeEncoder:
     def __init__(self, ensemble: Ensemble, row: Row, limit: float) -> None:
         self.nodes, self.row, self.limit = ensemble.nodes, row, limit
         self.columns = list(ensemble.cuts)
-        starts, cuts = self.nodes.starts, ensemble.scorer.cuts
         self.bins = [
-            [
-                bin_of(cell, cuts, starts[slot], starts[slot + 1])
-                for cell in (row.partition(j).cells if j in row.value else row.origin[[j]])
-            ]
-            for slot, j in enumerate(self.columns)
+            ensemble.bins_of(j, row.partition(j).cells if j in row.value else row.origin[[j]])
+            for j in self.columns
         ]
         self._least = cache(self._least_cost)
         self._side = cache(self._indicator)

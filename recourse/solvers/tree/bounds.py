@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import Array, inner_kernel
+from ...arrays import Array
+from ...kernels import inner_kernel
 from .leaves import Choices, Leaves, nearest
 
 

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import Array, inner_kernel, kernel
+from ...arrays import Array
+from ...kernels import allocating_kernel, inner_kernel, kernel
 from ..criterion import Criterion
 from .bounds import Box, best_split, credit_leaves, least_cost, shrink
 from .leaves import Choices, Forest, Leaves, nearest
@@ -170,7 +171,7 @@ def _filter(
     return last
 
 
-@kernel
+@allocating_kernel
 def _slack(criterion: Criterion, margins: Array, slope: Array) -> Array:
     """Return by how much the worst condition holds, and put its gradient in `slope`.
 
@@ -194,7 +195,7 @@ def _slack(criterion: Criterion, margins: Array, slope: Array) -> Array:
     return criterion.high - odds, True
 
 
-@kernel
+@allocating_kernel
 def _log_odds(margins: Array, label: int, slope: Array) -> float:
     rivals = margins.copy()
     rivals[label] = -np.inf
@@ -204,7 +205,7 @@ def _log_odds(margins: Array, label: int, slope: Array) -> float:
     return float(margins[label] - rivals.max() - np.log(shares.sum()))
 
 
-@kernel
+@allocating_kernel
 def _best_case(
     forest: Forest, criterion: Criterion, margins: Array, slope: Array, most: Array
 ) -> float:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import Array, first_not_below, inner_kernel, kernel
+from ...arrays import Array, first_not_below
+from ...kernels import allocating_kernel, inner_kernel, kernel
 from ...models.copies.tree_kernels import Nodes, bin_of, goes_left
 from ...models.copies.trees import Ensemble
 
@@ -96,7 +97,7 @@ def nearest(choices: Choices, pool: Array, at: int, low: int, high: int, subset:
     return best
 
 
-@kernel
+@allocating_kernel
 def _option_bins(forest: Forest, choices: Choices, origin: Array, cells: Array) -> Array:
     """Return each slot's bin under each option (option 0 if none moves it), and if they rise."""
     starts, width = forest.nodes.starts, len(forest.column)
@@ -233,7 +234,7 @@ def _record(path: Array, depth: int, needs: Array, end: int, seen: Array, leaf: 
     return end
 
 
-@kernel
+@allocating_kernel
 def _cheapest_first(leaves: Leaves, costs: Array) -> Leaves:
     """Sort each tree's leaves by cost, which makes the bound tighter."""
     order = np.argsort(leaves.tree * (costs.max() + 1) + costs) if len(costs) else leaves.tree

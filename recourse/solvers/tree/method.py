@@ -14,6 +14,7 @@ from ...plans.method import Method
 from ...problem.problem import Problem
 from ...problem.query import Query
 from ...threads import in_threads, stop_flag
+from ..curvature import curved_formula
 from ..exact import ExactSolver, Solved, Task
 from .branch import Aim, search
 from .leaves import Choices, Leaves, merged, reachable
@@ -40,7 +41,10 @@ class TreeSearch(ExactSolver):
                 f"TreeSearch needs an exact copy, but {problem.no_copy}. Use Greedy."
             )
         if not problem.copy.stepped:
-            raise ProblemError(f"TreeSearch needs trees, not a {problem.copy.describe()}. Use MIP.")
+            other = "Auto" if curved_formula(problem) else "MIP"
+            raise ProblemError(
+                f"TreeSearch needs trees, not a {problem.copy.describe()}. Use {other}."
+            )
         self._options = OptionMaker(problem)
         ensembles = [body for body in problem.copy.bodies if isinstance(body, Ensemble)]
         outliers = [] if problem.formulas.outliers is None else [problem.formulas.outliers.depth]

@@ -1,0 +1,60 @@
+"""The decorators of compiled loops.
+
+Python may call only a `kernel`. The others have no wrapper for that, since making one takes most
+of a function's compiling, and a call from Python would crash the process.
+"""
+
+from __future__ import annotations
+
+import logging
+from typing import Any
+
+import numba
+from numba.core import event
+
+_OPTIONS = {"nogil": True, "fastmath": {"reassoc"}}  # sums may be reordered, alike for every row
+_NO_WRAPPERS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
+
+def kernel(function: Any, **options: Any) -> Any:
+    """Compile a loop that Python calls, and keep the result on disk. `options` are Numba's."""
+    options = _OPTIONS | {"no_cfunc_wrapper": True} | options
+    try:
+        return numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # nowhere to keep the cache, as in a read-only container
+        return numba.njit(**options)(function)
+
+
+def inner_kernel(function: Any) -> Any:
+    """Compile a small loop that only kernels call. It makes no arrays, and counts no references."""
+    return numba.njit(_nrt=False, forceinline=True, **_NO_WRAPPERS, **_OPTIONS)(function)
+
+
+def called_kernel(function: Any) -> Any:
+    """The same for a large loop with several callers, which is compiled once and not inlined."""
+    return numba.njit(_nrt=False, **_NO_WRAPPERS, **_OPTIONS)(function)
+
+
+def allocating_kernel(function: Any) -> Any:
+    """Compile a function that only kernels call, and that makes arrays."""
+    return numba.njit(**_NO_WRAPPERS, **_OPTIONS)(function)
+
+
+class _CompileNotice(event.Listener):  # type: ignore[misc]
+    """Explains the pause before an installation's first answer. Cached code starts no event."""
+
+    said = False
+
+    def on_start(self, started: Any) -> None:
+        ours = started.data["dispatcher"].py_func.__module__.startswith("recourse.")
+        if ours and not self.said:
+            self.said = True
+            logging.getLogger(__name__).warning(
+                "recourse is compiling its search. This takes some seconds, and happens only once."
+            )
+
+    def on_end(self, ended: Any) -> None:
+        """Nothing is said at the end."""
+
+
+event.register("numba:compile", _CompileNotice())

@@ -1,0 +1,98 @@
+"""The sweep and the compiled beam, against scoring one move at a time and against proofs."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from lightgbm import LGBMRegressor
+from sklearn.ensemble import RandomForestRegressor
+from sklearn.tree import DecisionTreeRegressor
+
+import recourse as rc
+from recourse.envs.action_table import make_action_table
+from recourse.envs.actions import Actions
+from recourse.envs.transition import start
+from recourse.problem.query import make_query
+from recourse.testing.toys import grid, toy
+
+MODELS = {
+    "boosted": lambda: LGBMRegressor(n_estimators=20, verbose=-1, min_data_per_group=5),
+    "two blocks": lambda: LGBMRegressor(n_estimators=140, num_leaves=5, verbose=-1),
+    "forest": lambda: RandomForestRegressor(8, max_depth=6, random_state=0),
+}
+
+
+def random_problem(family, seed):
+    rng = np.random.default_rng(seed)
+    count = 500
+    rows = pd.DataFrame(
+        {
+            "a": rng.normal(0, 1, count).round(2),
+            "b": np.where(rng.random(count) < 0.1, np.nan, rng.integers(0, 40, count)),
+            "term": rng.choice([12, 36, 60], count),
+            "fixed": rng.normal(0, 1, count),
+            "grade": rng.integers(0, 4, count),
+            "city": pd.Categorical(rng.integers(0, 6, count)),
+            "unread": 1.0,
+        }
+    )
+    bonus = np.array([0, 2, -1, 1, 3, 0])[rows["city"].cat.codes]
+    outcome = np.sin(2 * rows.a) * rows.grade + rows.b.fillna(9) / 10 - rows.term / 30 + bonus
+    model = MODELS[family]().fit(rows, outcome + rows.fixed + rng.normal(0, 0.3, count))
+    features = {
+        "a": rc.Numeric(rng.choice(["any", "up"]), bounds=(-1.5, 1.5), step=0.1),
+        "b": rc.Numeric(max_change=rng.choice([None, 9])),
+        "term": rc.Numeric(),
+        "grade": rc.Ordinal(range(4), weight=0.4),
+        "city": rc.Categorical(transitions={0: [1, 4], 2: [0, 3], 5: [4]}),
+        "unread": rc.Numeric(bounds=(0, 2)),
+    }
+    problem = rc.Problem(
+        model,
+        rows,
+        target=rc.Target(at_least=float(np.quantile(model.predict(rows), 0.8))),
+        features=features,
+        cost=["scale", "squared", "percentile"][seed % 3],
+        max_changes=[None, 2, 3][seed % 3],
+    )
+    return problem, rows[:150]
+
+
+@pytest.fixture(scope="module", params=[(f, seed) for f in MODELS for seed in range(3)], ids=str)
+def case(request):
+    return random_problem(*request.param)
+
+
+def test_a_sweep_gives_the_table_that_scoring_each_move_gives(case):
+    problem, rows = case
+    query, _ = make_query(problem, rows, bounds={"b": (rows["b"] - 5, 30)})
+    root = start(query, np.arange(len(query)))
+    swept, one_by_one = Actions(problem), Actions(problem)
+    one_by_one.sweeper = None
+    assert swept.sweeper is not None
+    found, expected = (make_action_table(query, own, root) for own in (swept, one_by_one))
+    denied = root.gap > 0
+    offered = found.offered & denied[:, None]
+    assert not (found.offered & ~expected.offered).any()
+    assert not expected.gain[~found.offered].any()  # it leaves out moves that cross no split
+    np.testing.assert_array_equal(found.value[offered], expected.value[offered])
+    np.testing.assert_allclose(found.gain[offered], expected.gain[offered], atol=1e-8)
+
+
+def test_plans_are_near_the_proved_cheapest(case):
+    problem, rows = case
+    found = rc.Greedy().fit(problem).explain(rows).summary
+    proved = rc.TreeSearch().fit(problem).explain(rows).summary
+    general = rc.Greedy().fit(problem)
+    general._actions.sweeper = None
+    solved = found["status"] == "found"
+    assert solved.sum() >= len(general.explain(rows).counterfactuals) > 20
+    assert (found["cost"][solved] >= proved["cost"][solved] - 1e-9).all()
+    assert found["cost"][solved].mean() <= 1.03 * proved["cost"][solved].mean()
+
+
+def test_changes_that_help_only_together_are_found():
+    data = grid(a=range(12), b=range(12), c=range(12))
+    inside = data["a"].between(4, 6) & data["b"].between(7, 8)
+    model = DecisionTreeRegressor().fit(data, inside * 1.0)
+    plans = rc.Greedy().fit(toy(model, data, list(data))).explain({"a": 0, "b": 0, "c": 0})
+    assert plans.counterfactuals.iloc[0].to_dict() == {"a": 4, "b": 7, "c": 0}
