@@ -53,6 +53,10 @@ class Game(ABC):
         own[np.arange(len(pairs))[:, None], :, pairs.columns] = members.transpose(0, 2, 1)
         return self._score(pairs.applicant, self._count + pairs.other, own)
 
+    def mixed(self, applicant: Array, other: Array, own: Array) -> Array:
+        """Score a few mixes a pair. `own` (pairs, mixes, all columns) marks the applicant's."""
+        return self._score(applicant, self._count + other, own)
+
     def chains(self, pairs: Pairs, ranks: Array) -> Array:
         """Score each start of each order. `ranks` (pairs, orders, players) says who joins when."""
         count, orders, n = ranks.shape
@@ -123,6 +127,14 @@ class _OnNetwork(_OnCopy):
         flat, size = first.reshape(-1, first.shape[-1]), max(_CELLS_IN_CACHE // first.shape[-1], 1)
         margins = [forward(self._network.layers, flat[part]) for part in slices(len(flat), size)]
         return self._output.of_margins(np.concatenate(margins)).reshape(first.shape[:-1])
+
+    def mixed(self, applicant: Array, other: Array, own: Array) -> Array:
+        """So few mixes are quicker made as rows, in blocks that fit the cache."""
+        score = super().mixed
+        size = max(_CELLS_IN_CACHE // (own.shape[1] * self._first.shape[1]), 1)
+        return np.vstack(
+            [score(applicant[at], other[at], own[at]) for at in slices(len(own), size)]
+        )
 
     def coalitions(self, pairs: Pairs, members: Array) -> Array:
         first = members.astype(float) @ self._parts(pairs)

@@ -136,7 +136,8 @@ def _add_tree(
         height -= 1
         node = stack[height]
         if nodes.slot[node] < 0:
-            _add_leaf(total, node, root, nodes.value[node], paths, shares, walk)
+            if nodes.value[node] != 0:  # in a fully grown forest, half of the leaves are 0
+                _add_leaf(total, node, root, nodes.value[node], paths, shares, walk)
             continue
         own_left = goes_left(nodes, node, bins[nodes.slot[node]])
         left, right = nodes.left[node] - root, nodes.right[node] - root

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array, Batch
+from ..arrays import Array, Batch, Bools, Floats, Ints
 from ..attribution.background import enough, or_nearest
 from ..attribution.settling import SettlingShapley
 from ..attribution.units import natural_unit
@@ -29,6 +29,8 @@ _NEAR_SHARE, _NEAR_AT_LEAST = 0.1, 30  # of the approved rows
 _STANDARD_ERRORS = 2.5  # by which two shortfalls must differ for their order to be settled
 # Two shortfalls are tied once their difference is known to within this share of the largest.
 _TIED_FOR_FIRST, _TIED = 0.002, 0.01
+_ROUGH = 0.03  # the most standard error of a reason's shortfall, as a share of the largest
+_MINOR = 0.5  # an error below this share of its rival's adds too little doubt to be worth sampling
 _ROWS = 2_048  # ranked at once
 
 
@@ -64,12 +66,12 @@ class Reasoner:
         too_high = verdict.measure > self.problem.judge.goal.band.high
         direction = np.where(too_high, 1.0, -1.0)[:, None]
 
-        def settled(which: Array, values: Array, errors: Array) -> Array:
+        def doubts(which: Ints, values: Floats, errors: Floats) -> Bools:
             row = denied[which]
-            return self._settled(self.book(query.origin[row]), direction[row] * values, errors)
+            return self._doubts(self.book(query.origin[row]), direction[row] * values, errors)
 
         harms = np.zeros((len(query), len(self._moves)))
-        values = self._shapley(query.select(denied), verdict[denied], settled)
+        values = self._shapley(query.select(denied), verdict[denied], doubts)
         harms[denied] = direction[denied] * values
         parts = []
         for first in range(0, max(len(denied), 1), _ROWS):
@@ -85,23 +87,29 @@ class Reasoner:
         totals = np.bincount(places.ravel(), cells.ravel(), len(cells) * count)
         return totals.reshape(len(cells), count)
 
-    def _settled(self, numbers: Array, harms: Array, errors: Array) -> Array:
-        """Say for which rows more sampling would change neither the reasons nor their order."""
+    def _doubts(self, numbers: Ints, harms: Floats, errors: Floats) -> Bools:
+        """Mark the cells for which more sampling could change a row's reasons, order or sizes."""
         # Only a shortfall above 0 is a reason, so 0 takes part as one more rival.
         totals = np.pad(self._by_reason(numbers, harms), ((0, 0), (0, 1)))
         errors = np.pad(self._by_reason(numbers, errors), ((0, 0), (0, 1)))
         order = np.argsort(-totals, axis=1, kind="stable")
         totals = np.take_along_axis(totals, order, axis=1)
         errors = np.take_along_axis(errors, order, axis=1)
-        settled = np.ones(len(totals), bool)
-        listed = np.ones(len(totals), bool)  # whether all places so far hold a reason
+        in_doubt = np.zeros(totals.shape, bool)  # by place
+        listed = np.ones((len(totals), 1), bool)  # whether all places so far hold a reason
         for place in range(min(self.top, totals.shape[1] - 1)):
             lead = totals[:, place, None] - totals[:, place + 1 :]
-            doubt = _STANDARD_ERRORS * np.hypot(errors[:, place, None], errors[:, place + 1 :])
+            own_error = errors[:, place, None]
+            rival_errors = errors[:, place + 1 :]
+            doubt = _STANDARD_ERRORS * np.hypot(own_error, rival_errors)
             tie = (_TIED if place else _TIED_FOR_FIRST) * totals[:, :1]
-            settled &= ~listed | (doubt <= np.maximum(lead, tie)).all(axis=1)
-            listed &= totals[:, place] > 0
-        return settled
+            contested = listed & (doubt > np.maximum(lead, tie))
+            in_doubt[:, place] |= (contested & (own_error >= _MINOR * rival_errors)).any(axis=1)
+            in_doubt[:, place + 1 :] |= contested & (rival_errors >= _MINOR * own_error)
+            listed &= totals[:, place, None] > 0
+            in_doubt[:, place] |= listed[:, 0] & (errors[:, place] > _ROUGH * totals[:, 0])
+        places = np.take_along_axis(order.argsort(axis=1), numbers, axis=1)
+        return np.take_along_axis(in_doubt, places, axis=1)
 
     def _ranked(self, query: Query, harms: Array, helps: Array) -> Found:
         numbers = self.book(query.origin)
