@@ -1,177 +1,66 @@
-"""Tell a person turned down by a model what to change to be accepted."""
+"""Tell a person turned down by a model what to change to be accepted.
 
-from __future__ import annotations
+A `Problem` holds a model, what counts as accepted, and what a person may change. A method is
+fitted to the problem, and its `explain` gives `Plans`.
 
-from importlib import import_module
+Example:
+    The examples in all other docstrings carry on from this one. Its model is a scorecard, so
+    that every answer can be checked by hand. An applicant needs 50 points.
+
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> import recourse as rc
+    >>> model = rc.Scorecard([
+    ...     {"feature": "income", "high": 40, "points": 0},
+    ...     {"feature": "income", "low": 40, "high": 60, "points": 20},
+    ...     {"feature": "income", "low": 60, "points": 40},
+    ...     {"feature": "debt", "high": 10, "points": 30},
+    ...     {"feature": "debt", "low": 10, "points": 0},
+    ...     {"feature": "housing", "level": "rent", "points": 0},
+    ...     {"feature": "housing", "level": "own", "points": 10},
+    ... ])
+    >>> data = pd.DataFrame(
+    ...     [
+    ...         (income, debt, housing)
+    ...         for income in range(20, 80, 5)
+    ...         for debt in range(0, 24, 2)
+    ...         for housing in ["rent", "own"]
+    ...     ],
+    ...     columns=["income", "debt", "housing"],
+    ... )
+    >>> target = rc.Target(at_least=50)
+    >>> features = {
+    ...     "income": rc.Numeric(direction="up", step=1, scale=10),
+    ...     "debt": rc.Numeric(direction="down", step=1, scale=10),
+    ... }
+    >>> problem = rc.Problem(model, data, target=target, features=features)
+
+    Ann and Bob have 30 points each. Ann needs an income of 40, and Bob a debt under 10.
+
+    >>> denied = pd.DataFrame(
+    ...     {"income": [35, 45], "debt": [5, 12], "housing": ["rent", "own"]}, index=["Ann", "Bob"]
+    ... )
+    >>> agent = rc.PPO(steps=1_000, hidden=[16], progress=False).fit(problem)
+    >>> plans = agent.explain(denied)
+    >>> plans.steps[["feature", "before", "after"]].to_numpy().tolist()
+    [['income', 35, 40], ['debt', 12, 9]]
+"""
+
 from importlib.metadata import version
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import gymnasium
+import lazy_loader
 
-from .errors import (
-    DataError,
-    FileError,
-    ModelError,
-    NotFittedError,
-    ProblemError,
-    RecourseError,
-    SettingError,
-)
-
-if TYPE_CHECKING:
-    from . import attribution, testing, views
-    from .agents.agent import Agent
-    from .agents.cgan import CGAN
-    from .agents.csvae import CSVAE
-    from .agents.pdqn import PDQN
-    from .agents.ppo import PPO
-    from .agents.saving import fine_tune, load
-    from .app.problem_file import read_problem
-    from .attribution import CounterfactualSHAP, Shapley
-    from .envs import rewards
-    from .evaluation.evaluate import evaluate
-    from .evaluation.faithfulness import evaluate_attributions
-    from .evaluation.report import Report
-    from .lending.audit.audit import audit
-    from .lending.audit.report import Audit
-    from .lending.decisions import Decisions
-    from .lending.desk import Desk
-    from .lending.notices import Letterhead
-    from .lending.reasons import reasons
-    from .lending.verify import verify
-    from .lending.wording import ReasonCode, Wording
-    from .models.scorecard import Scorecard
-    from .plans.method import Findings, Method, Proposals
-    from .plans.plans import Plans
-    from .problem.features import Categorical, Effect, Numeric, OneHot, Ordinal, Valid
-    from .problem.problem import Problem
-    from .problem.query import Query
-    from .problem.target import Target
-    from .search.methods import Greedy, Policy
-    from .search.tighten import tightened
-    from .solvers.auto import Auto, explain
-    from .solvers.bayes.method import BayesOpt
-    from .solvers.linear.method import LinearSearch
-    from .solvers.mip.dace import DACE
-    from .solvers.mip.method import MIP
-    from .solvers.prototype import Prototype
-    from .solvers.tree.method import TreeSearch
-
-__all__ = [
-    "CGAN",
-    "CSVAE",
-    "DACE",
-    "MIP",
-    "PDQN",
-    "PPO",
-    "Agent",
-    "Audit",
-    "Auto",
-    "BayesOpt",
-    "Categorical",
-    "CounterfactualSHAP",
-    "DataError",
-    "Decisions",
-    "Desk",
-    "Effect",
-    "FileError",
-    "Findings",
-    "Greedy",
-    "Letterhead",
-    "LinearSearch",
-    "Method",
-    "ModelError",
-    "NotFittedError",
-    "Numeric",
-    "OneHot",
-    "Ordinal",
-    "Plans",
-    "Policy",
-    "Problem",
-    "ProblemError",
-    "Proposals",
-    "Prototype",
-    "Query",
-    "ReasonCode",
-    "RecourseError",
-    "Report",
-    "Scorecard",
-    "SettingError",
-    "Shapley",
-    "Target",
-    "TreeSearch",
-    "Valid",
-    "Wording",
-    "attribution",
-    "audit",
-    "evaluate",
-    "evaluate_attributions",
-    "explain",
-    "fine_tune",
-    "load",
-    "read_problem",
-    "reasons",
-    "rewards",
-    "testing",
-    "tightened",
-    "verify",
-    "views",
-]  # fmt: skip
-
-# Imported on first use, so that `recourse --help` does not wait for scikit-learn and Numba.
-_HOMES = {
-    "agents.agent": ["Agent"],
-    "agents.pdqn": ["PDQN"],
-    "agents.ppo": ["PPO"],
-    "agents.saving": ["fine_tune", "load"],
-    "app.problem_file": ["read_problem"],
-    "attribution": ["CounterfactualSHAP", "Shapley"],
-    "envs": ["rewards"],
-    "evaluation.evaluate": ["evaluate"],
-    "evaluation.faithfulness": ["evaluate_attributions"],
-    "evaluation.report": ["Report"],
-    "lending.audit.audit": ["audit"],
-    "lending.audit.report": ["Audit"],
-    "lending.decisions": ["Decisions"],
-    "lending.desk": ["Desk"],
-    "lending.notices": ["Letterhead"],
-    "lending.reasons": ["reasons"],
-    "lending.verify": ["verify"],
-    "lending.wording": ["ReasonCode", "Wording"],
-    "agents.cgan": ["CGAN"],
-    "agents.csvae": ["CSVAE"],
-    "solvers.bayes.method": ["BayesOpt"],
-    "solvers.mip.dace": ["DACE"],
-    "models.scorecard": ["Scorecard"],
-    "plans.method": ["Findings", "Method", "Proposals"],
-    "plans.plans": ["Plans"],
-    "problem.features": ["Categorical", "Effect", "Numeric", "OneHot", "Ordinal", "Valid"],
-    "problem.problem": ["Problem"],
-    "problem.query": ["Query"],
-    "problem.target": ["Target"],
-    "search.methods": ["Greedy", "Policy"],
-    "search.tighten": ["tightened"],
-    "solvers.auto": ["Auto", "explain"],
-    "solvers.linear.method": ["LinearSearch"],
-    "solvers.mip.method": ["MIP"],
-    "solvers.prototype": ["Prototype"],
-    "solvers.tree.method": ["TreeSearch"],
-}
+# The public names are listed in __init__.pyi. Each is imported on first use, so that
+# `recourse --help` does not wait for scikit-learn and Numba.
+_public_name, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 
 def __getattr__(name: str) -> Any:
     if name == "__version__":
         return version("recourse-rl")
-    if name in ("attribution", "testing", "views"):
-        return import_module(f".{name}", __name__)
-    for home, names in _HOMES.items():
-        if name in names:
-            return getattr(import_module(f".{home}", __name__), name)
-    raise AttributeError(f"module 'recourse' has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return __all__
+    return _public_name(name)
 
 
 gymnasium.register(

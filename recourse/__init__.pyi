@@ -1,0 +1,63 @@
+# The one list of public names. Type checkers read it, and so does lazy_loader in __init__.py.
+
+from . import attribution as attribution
+from . import testing as testing
+from . import views as views
+from .agents.agent import Agent as Agent
+from .agents.cgan import CGAN as CGAN
+from .agents.csvae import CSVAE as CSVAE
+from .agents.pdqn import PDQN as PDQN
+from .agents.ppo import PPO as PPO
+from .agents.saving import fine_tune as fine_tune
+from .agents.saving import load as load
+from .app.problem_file import read_problem as read_problem
+from .attribution import CounterfactualSHAP as CounterfactualSHAP
+from .attribution import Shapley as Shapley
+from .envs import rewards as rewards
+from .errors import DataError as DataError
+from .errors import FileError as FileError
+from .errors import ModelError as ModelError
+from .errors import NotFittedError as NotFittedError
+from .errors import ProblemError as ProblemError
+from .errors import RecourseError as RecourseError
+from .errors import SettingError as SettingError
+from .evaluation.evaluate import evaluate as evaluate
+from .evaluation.faithfulness import evaluate_attributions as evaluate_attributions
+from .evaluation.report import Report as Report
+from .lending.audit.audit import audit as audit
+from .lending.audit.report import Audit as Audit
+from .lending.decisions import Decisions as Decisions
+from .lending.desk import Desk as Desk
+from .lending.notices import Letterhead as Letterhead
+from .lending.reasons import reasons as reasons
+from .lending.verify import verify as verify
+from .lending.wording import ReasonCode as ReasonCode
+from .lending.wording import Wording as Wording
+from .models.scorecard import Scorecard as Scorecard
+from .plans.method import Findings as Findings
+from .plans.method import Method as Method
+from .plans.method import Proposals as Proposals
+from .plans.plans import Plans as Plans
+from .problem.features import Categorical as Categorical
+from .problem.features import Effect as Effect
+from .problem.features import Numeric as Numeric
+from .problem.features import OneHot as OneHot
+from .problem.features import Ordinal as Ordinal
+from .problem.features import Valid as Valid
+from .problem.problem import Problem as Problem
+from .problem.query import Query as Query
+from .problem.target import Target as Target
+from .search.methods import Greedy as Greedy
+from .search.methods import Policy as Policy
+from .search.tighten import tightened as tightened
+from .solvers.auto import Auto as Auto
+from .solvers.auto import explain as explain
+from .solvers.bayes.method import BayesOpt as BayesOpt
+from .solvers.linear.method import LinearSearch as LinearSearch
+from .solvers.mip.dace import DACE as DACE
+from .solvers.mip.method import MIP as MIP
+from .solvers.prototype import Prototype as Prototype
+from .solvers.tree.method import TreeSearch as TreeSearch
+
+__all__: list[str]
+__version__: str
