@@ -90,6 +90,7 @@ def training_on(device: str) -> Iterator[None]:
         device: Where new tensors and modules are made.
 
     Example:
+        >>> import torch
         >>> with training_on("cpu"):
         ...     torch.get_num_threads()
         1
@@ -113,6 +114,7 @@ def users_torch_settings() -> AbstractContextManager[None]:
     """Suspend `training_on` around the user's own code. Outside training, this does nothing.
 
     Example:
+        >>> import torch
         >>> with torch.no_grad(), training_on("cpu"), users_torch_settings():
         ...     torch.is_grad_enabled()
         False

@@ -10,31 +10,75 @@ from numbers import Integral, Real
 
 
 class RecourseError(Exception):
-    """Base of every error that recourse raises on purpose."""
+    """The base of every error that recourse raises on purpose.
+
+    Example:
+        >>> try:
+        ...     rc.Greedy(beam=0)
+        ... except rc.RecourseError as error:
+        ...     print(type(error).__name__)
+        SettingError
+    """
 
 
 class ProblemError(RecourseError, ValueError):
-    """The problem is stated wrongly: a feature, rule, target or limit."""
+    """The problem is stated wrongly: a feature, rule, target or limit.
+
+    Example:
+        >>> rc.Target()
+        Traceback (most recent call last):
+        recourse.errors.ProblemError: target needs a label, at_least or at_most.
+    """
 
 
 class DataError(RecourseError, ValueError):
-    """A table cannot be used as a whole. One bad row is `invalid` instead."""
+    """A table cannot be used as a whole. One bad row is `invalid` instead.
+
+    Example:
+        >>> agent.explain(denied.drop(columns="debt"))
+        Traceback (most recent call last):
+        recourse.errors.DataError: ...debt...
+    """
 
 
 class ModelError(RecourseError):
-    """The model cannot be called, or answers in a form that cannot be read."""
+    """The model cannot be called, or answers in a form that cannot be read.
+
+    Example:
+        >>> rc.Problem("not a model", data, target=target, features=features)
+        Traceback (most recent call last):
+        recourse.errors.ModelError: ...
+    """
 
 
 class SettingError(RecourseError, ValueError):
-    """An argument of a method or an environment is wrong."""
+    """An argument of a method or an environment is wrong.
+
+    Example:
+        >>> rc.Greedy(beam=0)
+        Traceback (most recent call last):
+        recourse.errors.SettingError: beam must be a whole number of at least 1, not 0.
+    """
 
 
 class NotFittedError(RecourseError):
-    """A method was used before `fit`."""
+    """A method was used before `fit`.
+
+    Example:
+        >>> rc.Greedy().explain(denied)
+        Traceback (most recent call last):
+        recourse.errors.NotFittedError: Greedy is not fitted. Call fit(problem) first.
+    """
 
 
 class FileError(RecourseError):
-    """A file cannot be read or written, or belongs to another model."""
+    """A file cannot be read or written, or belongs to another model.
+
+    Example:
+        >>> rc.load("missing.rc", model)
+        Traceback (most recent call last):
+        recourse.errors.FileError: ...missing.rc...
+    """
 
 
 @contextmanager

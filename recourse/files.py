@@ -34,10 +34,6 @@ def atomic_write(path: FilePath, *, private: bool = True) -> Iterator[IO[bytes]]
         path: Where the file belongs. A link is followed.
         private: Whether only its owner may read it, as befits applicants' data. If not, it gets
             the permissions of the file that it replaces, or the usual ones.
-
-    Example:
-        with drafted("plans.csv") as file:
-            file.write(content)
     """
     target = Path(os.path.realpath(path))
     draft = target.with_name(f".{uuid.uuid4().hex}.tmp")

@@ -38,18 +38,16 @@ Callback = Callable[[int, "Agent"], object]
 
 
 class Agent(SearchMethod):
-    """A trained policy that guides the shared search.
+    """The base class of `PPO` and `PDQN`, which list its settings.
 
-    Args:
-        steps: The most environment steps to train for.
-        patience: Stop after this many updates without a better return; None never stops early.
-        reward: A sum of terms from `recourse.rewards`.
-        guide: An attribution method, whose values shape the reward.
-        teacher: A method whose plans for training rows the agent also learns to imitate.
-        hidden: The widths of the networks' hidden layers.
-        progress: Whether to show a progress bar, on a terminal or in a notebook.
-        callback: Called at each update with the steps so far and the agent as it then is.
-        device: A torch device, such as "cuda", to train on and to score the copy of a network on.
+    An agent is a policy that `fit` trains on the denied training rows. It then guides the search
+    for each applicant's plan, and can be saved and fine-tuned.
+
+    Example:
+        >>> isinstance(agent, rc.Agent)
+        True
+        >>> agent.learning_curve.columns.tolist()
+        ['steps', 'reward', 'success', 'cost']
     """
 
     kind: ClassVar[str]  # its name in a saved file
@@ -147,12 +145,20 @@ class Agent(SearchMethod):
     def fine_tune(
         self, problem: Problem | None = None, *, around: Any = None, steps: int | None = None
     ) -> Self:
-        """Return a new agent that is trained on from this one's weights.
+        """Train on from this agent's weights, which is quicker than starting again.
 
         Args:
             problem: Another problem, as after the model was retrained.
             around: One applicant. Training is then on that row and on rows near it.
-            steps: An eighth of the agent's `steps` by default.
+            steps: How long to train. It is an eighth of the agent's `steps` by default.
+
+        Returns:
+            A new agent. This one stays as it is.
+
+        Example:
+            >>> stricter = rc.Problem(model, data, target=rc.Target(at_least=70), features=features)
+            >>> agent.fine_tune(stricter).explain(denied).counterfactuals["income"].tolist()
+            [60, 60]
         """
         own = self.problem  # raises unless fitted
         return self.tuned(self._weights, own if problem is None else problem, around, steps)
@@ -185,11 +191,27 @@ class Agent(SearchMethod):
         return self._curve
 
     def plot_learning_curve(self) -> Any:
-        """Return a matplotlib figure of `learning_curve`."""
+        """Draw how the agent improved in training.
+
+        Returns:
+            A matplotlib figure of `learning_curve`.
+
+        Example:
+            >>> figure = agent.plot_learning_curve()
+        """
         return plot_curve(self.learning_curve)
 
     def save(self, path: FilePath) -> None:
-        """Write the agent and its problem, without the model or any rows. See `recourse.load`."""
+        """Write the agent and its problem, without the model or any rows, for `recourse.load`.
+
+        Args:
+            path: The file to write.
+
+        Example:
+            >>> agent.save("agent.rc")
+            >>> rc.load("agent.rc", model).steps
+            1000
+        """
         problem, settings = self.problem, {name: plain(getattr(self, name)) for name in self.saved}
         settings["hidden"] = list(map(int, self.hidden))
         stored = storage.Stored(

@@ -22,8 +22,22 @@ _FREEZE_RATE = 0.15
 
 
 class CGAN(Generative):
-    """Turns an applicant and noise into changes that are cheap, succeed, and that a critic cannot
-    tell from an approved row. See `Generative` for the settings.
+    """A generative adversarial network that drafts whole plans in one pass.
+
+    It turns an applicant and noise into changes that are cheap, that succeed, and that a second
+    network cannot tell from an approved row.
+
+    Args:
+        seed: The same seed gives the same networks.
+        steps: How many times the networks are updated in training.
+        tighten: Whether to drop and shorten changes until none can be.
+        fallback: Whether applicants for whom no draft works get the search of `Greedy`.
+        device: The torch device to train on.
+
+    Example:
+        >>> method = rc.CGAN(steps=5).fit(problem)  # real problems need more
+        >>> method.explain(denied).summary["status"].tolist()
+        ['found', 'found']
     """
 
     kind = "cgan"

@@ -24,9 +24,21 @@ _LEADS, _MASKS = (0.2, 0.7), 4  # past the target, to aim at
 
 
 class CSVAE(Generative):
-    """Encodes an applicant, moves the part of the code that follows the score, and decodes.
+    """A variational autoencoder that drafts whole plans in one pass.
 
-    See `Generative` for the settings.
+    It encodes an applicant, moves the part of the code that follows the score, and decodes.
+
+    Args:
+        seed: The same seed gives the same networks.
+        steps: How many times the networks are updated in training.
+        tighten: Whether to drop and shorten changes until none can be.
+        fallback: Whether applicants for whom no draft works get the search of `Greedy`.
+        device: The torch device to train on.
+
+    Example:
+        >>> method = rc.CSVAE(steps=5).fit(problem)  # real problems need more
+        >>> method.explain(denied).summary["status"].tolist()
+        ['found', 'found']
     """
 
     kind = "csvae"

@@ -32,14 +32,7 @@ _STRETCHES = np.array([1.0, 1.6, 3.0, 8.0])
 
 
 class Generative(Method):
-    """
-    Args:
-        steps: Updates of the networks.
-        tighten: Whether to drop and shorten changes until none can be.
-        fallback: Whether applicants for whom no draft works get the shared search. Both may be
-            set after `fit`.
-        device: The torch device to train on.
-    """
+    """A method whose network drafts whole plans in one pass. Its subclasses list the settings."""
 
     thread_safe = True
 
@@ -97,7 +90,16 @@ class Generative(Method):
         return plans[np.argsort(plans.row, kind="stable")]
 
     def save(self, path: FilePath) -> None:
-        """Write the networks and the problem, without the model or any rows, for `load`."""
+        """Write the networks and the problem, without the model or any rows, for `recourse.load`.
+
+        Args:
+            path: The file to write.
+
+        Example:
+            >>> rc.CSVAE(steps=5).fit(problem).save("csvae.rc")
+            >>> rc.load("csvae.rc", model).name
+            'csvae'
+        """
         problem = self.problem
         settings = {name: getattr(self, name) for name in ("seed", "steps", "tighten", "fallback")}
         curve = pd.DataFrame({"steps": [self.steps]})

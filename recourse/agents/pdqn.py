@@ -31,12 +31,28 @@ class Chooser:
 
 
 class PDQN(Agent):
-    """Parametrised deep Q-learning: picks a feature, and a real amount for it.
+    """An agent that learns by parametrised deep Q-learning to pick a feature and an amount for it.
 
     Args:
+        seed: The same seed gives the same agent.
+        steps: The most environment steps to train for.
+        patience: Stop after this many updates without a better return; None never stops early.
+        reward: A sum of terms from `recourse.rewards`; `rewards.default()` if left out.
+        guide: An attribution method, whose values shape the reward.
+        teacher: A method whose plans for training rows the agent also learns to imitate.
         curiosity: The weight of a bonus for new states and amounts, which fades to 0 in training.
+        hidden: The widths of the networks' hidden layers.
+        learning_rate: The size of the first updates. It falls during training.
+        beam: How many partial plans the search keeps for each applicant.
+        tighten: Whether to drop and shorten changes until none can be.
+        progress: Whether to show a progress bar, on a terminal or in a notebook.
+        callback: Called at each update with the steps so far and the agent as it then is.
+        device: A torch device, such as "cuda", to train on and to score the copy of a network on.
 
-    See `Agent` for the other settings.
+    Example:
+        >>> agent = rc.PDQN(steps=1_000, hidden=[16]).fit(problem)  # real problems need more
+        >>> agent.explain(denied).steps["after"].tolist()
+        [40, 9]
     """
 
     kind = "pdqn"

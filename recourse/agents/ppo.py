@@ -32,7 +32,30 @@ class Actor:
 
 
 class PPO(Agent):
-    """Masked proximal policy optimisation on discrete actions. See `Agent` for the settings."""
+    """An agent that learns by proximal policy optimisation which change to try next.
+
+    Each of its actions sets one feature to a level, or moves it by one of a few sizes.
+
+    Args:
+        seed: The same seed gives the same agent.
+        steps: The most environment steps to train for.
+        patience: Stop after this many updates without a better return; None never stops early.
+        reward: A sum of terms from `recourse.rewards`; `rewards.default()` if left out.
+        guide: An attribution method, whose values shape the reward.
+        teacher: A method whose plans for training rows the agent first learns to imitate.
+        hidden: The widths of the networks' hidden layers.
+        learning_rate: The size of the first updates. It falls during training.
+        beam: How many partial plans the search keeps for each applicant.
+        tighten: Whether to drop and shorten changes until none can be.
+        progress: Whether to show a progress bar, on a terminal or in a notebook.
+        callback: Called at each update with the steps so far and the agent as it then is.
+        device: A torch device, such as "cuda", to train on and to score the copy of a network on.
+
+    Example:
+        >>> agent = rc.PPO(steps=1_000, hidden=[16]).fit(problem)  # real problems need more
+        >>> agent.explain(denied).steps["after"].tolist()
+        [40, 9]
+    """
 
     kind = "ppo"
     action_kind = "discrete"

@@ -30,7 +30,22 @@ _FROM_THE_DATA = ("columns", "n_inputs", "profiles")
 
 
 def load(path: FilePath, model: Any, *, device: str = "cpu") -> Agent | Generative:
-    """Open a file from `save`, given the model that the agent was trained for, or its problem."""
+    """Open a saved agent. A file that was trained for another model is refused.
+
+    Args:
+        path: A file that `save` wrote.
+        model: The model that the agent was trained for, or its `Problem`. Only with the problem
+            does the agent have training rows.
+        device: The torch device that the agent is to use.
+
+    Returns:
+        The fitted agent, or the fitted `CGAN` or `CSVAE`.
+
+    Example:
+        >>> agent.save("agent.rc")
+        >>> rc.load("agent.rc", model).explain(denied).steps["after"].tolist()
+        [40, 9]
+    """
     stored, origin = storage.read(path)
     try:
         if isinstance(model, Problem):
@@ -55,7 +70,23 @@ def load(path: FilePath, model: Any, *, device: str = "cpu") -> Agent | Generati
 def fine_tune(
     path: FilePath, problem: Problem, *, steps: int | None = None, device: str = "cpu"
 ) -> Agent:
-    """Train a saved agent on for `problem`, whose model may be another than it was saved with."""
+    """Train a saved agent on for a new problem. The model that it was saved with is not needed.
+
+    Args:
+        path: A file that an agent's `save` wrote.
+        problem: The new problem, as after the model was retrained.
+        steps: How long to train. It is an eighth of the agent's `steps` by default.
+        device: The torch device to train on.
+
+    Returns:
+        A fitted agent. The file stays as it is.
+
+    Example:
+        >>> agent.save("agent.rc")
+        >>> stricter = rc.Problem(model, data, target=rc.Target(at_least=70), features=features)
+        >>> rc.fine_tune("agent.rc", stricter).explain(denied).counterfactuals["income"].tolist()
+        [60, 60]
+    """
     stored, _ = storage.read(path)
     if not isinstance(agent := _untrained(path, stored, device), Agent):
         raise FileError(f"{path} holds a {stored.kind}, which cannot be fine-tuned. Fit a new one.")

@@ -78,11 +78,6 @@ def claimed(outputs: Sequence[Output], inputs: Iterable[Path | None]) -> Iterato
     Args:
         outputs: All that the command writes.
         inputs: The files and folders that it reads.
-
-    Example:
-        with claimed([output], inputs=[problem_file]):
-            report.to_html(output.draft)
-            publish([output])
     """
     _check_places(outputs, inputs)
     with ExitStack() as locks:

@@ -74,7 +74,29 @@ def open_setup(path: Path, allow_pickle: bool) -> Setup:
 
 
 def read_problem(path: FilePath, *, allow_pickle: bool = False) -> Problem:
-    """Return the problem that a problem file states."""
+    """Open a problem file, with the model and the training rows that it names.
+
+    Args:
+        path: The TOML file. The paths in it are relative to its folder.
+        allow_pickle: Whether the model may be a pickle, which runs any code in it when opened.
+
+    Returns:
+        The problem that the file states.
+
+    Example:
+        >>> from pathlib import Path
+        >>> data.to_csv("train.csv", index=False)
+        >>> card = {"feature": "debt", "low": [None, 10], "high": [10, None], "points": [30, 0]}
+        >>> pd.DataFrame(card).to_csv("card.csv", index=False)
+        >>> _ = Path("problem.toml").write_text('''
+        ... model = "card.csv"
+        ... data = "train.csv"
+        ... target = { at_least = 30 }
+        ... features.debt = { direction = "down" }
+        ... ''')
+        >>> rc.read_problem("problem.toml")
+        Problem(the score is at least 30; may change: debt)
+    """
     return open_setup(Path(path), allow_pickle).problem
 
 

@@ -1,4 +1,4 @@
-"""The Gymnasium environments. See `Episodes` for their settings."""
+"""The Gymnasium environments."""
 
 from __future__ import annotations
 
@@ -43,7 +43,27 @@ def _info(episodes: Episodes, result: Result | None = None) -> Info:
 
 
 class RecourseEnv(gymnasium.Env[Array, Any]):
-    """One applicant an episode."""
+    """The Gymnasium environment. An episode is one applicant, and an action changes one feature.
+
+    Args:
+        problem: The model, the target and what may change.
+        render_mode: Always None, since nothing is drawn.
+        **settings: Any of the following.
+            actions: "discrete", or "hybrid" for a feature and an amount from -1 to 1.
+            reward: A sum of terms from `recourse.rewards`.
+            freeze_rate: In half of the drawn episodes, each feature is frozen with this chance.
+            illegal_penalty: Taken from the reward for an illegal action, which changes nothing.
+            observer: A subclass of `Observer`, to change what an agent sees.
+
+    Example:
+        >>> import gymnasium
+        >>> env = gymnasium.make("recourse/Recourse-v0", problem=problem)
+        >>> observation, info = env.reset(seed=0)
+        >>> action = env.action_space.sample(mask=info["action_mask"])
+        >>> observation, reward, terminated, truncated, info = env.step(action)
+        >>> info["illegal"]
+        False
+    """
 
     metadata: ClassVar[Info] = {"render_modes": []}  # type: ignore[misc]
 
@@ -52,11 +72,44 @@ class RecourseEnv(gymnasium.Env[Array, Any]):
         self.observation_space, self.action_space = _spaces(self.episodes)
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Array, Info]:
+        """Start an episode.
+
+        Args:
+            seed: The seed by which applicants are drawn.
+            options: `{"row": ...}` gives the applicant: a row, a table to draw from, or a position
+                in the data. By default, a denied training row is drawn.
+
+        Returns:
+            The observation, and a dict with the `action_mask` and the `cost` so far.
+
+        Example:
+            >>> from recourse.envs import RecourseEnv
+            >>> observation, info = RecourseEnv(problem).reset(options={"row": denied.loc["Ann"]})
+            >>> info["cost"]
+            0.0
+        """
         super().reset(seed=seed)
         self.episodes.reset(self.np_random, options)
         return self.episodes.observe()[0], _first(_info(self.episodes))
 
     def step(self, action: Any) -> tuple[Array, float, bool, bool, Info]:
+        """Change one feature.
+
+        Args:
+            action: An action's number or, with hybrid actions, a feature's number and an amount.
+
+        Returns:
+            The observation, the reward, whether the episode has ended, whether it was cut short,
+            and a dict with `action_mask`, `cost`, `is_success` and `illegal`.
+
+        Example:
+            >>> from recourse.envs import RecourseEnv
+            >>> env = RecourseEnv(problem, actions="hybrid")
+            >>> observation, info = env.reset(options={"row": denied.loc["Ann"]})
+            >>> observation, reward, terminated, truncated, info = env.step((0, 1.0))  # most income
+            >>> terminated, info["is_success"]
+            (True, True)
+        """
         result = _step(self.episodes, action)
         ends = bool(result.terminated[0]), bool(result.truncated[0])
         info = _first(_info(self.episodes, result))
@@ -72,7 +125,22 @@ def _first(info: Info) -> Info:
 
 
 class RecourseVectorEnv(VectorEnv[Array, Any, Array]):
-    """Many episodes as one array. One that ends starts again within the same step."""
+    """Many episodes as one array. One that ends starts again within the same step.
+
+    Args:
+        problem: The model, the target and what may change.
+        num_envs: How many episodes run at once.
+        render_mode, settings: As for `RecourseEnv`.
+
+    Example:
+        >>> import gymnasium
+        >>> envs = gymnasium.make_vec("recourse/Recourse-v0", num_envs=8, problem=problem)
+        >>> observations, info = envs.reset(seed=0)
+        >>> actions = info["action_mask"].argmax(axis=1)
+        >>> observations, rewards, terminated, truncated, info = envs.step(actions)
+        >>> rewards.shape
+        (8,)
+    """
 
     metadata: ClassVar[Info] = {"autoreset_mode": AutoresetMode.SAME_STEP}  # type: ignore[misc]
 

@@ -1,4 +1,9 @@
-"""Reward terms. Add them, scale them, or write your own: `Success() + 2 * Cost() + my_function`."""
+"""Reward terms for training agents. Add them, scale them, or write your own.
+
+Example:
+    >>> reward = rc.rewards.Success() + 2 * rc.rewards.Cost()
+    >>> untrained = rc.PPO(reward=reward)
+"""
 
 from __future__ import annotations
 
@@ -22,7 +27,23 @@ _FARTHEST = 10.0  # a distance to success counts up to this
 
 @dataclass(frozen=True)
 class Step:
-    """One step of a batch of episodes. After an illegal action, `after` equals `before`."""
+    """One step of a batch of episodes, which a reward term is given.
+
+    Attributes:
+        query: The applicants.
+        before, after: The states, each with its `values`, `changed`, `cost` and `gap`. After an
+            illegal action, they are equal.
+        succeeded, ended: For each episode, whether it has reached the target, and has ended.
+
+    Example:
+        >>> def dislike_of_debt_changes(step):
+        ...     return -1.0 * (step.ended & step.after.changed[:, 1])
+        >>> from recourse.envs import RecourseEnv
+        >>> env = RecourseEnv(problem, actions="hybrid", reward=dislike_of_debt_changes)
+        >>> observation, info = env.reset(options={"row": denied.loc["Bob"]})
+        >>> env.step((1, -1.0))[1]  # the reward when Bob cuts his debt
+        -1.0
+    """
 
     query: Query
     before: State
@@ -32,7 +53,20 @@ class Step:
 
 
 class Reward:
-    """Base of terms. A term gives one number for each episode in a `Step`."""
+    """The base class of terms. A term gives one number for each episode in a `Step`.
+
+    Terms can be added to each other and to plain functions, and multiplied by numbers.
+
+    Example:
+        >>> class Effort(rc.rewards.Reward):
+        ...     def __call__(self, step):
+        ...         return np.full(len(step.ended), -1.0)
+        >>> from recourse.envs import RecourseEnv
+        >>> env = RecourseEnv(problem, actions="hybrid", reward=3 * Effort())
+        >>> observation, info = env.reset(options={"row": denied.loc["Bob"]})
+        >>> env.step((1, -1.0))[1]
+        -3.0
+    """
 
     def __call__(self, step: Step) -> Array:
         raise NotImplementedError
@@ -89,14 +123,34 @@ def bind(reward: Term | None, problem: Problem) -> Reward:
 
 
 def default() -> Reward:
+    """Make the reward that agents use unless they are given another.
+
+    Returns:
+        `Success() + Cost() + Progress()`.
+
+    Example:
+        >>> reward = rc.rewards.default() + 0.5 * rc.rewards.Sparsity()
+        >>> [type(term).__name__ for weight, term in reward.terms]
+        ['Success', 'Cost', 'Progress', 'Sparsity']
+    """
     return Success() + Cost() + Progress()
 
 
 @dataclass(frozen=True)
 class Success(Reward):
-    """`bonus` for reaching the target, and minus `penalty` for ending without it.
+    """A reward for reaching the target, and a penalty for ending without it.
 
-    The penalty defaults to the cost of the two largest changes, so that giving up seldom pays.
+    Args:
+        bonus: The reward for success.
+        penalty: What failure takes away. By default it is the cost of the two largest changes,
+            so that giving up seldom pays.
+
+    Example:
+        >>> from recourse.envs import RecourseEnv
+        >>> env = RecourseEnv(problem, actions="hybrid", reward=rc.rewards.Success(bonus=5))
+        >>> observation, info = env.reset(options={"row": denied.loc["Bob"]})
+        >>> env.step((1, -1.0))[1]  # the reward when Bob cuts his debt
+        5.0
     """
 
     bonus: float = 1.0
@@ -113,7 +167,15 @@ class Success(Reward):
 
 @dataclass(frozen=True)
 class Cost(Reward):
-    """Minus the cost of the change, `change_cost` included."""
+    """Minus the cost of the change, `change_cost` included.
+
+    Example:
+        >>> from recourse.envs import RecourseEnv
+        >>> env = RecourseEnv(problem, actions="hybrid", reward=rc.rewards.Cost())
+        >>> observation, info = env.reset(options={"row": denied.loc["Bob"]})
+        >>> round(env.step((1, -1.0))[1], 2)  # the reward when Bob cuts his debt to 9
+        -0.4
+    """
 
     def __call__(self, step: Step) -> Array:
         return step.before.cost - step.after.cost
@@ -121,14 +183,36 @@ class Cost(Reward):
 
 @dataclass(frozen=True)
 class Sparsity(Reward):
-    """Minus 1 for each feature changed."""
+    """Minus 1 for each feature changed.
+
+    Example:
+        >>> from recourse.envs import RecourseEnv
+        >>> env = RecourseEnv(problem, actions="hybrid", reward=rc.rewards.Sparsity())
+        >>> observation, info = env.reset(options={"row": denied.loc["Bob"]})
+        >>> env.step((1, -1.0))[1]  # the reward when Bob changes his debt
+        -1.0
+    """
 
     def __call__(self, step: Step) -> Array:
         return step.before.changed.sum(axis=1) - step.after.changed.sum(axis=1)
 
 
 class Potential(Reward):
-    """Shaping by a potential that is zero at the end, which leaves the best plan the best."""
+    """The base class of terms that give hints on the way, and leave the best plan the best.
+
+    A subclass implements `potential`, which says how promising each state is. The reward is the
+    rise in that, and it counts as zero at the end of an episode.
+
+    Example:
+        >>> class LowDebt(rc.rewards.Potential):
+        ...     def potential(self, query, state):
+        ...         return -state.values[:, 1]
+        >>> from recourse.envs import RecourseEnv
+        >>> env = RecourseEnv(problem, actions="hybrid", reward=LowDebt())
+        >>> observation, info = env.reset(options={"row": denied.loc["Bob"]})
+        >>> env.step((1, -1.0))[1]  # from -12 to the end
+        12.0
+    """
 
     def potential(self, query: Query, state: State) -> Array:
         raise NotImplementedError
@@ -140,7 +224,15 @@ class Potential(Reward):
 
 @dataclass(frozen=True)
 class Progress(Potential):
-    """Shaping by the distance to the target and to keeping the rules."""
+    """A reward for coming nearer to the target and to keeping the rules. See `Potential`.
+
+    Example:
+        >>> from recourse.envs import RecourseEnv
+        >>> env = RecourseEnv(problem, actions="hybrid", reward=rc.rewards.Progress())
+        >>> observation, info = env.reset(options={"row": denied.loc["Bob"]})
+        >>> env.step((1, -1.0))[1] > 0  # the reward when Bob cuts his debt
+        True
+    """
 
     def potential(self, query: Query, state: State) -> Array:
         return -np.minimum(state.distance, _FARTHEST)
@@ -151,6 +243,17 @@ class Attributed(Potential):
 
     A change undoes its feature's harm as far as it goes towards the background's mean. The harms
     share out the applicant's distance to success, and are worked out once for all applicants.
+
+    Args:
+        method: An attribution method, fitted or not.
+
+    Example:
+        >>> from recourse.envs import RecourseEnv
+        >>> reward = rc.rewards.Attributed(rc.Shapley())
+        >>> env = RecourseEnv(problem, actions="hybrid", reward=reward)
+        >>> observation, info = env.reset(options={"row": denied.loc["Bob"]})
+        >>> env.step((1, -1.0))[1] > 0  # the reward when Bob cuts his debt
+        True
     """
 
     def __init__(self, method: Attributor) -> None:
@@ -175,7 +278,18 @@ class Attributed(Potential):
 
 @dataclass(frozen=True)
 class DataDistance(Reward):
-    """At the end, minus the distance from the final row to the nearest training row."""
+    """At the end, minus the distance from the final row to the nearest training row.
+
+    Args:
+        neighbours: Leave this out. It is filled in with up to 1,000 of the problem's rows.
+
+    Example:
+        >>> from recourse.envs import RecourseEnv
+        >>> env = RecourseEnv(problem, actions="hybrid", reward=rc.rewards.DataDistance())
+        >>> observation, info = env.reset(options={"row": denied.loc["Bob"]})
+        >>> env.step((1, -1.0))[1] < 0  # no training row has Bob's new debt of 9
+        True
+    """
 
     neighbours: Neighbours | None = None
 

@@ -17,10 +17,20 @@ from .gym import RecourseVectorEnv
 
 
 class RecourseVecEnv(VecEnv):
-    """Takes the settings of the Gymnasium environments.
+    """The vector environment in the form that stable-baselines3 trains on.
 
     stable-baselines3 has no hybrid space, so a hybrid action is a box here: a preference for each
     feature, then an amount for each. The most preferred legal feature is changed.
+
+    Args:
+        problem: The model, the target and what may change.
+        num_envs: How many episodes run at once.
+        **settings: As for `RecourseEnv`.
+
+    Example:
+        >>> from recourse.envs.sb3 import RecourseVecEnv
+        >>> len(RecourseVecEnv(problem, num_envs=8).reset())
+        8
     """
 
     def __init__(self, problem: Problem, num_envs: int = 256, **settings: Any) -> None:

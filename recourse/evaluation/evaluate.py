@@ -48,8 +48,10 @@ def evaluate(
     """Compare methods on the rows that need a plan. Every answer is checked again here.
 
     Args:
+        problem: The problem by which every answer is judged.
         methods: By name: one of ours, fitted or not; a function from rows to changed rows; an
             object with `fit(problem)` and `explain(rows)`; or a table of changed rows.
+        rows: The applicants. Those who need no plan are left out.
         seeds: How many, or which. Every method is fitted and run again with each. One that is
             already fitted keeps its own problem.
         n_plans: How many answers a row count towards diversity. All else is of the first.
@@ -62,7 +64,19 @@ def evaluate(
         noise: The error in carrying out a change, as a share of the feature's scale.
         proofs: For how many rows `Auto` tries to prove the optimum, if no method here has.
         singles: How many one-row calls to time. With 0, each method is called only once.
+        progress: Whether to show a progress bar, on a terminal or in a notebook.
         device: The torch device on which the plausibility metrics train.
+
+    Returns:
+        A `Report`, whose `table` has a line for each method.
+
+    Example:
+        >>> def earn_five_more(rows):
+        ...     return rows.assign(income=rows["income"] + 5)
+        >>> methods = {"ppo": agent, "mine": earn_five_more}
+        >>> report = rc.evaluate(problem, methods, denied, metrics=["gap"], singles=0)
+        >>> report.table["validity"].to_dict()
+        {'ppo': 1.0, 'mine': 0.5}
     """
     if not isinstance(problem, Problem):
         raise SettingError(f"evaluate takes a Problem first, not {type(problem).__name__}.")

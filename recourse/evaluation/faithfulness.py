@@ -60,9 +60,23 @@ def evaluate_attributions(
     background: Any = 100,
     top: int = 3,
 ) -> AttributionReport:
-    """Judge each method against the Shapley values on `background`, and against the model.
+    """Judge attribution methods against the Shapley values, and against the model.
 
-    `top` is how many columns count as the explanation, for OAR and for induced plans.
+    Args:
+        problem: The problem whose model is explained.
+        methods: Attribution methods by name, fitted or not.
+        rows: The applicants to explain.
+        background: The rows that the true values compare with, or how many training rows to draw.
+        top: How many columns count as the explanation, for `oar` and for induced plans.
+
+    Returns:
+        A report, whose `table` has a line for each method, and whose `plot` draws how the output
+        changes as each method's top columns are masked.
+
+    Example:
+        >>> report = rc.evaluate_attributions(problem, {"shapley": rc.Shapley()}, denied)
+        >>> report.table["error"].round(3).to_dict()
+        {'shapley': 0.0}
     """
     if not isinstance(methods, Mapping) or not methods:
         raise SettingError(

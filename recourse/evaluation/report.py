@@ -13,7 +13,7 @@ from . import formats
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Report:
-    """The `to_` methods return text, and write it too if given a path.
+    """The comparison of methods that `evaluate` returns. Print it to read the main figures.
 
     Attributes:
         table: A line for each method.
@@ -23,6 +23,11 @@ class Report:
         passes: The share of rows whose valid answer each of a method's passes found.
         rows: A line for each method, seed and row that needs a plan.
         samples: Every method's answer to a few rows, in words.
+
+    Example:
+        >>> report = rc.evaluate(problem, {"ppo": agent}, denied, metrics=[], singles=0)
+        >>> report.table["proximity"].round(2).to_dict()  # the mean cost of a plan
+        {'ppo': 0.5}
     """
 
     table: pd.DataFrame
@@ -36,28 +41,97 @@ class Report:
     notes: list[str]
 
     def to_html(self, path: FilePath | None = None) -> str:
-        """One page that needs no other file and no network."""
+        """Make one page that needs no other file and no network.
+
+        Args:
+            path: A file to write, if one is wanted.
+
+        Returns:
+            The page's HTML.
+
+        Example:
+            >>> report = rc.evaluate(problem, {"ppo": agent}, denied, metrics=[], singles=0)
+            >>> page = report.to_html("report.html")
+        """
         from .page import page  # brings in matplotlib
 
         return saved_as(path, page(self))
 
     def to_markdown(self, path: FilePath | None = None) -> str:
+        """Export the report as Markdown.
+
+        Args:
+            path: A file to write, if one is wanted.
+
+        Returns:
+            The Markdown text.
+
+        Example:
+            >>> report = rc.evaluate(problem, {"ppo": agent}, denied, metrics=[], singles=0)
+            >>> "| ppo " in report.to_markdown("report.md")
+            True
+        """
         return saved_as(path, formats.markdown(self))
 
     def to_latex(self, path: FilePath | None = None) -> str:
-        """Tables for the booktabs package."""
+        """Export the tables for LaTeX's booktabs package.
+
+        Args:
+            path: A file to write, if one is wanted.
+
+        Returns:
+            The LaTeX source.
+
+        Example:
+            >>> report = rc.evaluate(problem, {"ppo": agent}, denied, metrics=[], singles=0)
+            >>> "toprule" in report.to_latex("report.tex")
+            True
+        """
         return saved_as(path, formats.latex(self))
 
     def to_csv(self, path: FilePath | None = None) -> str:
-        """`table`, with each figure's interval beside it."""
+        """Export `table`, with each figure's interval beside it.
+
+        Args:
+            path: A file to write, if one is wanted.
+
+        Returns:
+            The CSV text.
+
+        Example:
+            >>> report = rc.evaluate(problem, {"ppo": agent}, denied, metrics=[], singles=0)
+            >>> text = report.to_csv("report.csv")
+            >>> pd.read_csv("report.csv")["validity"].tolist()
+            [1.0]
+        """
         return saved_as(path, formats.csv(self))
 
     def to_json(self, path: FilePath | None = None) -> str:
-        """All tables, as strict JSON. An unknown or infinite figure is null."""
+        """Export all the tables.
+
+        Args:
+            path: A file to write, if one is wanted.
+
+        Returns:
+            Strict JSON, in which an unknown or infinite figure is null.
+
+        Example:
+            >>> import json
+            >>> report = rc.evaluate(problem, {"ppo": agent}, denied, metrics=[], singles=0)
+            >>> json.loads(report.to_json())["table"][0]["validity"]
+            1.0
+        """
         return saved_as(path, formats.json(self))
 
     def plot(self) -> Any:
-        """Return a matplotlib figure: cost against latency, validity against cost, and the gaps."""
+        """Draw cost against latency, validity against cost, and the gaps to the optimum.
+
+        Returns:
+            A matplotlib figure.
+
+        Example:
+            >>> figure = rc.evaluate(problem, {"ppo": agent}, denied, metrics=[], singles=2).plot()
+        """
         from matplotlib import pyplot
 
         from .plots import draw

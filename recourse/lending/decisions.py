@@ -28,7 +28,18 @@ _NO_REASON = "No factor was found to fall short of the reference group."
 
 
 class Decisions:
-    """What `Desk.decide` returns. `plans` is as from `explain`."""
+    """Scores, reasons and plans for a batch of applicants, as `Desk.decide` returns them.
+
+    Attributes:
+        table: A line for each input row, with its status, and its reasons and plans in words.
+        plans: The plans, as from `explain`.
+        reasons: The reasons, as from `recourse.reasons`.
+
+    Example:
+        >>> decisions = rc.Desk(agent).decide(denied)
+        >>> decisions.table["score_before"].to_dict()
+        {'Ann': 30.0, 'Bob': 30.0}
+    """
 
     def __init__(
         self,
@@ -91,7 +102,19 @@ class Decisions:
         return cells
 
     def entries(self, ranges: bool = False) -> list[Entry]:
-        """Return plain values for each input row. With `ranges`, steps get their ranges."""
+        """Give the decisions as plain values, ready for JSON or a template.
+
+        Args:
+            ranges: Whether steps also get the range of amounts that is proved to be approved.
+
+        Returns:
+            A dict for each input row, with its id, status, score, message, reasons and plans.
+
+        Example:
+            >>> ann, bob = rc.Desk(agent).decide(denied).entries(ranges=True)
+            >>> ann["plans"][0]["steps"][0]["text"]
+            'Increase income from 35 to at least 40'
+        """
         summary = self.plans.summary
         lines = zip(
             summary.index, summary["status"].tolist(), summary["score_before"].tolist(),
@@ -110,13 +133,37 @@ class Decisions:
         ]
 
     def notices(self, letterhead: Letterhead | None = None) -> list[Notice]:
-        """Return a notice for each denied applicant who has a reason."""
+        """Write the letters, each with the reasons for a denial and up to three plans.
+
+        Args:
+            letterhead: The lender's name and templates.
+
+        Returns:
+            A notice for each denied applicant who has a reason, with its `id`, `text` and `html`.
+
+        Example:
+            >>> notice = rc.Desk(agent).decide(denied).notices()[0]
+            >>> notice.id, "at least 40" in notice.text
+            ('Ann', True)
+        """
         letterhead = letterhead or Letterhead()
         letterhead.check(self._desk.problem, self._desk.top)
         return letterhead.notices(self.entries(ranges=True), self._query.source)
 
     def records(self, model_sha256: str | None = None) -> list[Entry]:
-        """Return a record of each decision, for `verify`. Pass the model file's hash, if any."""
+        """Make a record of each decision, to keep and to check later with `recourse.verify`.
+
+        Args:
+            model_sha256: The hash of the model's file, if it has one.
+
+        Returns:
+            A dict of plain values for each input row.
+
+        Example:
+            >>> records = rc.Desk(agent).decide(denied).records()
+            >>> records[0]["id"], records[0]["score"]
+            ('Ann', 30.0)
+        """
         recorder = Recorder(self._desk.problem, model_sha256)
         settings = {"method": self.plans.method, "against": self._desk.against}
         entries = [

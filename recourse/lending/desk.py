@@ -24,7 +24,15 @@ class Desk:
 
     Args:
         method: A fitted method, whose problem has training rows.
-        against, top, wording: As for `reasons`. With `top=0` there are none, which is quicker.
+        against: The group that reasons compare with: training rows that only just pass
+            ("cut_off"), or all of them ("average").
+        top: The most reasons for one applicant. With 0 there are none, which is quicker.
+        wording: The lender's own words for columns, values and reasons.
+
+    Example:
+        >>> desk = rc.Desk(agent, top=1)
+        >>> desk.decide(denied).table["reason_codes"].to_dict()
+        {'Ann': 'income', 'Bob': 'debt'}
     """
 
     def __init__(
@@ -51,7 +59,20 @@ class Desk:
         *,
         faults: Faults | None = None,
     ) -> Decisions:
-        """Take what `explain` takes. `faults` says, by position, why a row is invalid."""
+        """Score applicants, and find reasons and plans for those who are denied.
+
+        Args:
+            rows, n_plans, freeze, bounds: As for `Method.explain`.
+            faults: By position, rows that are already known to be invalid, and why.
+
+        Returns:
+            `Decisions`, which gives a table, notices or records.
+
+        Example:
+            >>> decisions = rc.Desk(agent).decide(denied, freeze=["debt"])
+            >>> decisions.table.loc["Bob", "plan"]
+            'Increase income from 45 to 60'
+        """
         frame, _ = as_frame(rows, "rows", self.problem.definition.data_columns)
         n_plans = require_count("n_plans", n_plans)
         limits = RowLimits.of_call(frame.index, freeze, bounds)

@@ -35,12 +35,18 @@ class Notice:
 
 @dataclass(frozen=True, kw_only=True)
 class Letterhead:
-    """
+    """The lender's name and templates, for `Decisions.notices`.
+
     Args:
         lender: The name at the top.
         text_template, html_template: Jinja source, to replace the built-in letters. If only one is
             given, the other form of the letter is made from it.
         acknowledge_protected: The protected columns that the model is known to score.
+
+    Example:
+        >>> letterhead = rc.Letterhead(lender="Oak Bank", text_template="{{ lender }} to {{ id }}")
+        >>> rc.Desk(agent).decide(denied).notices(letterhead)[0].text
+        'Oak Bank to Ann'
     """
 
     lender: str = ""

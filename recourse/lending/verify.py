@@ -40,11 +40,25 @@ class _Recorded(NamedTuple):
 def verify(
     problem: Problem, records: Iterable[Any], model_sha256: str | None = None
 ) -> pd.DataFrame:
-    """Return a line for each record: its `id`, whether it is `ok`, and its `faults`.
+    """Check records of decisions again, against a problem and its model.
 
     A record is ok if it is unaltered, names this model and problem, and the model again gives its
     score and decision. Each plan must be approved within the problem's limits and the record's own
     `freeze` and `bounds`, and so must all amounts in its ranges.
+
+    Args:
+        problem: The problem under which the decisions were made.
+        records: What `Decisions.records` returned.
+        model_sha256: The hash of the model's file, if it has one.
+
+    Returns:
+        A table with a line for each record: its `id`, whether it is `ok`, and its `faults`.
+
+    Example:
+        >>> records = rc.Desk(agent).decide(denied).records()
+        >>> records[1]["score"] = 55.0
+        >>> rc.verify(problem, records)["ok"].tolist()
+        [True, False]
     """
     if not isinstance(problem, Problem):
         raise SettingError(f"verify takes a Problem first, not {type(problem).__name__}.")

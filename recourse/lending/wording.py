@@ -18,10 +18,20 @@ _BEFORE_THE_NUMBER = ("$", "£", "€", "¥", "₹")
 
 @dataclass(frozen=True)
 class ReasonCode:
-    """One reason, which stands for all of `columns`.
+    """One reason for a denial, in the lender's words, which may stand for several columns.
 
-    With `special` or `missing` it stands only for cells that hold one of those values, or none;
-    `columns` may then be left out, to mean all.
+    Args:
+        text: What the applicant is told.
+        columns: The columns that it stands for. With `special` or `missing` they may be left out,
+            to mean all.
+        special: If given, it stands only for cells that hold one of these values.
+        missing: If True, it stands only for blank cells, and for those of `special`.
+
+    Example:
+        >>> code = rc.ReasonCode("Too much debt for the income", ["income", "debt"])
+        >>> why = rc.reasons(problem, denied, top=1, wording=rc.Wording(codes={"A1": code}))
+        >>> why.loc["Bob", ["code", "reason"]].tolist()
+        ['A1', 'Too much debt for the income']
     """
 
     text: str
@@ -33,12 +43,18 @@ class ReasonCode:
 
 @dataclass(frozen=True, kw_only=True)
 class Wording:
-    """
+    """The lender's own words for columns, values and reasons.
+
     Args:
         labels: What to call a column or feature.
         units: A column's unit, such as "months" or "$".
         levels: By column, what to call each level or special code.
         codes: The reasons, by code. Of equal shortfalls, the one listed first comes first.
+
+    Example:
+        >>> wording = rc.Wording(labels={"debt": "your card debt"}, units={"debt": "$"})
+        >>> rc.Desk(agent, wording=wording).decide(denied).table.loc["Bob", "plan"]
+        'Reduce your card debt from $12 to $9'
     """
 
     labels: Mapping[Any, str] = field(default_factory=dict)

@@ -50,10 +50,6 @@ def layers(model: Any) -> list[Any]:
 
     Returns:
         The model first, and the estimator that makes the prediction last.
-
-    Example:
-        >>> [type(layer).__name__ for layer in layers(make_pipeline(StandardScaler(), SVC()))]
-        ['Pipeline', 'SVC']
     """
     if isinstance(model, FrozenEstimator):
         return [model, *layers(model.estimator)]

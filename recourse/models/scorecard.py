@@ -68,8 +68,8 @@ class Scorecard:
 
     Example:
         >>> table = {"Variable": "debt", "Bin": ["(-inf, inf)", "Special"], "Points": [30, 5]}
-        >>> Scorecard(table, special=[-9]).predict(pd.DataFrame({"debt": [100, -9]}))
-        array([30.,  5.])
+        >>> rc.Scorecard(table, special=[-9]).predict(pd.DataFrame({"debt": [100, -9]})).tolist()
+        [30.0, 5.0]
     """
 
     def __init__(self, table: Any, base: float = 0.0, *, special: Any = None) -> None:
@@ -108,7 +108,18 @@ class Scorecard:
             )
 
     def predict(self, rows: pd.DataFrame) -> Array:
-        """Return each row's total points."""
+        """Score applicants.
+
+        Args:
+            rows: A table with a column for each of the scorecard's features.
+
+        Returns:
+            Each row's total points.
+
+        Example:
+            >>> model.predict(denied).tolist()
+            [30.0, 30.0]
+        """
         total = np.zeros(len(rows))
         for name, bins in self.bins.items():
             if name not in rows.columns:

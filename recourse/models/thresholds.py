@@ -33,10 +33,6 @@ def own_threshold(estimator: Any) -> Threshold | None:
 
     Returns:
         Its threshold, or None if it has no such setting.
-
-    Example:
-        >>> own_threshold(FixedThresholdClassifier(LinearSVC(), threshold=-0.5).fit(X, y))
-        Threshold(positive=1, value=-0.5, on_decisions=True, inclusive=True)
     """
     if isinstance(estimator, FixedThresholdClassifier):
         return _of_scikit_learn(estimator, estimator.threshold, estimator.pos_label)

@@ -36,6 +36,7 @@ class TorchCaller:
         model: A torch module or an exported program, which takes one matrix of floats.
 
     Example:
+        >>> import torch
         >>> TorchCaller(torch.nn.Linear(2, 1))(np.zeros((5, 2))).shape
         (5, 1)
     """

@@ -21,10 +21,6 @@ def stored_levels(booster: Any) -> dict[int, list[Any]]:
     Returns:
         For the position of each column that was a pandas category, its levels in the order of
         their codes. A column that held the codes themselves has none.
-
-    Example:
-        >>> stored_levels(XGBClassifier(enable_categorical=True).fit(X, y).get_booster())
-        {2: ['own', 'rent']}
     """
     if "c" not in (booster.feature_types or ()):
         return {}

@@ -16,15 +16,18 @@ from .passes import METHOD
 
 @dataclass
 class Proposals(Batch):
-    """Candidate plans.
+    """Candidate plans, which a method's `propose` returns. `Proposals.join` puts several together.
 
     Args:
         row: The applicant of each plan, as a position in the query.
-        values: The value of every feature after each plan.
+        values: A line for each plan, with the value of every feature after it.
         found_by: The name of the pass that found them, or a name for each. `summary` shows it.
 
     Example:
-        Proposals(np.arange(len(query)), query.high, found_by="upper bounds")
+        >>> for_ann = rc.Proposals(np.array([0]), np.array([[40.0, 5.0]]))
+        >>> for_bob = rc.Proposals(np.array([1]), np.array([[45.0, 9.0]]), found_by="by hand")
+        >>> rc.Proposals.join([for_ann, for_bob]).found_by.tolist()
+        ['method', 'by hand']
     """
 
     row: Array

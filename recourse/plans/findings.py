@@ -34,11 +34,23 @@ class Claims:
 
 @dataclass(frozen=True)
 class Findings:
-    """
+    """Candidate plans with what is proved about them, which `propose` may return instead.
+
+    A plan that costs no more than its applicant's lower bound gets the status `optimal`.
+
     Args:
+        plans: The candidate plans.
         lower_bound: For each applicant, a cost under which there is no plan; inf if there is none.
         notes: By applicant, why there is no plan.
         method: The method that did the work, if this one handed it on.
+
+    Example:
+        >>> class ForAnn(rc.Method):
+        ...     def propose(self, query):
+        ...         plan = rc.Proposals(np.array([0]), np.array([[40.0, 5.0]]))
+        ...         return rc.Findings(plan, lower_bound=np.array([0.6]))
+        >>> ForAnn().fit(problem).explain(denied.head(1)).summary["status"].tolist()
+        ['optimal']
     """
 
     plans: Proposals

@@ -54,6 +54,19 @@ class Fittable(BaseEstimator):  # type: ignore[misc]
         return self._problem
 
     def fit(self, problem: Problem) -> Self:
+        """Get ready to answer on a problem. For an agent, this is its training.
+
+        Args:
+            problem: The model, the target and what may change. A method that cannot honour the
+                problem raises `ProblemError`, and names one that can.
+
+        Returns:
+            The method itself.
+
+        Example:
+            >>> rc.Greedy().fit(problem).fitted
+            True
+        """
         if not isinstance(problem, Problem):
             raise SettingError(f"fit takes a Problem, not {type(problem).__name__}.")
         began = time.perf_counter()

@@ -31,9 +31,20 @@ Answer = tuple[Verdict, Checked, Claims]
 
 
 class Method(Fittable, ABC):
-    """The constructor stores settings, `fit` takes a problem, and `explain` gives plans.
+    """The base class of all methods that find plans.
 
-    A subclass implements `propose`, and `prepare` if it has anything to learn.
+    The constructor stores settings, `fit` takes a problem, and `explain` gives plans. A subclass
+    implements `propose`, and `prepare` if it has anything to learn. Whatever it proposes is
+    checked against the limits and the model before anyone sees it.
+
+    Example:
+        >>> class HighestIncome(rc.Method):
+        ...     def propose(self, query):
+        ...         values = query.start.copy()
+        ...         values[:, 0] = query.high[:, 0]
+        ...         return rc.Proposals(np.arange(len(query)), values)
+        >>> HighestIncome().fit(problem).explain(denied).summary["status"].tolist()
+        ['found', 'found']
     """
 
     thread_safe: bool = False  # whether `propose` may run on several threads at once
@@ -76,6 +87,14 @@ class Method(Fittable, ABC):
             bounds: Feature to (low, high). An end may be None, or hold a value for each row.
             n_jobs: Cores to use. By default all, unless that would call a black box, or a method
                 that is not `thread_safe`, from several threads.
+
+        Returns:
+            `Plans`, with a status for every row and the plans that passed the check.
+
+        Example:
+            >>> plans = agent.explain(denied, freeze=["debt"])
+            >>> plans.counterfactuals["income"].to_dict()
+            {'Ann': 40, 'Bob': 60}
         """
         problem = self.problem
         if is_dask(rows):

@@ -22,7 +22,21 @@ from .status import statuses
 
 
 class Plans:
-    """Checked plans for a batch of applicants: `summary`, `counterfactuals` and `steps`."""
+    """Checked plans for a batch of applicants, as `explain` returns them. Print it to read them.
+
+    Attributes:
+        summary: A line for each input row, with its status and the cost of its best plan.
+        counterfactuals: The row after its best plan, for each input row that has one.
+        all_counterfactuals: The row after each plan, cheapest first.
+        steps: A line for every step of every plan.
+
+    Example:
+        >>> plans = agent.explain(denied)
+        >>> plans.summary["status"].to_dict()
+        {'Ann': 'found', 'Bob': 'found'}
+        >>> plans.counterfactuals.loc["Bob"].to_dict()
+        {'income': 45, 'debt': 9, 'housing': 'own'}
+    """
 
     def __init__(
         self, query: Query, faults: Faults, before: Verdict, plans: Checked, claims: Claims
@@ -117,7 +131,15 @@ class Plans:
         return pd.DataFrame(columns)
 
     def to_frame(self) -> pd.DataFrame:
-        """Return `summary` with the best `plan` in words, and all plans' `changes` as JSON."""
+        """Put everything in one table, with a line for each input row.
+
+        Returns:
+            `summary` with the best `plan` in words, and all plans' `changes` as JSON.
+
+        Example:
+            >>> plans.to_frame().loc["Bob", "plan"]
+            'Reduce debt from 12 to 9'
+        """
         texts = export.plan_columns(self.steps, self._amounts, len(self))
         return self.summary.assign(**texts).astype(
             dict.fromkeys(["status", "method", "found_by", "message", *texts], "string")
@@ -128,15 +150,50 @@ class Plans:
         return {feature.name for feature in self._space.features if feature.kind == "numeric"}
 
     def to_csv(self, path: FilePath | None = None) -> str:
-        """Return a line for each input row: its summary and best plan. Write it if given a path."""
+        """Export a line for each input row, with its summary and its best plan in words.
+
+        Args:
+            path: A file to write, if one is wanted.
+
+        Returns:
+            The CSV text.
+
+        Example:
+            >>> text = plans.to_csv("plans.csv")
+            >>> pd.read_csv("plans.csv")["id"].tolist()
+            ['Ann', 'Bob']
+        """
         return saved_as(path, export.to_csv(self._entries()))
 
     def to_json(self, path: FilePath | None = None) -> str:
-        """Return strict JSON: a record for each input row, with all its plans."""
+        """Export a record for each input row, with all its plans.
+
+        Args:
+            path: A file to write, if one is wanted.
+
+        Returns:
+            Strict JSON, in which an unknown figure is null.
+
+        Example:
+            >>> import json
+            >>> [record["id"] for record in json.loads(plans.to_json())]
+            ['Ann', 'Bob']
+        """
         return saved_as(path, export.to_json(self._entries()))
 
     def to_text(self, limit: int | None = None) -> str:
-        """Return the plans in words, for the first `limit` rows or for all."""
+        """Put the plans in words.
+
+        Args:
+            limit: How many rows to show. By default, all are shown.
+
+        Returns:
+            A count of each status, and then each row's plans, step by step.
+
+        Example:
+            >>> print(plans.to_text().splitlines()[-1].strip())
+            1. Reduce debt from 12 to 9
+        """
         return view.to_text(self._entries(limit), self.summary["status"], self.target)
 
     def __repr__(self) -> str:

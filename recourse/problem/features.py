@@ -13,12 +13,25 @@ Direction = Literal["any", "up", "down"]
 
 @dataclass(frozen=True)
 class Numeric:
-    """An amount. A change costs `weight * abs(change) / scale`.
+    """An amount that may change. A change costs `weight * abs(change) / scale`.
 
-    A new value is a multiple of `step` inside `bounds`, at most `max_change` from the old one.
-    That is an amount, or a share of the applicant's own value such as "10%".
-    What is left out is inferred from the data, and so is an end of `bounds` that is None.
-    `special` lists codes such as -9 that are states, not amounts.
+    The bounds, step and scale are inferred from the data if they are left out.
+
+    Args:
+        direction: Whether the amount may go "up", "down" or in "any" direction.
+        bounds: The lowest and the highest new value. An end that is None is inferred.
+        step: A new value is a multiple of this.
+        max_change: How far the value may move: an amount, or a share of the applicant's own
+            value such as "10%".
+        scale: The size of a change that costs `weight`.
+        weight: How hard this feature is to change, compared with the others.
+        special: Codes such as -9 that are states and not amounts. They are left as they are.
+
+    Example:
+        >>> income = rc.Numeric(direction="up", step=1, max_change=10)
+        >>> limited = rc.Problem(model, data, target=target, features={"income": income})
+        >>> rc.explain(limited, denied).summary["status"].tolist()  # Bob would need 15 more
+        ['optimal', 'impossible']
     """
 
     direction: Direction = "any"
@@ -32,9 +45,20 @@ class Numeric:
 
 @dataclass(frozen=True)
 class Ordinal:
-    """Ordered levels, lowest first. A change costs `weight` for each level moved.
+    """A category whose levels have an order, such as education.
 
-    `special` lists levels outside the order, such as "unknown", which are left as they are.
+    Args:
+        levels: All the levels, lowest first.
+        direction: Whether the level may go "up", "down" or in "any" direction.
+        weight: The cost of each level moved.
+        special: Levels outside the order, such as "unknown". They are left as they are.
+
+    Example:
+        >>> housing = rc.Ordinal(["rent", "own"], direction="up")
+        >>> easier = rc.Target(at_least=40)
+        >>> moving = rc.Problem(model, data, target=easier, features={"housing": housing})
+        >>> rc.explain(moving, denied).steps["after"].tolist()
+        ['own']
     """
 
     levels: Sequence[Any]
@@ -45,10 +69,20 @@ class Ordinal:
 
 @dataclass(frozen=True)
 class Categorical:
-    """Levels without an order. A change costs `weight`.
+    """A category whose levels have no order.
 
-    `levels` limits what a value may become. `transitions` maps a level to those it may become;
-    a level that it leaves out stays as it is.
+    Args:
+        levels: What a value may become. By default, that is any level of the data.
+        transitions: For each level, those that it may become. A level that is left out stays.
+        weight: The cost of a change.
+        special: Levels such as "unknown", which are left as they are and never advised.
+
+    Example:
+        >>> housing = rc.Categorical(transitions={"rent": ["own"]}, weight=2)
+        >>> easier = rc.Target(at_least=40)
+        >>> moving = rc.Problem(model, data, target=easier, features={"housing": housing})
+        >>> rc.explain(moving, denied).steps["after"].tolist()
+        ['own']
     """
 
     levels: Collection[Any] | None = None
@@ -59,10 +93,22 @@ class Categorical:
 
 @dataclass(frozen=True)
 class OneHot:
-    """A category that is already encoded as 0/1 `columns`, which name its levels.
+    """A category that is already encoded as columns of 0 and 1, which change together.
 
-    `dropped` names the level of rows that are 0 in every column. It defaults to "other" if the
-    data has such rows. The rest is as in `Categorical`.
+    Args:
+        columns: The columns, whose names are the category's levels.
+        dropped: The name of the level of rows that are 0 in every column. It is "other" by
+            default, if the data has such rows.
+        levels, transitions, weight: As for `Categorical`.
+
+    Example:
+        >>> encoded = pd.get_dummies(data, dtype=int)
+        >>> housing = rc.OneHot(["housing_rent", "housing_own"])
+        >>> def points(rows):
+        ...     return rows["income"] + 30 * rows["housing_own"]
+        >>> moving = rc.Problem(points, encoded, target=target, features={"housing": housing})
+        >>> rc.explain(moving, encoded.head(1)).steps["after"].tolist()
+        ['housing_own']
     """
 
     columns: Sequence[Name]
@@ -87,7 +133,10 @@ class Valid:
         missing: Whether a blank cell is valid.
 
     Example:
-        >>> valid = {"age": Valid(low=18, high=110), "income": Valid(missing=True)}
+        >>> valid = {"income": rc.Valid(low=0, high=100)}
+        >>> checked = rc.Problem(model, data, target=target, features=features, valid=valid)
+        >>> rc.explain(checked, denied.assign(income=[35, 110])).summary["status"].tolist()
+        ['optimal', 'invalid']
     """
 
     low: float | None = None
@@ -109,7 +158,14 @@ class Effect:
             allowed. With "stop", the column stops at the limit and the plan goes on.
 
     Example:
-        >>> effects = {"debt": {"savings": Effect(1, at_limit="stop")}}
+        Each unit of debt that is paid off takes one unit of savings. Bob pays off 3, and has 2.
+
+        >>> effects = {"debt": {"savings": rc.Effect(1, at_limit="stop")}}
+        >>> savers = data.assign(savings=np.arange(len(data)) % 31)
+        >>> paying = rc.Problem(model, savers, target=target, features=features, effects=effects)
+        >>> bob = denied.loc[["Bob"]].assign(savings=2)
+        >>> rc.explain(paying, bob).counterfactuals["savings"].tolist()
+        [0]
     """
 
     rate: float

@@ -69,6 +69,14 @@ class Problem:
             "percentile" shift.
         outliers: No plan may end on a row as unusual as this share of the approved training rows.
         exact_copy: False forces the search to call the model itself.
+
+    Example:
+        >>> rules = ["debt >= 0.9 * old(debt)"]  # so Bob must raise his income instead
+        >>> strict = rc.Problem(model, data, target=target, features=features, rules=rules)
+        >>> strict
+        Problem(the score is at least 50; may change: income, debt)
+        >>> rc.Greedy().fit(strict).explain(denied).counterfactuals["income"].tolist()
+        [40, 60]
     """
 
     def __init__(
@@ -272,7 +280,15 @@ class Problem:
         return self.data if len(self.data) <= count else self.data.sample(count, random_state=0)
 
     def describe(self) -> Description:
-        """List the target, every limit, and how the model is searched."""
+        """List the target, every limit, stated or inferred, and how the model is searched.
+
+        Returns:
+            A description to print, or to show in a notebook.
+
+        Example:
+            >>> "the score is at least 50" in str(problem.describe())
+            True
+        """
         access = self.copy.describe() if self.copy else None
         return describe(self.definition, self.space, access, self.no_copy)
 

@@ -23,10 +23,22 @@ _TRIALS = 16  # rows on which a hidden level is tried
 
 @dataclass(frozen=True)
 class Query:
-    """Applicants, and what each may do. `row` arguments are positions among them.
+    """Applicants as arrays, with what each may do. A method's `propose` is given one.
 
-    `start`, `low` and `high` have a column for each feature, and hold amounts or the positions of
-    levels. A feature that cannot move for an applicant has low > high.
+    `start`, `low` and `high` have a line for each applicant and a column for each feature. They
+    hold amounts, or the positions of levels.
+
+    Attributes:
+        problem: The problem that the applicants are put to.
+        start: The features' present values.
+        low, high: The ends of the new values allowed. Where a feature cannot move, low > high.
+        n_plans: How many plans are wanted for each applicant.
+
+    Example:
+        >>> from recourse.problem.query import make_query
+        >>> query, faults = make_query(problem, denied)
+        >>> query.start.tolist()
+        [[35.0, 5.0], [45.0, 12.0]]
     """
 
     problem: Problem
@@ -48,6 +60,20 @@ class Query:
         return int(self.origin.shape[0])
 
     def select(self, row: Array) -> Query:
+        """Pick some of the applicants.
+
+        Args:
+            row: Their positions in this query, or True or False for each applicant.
+
+        Returns:
+            A query of those applicants, whose positions count from 0 again.
+
+        Example:
+            >>> from recourse.problem.query import make_query
+            >>> query, faults = make_query(problem, denied)
+            >>> query.select(np.array([1])).start.tolist()
+            [[45.0, 12.0]]
+        """
         arrays = ("position", "origin", "start", "blank", "low", "high", "floor", "ceiling")
         some = replace(self, **{name: getattr(self, name)[row] for name in arrays})
         if self.narrowed is not None:
@@ -101,6 +127,21 @@ class Query:
         return inside & (value != start) & self.problem.space.permits(feature, start, checked)
 
     def cost(self, row: Array, values: Array) -> Array:
+        """Work out what candidate plans cost.
+
+        Args:
+            row: The applicant of each plan, as a position in the query.
+            values: A line for each plan, with the new value of every feature.
+
+        Returns:
+            The cost of each plan.
+
+        Example:
+            >>> from recourse.problem.query import make_query
+            >>> query, faults = make_query(problem, denied)
+            >>> query.cost(np.array([0]), np.array([[40.0, 5.0]])).round(2).tolist()
+            [0.6]
+        """
         space = self.problem.space
         return np.sum(space.cost(space.every, pick(self.start, row), values), axis=1)
 
@@ -123,7 +164,21 @@ class Query:
         return np.where(gap <= 0, coarse, np.where(gap > 0, np.maximum(coarse, 1 / _GRAIN), np.inf))
 
     def succeeds(self, row: Array, values: Array) -> Array:
-        """Say which sets of values reach the target and keep the rules."""
+        """Say which candidate plans reach the target and keep the rules.
+
+        Args:
+            row: The applicant of each plan, as a position in the query.
+            values: A line for each plan, with the new value of every feature.
+
+        Returns:
+            True or False for each plan.
+
+        Example:
+            >>> from recourse.problem.query import make_query
+            >>> query, faults = make_query(problem, denied)
+            >>> query.succeeds(np.array([0, 0]), np.array([[39.0, 5.0], [40.0, 5.0]])).tolist()
+            [False, True]
+        """
         matrix, defined = self.apply(row, values)
         return defined & (self.gap(row, matrix) <= 0) & (self.violation(row, matrix) == 0)
 

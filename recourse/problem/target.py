@@ -19,10 +19,20 @@ _KNOWN_AUTHORS = ("sklearn", "lightgbm", "xgboost", "catboost", "recourse")
 
 @dataclass(frozen=True)
 class Target:
-    """Inclusive bounds on the probability of `label`, or on the output if there is no label.
+    """What counts as accepted: bounds on the probability of a label, or on the model's output.
 
-    With a label and no bound, the model must predict the label. A plan must clear the bound by
-    `margin`; an applicant who meets the bound itself needs no plan.
+    Args:
+        label: The class that is wanted. With no bound, the model must predict it. Leave it out
+            for a regressor or a scorecard.
+        at_least, at_most: The lowest and the highest score that is accepted, inclusive.
+        margin: A plan must clear the bound by this much. An applicant who meets the bound itself
+            needs no plan.
+
+    Example:
+        >>> print(rc.Target("good", at_least=0.7))
+        P(good) is at least 0.7
+        >>> print(rc.Target(at_least=620, margin=5))
+        the score is at least 620, with a margin of 5
     """
 
     label: Any = None

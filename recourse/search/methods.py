@@ -69,7 +69,17 @@ class SearchMethod(Method):
 
 
 class Greedy(SearchMethod):
-    """The search with no training. It tries first the actions that gain most for their cost."""
+    """The search with no training. It tries first the actions that gain most for their cost.
+
+    Args:
+        beam: How many partial plans are kept for each applicant. More find cheaper plans, slower.
+        tighten: Whether to drop and shorten changes until none can be.
+        device: A torch device, such as "cuda", on which to score the copy of a network.
+
+    Example:
+        >>> rc.Greedy().fit(problem).explain(denied).steps["after"].tolist()
+        [40, 9]
+    """
 
     def make_guide(self, problem: Problem, actions: Actions) -> Guide:
         return Lookahead()
@@ -82,7 +92,14 @@ class Policy(SearchMethod):
         policy: Takes a batch of observations and one of action masks. With discrete actions it
             returns a preference for each action (such as logits or Q-values) or one action a row.
             With hybrid actions it returns the same for features, paired with the amounts.
-        actions: The kind of action that the policy was trained with.
+        actions: The kind of action that the policy was trained with: "discrete" or "hybrid".
+        beam, tighten: As for `Greedy`. With `beam=1, tighten=False`, the policy acts alone.
+
+    Example:
+        >>> def first_legal_action(observations, masks):
+        ...     return masks.argmax(axis=1)
+        >>> rc.Policy(first_legal_action).fit(problem).explain(denied).summary["status"].tolist()
+        ['found', 'found']
     """
 
     thread_safe = False  # nothing is known of the policy

@@ -17,7 +17,22 @@ _MIDDLE, _BY_LINE = 1, 6  # among the `_points`
 
 
 def tightened(query: Query, proposals: Proposals) -> Proposals:
-    """Keep the proposals that succeed, and drop and shorten their changes until none can be."""
+    """Keep the proposals that succeed, and drop and shorten their changes until none can be.
+
+    Args:
+        query: The applicants, as `propose` is given them.
+        proposals: Candidate plans for them.
+
+    Returns:
+        The plans that succeed, each with no more change than it needs.
+
+    Example:
+        >>> from recourse.problem.query import make_query
+        >>> query, faults = make_query(problem, denied)
+        >>> generous = rc.Proposals(np.array([0]), np.array([[55.0, 2.0]]))
+        >>> rc.tightened(query, generous).values.tolist()
+        [[40.0, 5.0]]
+    """
     plans = working(query, proposals)
     if not len(plans):
         return plans

@@ -26,6 +26,11 @@ class Auto(Method):
 
     Args:
         start: A method whose plans the solver starts from, and which stands in for `Greedy`.
+
+    Example:
+        >>> method = rc.Auto().fit(problem)
+        >>> method.chosen.name
+        'treesearch'
     """
 
     def __init__(self, *, start: Method | None = None) -> None:
@@ -82,5 +87,24 @@ def explain(
     *,
     n_jobs: int | None = None,
 ) -> Plans:
-    """Find plans with no training: `Auto().fit(problem).explain(rows, ...)`."""
+    """Find plans with no training. This is short for `Auto().fit(problem).explain(rows, ...)`.
+
+    Args:
+        problem: The model, the target and what may change.
+        rows: Applicants, with the columns of the problem's data.
+        n_plans: The most plans for each applicant.
+        freeze: Features that must stay, or a frame of True and False, row by row.
+        bounds: For some features, the lowest and highest new value, as (low, high).
+        n_jobs: How many cores to use; see `Method.explain`.
+
+    Returns:
+        `Plans`. A row's status is `optimal` if its first plan is proved to be the cheapest.
+
+    Example:
+        >>> plans = rc.explain(problem, denied, n_plans=2)
+        >>> plans.summary["status"].tolist()
+        ['optimal', 'optimal']
+        >>> plans.all_counterfactuals.loc["Bob"].to_numpy().tolist()
+        [[45, 9, 'own'], [60, 12, 'own']]
+    """
     return Auto().fit(problem).explain(rows, n_plans, freeze, bounds, n_jobs=n_jobs)

@@ -36,7 +36,12 @@ class Prototype(Method):
         encoder: "kdtree" measures nearness on the rows themselves; "autoencoder" on learned codes.
         k: How many rows make a prototype. Means of 4k and 16k rows are tried as well. It is at
             least 5, so that no plan leads to one person's row.
+        seed: The seed of the autoencoder's training.
         device: The torch device on which the autoencoder trains.
+
+    Example:
+        >>> rc.Prototype().fit(problem).explain(denied).summary["status"].tolist()
+        ['found', 'found']
     """
 
     thread_safe = True

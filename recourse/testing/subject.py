@@ -29,6 +29,17 @@ class Trial(NamedTuple):
 
 
 class Subject:
+    """A method under test, which keeps the fitted copies that several checks share.
+
+    Args:
+        method: The method. It stays as it is, since only copies are fitted.
+
+    Example:
+        >>> subject = rc.testing.Subject(rc.Greedy())
+        >>> for check in list(rc.testing.CHECKS.values())[:1]:  # only the first, to be quick
+        ...     check(subject)
+    """
+
     def __init__(self, method: rc.Method) -> None:
         self._method = method
         self._trials: dict[str, Trial] = {}

@@ -17,10 +17,19 @@ __all__ = ["CHECKS", "Subject", "check_method"]
 
 
 def check_method(method: Method, skip: Collection[str] = ()) -> pd.Series:
-    """Fit copies of `method` to many small problems, and raise AssertionError if a check fails.
+    """Fit copies of a method to many small problems, and raise AssertionError if a check fails.
 
-    Returns, by check, "passed", or why it was refused or skipped. `skip` takes checks' names, with
-    or without the case in brackets.
+    Args:
+        method: The method to check. Give one that learns only a few steps.
+        skip: The names of checks to leave out, with or without the case in brackets.
+
+    Returns:
+        For each check, "passed", or why it was refused or skipped.
+
+    Example:
+        >>> all_but_one = list(rc.testing.CHECKS)[1:]
+        >>> rc.testing.check_method(rc.Greedy(), skip=all_but_one).iloc[0]
+        'passed'
     """
     if not __debug__:
         raise RecourseError("The checks are assertions, which python -O turns off. Run without it.")

@@ -1,4 +1,9 @@
-"""Views of a model as a whole: importance, curves and rules."""
+"""Views of a model as a whole: importance, curves and rules.
+
+Example:
+    >>> rc.views.importance(problem, data).table.index[-1]  # the least important column
+    'housing'
+"""
 
 from .anchors import anchors
 from .curves import ale, ice, partial_dependence

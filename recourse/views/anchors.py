@@ -51,9 +51,21 @@ def anchors(
     """Find for each row a rule that it meets, and under which others get the same decision.
 
     Args:
+        problem: The problem whose model is shown.
+        rows: The applicants.
         held_out: Rows on which to measure precision and coverage. By default, the training rows
             that the search does not use.
-        precision: The search stops when it is 95% sure of this, or at `max_conditions`.
+        precision: The share of people under the rule who should get the same decision. The search
+            stops when it is 95% sure of this.
+        max_conditions: The most conditions in a rule.
+
+    Returns:
+        A table with a line for each row: its `rule`, whether it is `approved`, the rule's
+        `precision`, and its `coverage`, which is the share of people who meet it.
+
+    Example:
+        >>> rc.views.anchors(problem, denied).loc["Ann", "rule"].startswith("income")
+        True
     """
     if not (is_number(precision) and 0 < precision < 1):
         raise SettingError(f"precision must lie between 0 and 1, not be {precision!r}.")

@@ -18,21 +18,71 @@ from .view import View
 
 
 def ice(problem: Problem, rows: Any, column: Any, *, points: int = 20, most: int = 2_000) -> View:
-    """Give each applicant each of up to `points` values of `column`, with all else held still."""
+    """Show how each applicant's score follows one column, with all else held still.
+
+    Such curves are called individual conditional expectations.
+
+    Args:
+        problem: The problem whose model is shown.
+        rows: The applicants.
+        column: The column to vary.
+        points: The most values to try. They come from the training data.
+        most: The most rows to use.
+
+    Returns:
+        A `View`, with each applicant's curve in `lines` and their mean in `table`.
+
+    Example:
+        >>> rc.views.ice(problem, denied, "housing").lines["own"].to_dict()
+        {'Ann': 40.0, 'Bob': 30.0}
+    """
     return ice_of(Panel(usable(problem, rows), most), position(problem, "column", column), points)
 
 
 def partial_dependence(
     problem: Problem, rows: Any, column: Any, *, points: int = 20, most: int = 2_000
 ) -> View:
-    """The mean of the curves of `ice`."""
+    """Show how the mean score follows one column. This is the mean of the curves of `ice`.
+
+    Args:
+        problem: The problem whose model is shown.
+        rows: The applicants.
+        column: The column to vary.
+        points: The most values to try. They come from the training data.
+        most: The most rows to use.
+
+    Returns:
+        A `View`, whose `table` has the mean score at each value.
+
+    Example:
+        >>> scores = rc.views.partial_dependence(problem, data, "housing").table["score"]
+        >>> round(scores["own"] - scores["rent"])
+        10
+    """
     panel = Panel(usable(problem, rows), most)
     return partial_dependence_of(panel, position(problem, "column", column), points)
 
 
 def ale(problem: Problem, rows: Any, column: Any, *, points: int = 20, most: int = 2_000) -> View:
-    """Accumulated local effects (Apley and Zhu, 2020): each applicant moves only within their own
-    bin, so that correlated columns make no impossible people.
+    """Show the accumulated local effects of one column (Apley and Zhu, 2020).
+
+    Each applicant moves only between the two points next to their own value, so that correlated
+    columns make no impossible people.
+
+    Args:
+        problem: The problem whose model is shown.
+        rows: The applicants.
+        column: The column to vary, which must have an order.
+        points: The most values to try. They come from the training data.
+        most: The most rows to use.
+
+    Returns:
+        A `View`, whose `table` has the effect at each value, less the mean effect.
+
+    Example:
+        >>> effects = rc.views.ale(problem, data, "income").table["effect"]
+        >>> round(effects.loc[60] - effects.loc[35])
+        40
     """
     return ale_of(Panel(usable(problem, rows), most), position(problem, "column", column), points)
 

@@ -26,10 +26,23 @@ def importance(
     most: int = 2_000,
     seed: int = 0,
 ) -> View:
-    """Give applicants the cells of random training rows, one column at a time.
+    """Rank the columns, by giving applicants the cells of random training rows in each in turn.
 
-    With `outcomes`, a column's importance is the rise in squared error. Without, it is how far
-    the score moves.
+    Args:
+        problem: The problem whose model is shown.
+        rows: The applicants.
+        outcomes: A column, or a value for each row, that says how each case turned out. With
+            them, importance is the rise in squared error. Without, it is how far the score moves.
+        repeats: How many cells each applicant is given in each column.
+        most: The most rows to use.
+        seed: The same seed gives the same draws.
+
+    Returns:
+        A `View`, whose `table` has a line for each column, the most important first.
+
+    Example:
+        >>> rc.views.importance(problem, data).table.index.tolist()
+        ['income', 'debt', 'housing']
     """
     panel = Panel(usable(problem, rows), most, seed)
     return importance_of(panel, require_count("repeats", repeats), _truth(panel, outcomes))
@@ -58,9 +71,24 @@ def no_importance_test(
     most: int = 2_000,
     seed: int = 0,
 ) -> float:
-    """Return the p-value of "the model does as well with `column` shuffled among the rows".
+    """Test whether the model does as well with one column shuffled among the rows.
 
-    Without `outcomes`, doing well is giving the same scores, so any use of the column counts.
+    Args:
+        problem: The problem whose model is tested.
+        rows: The applicants.
+        column: The column to shuffle.
+        outcomes: A column, or a value for each row, that says how each case turned out. Without
+            them, doing well is giving the same scores, so any use of the column counts.
+        shuffles: How many times to shuffle. The least p-value is 1 / (shuffles + 1).
+        most: The most rows to use.
+        seed: The same seed gives the same shuffles.
+
+    Returns:
+        The p-value. A small one says that the column matters.
+
+    Example:
+        >>> rc.views.no_importance_test(problem, data, "housing", shuffles=19)
+        0.05
     """
     panel, shuffles = Panel(usable(problem, rows), most, seed), require_count("shuffles", shuffles)
     truth = _truth(panel, outcomes)

@@ -17,10 +17,16 @@ _MOST_BARS, _MOST_LINES = 20, 100
 
 @dataclass(frozen=True, repr=False, eq=False)
 class View:
-    """
+    """A view of the model: a table that can draw itself.
+
     Attributes:
         table: A figure with the `low` and `high` ends of its 95% bootstrap interval.
+        title, meaning: What the view is, and what its figure measures.
         lines: For ICE, each applicant's own curve, with a column for each line of `table`.
+
+    Example:
+        >>> rc.views.partial_dependence(problem, data, "housing").table.columns.tolist()
+        ['score', 'low', 'high']
     """
 
     table: pd.DataFrame
@@ -33,7 +39,19 @@ class View:
         return f"{self.title}: {self.meaning}\n{self.table.round(4)!r}"
 
     def plot(self, axis: Any = None) -> Any:
-        """Draw on a matplotlib axis, or a new one, and return the figure."""
+        """Draw the view.
+
+        Args:
+            axis: The matplotlib axis to draw on. By default, a new one is made.
+
+        Returns:
+            The matplotlib figure.
+
+        Example:
+            >>> figure = rc.views.partial_dependence(problem, data, "income").plot()
+            >>> figure.axes[0].get_title()
+            'Partial dependence'
+        """
         if axis is None:
             from matplotlib import pyplot  # slow to import
 

@@ -45,9 +45,11 @@ def audit(
     seed: int = 0,
     faults: Faults | None = None,
 ) -> Audit:
-    """Audit the decisions on `rows`, which should hold approved and denied applicants alike.
+    """Compare groups of people: who is approved, who has a plan, and what it costs them.
 
     Args:
+        problem: The model, the target and what may change.
+        rows: Applicants, approved and denied alike.
         by: Columns to group by, each in turn; or by name, a value for each row. By default,
             the protected columns.
         method: What finds the plans; `Auto()` by default.
@@ -56,7 +58,16 @@ def audit(
         second_model: Another model, such as a retrained one, on which to try the plans.
         small: A group with fewer rows, or fewer denied rows, is flagged.
         proofs: For how many rows to prove the optimum.
+        seed: The seed of the intervals and tests that compare the groups.
         faults: By position, rows known to be invalid and why.
+
+    Returns:
+        An `Audit`, which holds the tables and writes them as a page.
+
+    Example:
+        >>> audit = rc.audit(problem, data, by="housing", proofs=5)
+        >>> audit.statuses.to_dict()
+        {'optimal': 180, 'already_met': 108}
     """
     if not isinstance(problem, Problem):
         raise SettingError(f"audit takes a Problem first, not {type(problem).__name__}.")

@@ -15,9 +15,7 @@ from .sheets import findings, heading, sheets
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Audit:
-    """The `to_` methods return text, and write it too if given a path.
-
-    A figure that would rest on fewer than five people is NaN.
+    """The tables that `audit` returns. A figure that would rest on under five people is NaN.
 
     Attributes:
         groups: Each group's size and measures, with the ends of their 95% bootstrap intervals.
@@ -30,6 +28,11 @@ class Audit:
         drift: The rows against the training data.
         views: Permutation importance, and then mean curves for the three most important columns.
         limits: The problem in words, with every inferred limit.
+
+    Example:
+        >>> audit = rc.audit(problem, data.tail(48), by="housing", proofs=5)
+        >>> audit.groups.index.tolist()
+        [('(all)', 'all'), ('housing', 'own'), ('housing', 'rent')]
     """
 
     groups: pd.DataFrame
@@ -48,13 +51,35 @@ class Audit:
     small: int
 
     def to_html(self, path: FilePath | None = None) -> str:
-        """One page that needs no other file and no network."""
+        """Make one page that needs no other file and no network.
+
+        Args:
+            path: A file to write, if one is wanted.
+
+        Returns:
+            The page's HTML.
+
+        Example:
+            >>> page = rc.audit(problem, data.tail(48), by="housing").to_html("audit.html")
+        """
         from .page import page  # brings in matplotlib
 
         return saved_as(path, page(self))
 
     def to_json(self, path: FilePath | None = None) -> str:
-        """All tables, as strict JSON. An unknown figure is null."""
+        """Export all the tables.
+
+        Args:
+            path: A file to write, if one is wanted.
+
+        Returns:
+            Strict JSON, in which an unknown figure is null.
+
+        Example:
+            >>> import json
+            >>> json.loads(rc.audit(problem, data.tail(48), by="housing").to_json())["target"]
+            'the score is at least 50'
+        """
         content = dict(vars(self))
         for name, part in content.items():
             if isinstance(part, pd.DataFrame):

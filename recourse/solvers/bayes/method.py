@@ -33,6 +33,11 @@ class BayesOpt(Method):
         max_calls: The most rows scored for an applicant's plan, tightening and the final check
             included. Each further plan may take as many again.
         tighten: Whether to spend part of that on dropping and shortening changes.
+        seed: The same seed gives the same plans.
+
+    Example:
+        >>> rc.BayesOpt(max_calls=40).fit(problem).explain(denied).summary["status"].tolist()
+        ['found', 'found']
     """
 
     thread_safe = True

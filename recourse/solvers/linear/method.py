@@ -35,7 +35,13 @@ class LinearSearch(ExactSolver):
         max_nodes: The budget for each plan.
 
     Example:
-        plans = LinearSearch().fit(problem).explain(denied, n_plans=2)
+        >>> from sklearn.linear_model import LinearRegression
+        >>> amounts = data[["income", "debt"]]
+        >>> line = LinearRegression().fit(amounts, 2 * data["income"] - data["debt"])
+        >>> linear = rc.Problem(line, amounts, target=rc.Target(at_least=80.5), features=features)
+        >>> plans = rc.LinearSearch().fit(linear).explain(denied)
+        >>> plans.summary["status"].tolist(), plans.counterfactuals["income"].tolist()
+        (['optimal', 'optimal'], [43, 47])
     """
 
     def __init__(self, *, start: Method | None = None, max_nodes: int = 5_000) -> None:

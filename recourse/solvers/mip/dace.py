@@ -21,15 +21,21 @@ from .program import Linear, Program, extent, total
 
 
 class DACE(MIP):
-    """Minimises a change's Mahalanobis size, plus the final row's local outlier factor.
+    """A `MIP` that prefers changes and final rows like those in the data.
+
+    It minimises a change's Mahalanobis size, which allows for how columns vary together, plus the
+    final row's local outlier factor. It can prove that there is no plan, but calls none `optimal`.
 
     Args:
-        lof_weight: The weight of the second.
+        lof_weight: The weight of the outlier factor.
         prototypes: How many centres of approved rows the outlier factor is measured against.
         stretch: A plan may cost, by the problem's own cost, this many times as much as `start`'s.
         tighten: Whether to then drop and shorten changes, which may undo part of the gain.
+        start, max_nodes, time_limit, solver: As for `MIP`.
 
-    See `MIP` for the other settings. It proves that there is no plan, but calls none `optimal`.
+    Example:
+        >>> rc.DACE(prototypes=3).fit(problem).explain(denied).summary["status"].tolist()
+        ['found', 'found']
     """
 
     def __init__(

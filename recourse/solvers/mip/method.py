@@ -33,12 +33,19 @@ Objective = Callable[[Row], Linear]
 class MIP(ExactSolver):
     """Proves the cheapest plan on linear models, tree ensembles and ReLU networks.
 
+    It states each applicant's problem as a mixed-integer programme, which HiGHS solves.
+
     Args:
         start: A method whose plans prune the programme; `Greedy` by default.
         max_nodes: HiGHS's budget for each plan. Past it, the best so far is `found`, with a bound.
         time_limit: Seconds for each solve. With it, results depend on the machine's speed.
         solver: A PuLP solver to use in place of HiGHS, with its own limits. A `pulp.HiGHS` gets the
             settings that proofs need wherever it has none of its own.
+
+    Example:
+        >>> summary = rc.MIP().fit(problem).explain(denied).summary
+        >>> summary["status"].tolist(), summary["cost"].round(2).tolist()
+        (['optimal', 'optimal'], [0.6, 0.4])
     """
 
     def __init__(

@@ -29,6 +29,11 @@ class TreeSearch(ExactSolver):
     Args:
         start: A method whose plans the search starts from; `Greedy` by default.
         max_nodes: The budget for each plan. Past it, the best so far is `found`, with a bound.
+
+    Example:
+        >>> plans = rc.TreeSearch().fit(problem).explain(denied, freeze=["income"])
+        >>> plans.summary["status"].to_dict()
+        {'Ann': 'impossible', 'Bob': 'optimal'}
     """
 
     def __init__(self, *, start: Method | None = None, max_nodes: int = 20_000) -> None:
