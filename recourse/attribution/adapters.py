@@ -118,14 +118,40 @@ def _shapiq() -> Any:
 
 
 class KernelSHAP(_ByShapiq):
-    """Shapley values by weighted regression, each coalition with its complement."""
+    """Shapley values by weighted regression, each coalition with its complement.
+
+    Args:
+        background: The rows to compare with, or how many training rows to draw.
+        coalitions: How many sets of columns one run scores, each against the whole background. It
+            is raised to four for each unknown. If that covers them all, the values are exact.
+        repeats: How many independent runs to make. Their spread gives the standard errors.
+        seed: The same seed gives the same values.
+
+    Example:
+        >>> method = rc.attribution.KernelSHAP(background=data).fit(problem)
+        >>> method.explain(denied).values.loc["Ann"].round(1).to_dict()
+        {'income': -20.0, 'debt': 17.5, 'housing': -5.0}
+    """
 
     def _approximator(self, shapiq: Any, seed: int) -> Any:
         return shapiq.KernelSHAP(self.width, pairing_trick=True, random_state=seed)
 
 
 class Banzhaf(_ByShapiq):
-    """What a column adds to a coalition, with all coalitions equally likely."""
+    """What a column adds to a coalition, with all coalitions equally likely.
+
+    Args:
+        background: The rows to compare with, or how many training rows to draw.
+        coalitions: How many sets of columns one run scores, each against the whole background. It
+            is raised to four for each unknown. If that covers them all, the values are exact.
+        repeats: How many independent runs to make. Their spread gives the standard errors.
+        seed: The same seed gives the same values.
+
+    Example:
+        >>> method = rc.attribution.Banzhaf(background=data).fit(problem)
+        >>> method.explain(denied).values.loc["Ann"].round(1).to_dict()
+        {'income': -20.0, 'debt': 17.5, 'housing': -5.0}
+    """
 
     adds_up = False
 
@@ -139,7 +165,20 @@ class _OfPairs(_ByShapiq):
     order = 2
 
     def interactions(self, rows: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """Return values and standard errors by pair of columns; (a, a) is the effect of a alone."""
+        """Find what each pair of columns adds beyond what the two add alone.
+
+        Args:
+            rows: Applicants, with the columns of the problem's data.
+
+        Returns:
+            The values and their standard errors, as two tables with a column for each pair. The
+            pair (a, a) is the effect of a alone.
+
+        Example:
+            >>> values, errors = rc.attribution.FaithSHAP().fit(problem).interactions(denied)
+            >>> values["income", "debt"].abs().round(1).tolist()  # a scorecard only adds up
+            [0.0, 0.0]
+        """
         frame, _ = as_frame(rows, "rows", self.problem.definition.data_columns)
         query = scored(make_query(self.problem, frame)[0])
         first, second = np.triu_indices(self.width)
@@ -156,7 +195,20 @@ class _OfPairs(_ByShapiq):
 
 
 class ShapleyTaylor(_OfPairs):
-    """Interactions of pairs, after Sundararajan et al. (2020)."""
+    """Interactions of pairs, after Sundararajan et al. (2020).
+
+    Args:
+        background: The rows to compare with, or how many training rows to draw.
+        coalitions: How many sets of columns one run scores, each against the whole background. It
+            is raised to four for each unknown. If that covers them all, the values are exact.
+        repeats: How many independent runs to make. Their spread gives the standard errors.
+        seed: The same seed gives the same values.
+
+    Example:
+        >>> method = rc.attribution.ShapleyTaylor(background=data).fit(problem)
+        >>> method.explain(denied).values.loc["Ann"].round(1).to_dict()
+        {'income': -20.0, 'debt': 17.5, 'housing': -5.0}
+    """
 
     adds_up = False  # only on average
 
@@ -165,14 +217,40 @@ class ShapleyTaylor(_OfPairs):
 
 
 class FaithSHAP(_OfPairs):
-    """Interactions of pairs, after Tsai et al. (2023)."""
+    """Interactions of pairs, after Tsai et al. (2023).
+
+    Args:
+        background: The rows to compare with, or how many training rows to draw.
+        coalitions: How many sets of columns one run scores, each against the whole background. It
+            is raised to four for each unknown. If that covers them all, the values are exact.
+        repeats: How many independent runs to make. Their spread gives the standard errors.
+        seed: The same seed gives the same values.
+
+    Example:
+        >>> method = rc.attribution.FaithSHAP(background=data).fit(problem)
+        >>> method.explain(denied).values.loc["Ann"].round(1).to_dict()
+        {'income': -20.0, 'debt': 17.5, 'housing': -5.0}
+    """
 
     def _approximator(self, shapiq: Any, seed: int) -> Any:
         return shapiq.RegressionFSII(self.width, 2, pairing_trick=True, random_state=seed)
 
 
 class LIME(_OnCoalitions):
-    """A linear fit on which columns are the applicant's own, weighted by nearness to that row."""
+    """A linear fit on which columns are the applicant's own, weighted by nearness to that row.
+
+    Args:
+        background: The rows to compare with, or how many training rows to draw.
+        coalitions: How many sets of columns one run scores, each against the whole background. It
+            is raised to four for each unknown. If that covers them all, the values are exact.
+        repeats: How many independent runs to make. Their spread gives the standard errors.
+        seed: The same seed gives the same values.
+
+    Example:
+        >>> values = rc.attribution.LIME().fit(problem).explain(denied).values
+        >>> values.idxmin(axis=1).to_dict()  # what holds each of them back most
+        {'Ann': 'income', 'Bob': 'debt'}
+    """
 
     adds_up = False
 

@@ -32,6 +32,11 @@ class Attributions:
         base_values: The output less the values. If `adds_up`, that is the background's mean.
         trends: 1 or -1 where the background's mean amount or ordinal level is higher or lower.
         messages: Why a row's values are NaN; otherwise empty.
+
+    Example:
+        >>> result = rc.Shapley(background=data).fit(problem).explain(denied)
+        >>> result.base_values.round(1).tolist(), result.outputs.round(1).tolist()
+        ([37.5, 37.5], [30.0, 30.0])
     """
 
     def __init__(
@@ -62,7 +67,16 @@ class Attributions:
         return (self.base_values + self.values.to_numpy().sum(axis=1)).rename("output")
 
     def interval(self) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """Return the low and the high ends of each value's 95% interval."""
+        """Give each value's 95% interval. It covers sampling, and not the choice of background.
+
+        Returns:
+            The low ends and the high ends, as two tables like `values`.
+
+        Example:
+            >>> low, high = rc.Shapley().fit(problem).explain(denied).interval()
+            >>> low.equals(high)  # the values of a scorecard are exact
+            True
+        """
         margin = stdtrit(self._freedom, 0.975) * self.errors.to_numpy()
         return self.values - margin, self.values + margin
 
@@ -82,7 +96,15 @@ class Attributions:
         return result
 
     def to_shap(self) -> Any:
-        """Return a `shap.Explanation`, for that package's plots."""
+        """Convert the values for the plots of the shap package, which the extra `shap` installs.
+
+        Returns:
+            A `shap.Explanation`.
+
+        Example:
+            >>> rc.Shapley().fit(problem).explain(denied).to_shap().feature_names
+            ['income', 'debt', 'housing']
+        """
         with needs("shap", extra="shap"):
             import shap
         return shap.Explanation(
@@ -93,7 +115,18 @@ class Attributions:
         )
 
     def plot(self, row: int | None = None, top: int = 10) -> Any:
-        """Return a matplotlib figure of the `top` columns, for all rows or the one at `row`."""
+        """Draw the values of the most important columns.
+
+        Args:
+            row: The position of the one row to draw. By default, all rows are drawn.
+            top: How many columns to show.
+
+        Returns:
+            A matplotlib figure.
+
+        Example:
+            >>> figure = rc.Shapley().fit(problem).explain(denied).plot(row=0)
+        """
         return plot_values(self, self._cells, row, top)
 
     def _heading(self) -> str:

@@ -35,7 +35,20 @@ class _OfShapley(Amortized):
 
 
 class FastSHAP(_OfShapley):
-    """Learns from the model's scores on masked rows. See `Amortized` for the settings."""
+    """A network that learns to give Shapley values, from the model's scores on masked rows.
+
+    Args:
+        background: The rows to compare with, or how many training rows to draw.
+        rows: How many examples to learn from. Too few training rows are made up by mixes of them.
+        steps: How many times the network is updated.
+        device: The torch device to train on.
+        seed: The same seed gives the same values.
+
+    Example:
+        >>> method = rc.attribution.FastSHAP(rows=100, steps=5)  # real problems need far more
+        >>> method.fit(problem).explain(denied).values.shape
+        (2, 3)
+    """
 
     def learn(self, examples: Query, points: Array) -> Layers:
         masks, totals = self._masks(), self.totals(examples)
@@ -78,8 +91,22 @@ class FastSHAP(_OfShapley):
 
 
 class CoRTX(_OfShapley):
-    """Learns by contrast which rows are alike to the model, and then from the Shapley values of a
-    quarter of them. See `Amortized` for the settings.
+    """A network that learns to give Shapley values from few examples of them.
+
+    It learns by contrast which rows are alike to the model, and then from the Shapley values of a
+    quarter of them.
+
+    Args:
+        background: The rows to compare with, or how many training rows to draw.
+        rows: How many examples to learn from. Too few training rows are made up by mixes of them.
+        steps: How many times the network is updated.
+        device: The torch device to train on.
+        seed: The same seed gives the same values.
+
+    Example:
+        >>> method = rc.attribution.CoRTX(rows=100, steps=5)  # real problems need far more
+        >>> method.fit(problem).explain(denied).values.shape
+        (2, 3)
     """
 
     def learn(self, examples: Query, points: Array) -> Layers:

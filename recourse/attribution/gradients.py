@@ -51,7 +51,21 @@ def _captum() -> Any:
 
 
 class IntegratedGradients(_ByCaptum):
-    """The gradient along the straight line from each background row, at `steps` points."""
+    """Adds up the gradient along the straight line from each background row to the applicant.
+
+    Args:
+        background: The rows to compare with, or how many training rows to draw.
+        steps: At how many points of each line the gradient is taken.
+
+    Example:
+        >>> from sklearn.linear_model import LinearRegression
+        >>> amounts = data[["income", "debt"]]
+        >>> line = LinearRegression().fit(amounts, 2 * data["income"] - data["debt"])
+        >>> linear = rc.Problem(line, amounts, target=rc.Target(at_least=80), features=features)
+        >>> method = rc.attribution.IntegratedGradients(background=amounts).fit(linear)
+        >>> method.explain(denied).values.loc["Ann"].round(1).to_dict()
+        {'income': -25.0, 'debt': 6.0}
+    """
 
     tool = "IntegratedGradients"
 
@@ -68,7 +82,21 @@ class IntegratedGradients(_ByCaptum):
 
 
 class DeepSHAP(_ByCaptum):
-    """DeepLIFT's rescale rule, averaged over the background."""
+    """DeepLIFT's rescale rule, averaged over the background.
+
+    Args:
+        background: The rows to compare with, or how many training rows to draw.
+        seed: The seed of any random draws.
+
+    Example:
+        >>> from sklearn.linear_model import LinearRegression
+        >>> amounts = data[["income", "debt"]]
+        >>> line = LinearRegression().fit(amounts, 2 * data["income"] - data["debt"])
+        >>> linear = rc.Problem(line, amounts, target=rc.Target(at_least=80), features=features)
+        >>> method = rc.attribution.DeepSHAP(background=amounts).fit(linear)
+        >>> method.explain(denied).values.loc["Ann"].round(1).to_dict()
+        {'income': -25.0, 'debt': 6.0}
+    """
 
     tool = "DeepLiftShap"
 
@@ -97,7 +125,20 @@ class DeepSHAP(_ByCaptum):
 class SmoothGrad(_ByCaptum):
     """The mean gradient near the row, times the row's distance from the background's mean.
 
-    `noise` is in standard deviations of the background.
+    Args:
+        background: The rows to compare with, or how many training rows to draw.
+        samples: How many noisy copies of the row the gradient is averaged over.
+        noise: The size of the noise, in standard deviations of the background.
+        seed: The same seed gives the same values.
+
+    Example:
+        >>> from sklearn.linear_model import LinearRegression
+        >>> amounts = data[["income", "debt"]]
+        >>> line = LinearRegression().fit(amounts, 2 * data["income"] - data["debt"])
+        >>> linear = rc.Problem(line, amounts, target=rc.Target(at_least=80), features=features)
+        >>> method = rc.attribution.SmoothGrad(background=amounts).fit(linear)
+        >>> method.explain(denied).values.loc["Ann"].round(1).to_dict()
+        {'income': -25.0, 'debt': 6.0}
     """
 
     tool = "Saliency"
@@ -122,7 +163,21 @@ class SmoothGrad(_ByCaptum):
 
 
 class GuidedBackprop(_ByCaptum):
-    """Positive signals sent back through active units, times the distance from the mean."""
+    """Positive signals sent back through active units, times the distance from the mean.
+
+    Args:
+        background: The rows to compare with, or how many training rows to draw.
+        seed: The seed of any random draws.
+
+    Example:
+        >>> from sklearn.linear_model import LinearRegression
+        >>> amounts = data[["income", "debt"]]
+        >>> line = LinearRegression().fit(amounts, 2 * data["income"] - data["debt"])
+        >>> linear = rc.Problem(line, amounts, target=rc.Target(at_least=80), features=features)
+        >>> method = rc.attribution.GuidedBackprop(background=amounts).fit(linear)
+        >>> method.explain(denied).values.loc["Ann"].round(1).to_dict()
+        {'income': -25.0, 'debt': 6.0}
+    """
 
     tool = "GuidedBackprop"
 
@@ -131,6 +186,20 @@ class GuidedBackprop(_ByCaptum):
 
 
 class Deconvolution(GuidedBackprop):
-    """As `GuidedBackprop`, through all units."""
+    """As `GuidedBackprop`, through all units.
+
+    Args:
+        background: The rows to compare with, or how many training rows to draw.
+        seed: The seed of any random draws.
+
+    Example:
+        >>> from sklearn.linear_model import LinearRegression
+        >>> amounts = data[["income", "debt"]]
+        >>> line = LinearRegression().fit(amounts, 2 * data["income"] - data["debt"])
+        >>> linear = rc.Problem(line, amounts, target=rc.Target(at_least=80), features=features)
+        >>> method = rc.attribution.Deconvolution(background=amounts).fit(linear)
+        >>> method.explain(denied).values.loc["Ann"].round(1).to_dict()
+        {'income': -25.0, 'debt': 6.0}
+    """
 
     tool = "Deconvolution"

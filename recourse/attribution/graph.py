@@ -84,14 +84,38 @@ class _OnGraph(OnBackground):
 
 
 class LShapley(_OnGraph):
-    """The exact Shapley value within a column's neighbourhood. All else is the background's."""
+    """The exact Shapley value within a column's neighbourhood. All else is the background's.
+
+    Args:
+        graph: Pairs of columns that are neighbours. By default, the tree that links the most
+            correlated ones.
+        hops: How far a neighbourhood reaches.
+        background: The rows to compare with, or how many training rows to draw.
+
+    Example:
+        >>> method = rc.attribution.LShapley(background=data).fit(problem)
+        >>> method.explain(denied).values.loc["Ann"].round(1).to_dict()
+        {'income': -20.0, 'debt': 17.5, 'housing': -5.0}
+    """
 
     def _weights(self, linked: Array) -> Array:
         return shapley_weights(len(linked))[:, 0]
 
 
 class CShapley(_OnGraph):
-    """As `LShapley`, from only the connected sets of the neighbourhood."""
+    """As `LShapley`, from only the connected sets of the neighbourhood.
+
+    Args:
+        graph: Pairs of columns that are neighbours. By default, the tree that links the most
+            correlated ones.
+        hops: How far a neighbourhood reaches.
+        background: The rows to compare with, or how many training rows to draw.
+
+    Example:
+        >>> method = rc.attribution.CShapley(background=data).fit(problem)
+        >>> method.explain(denied).values.loc["Ann"].round(1).to_dict()
+        {'income': -20.0, 'debt': 17.5, 'housing': -5.0}
+    """
 
     def _weights(self, linked: Array) -> Array:
         sets = subsets(len(linked))[1::2]  # those with the first column

@@ -22,7 +22,20 @@ from .orders import by_orders
 
 
 class GroupShapley(OnBackground):
-    """`groups` maps a name to its columns. Every other column is a group of its own."""
+    """Shapley values of groups of columns, each of which counts as one.
+
+    Args:
+        groups: For each group's name, its columns. Every other column is a group of its own.
+        background: The rows to compare with, or how many training rows to draw.
+        budget: About how many mixed rows may be scored for an applicant, as for `Shapley`.
+        seed: The same seed gives the same values.
+
+    Example:
+        >>> groups = {"money": ["income", "debt"]}
+        >>> method = rc.attribution.GroupShapley(groups, background=data).fit(problem)
+        >>> method.explain(denied).values["money"].round(1).to_dict()
+        {'Ann': -2.5, 'Bob': -12.5}
+    """
 
     def __init__(
         self,

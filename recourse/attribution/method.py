@@ -24,7 +24,20 @@ from .output import Output
 
 @dataclass
 class Shares(Batch):
-    """For each applicant. `values` and `towards` have a column for each that the model reads."""
+    """What an attribution method's `attribute` returns, with a line for each applicant.
+
+    Args:
+        values: What each column that the model reads adds to the output.
+        base: The output, less the sum of the values.
+        towards: For each column, the background's mean amount or ordinal position, or NaN.
+        errors: The standard errors of the values. By default they are NaN, for unknown.
+
+    Example:
+        >>> values = np.array([[-20.0, 17.5, -5.0]])
+        >>> towards = np.array([[47.5, 11.0, np.nan]])
+        >>> len(rc.attribution.Shares(values, base=np.array([37.5]), towards=towards))
+        1
+    """
 
     values: Array
     base: Array  # the output, less the sum of the values
@@ -37,9 +50,19 @@ class Shares(Batch):
 
 
 class Attributor(Fittable, ABC):
-    """The constructor stores settings, `fit` takes a problem, and `explain` gives attributions.
+    """The base class of attribution methods, which say how much each column adds to a score.
 
-    A subclass implements `attribute`, and `prepare` if it has anything to learn.
+    The constructor stores settings, `fit` takes a problem, and `explain` gives attributions. A
+    subclass implements `attribute`, and `prepare` if it has anything to learn.
+
+    Example:
+        >>> class EqualParts(rc.attribution.Attributor):
+        ...     def attribute(self, query):
+        ...         scores = query.own_verdict().score
+        ...         values = np.column_stack([scores / 3] * 3)
+        ...         return rc.attribution.Shares(values, 0 * scores, np.nan * values)
+        >>> EqualParts().fit(problem).explain(denied).values.loc["Ann"].tolist()
+        [10.0, 10.0, 10.0]
     """
 
     adds_up = True  # whether a row's values add up to its output, less the background's mean
@@ -68,6 +91,19 @@ class Attributor(Fittable, ABC):
         return shares
 
     def explain(self, rows: Any) -> Attributions:
+        """Say how much each of the model's columns adds to each row's score.
+
+        Args:
+            rows: Applicants, with the columns of the problem's data.
+
+        Returns:
+            `Attributions`, whose `values` have a line for each row.
+
+        Example:
+            >>> result = rc.Shapley(background=data).fit(problem).explain(denied)
+            >>> result.values["debt"].round(1).to_dict()
+            {'Ann': 17.5, 'Bob': -12.5}
+        """
         problem = self.problem
         frame, _ = as_frame(rows, "rows", problem.definition.data_columns)
         query, faults = make_query(problem, frame)
@@ -92,6 +128,17 @@ class Attributor(Fittable, ABC):
 
         Each moves, in quantiles, in proportion to its attribution. Such plans are checked like any
         other, but are there to judge attributions: they are not tightened, and heed no cost.
+
+        Args:
+            rows: Applicants, with the columns of the problem's data.
+            top: The most features to move.
+
+        Returns:
+            `Plans`, as from a method's `explain`.
+
+        Example:
+            >>> rc.Shapley().fit(problem).induce(denied, top=1).steps["feature"].tolist()
+            ['income', 'debt']
         """
         return Induced(self, require_count("top", top)).fit(self.problem).explain(rows)
 

@@ -33,7 +33,18 @@ class _Selector(Amortized):
 class L2X(_Selector):
     """Learns to pick the `k` columns from which a second network best predicts the output.
 
-    See `Amortized` for the other settings.
+    Args:
+        k: How many columns to pick.
+        background: The rows to compare with, or how many training rows to draw.
+        rows: How many examples to learn from. Too few training rows are made up by mixes of them.
+        steps: How many times the network is updated.
+        device: The torch device to train on.
+        seed: The same seed gives the same values.
+
+    Example:
+        >>> method = rc.attribution.L2X(k=1, rows=100, steps=5)  # real problems need far more
+        >>> method.fit(problem).explain(denied).values.shape
+        (2, 3)
     """
 
     def __init__(
@@ -75,7 +86,17 @@ class L2X(_Selector):
 class CXPlain(_Selector):
     """Learns each column's share of the squared error that masking it alone causes.
 
-    See `Amortized` for the settings.
+    Args:
+        background: The rows to compare with, or how many training rows to draw.
+        rows: How many examples to learn from. Too few training rows are made up by mixes of them.
+        steps: How many times the network is updated.
+        device: The torch device to train on.
+        seed: The same seed gives the same values.
+
+    Example:
+        >>> method = rc.attribution.CXPlain(rows=100, steps=5)  # real problems need far more
+        >>> method.fit(problem).explain(denied).values.shape
+        (2, 3)
     """
 
     def learn(self, examples: Query, points: Array) -> Layers:

@@ -51,11 +51,19 @@ class _AgainstBackground(Attributor):
 class Shapley(_AgainstBackground):
     """Interventional Shapley values against one background for all applicants.
 
+    They share out among the columns how far a row's score is from the background's mean score.
+
     Args:
         background: Rows, or how many training rows to draw (at least 5).
         budget: About how many mixed rows may be scored for an applicant, where values are not
             exact by the model's form. By default 8,192, or more if standard errors need it.
         sampling: How orders are then drawn: "antithetic", "orthogonal" or "herded".
+        seed: The same seed gives the same values.
+
+    Example:
+        >>> method = rc.Shapley(background=data).fit(problem)
+        >>> method.explain(denied).values.loc["Ann"].round(1).to_dict()
+        {'income': -20.0, 'debt': 17.5, 'housing': -5.0}
     """
 
     def __init__(
@@ -94,7 +102,12 @@ class CounterfactualSHAP(_AgainstBackground):
 
     Args:
         k: How many rows. It is at least 5, so that every value is an average over people.
-        budget, sampling: As for `Shapley`.
+        budget, sampling, seed: As for `Shapley`.
+
+    Example:
+        >>> values = rc.CounterfactualSHAP(k=10).fit(problem).explain(denied).values
+        >>> values.idxmin(axis=1).to_dict()  # what holds each of them back most
+        {'Ann': 'income', 'Bob': 'debt'}
     """
 
     def __init__(

@@ -20,7 +20,18 @@ _MOST_COLUMNS, _PROBED = 300, 4  # every pair of columns is tried, on so many ba
 
 
 class SHEAR(OnBackground):
-    """`background` and `budget` are as for `Shapley`."""
+    """Estimates Shapley values from the columns with which each one interacts most.
+
+    Args:
+        background: The rows to compare with, or how many training rows to draw.
+        budget: About how many mixed rows may be scored for an applicant, as for `Shapley`.
+        seed: The same seed gives the same values.
+
+    Example:
+        >>> method = rc.attribution.SHEAR(background=data).fit(problem)
+        >>> method.explain(denied).values.loc["Ann"].round(1).to_dict()
+        {'income': -20.0, 'debt': 17.5, 'housing': -5.0}
+    """
 
     freedom = 15  # a few background rows make up most of the variance
 

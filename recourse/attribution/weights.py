@@ -20,8 +20,26 @@ _LARGEST = 10  # columns in an interaction
 
 
 def nid(problem: Problem, pairs: bool = True) -> pd.Series:
-    """Rank pairs of columns, or else sets of any size, by the weakest of their weights into each
-    first hidden unit, times that unit's influence on the output.
+    """Rank the interactions in a network, by neural interaction detection.
+
+    A set of columns counts by the weakest of their weights into each first hidden unit, times that
+    unit's influence on the output.
+
+    Args:
+        problem: A problem whose model is a network with an exact copy.
+        pairs: Whether to rank only pairs of columns, or sets of any size.
+
+    Returns:
+        The strength of each pair or set, the strongest first.
+
+    Example:
+        >>> from sklearn.neural_network import MLPRegressor
+        >>> amounts = data[["income", "debt"]]
+        >>> network = MLPRegressor(hidden_layer_sizes=[4], max_iter=5, random_state=0)
+        >>> network = network.fit(amounts, data["income"])
+        >>> small = rc.Problem(network, amounts, target=target, features=features)
+        >>> rc.attribution.nid(small).index.tolist()
+        [('income', 'debt')]
     """
     first, later = _weights(problem)
     influence = np.ones(later[-1].shape[1])
@@ -31,8 +49,26 @@ def nid(problem: Problem, pairs: bool = True) -> pd.Series:
 
 
 def pid(problem: Problem, pairs: bool = True) -> pd.Series:
-    """Rank them by how long a set alone reaches the output through a unit, as ever weaker weights
-    are let in.
+    """Rank the interactions in a network, by persistence interaction detection.
+
+    A set of columns counts by how long it alone reaches the output through a unit, as ever weaker
+    weights are let in.
+
+    Args:
+        problem: A problem whose model is a network with an exact copy.
+        pairs: Whether to rank only pairs of columns, or sets of any size.
+
+    Returns:
+        The strength of each pair or set, the strongest first.
+
+    Example:
+        >>> from sklearn.neural_network import MLPRegressor
+        >>> amounts = data[["income", "debt"]]
+        >>> network = MLPRegressor(hidden_layer_sizes=[4], max_iter=5, random_state=0)
+        >>> network = network.fit(amounts, data["income"])
+        >>> small = rc.Problem(network, amounts, target=target, features=features)
+        >>> rc.attribution.pid(small).index.tolist()
+        [('income', 'debt')]
     """
     first, later = _weights(problem)
     reach = np.ones(later[-1].shape[1])

@@ -165,12 +165,23 @@ def reasons(
     top: int = 4,
     wording: Wording | None = None,
 ) -> pd.DataFrame:
-    """Return the principal reasons for each denial, a line a reason, under the rows' labels.
+    """Find the principal reasons for each denial: the columns that fall most short of a group.
 
     Args:
-        against: The reference group: training rows that only just pass, or all of them.
+        problem: The model, the target and the training rows.
+        rows: Applicants. Those who are approved or invalid get no reasons.
+        against: The group to compare with: training rows that only just pass ("cut_off"), or all
+            of them ("average").
         top: The most reasons for one row.
         wording: The lender's reason codes and labels.
+
+    Returns:
+        A table with a line for each reason, under its row's label. Its columns are `row`, `rank`,
+        `code`, `reason`, `shortfall` and `can_change`.
+
+    Example:
+        >>> rc.reasons(problem, denied, top=1)["code"].to_dict()
+        {'Ann': 'income', 'Bob': 'debt'}
     """
     if not isinstance(problem, Problem):
         raise SettingError(f"reasons takes a Problem first, not {type(problem).__name__}.")
