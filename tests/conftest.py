@@ -9,4 +9,4 @@ from hypothesis import settings  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
-pytest.register_assert_rewrite("recourse.testing")
+pytest.register_assert_rewrite("recourse.testing", "oracle")

@@ -1,50 +1,16 @@
 """Every claim of the exact solvers against brute force."""
 
 import os
-import re
 
 import numpy as np
 import pytest
-from oracle import FAMILIES, TREE_FAMILIES, random_case
+from oracle import FAMILIES, TREE_FAMILIES, assert_true_to_brute_force, random_case
 
 import recourse as rc
 from helpers import Nothing
-from recourse.testing.toys import changed_sets
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 SEEDS = range(int(os.environ.get("RECOURSE_ORACLE_SEEDS", "10")))
-
-
-def assert_true_to_brute_force(case, method):
-    plans = method.fit(case.problem).explain(case.rows, n_plans=3)
-    for i, ((_, row), line) in enumerate(
-        zip(case.rows.iterrows(), plans.summary.itertuples(), strict=True)
-    ):
-        everything = case.plans(row)
-        works = everything[everything["works"]].sort_values("cost")
-        if works.empty:
-            assert line.status == "impossible"
-            assert_best_score(case, everything, line.message)
-            continue
-        assert line.status == "optimal"
-        assert line.cost == line.lower_bound == pytest.approx(works["cost"].iloc[0], abs=1e-6)
-        costs = plans.steps[plans.steps["row"] == i].groupby("plan")["cost"].sum()
-        sets = changed_sets(plans, i)
-        for k, cost in enumerate(costs):  # each is the cheapest that no earlier one nests with
-            apart = [all(not (s <= t or t <= s) for t in sets[:k]) for s in works["set"]]
-            assert cost >= works["cost"][apart].min() - 1e-6
-            smallest = [s for s in set(works["set"][apart]) if not any(t < s for t in works["set"])]
-            assert not (works["cost"][works["set"].isin(smallest)] < cost - 1e-6).any()
-
-
-def assert_best_score(case, everything, message):
-    target = case.problem.target
-    if everything.empty:
-        assert "No change keeps every rule" in message
-    elif (target.at_least is None) != (target.at_most is None):
-        best = everything["score"].max() if target.at_most is None else everything["score"].min()
-        stated = re.search(r"within reach is (\S+)\. ", message)[1]
-        assert float(stated) == pytest.approx(best, rel=1e-4, abs=1e-5)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

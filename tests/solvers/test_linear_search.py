@@ -6,12 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from oracle import random_case
+from oracle import assert_true_to_brute_force, random_case
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import KBinsDiscretizer, OneHotEncoder
-from test_oracle import assert_true_to_brute_force
 
 import recourse as rc
 from recourse.problem.query import make_query

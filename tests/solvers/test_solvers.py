@@ -68,7 +68,8 @@ def test_a_node_limit_on_the_mip_leaves_a_true_bound():
 )
 def test_ctrl_c_stops_a_long_solve(call):
     script = (
-        "import signal, threading, recourse as rc, test_solvers\n"
+        "import signal, threading, recourse as rc\n"
+        "from solvers import test_solvers\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         f"method, kind = rc.{call}\n"
         "problem, rows = test_solvers.hard(kind)\n"
@@ -78,7 +79,7 @@ def test_ctrl_c_stops_a_long_solve(call):
     )
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(
-        [sys.executable, "-c", script], cwd=Path(__file__).parent, **pipes
+        [sys.executable, "-c", script], cwd=Path(__file__).parents[1], **pipes
     ) as run:
         try:
             assert run.stdout.readline() == "solving\n"

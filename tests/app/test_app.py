@@ -12,7 +12,7 @@ from recourse.app import demo
 from recourse.app.cli import app
 from recourse.datasets import german_credit
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 
 
 def test_help_does_not_import_torch():

@@ -19,7 +19,7 @@ from recourse.app.output_kinds import Kind
 from recourse.app.outputs import Output, claimed
 from recourse.app.work import BlockProcessor
 
-RELEASED = Path(__file__).parent / "released"
+RELEASED = Path(__file__).parents[1] / "released"
 EXPLAIN = "explain problem.toml rows.csv --method greedy --reasons 0"
 NOTICES = "explain problem.toml rows.csv --method greedy --notices letters"
 MODEL = """
