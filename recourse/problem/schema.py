@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from pandas.api.types import is_list_like, pandas_dtype
 
-from ..arrays import Array
+from ..arrays import Array, Bools, Floats
 from ..errors import DataError, suggest
 from ..models.columns import Column, Name
 from ..models.model import Container
@@ -147,7 +148,11 @@ class Schema:
         # Taking a column from pandas is slow, so plain numbers are taken all at once.
         dtypes = rows.dtypes.to_numpy()[place]
         done = self._doubles & [isinstance(d, np.dtype) and d.kind in "iuf" for d in dtypes]
-        matrix[:, done] = numbers = rows.take(place[done], axis=1).to_numpy(float)
+        if np.count_nonzero(done) == len(given):
+            numbers = rows.to_numpy(float)[:, place[done]]
+        else:
+            numbers = rows.take(place[done], axis=1).to_numpy(float)
+        matrix[:, done] = numbers
         done[done] = ~np.isinf(numbers).any(axis=0)
         for j in np.flatnonzero(~done):
             matrix[:, j] = column_values(self.columns[j], rows[self.columns[j].name], faults)
@@ -243,20 +248,26 @@ def _as(cells: pd.Series, dtype: str) -> pd.Series:
 
 def changed_rows(schema: Schema, rows: pd.DataFrame, origin: Array, final: Array) -> pd.DataFrame:
     """Return `rows` with the cells in which their matrix `origin` differs from `final` replaced."""
-    rows, changed = rows.copy(deep=False), np.abs(final - origin) > 0
+    rows = rows.copy(deep=False)
+    changed = np.abs(final - origin) > 0
     for j in np.flatnonzero(changed.any(axis=0)):
-        column, at = schema.columns[j], changed[:, j]
-        rows[column.name] = with_changes(rows[column.name], column, at, final[at, j])
+        column = schema.columns[j]
+        at = changed[:, j]
+        cells = with_changes(rows[column.name], column, at, final[at, j])
+        rows.isetitem(rows.columns.get_loc(column.name), cells)
     return rows
 
 
-def with_changes(cells: pd.Series, column: Column, changed: Array, values: Array) -> pd.Series:
+def with_changes(
+    cells: pd.Series, column: Column, changed: Bools, values: Floats
+) -> pd.Series | NDArray[np.generic]:
     """Put new matrix values into a user's column. Its dtype widens only if it cannot hold them."""
     new = values
     if column.kind == "level":
         new = np.fromiter(column.levels, object)[values.astype(int)]
     if isinstance(cells.dtype, pd.SparseDtype):
-        return with_changes(cells.sparse.to_dense(), column, changed, values).astype(cells.dtype)
+        dense = with_changes(cells.sparse.to_dense(), column, changed, values)
+        return pd.Series(dense, cells.index).astype(cells.dtype)
     if isinstance(cells.dtype, pd.CategoricalDtype):
         return _with_levels(cells, changed, new)
     if new.dtype == object and not all(isinstance(value, int | float) for value in new):
@@ -267,6 +278,10 @@ def with_changes(cells: pd.Series, column: Column, changed: Array, values: Array
     else:
         cells = cells.astype(object)
         new = cast(values, column.dtype) if column.kind == "number" else new
+    if isinstance(cells.dtype, np.dtype) and cells.dtype != object:
+        numbers = cells.to_numpy(copy=True)  # pandas takes an array much faster than a Series
+        numbers[changed] = new
+        return numbers
     result = cells.array.copy()
     result[changed] = new
     return pd.Series(result, cells.index, cells.dtype, copy=False)

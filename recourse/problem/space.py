@@ -41,6 +41,10 @@ class FeatureSpace:
         self.rate = np.array([f.weight / f.scale for f in features])
         self.squared, self._any_squared = self.numeric & squared, squared
         self._scale = np.array([f.scale for f in features])
+        self._max_change = np.array([f.max_change or np.inf for f in features])
+        self._max_percent = np.array([f.max_percent or 0.0 for f in features])
+        self._only_up = np.array([f.direction == "up" for f in features])
+        self._only_down = np.array([f.direction == "down" for f in features])
         self._specials = [profiles[j].special for j in self.column]
         # A saved agent may not know its rare levels by name. A cell that holds one stays as it is.
         self._nameless = [
@@ -194,8 +198,10 @@ class FeatureSpace:
 
     def values(self, matrix: Array, rows: pd.DataFrame, faults: Faults) -> Array:
         """Read each feature's value off rows: NaN if missing or special. Note unknown levels."""
-        values = np.empty((len(matrix), len(self)))
+        values = matrix.take(self.column, axis=1)
         for i, feature in enumerate(self.features):
+            if self.numeric[i] and not self._specials[i]:
+                continue  # a plain amount is its own cell
             cells = matrix[:, self.column[i]]
             if feature.kind == "onehot":
                 dummies = matrix[:, self.columns[i]]
@@ -218,15 +224,14 @@ class FeatureSpace:
 
     def reach(self, start: Array) -> tuple[Array, Array]:
         """Return the lowest and highest new value of each feature; low > high if it has none."""
-        most = np.array([f.max_change or np.inf for f in self.features])
-        percent = np.array([f.max_percent or 0.0 for f in self.features])
-        if percent.any():
-            most = np.where(percent > 0, np.abs(start) * percent / 100, most)
+        most = self._max_change
+        if self._max_percent.any():
+            share = np.abs(start) * self._max_percent / 100
+            most = np.where(self._max_percent > 0, share, most)
         # Allow for the rounding in start + max_change, so that 0.1 + 0.2 reaches 0.3.
         most = most + np.where(self._single, 2.0**-23, 2.0**-50) * (np.abs(start) + most)
-        directions = np.array([f.direction for f in self.features])
-        low = np.where(directions == "up", self.beyond(self.every, start, 1.0), start - most)
-        high = np.where(directions == "down", self.beyond(self.every, start, -1.0), start + most)
+        low = np.where(self._only_up, self.beyond(self.every, start, 1.0), start - most)
+        high = np.where(self._only_down, self.beyond(self.every, start, -1.0), start + most)
         return (
             self.ceil(self.every, np.maximum(low, self.low)),
             self.floor(self.every, np.minimum(high, self.high)),
