@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..arrays import Floats, Ints
+from ..arrays import Bools, Floats, Ints
 from ..envs.actions import Actions
 from ..plans import passes
 from ..plans.check import Proposals, feasible
 from ..problem.query import Query
 from .guides import Board, Guide, Lookahead
-from .tree_beam import NO_PLAN, UNSETTLED, search_trees
+from .tighten import tightened
+from .tree_beam import NO_PLAN, search_trees
+
+_NO_SAVING = 1e-12
 
 
 def search_on_trees(
@@ -35,9 +38,28 @@ def search_on_trees(
     holds = query.succeeds(plans.row, plans.values)
     if query.problem.space.has_codes:
         holds &= feasible(query, plans)
-    gave_up = ended >= (NO_PLAN if query.problem.target.two_sided else UNSETTLED)
+    gave_up = ended == NO_PLAN
     gave_up[row[~holds]] = True
-    return plans[holds], np.flatnonzero(gave_up)
+    plans = plans[holds]
+
+    loose = _may_shorten_at_no_saving(query, plans)
+    if loose.any():
+        plans = Proposals.join([plans[~loose], tightened(query, plans[loose])])
+    return plans, np.flatnonzero(gave_up)
+
+
+def _may_shorten_at_no_saving(query: Query, plans: Proposals) -> Bools:
+    """The compiled search makes only cuts that save, so it leaves those where the cost is flat."""
+    space = query.problem.space
+    start = query.start[plans.row]
+    plan, feature = np.nonzero(plans.values != start)
+    old = start[plan, feature]
+    new = plans.values[plan, feature]
+    back = np.sign(old - new)
+    nearer = space.beyond(feature, new, back)
+    nearer = np.where(space.nominal[feature] | ((nearer - old) * back > 0), old, nearer)
+    saving = space.cost(feature, old, new) - space.cost(feature, old, nearer)
+    return np.bincount(plan[saving < _NO_SAVING], minlength=len(plans)) > 0
 
 
 def _openings(query: Query, actions: Actions, guide: Guide, *, count: int) -> Floats:

@@ -27,14 +27,13 @@ from ..kernels import called_kernel, inner_kernel, kernel
 from ..problem.query import Query
 
 # How an applicant's search ended.
-BY_BEAM, BY_REVISION, BY_CLIMBING, NO_PLAN, UNSETTLED = range(5)
+BY_BEAM, BY_REVISION, BY_CLIMBING, NO_PLAN = range(4)
 
 _MOST_STEPS = 32
 _MOST_REVISIONS = 8
 _CLIMBING_WIDTH = 6
 _CHEAPER = 1e-9  # than the best plan so far, to count
 _PROGRESS = 1e-9
-_NEAR_MISS = 0.1  # of the distance; then, or with no progress at all, another search may do better
 _HOPE = 0.5  # a state is given up if it costs too much even with this share of its cost to go
 
 _CANDIDATE = np.dtype(
@@ -49,8 +48,7 @@ _STATUS = np.dtype(
         ("states", "i8"),  # how many there are at this step
         ("candidates", "i8"),
         ("best_cost", "f8"),
-        ("own_distance", "f8"),  # of the applicant's own row to the target
-        ("nearest", "f8"),  # the least distance that was seen
+        ("nearest", "f8"),  # the least distance to the target that was seen
     ],
     align=True,
 )
@@ -137,8 +135,7 @@ def _search(
         status.climbing = False
         ended = BY_CLIMBING if cost == np.inf else BY_REVISION if status.best_cost < cost else ended
     if status.best_cost == np.inf:
-        left = status.nearest / status.own_distance
-        return NO_PLAN if _NEAR_MISS < left < 1 - _PROGRESS else UNSETTLED
+        return NO_PLAN
 
     # Changes often help more together than alone, so start again from the plan less each of them.
     for revision in range(_MOST_REVISIONS + 1):
@@ -188,8 +185,6 @@ def _run(
         for parent in range(status.states):
             state = states[parent]
             distance = sweep(work, trees, options, state)
-            if status.nearest == np.inf:
-                status.own_distance = distance
             status.nearest = min(status.nearest, distance)
             _finish(beam, work, state)
             _branch(beam, work, state, parent, distance)

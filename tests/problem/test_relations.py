@@ -72,6 +72,17 @@ def test_the_refusal_holds_the_line_that_mends_it(made, formula):
     problem_on(data, independent=["made"])
 
 
+@pytest.mark.parametrize("stale", [1, 30])
+@pytest.mark.parametrize("formula", ["a + b + c", "(a + b) / c", "a + 2 * b"])
+def test_stale_cells_hide_no_sum(formula, stale):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.integers(100, 5_000, (2_000, 3)), columns=["a", "b", "c"])
+    data["made"] = data.eval(formula).astype(float)
+    data.loc[[100, *rng.choice(2_000, stale - 1)], "made"] *= 1.3
+    with pytest.raises(rc.ProblemError, match=re.escape(f"made is {formula}")):
+        problem_on(data, features=["a"])
+
+
 def test_the_order_of_the_columns_does_not_make_income_follow_the_ratio():
     data = people().eval("ratio = debt / income")
     with pytest.raises(rc.ProblemError, match="ratio is debt / income"):

@@ -96,3 +96,12 @@ def test_changes_that_help_only_together_are_found():
     model = DecisionTreeRegressor().fit(data, inside * 1.0)
     plans = rc.Greedy().fit(toy(model, data, list(data))).explain({"a": 0, "b": 0, "c": 0})
     assert plans.counterfactuals.iloc[0].to_dict() == {"a": 4, "b": 7, "c": 0}
+
+
+@pytest.mark.parametrize("free", [rc.Numeric(weight=0), rc.Ordinal(range(20), weight=0)])
+def test_a_change_whose_size_costs_nothing_is_still_as_short_as_it_can_be(free):
+    data = grid(a=range(20), b=range(20))
+    outcome = sum(1.0 * (data["a"] <= most) for most in (10, 5, 2))
+    problem = toy(DecisionTreeRegressor().fit(data, outcome), data, {"a": free})
+    plans = rc.Greedy().fit(problem).explain({"a": 15, "b": 0})
+    assert plans.counterfactuals["a"].tolist() == [10]

@@ -224,3 +224,10 @@ def test_a_softmax_over_two_classes_is_one_score(label, ends):
     ours = LinearSearch().fit(problem).explain(rows)
     assert set(ours.summary["status"]) == {"optimal", "already_met"}
     pd.testing.assert_frame_equal(ours.steps, rc.MIP().fit(problem).explain(rows).steps)
+
+
+def test_a_huge_budget_takes_no_more_memory():
+    data = grid(a=range(9), b=range(9))
+    model = LinearRegression().fit(data, data.sum(axis=1) / 7.5)
+    plans = LinearSearch(max_nodes=10**12).fit(toy(model, data, ["a", "b"])).explain(data[:1])
+    assert plans.summary["status"].tolist() == ["optimal"]

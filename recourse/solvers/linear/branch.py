@@ -18,6 +18,7 @@ from ...arrays import Bools, Floats, Ints
 from ...kernels import called_kernel, kernel
 
 CLOSE = 5e-7  # a plan must be cheaper by this much; within the 1e-6 to which optimality is claimed
+_DEEPEST = 10_000  # open boxes; a search that needs more ends as if out of nodes
 _MOST_PRICES = 50  # tried in one box
 _BEST_PRICE = 1e-9  # no price is sought that could raise the bound by less
 
@@ -57,20 +58,23 @@ class Demands(NamedTuple):
 class Scratch(NamedTuple):
     """Room for one search at a time."""
 
-    boxes: Floats  # (nodes, 2, features): the stack of open boxes
+    boxes: Floats  # (depth, 2, features): the stack of open boxes
     floors: Floats  # a lower bound for each of them
     short: Floats  # a point that gains too little
     enough: Floats  # a point that gains enough, or too much
     trial: Floats
+    max_nodes: int
 
     @classmethod
     def sized(cls, features: int, max_nodes: int) -> Scratch:
+        depth = min(max_nodes, _DEEPEST) + 1
         return cls(
-            boxes=np.empty((max_nodes + 1, 2, features)),
-            floors=np.empty(max_nodes + 1),
+            boxes=np.empty((depth, 2, features)),
+            floors=np.empty(depth),
             short=np.empty((4, features)),
             enough=np.empty((4, features)),
             trial=np.empty((4, features)),
+            max_nodes=max_nodes,
         )
 
 
@@ -89,8 +93,8 @@ def search(
         floors[0] = 0.0
         limit = demands.limit[row]
         top = 1 if demands.least[row] <= demands.most[row] else 0
-        for _ in range(len(floors) - 1):
-            if top == 0 or stop[0]:
+        for _ in range(scratch.max_nodes):
+            if top == 0 or top == len(floors) or stop[0]:
                 break
             top -= 1
             if floors[top] >= limit - CLOSE:
