@@ -14,7 +14,6 @@ from ..density.autoencoder import Layers, fresh, train
 from ..density.standard import Standardiser
 from ..devices import check_device
 from ..errors import ProblemError, require_count
-from ..models.copies.network import forward
 from ..problem.problem import Problem
 from ..problem.query import Query, make_query
 from .background import OnBackground, enough, scored
@@ -98,4 +97,7 @@ class Amortized(OnBackground):
 def run(layers: Layers, inputs: Array) -> Array:
     """Unlike tanh, a ReLU can follow a value that keeps growing with its column."""
     (weights, biases), *later = layers
-    return forward(later, inputs @ weights + biases)
+    hidden = inputs @ weights + biases
+    for weights, biases in later:
+        hidden = hidden.clip(min=0) @ weights + biases  # arrays and tensors both have clip
+    return hidden

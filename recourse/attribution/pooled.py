@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, inner_kernel, kernel
+from ..arrays import Array
+from ..kernels import allocating_kernel, inner_kernel, kernel
 from ..models.copies.copy import Copy
 from ..models.copies.network import Network
 from ..models.copies.tree_kernels import Nodes, goes_left
@@ -124,7 +125,7 @@ def _lay_out(nodes: Nodes, roots: Array) -> Array:
     return order, ends, bit, width, first, slots
 
 
-@kernel
+@allocating_kernel
 def _room(nodes: Nodes, layout: _Layout) -> Array:
     """Return a place for the pattern of each row of a block at each node of any one tree."""
     firsts = np.append(layout.order[layout.ends[:-1]], len(nodes.slot))

@@ -14,7 +14,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import beta
 
-from ..arrays import Array, inner_kernel, kernel
+from ..arrays import Array
+from ..kernels import allocating_kernel, inner_kernel, kernel
 from ..models.copies.tree_kernels import Nodes, goes_left
 from ..models.copies.trees import Ensemble
 
@@ -108,7 +109,7 @@ def _totals(
     return totals
 
 
-@kernel
+@allocating_kernel
 def _sort_into_bins(up_to: Array, reference: Array, members: Array, nodes: Nodes) -> None:
     """Fill `up_to` with the rows in each bin or a lower one. The missing come last."""
     up_to[:] = 0

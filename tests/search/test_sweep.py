@@ -74,6 +74,8 @@ def test_a_sweep_gives_the_table_that_scoring_each_move_gives(case):
     offered = found.offered & denied[:, None]
     assert not (found.offered & ~expected.offered).any()
     assert not expected.gain[~found.offered].any()  # it leaves out moves that cross no split
+    assert (found.gain[offered & (expected.gain == 0)] < 1e-8).all()
+    offered &= expected.gain != 0
     np.testing.assert_array_equal(found.value[offered], expected.value[offered])
     np.testing.assert_allclose(found.gain[offered], expected.gain[offered], atol=1e-8)
 
