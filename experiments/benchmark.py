@@ -21,7 +21,7 @@ METHODS = {
     "pdqn": (partial(rc.PDQN, progress=False), dict.fromkeys(ALL, 2_000)),
     "greedy": (rc.Greedy, dict.fromkeys(ALL, 2_000)),
     "prototype": (rc.Prototype, dict.fromkeys(ALL, 500)),
-    "auto": (rc.Auto, {"lgbm": 2_000, "forest": 200}),
+    "auto": (rc.Auto, {"lgbm": 2_000, "logit": 2_000, "forest": 200}),
     "treesearch": (rc.TreeSearch, {"lgbm": 2_000, "forest": 200}),
     "mip": (rc.MIP, {"logit": 500, "mlp": 10, "lgbm": 10}),
     "treecf": (TreeCF, {"lgbm": 200}),

@@ -1,11 +1,11 @@
 import json
-import signal
 import subprocess
 import sys
 import threading
 import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from unittest.mock import Mock
 
 import cloudpickle
 import dask.dataframe as dd
@@ -94,7 +94,7 @@ def test_a_job_that_is_killed_goes_on_with_no_row_lost_or_doubled(folder):
 
 def test_blocks_are_not_taken_up_once_the_input_has_changed(folder, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("recourse.app.job._write", lambda *_: signal.raise_signal(signal.SIGINT))
+        patch.setattr("recourse.app.job._write", Mock(side_effect=KeyboardInterrupt))
         run(f"{EXPLAIN} -o p.csv", code=130)
     applicants(100).assign(debt=0).to_parquet("rows/part.0.parquet")
     assert "earlier run" not in run(f"{EXPLAIN} -o p.csv").stderr

@@ -68,6 +68,7 @@ def test_a_policy_is_credited_with_the_episodes_that_it_wins(forest):
 def test_the_revision_is_named_where_it_made_a_plan_cheaper(forest, monkeypatch):
     problem, rows = forest
     method = rc.Greedy(beam=2).fit(problem)
+    method._actions.sweeper = None  # the compiled search has a revision of its own
     revised = method.explain(rows).summary
     monkeypatch.setattr("recourse.search.searcher.Searcher._revise", lambda *_: None)
     first = method.explain(rows).summary

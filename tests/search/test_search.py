@@ -89,6 +89,7 @@ def test_whole_steps_are_not_mistaken_for_cheap_ones():
 
 def test_revision_makes_plans_cheaper_and_never_dearer(monkeypatch):
     method, rows = rc.Greedy(beam=2).fit(loan_problem("forest")), denied_loans(loan_model("forest"))
+    method._actions.sweeper = None  # the compiled search has a revision of its own
     revised = method.explain(rows).summary["cost"]
     monkeypatch.setattr("recourse.search.searcher.Searcher._revise", lambda *_: None)
     saved = (method.explain(rows).summary["cost"] - revised).dropna()

@@ -94,7 +94,7 @@ def test_the_forest_scores_as_scikit_learns_does(monkeypatch):
     monkeypatch.setattr(outliers, "_grain", lambda profile: 0.0)
     data = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 2)), columns=["a", "b"])
     settings = {"target": rc.Target(at_least=-9), "features": ["a"], "outliers": 0.1}
-    limit = rc.Problem(lambda rows: rows["a"], data, **settings).links.outliers
+    limit = rc.Problem(lambda rows: rows["a"], data, **settings).formulas.outliers
     theirs = IsolationForest(n_estimators=60, max_samples=64, random_state=0).fit(data.to_numpy())
     depth = (
         -np.log2(-theirs.score_samples(data.to_numpy()))

@@ -138,14 +138,14 @@ def _linear(sample: Sample, proposal: _Proposal) -> Relation | None:
 
 
 def _fit_without_stale_rows(design: Floats, total: Floats, slack: Floats) -> Floats:
-    weights: Floats = np.linalg.lstsq(design, total)[0]
+    weights = np.linalg.lstsq(design, total)[0]
     for _ in range(_REFITS):
         error = np.abs(design @ weights - total)
         kept = (error <= slack) | (error <= np.quantile(error, AGREEING))
         if kept.all():
             break
         weights = np.linalg.lstsq(design[kept], total[kept])[0]
-    return weights
+    return np.asarray(weights, float)
 
 
 def _sum_text(sample: Sample, operands: list[int], weights: list[float], constant: float) -> str:
