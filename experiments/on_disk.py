@@ -11,7 +11,7 @@ import joblib
 RECOURSE = [sys.executable, "-m", "recourse"]
 
 
-def lay_out(problem, folder, model=None):
+def lay_out(problem, folder, model=None, independent=()):
     """Write `problem.toml` and what it names. `model` may name a function as module:name."""
     folder.mkdir(parents=True, exist_ok=True)
     problem.data.to_parquet(folder / "train.parquet", index=False)
@@ -21,6 +21,7 @@ def lay_out(problem, folder, model=None):
         joblib.dump(problem.model, folder / (model := "model.joblib"))
     stated = problem.definition
     top = {"model": model, "data": "train.parquet", "rules": stated.rules}
+    top["independent"] = list(independent)
     tables = {"": top | {"max_changes": stated.max_changes}, "target": vars(stated.target)}
     tables |= {"derived": dict(stated.derived)}
     tables |= {f"features.{json.dumps(f.name)}": _limits(f) for f in stated.features}

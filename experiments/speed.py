@@ -19,6 +19,7 @@ from runner import options, run_all, show, steps_a_second, timed
 from unseen import MODELS, denied, unseen
 
 SIZES = (1, 1_000, 100_000)
+FEWEST_ROWS = {"+ audit": 5}  # it refuses fewer
 BRIEF = {"steps": 4_096, "progress": False}  # training changes an agent's speed little
 
 
@@ -41,11 +42,11 @@ def features(problem):
     yield "CF-SHAP", rc.CounterfactualSHAP().fit(problem).explain
 
 
-def at_sizes(work, rows, sizes, seconds):
+def at_sizes(work, rows, sizes, seconds, fewest=1):
     """Time each size, or as many of its rows as `seconds` allow."""
-    work(rows[:1])
-    one = min(timed(work, rows[i : i + 1]) for i in range(3))
-    count, spent, times = 32, timed(work, rows[:32]), {1: (1, one)}
+    work(rows[:fewest])
+    one = min(timed(work, rows[i : i + fewest]) for i in range(3))
+    count, spent, times = 32, timed(work, rows[:32]), {1: (fewest, one)}
     for size in sizes[1:]:
         each = max(spent - one, spent / 10) / count
         wanted = int(min(size, (seconds if size > 1_000 else seconds / 8) / each))
@@ -62,7 +63,10 @@ def written(value):
 def time_features(large, seconds, model, width):
     problem, sizes = unseen(model, width)(), SIZES[: 3 if f"{model}-{width}" in large else 2]
     rows = denied(problem, sizes[-1])
-    return [{"feature": n, "ms": at_sizes(f, rows, sizes, seconds)} for n, f in features(problem)]
+    return [
+        {"feature": name, "ms": at_sizes(work, rows, sizes, seconds, FEWEST_ROWS.get(name, 1))}
+        for name, work in features(problem)
+    ]
 
 
 def time_interfaces(seconds, model, width):
@@ -74,7 +78,8 @@ def time_interfaces(seconds, model, width):
         "polars": measure(lambda part: desk.decide(part).table, polars.from_pandas(rows)),
     }
     with tempfile.TemporaryDirectory() as name:
-        lay_out(problem, folder := Path(name))
+        folder = Path(name)
+        lay_out(problem, folder, independent=[] if model == "rules" else ["ratio"])
         subprocess.run(
             [*RECOURSE, "fit", "problem.toml", "--steps", "4096", "--allow-pickle"],
             cwd=folder,

@@ -67,6 +67,8 @@ def unseen(model, width):
     if model == "rules":
         settings["derived"] = {"ratio": "c3 / c0"}
         settings["rules"] = ["c3 <= 2 * c0", "if c4 == 'a' then c1 <= 70"]
+    else:
+        settings["independent"] = ["ratio"]  # so that only one case times a derived column
     return partial(rc.Problem, MODELS[model]().fit(rows, good), rows, **settings)
 
 

@@ -6,6 +6,7 @@ import pytest
 import benchmark
 import data
 import runner
+import unseen
 
 
 def test_a_download_is_named_kept_and_not_repeated(tmp_path, monkeypatch):
@@ -51,3 +52,9 @@ def test_the_benchmark_runs_on_the_bundled_data(tmp_path, monkeypatch, capsys):
     benchmark.main()
     assert capsys.readouterr().out.count("| german-lgbm | 1.00") == 2
     assert (tmp_path / "benchmark.png").stat().st_size > 10_000
+
+
+@pytest.mark.parametrize("model", ["rules", "black box"])
+def test_the_synthetic_lenders_make_problems(model):
+    problem = unseen.unseen(model, 10)()
+    assert len(unseen.denied(problem, 5)) == 5
