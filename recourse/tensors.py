@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import array_api_compat
@@ -19,3 +20,10 @@ def namespace(array: Array) -> Any:
 def like(values: Array, other: Array) -> Array:
     """Put `values` in the library and on the device of `other`."""
     return namespace(other).asarray(values, device=other.device)
+
+
+def relu_layers(layers: Iterable[Sequence[Array]], hidden: Array) -> Array:
+    """Pass arrays or tensors through a ReLU and then each layer's weights and biases, in turn."""
+    for weights, biases in layers:
+        hidden = hidden.clip(min=0) @ weights + biases
+    return hidden

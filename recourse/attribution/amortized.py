@@ -16,6 +16,7 @@ from ..devices import check_device
 from ..errors import ProblemError, require_count
 from ..problem.problem import Problem
 from ..problem.query import Query, make_query
+from ..tensors import relu_layers
 from .background import OnBackground, enough, scored
 
 WIDE, BATCH, _SWAPPED = 128, 256, 0.25
@@ -97,7 +98,4 @@ class Amortized(OnBackground):
 def run(layers: Layers, inputs: Array) -> Array:
     """Unlike tanh, a ReLU can follow a value that keeps growing with its column."""
     (weights, biases), *later = layers
-    hidden = inputs @ weights + biases
-    for weights, biases in later:
-        hidden = hidden.clip(min=0) @ weights + biases  # arrays and tensors both have clip
-    return hidden
+    return relu_layers(later, inputs @ weights + biases)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...arrays import Array, Batch, Edits, pick
+from ...tensors import relu_layers
 from .inputs import Input, Line, Table
 
 _CELLS = 65_536  # of a layer's output at a time, to stay in the cache
@@ -134,10 +135,8 @@ class DeviceNetwork(Network):
     def _forward(self, hidden: Array) -> Array:
         import torch
 
-        outputs = torch.from_numpy(hidden).to(self._tensors[0][0].device)
-        for weights, biases in self._tensors:
-            outputs = outputs.relu() @ weights + biases
-        return outputs.cpu().numpy()
+        on_device = torch.from_numpy(hidden).to(self._tensors[0][0].device)
+        return relu_layers(self._tensors, on_device).cpu().numpy()
 
 
 def _look_up(cuts: Array, values: Array, cells: Array) -> Array:
