@@ -11,10 +11,10 @@ from ..errors import FileError, ModelError
 from ..files import FilePath
 from ..models.levels import level_lists
 from ..problem import hidden
-from ..problem.definition import Definition
 from ..problem.fingerprint import Fingerprint, synthetic_cases
 from ..problem.problem import Problem
 from ..problem.released import as_released, upgraded
+from ..problem.spec import ProblemSpec
 from . import storage
 from .agent import Agent
 from .cgan import CGAN
@@ -118,7 +118,7 @@ def _is_same_model(origin: storage.Origin, problem: Problem) -> bool:
 
 def _check_same(path: FilePath, origin: storage.Origin, problem: Problem) -> None:
     saved = origin.definition
-    given: Definition
+    given: ProblemSpec
     if origin.fingerprint is None:
         given = as_released(problem)
     else:

@@ -17,9 +17,9 @@ from ..arrays import Array
 from ..errors import FileError
 from ..files import FilePath, write_atomically
 from ..problem import hidden
-from ..problem.definition import Definition
 from ..problem.fingerprint import Fingerprint, synthetic_cases
 from ..problem.problem import Problem
+from ..problem.spec import ProblemSpec
 from .weights import Weights
 
 FORMAT = 3
@@ -40,7 +40,7 @@ class Stored:
 class Origin:
     """The problem that an agent was trained for, and what its model said of synthetic rows."""
 
-    definition: Definition
+    definition: ProblemSpec
     probes: Array
     scores: Array  # of the probes
     fingerprint: Fingerprint | None  # format 2 has none
@@ -92,7 +92,7 @@ def read(path: FilePath) -> tuple[Stored, Origin]:
     if "fingerprint" in arrays:
         fingerprint = Fingerprint(structure=header["structure"], scores=arrays["fingerprint"])
     origin = Origin(
-        definition=Definition.from_plain(header["problem"]),
+        definition=ProblemSpec.from_plain(header["problem"]),
         probes=arrays["probes"],
         scores=arrays["scores"],
         fingerprint=fingerprint,

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from ..errors import ProblemError, suggest
-from ..problem.features import Categorical, Effect, Numeric, OneHot, Ordinal, Spec, Valid
+from ..problem.features import Categorical, Effect, FeatureSpec, Numeric, OneHot, Ordinal, Valid
 from .statement import check_keys
 from .tables.names import key
 
@@ -51,7 +51,9 @@ def valid_of(given: dict[str, dict[str, Any]]) -> dict[str, Valid]:
     return {name: Valid(**table) for name, table in given.items()}
 
 
-def _feature(name: str, table: Any, data: pd.DataFrame, encoded: Collection[str]) -> Spec | None:
+def _feature(
+    name: str, table: Any, data: pd.DataFrame, encoded: Collection[str]
+) -> FeatureSpec | None:
     where = f"features.{name}"
     if not isinstance(table, dict):
         raise ProblemError(f"{where} must be a table, such as [{where}].")
@@ -77,7 +79,7 @@ def _feature(name: str, table: Any, data: pd.DataFrame, encoded: Collection[str]
         table["transitions"] = {
             levels.get(key(old), old): new for old, new in moves.items()
         }  # keys are text
-    spec: Spec = _KINDS[kind](**table)
+    spec: FeatureSpec = _KINDS[kind](**table)
     return spec
 
 

@@ -20,7 +20,7 @@ from ..models.model import (
     input_names,
     library,
 )
-from ..problem.resolve import listed
+from ..problem.arguments import listed
 from .model_files.levels import Levels
 from .model_files.loading import Named, file_hash, is_code, load_model
 from .model_files.onnx_classifier import as_estimator

@@ -9,7 +9,7 @@ import numpy as np
 from ..arrays import Floats
 from ..models.columns import Column
 from ..problem.domains import infer_domain
-from ..problem.inference import infer_column
+from ..problem.encoding import infer_column
 from ..problem.profile import (
     default_bounds,
     few_values,

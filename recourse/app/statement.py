@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from ..errors import FileError, ProblemError, suggest
-from ..problem.resolve import listed
+from ..problem.arguments import listed
 from .tables.text import LONGEST_LINE, open_text
 
 FORMAT = 1

@@ -11,8 +11,8 @@ import numpy as np
 from ..arrays import Array
 from ..density.quantiles import amounts
 from ..errors import DataError, ProblemError, require_count
-from ..problem.inference import COMMON
 from ..problem.problem import Problem
+from ..problem.profile import COMMON
 from ..problem.query import Query, make_query
 from ..problem.schema import as_frame
 from ..problem.scoring import Verdict

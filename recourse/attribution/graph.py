@@ -14,9 +14,9 @@ from scipy.special import beta
 
 from ..arrays import Array
 from ..errors import SettingError, require_count
+from ..problem.arguments import listed
 from ..problem.problem import Problem
 from ..problem.query import Query, make_query
-from ..problem.resolve import listed
 from .background import OnBackground
 from .coalitions import shapley_weights
 from .columns import position

@@ -10,9 +10,9 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import SettingError
+from ..problem.arguments import listed
 from ..problem.problem import Problem
 from ..problem.query import Query
-from ..problem.resolve import listed
 from .attributions import Attributions
 from .background import OnBackground
 from .coalitions import by_mixing, check_budget

@@ -10,8 +10,8 @@ import numpy as np
 from ..arrays import Array
 from ..density.quantiles import Quantiles, amounts, nearest
 from ..errors import SettingError, require_count, suggest
-from ..problem.inference import COMMON
 from ..problem.problem import Problem
+from ..problem.profile import COMMON
 from ..problem.query import Query, make_query
 from .background import CELLS, check_background, mean_amounts, or_nearest, reference_rows
 from .coalitions import check_budget

@@ -11,8 +11,8 @@ from sklearn.covariance import ledoit_wolf
 
 from ..arrays import Array
 from ..errors import ProblemError
-from ..problem.inference import COMMON
 from ..problem.problem import Problem
+from ..problem.profile import COMMON
 from ..problem.query import make_query
 from .standard import Standardiser
 

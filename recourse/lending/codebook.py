@@ -6,8 +6,8 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import SettingError, is_number
+from ..problem.arguments import listed
 from ..problem.problem import Problem
-from ..problem.resolve import listed
 from .wording import ReasonCode, Words
 
 

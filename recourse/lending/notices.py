@@ -17,8 +17,8 @@ from ..errors import SettingError
 from ..models.columns import Name
 from ..plans.export import Entry
 from ..plans.view import printable
+from ..problem.arguments import listed
 from ..problem.problem import Problem
-from ..problem.resolve import listed
 from .conversion import as_page, as_text
 from .protected import scored_protected
 

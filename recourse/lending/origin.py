@@ -12,9 +12,9 @@ import numpy as np
 
 from ..arrays import Floats
 from ..plans.export import Entry
-from ..problem.definition import Definition
 from ..problem.fingerprint import Fingerprint, synthetic_cases
 from ..problem.problem import Problem
+from ..problem.spec import ProblemSpec
 
 _TERMS = (
     "target",
@@ -37,7 +37,7 @@ def digest(content: Any) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def problem_fingerprint(definition: Definition) -> str:
+def problem_fingerprint(definition: ProblemSpec) -> str:
     """Hash what decides whether a plan is allowed and what it costs. Old records depend on this."""
     stated = asdict(replace(definition, outliers=None))
     features = [[feature[name] for name in _LIMITS] for feature in stated["features"]]
@@ -50,7 +50,7 @@ def problem_fingerprint(definition: Definition) -> str:
     return digest(terms)
 
 
-def _later_limits(definition: Definition) -> list[Any]:
+def _later_limits(definition: ProblemSpec) -> list[Any]:
     """List the limits that format 1 did not know, so that a problem with none keeps its hash."""
     limits: list[Any] = [[f.name, f.values] for f in definition.features if f.values]
     limits += [[f.name, "%", f.max_percent] for f in definition.features if f.max_percent]

@@ -9,9 +9,8 @@ from typing import Any
 from ..errors import SettingError, suggest
 from ..models.columns import Name
 from ..plans.view import amount, sentence
+from ..problem.arguments import listed, spellings
 from ..problem.problem import Problem
-from ..problem.resolve import listed
-from ..problem.statement import spellings
 
 _BEFORE_THE_NUMBER = ("$", "£", "€", "¥", "₹")
 

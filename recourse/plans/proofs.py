@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from ..problem.definition import Definition
 from ..problem.problem import Problem
 from ..problem.query import Query
 from ..problem.scoring import Verdict
+from ..problem.spec import ProblemSpec
 
 
 def same_problem(
-    problem: Problem, definition: Definition, scores: NDArray[np.float64], copy_hash: str | None
+    problem: Problem, definition: ProblemSpec, scores: NDArray[np.float64], copy_hash: str | None
 ) -> bool:
     """Say whether a problem has this definition, and a model with this copy and probe scores."""
     if None not in (copy_hash, problem.copy_hash) and copy_hash != problem.copy_hash:
@@ -30,7 +30,7 @@ def same_problem(
 class Proofs:
     """The evaluator judges other methods by these, if its problem is the same."""
 
-    definition: Definition
+    definition: ProblemSpec
     probe_scores: NDArray[np.float64]  # they tell the model, which is not kept, from another
     copy_hash: str | None
     rows: NDArray[np.float64]  # the applicants whom the solver tried, encoded

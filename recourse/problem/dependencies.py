@@ -8,10 +8,10 @@ from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
 from ..errors import ProblemError
-from .definition import Definition
 from .expressions import Cell, Expression, columns_of, columns_read, substituted
 from .schema import Schema
 from .space import FeatureSpace
+from .spec import ProblemSpec
 
 
 class Derived(NamedTuple):
@@ -37,7 +37,7 @@ class Dependencies:
         self,
         formulas: Mapping[int, Expression],
         *,
-        definition: Definition,
+        definition: ProblemSpec,
         schema: Schema,
         space: FeatureSpace,
     ) -> None:

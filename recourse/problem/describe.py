@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from ..models.columns import Name
-from .definition import Definition
 from .resolve import Feature
 from .screening import domain_in_words
 from .space import FeatureSpace
+from .spec import ProblemSpec
 
 
 class Description(str):
@@ -16,49 +16,45 @@ class Description(str):
 
 
 def describe(
-    problem: Definition, space: FeatureSpace, copy: str | None, no_copy: str | None
+    spec: ProblemSpec, space: FeatureSpace, copy: str | None, no_copy: str | None
 ) -> Description:
     size = {"percentile": "percentile shift", "squared": "(change / scale) squared"}.get(
-        problem.cost, "change / scale"
+        spec.cost, "change / scale"
     )
     lines = [
-        f"Target: {problem.target}",
+        f"Target: {spec.target}",
         f"Model: exact copy ({copy})" if copy else f"Model: black box ({no_copy})",
-        f"Cost: weight x {size}, plus {problem.change_cost:g} for each change",
-        f"Most changes in a plan: {problem.max_changes or 'no limit'}",
+        f"Cost: weight x {size}, plus {spec.change_cost:g} for each change",
+        f"Most changes in a plan: {spec.max_changes or 'no limit'}",
         "May change (* inferred from the data):",
     ]
-    for i, feature in enumerate(problem.features):
-        special = problem.profiles[space.column[i]].special
-        column = problem.columns[space.column[i]]
+    for i, feature in enumerate(spec.features):
+        special = spec.profiles[space.column[i]].special
+        column = spec.columns[space.column[i]]
         codes = [column.levels[int(c)] if column.kind == "level" else _number(c) for c in special]
         limits = _amount(feature) if feature.kind == "numeric" else _levels(feature)
         limits += [f"weight {feature.weight:g}"] + [f"special {_joined(codes)}"] * bool(codes)
         lines.append(f"  {feature.name}: {'; '.join(limits)}")
         lines += [f"    {move}" for move in _transitions(feature)]
-    lines += [f"Rule: {rule}" for rule in problem.rules]
-    if problem.outliers is not None:
-        lines.append(
-            f"Outlier limit: {problem.outliers.share:.1%} of the approved rows lie past it"
-        )
-    lines += [f"Derived: {name} = {formula}" for name, formula in problem.derived]
-    lines += [_effect(problem, *effect) for effect in problem.effects]
-    lines += [f"Protected: {_joined(list(problem.protected))}"] * bool(problem.protected)
+    lines += [f"Rule: {rule}" for rule in spec.rules]
+    if spec.outliers is not None:
+        lines.append(f"Outlier limit: {spec.outliers.share:.1%} of the approved rows lie past it")
+    lines += [f"Derived: {name} = {formula}" for name, formula in spec.derived]
+    lines += [_effect(spec, *effect) for effect in spec.effects]
+    lines += [f"Protected: {_joined(list(spec.protected))}"] * bool(spec.protected)
     lines.append("Valid values (a row with another is invalid):")
-    for column, profile, domain in zip(
-        problem.columns, problem.profiles, problem.domains, strict=True
-    ):
+    for column, profile, domain in zip(spec.columns, spec.profiles, spec.domains, strict=True):
         lines.append(f"  {column.name}: {domain_in_words(column, profile, domain)}")
     return Description("\n".join(lines))
 
 
-def _effect(problem: Definition, source: Name, target: Name, rate: float) -> str:
+def _effect(spec: ProblemSpec, source: Name, target: Name, rate: float) -> str:
     text = f"Effect: each unit of {source} moves {target} by {rate:g}"
-    domain = problem.domains[[column.name for column in problem.columns].index(target)]
+    domain = spec.domains[[column.name for column in spec.columns].index(target)]
     limits = [_number(limit) for limit in (domain.floor, domain.ceiling) if limit is not None]
     if not limits:
         return text
-    outcome = "it stops at" if target in problem.stopping else "no plan may take it past"
+    outcome = "it stops at" if target in spec.stopping else "no plan may take it past"
     return f"{text}; {outcome} {' or '.join(limits)}"
 
 

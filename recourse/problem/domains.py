@@ -10,15 +10,16 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..arrays import Floats
-from ..errors import ProblemError, is_number
 from ..models.columns import Column
+from .arguments import listed
 from .features import Valid
-from .inference import COMMON
 from .limits import MOST_LEVELS
-from .profile import few_values
-from .resolve import check_numbers, listed
+from .profile import COMMON, Profile, few_values, known_values
+from .resolve import Feature
+from .schema import is_blank_text
 
 FEW_LEVELS = 20  # in a column with more, a level that the data lacks is no sign of a mistake
 _FAR_SPANS = 5.0  # a value this many times the data's range beyond it is taken for a mistake
@@ -148,7 +149,43 @@ def _rounded(value: float, size: float, direction: Any) -> float:
     return float(f"{direction(value / 10.0**exponent)}e{exponent}")
 
 
-def with_bounds(domain: Domain, low: float | None, high: float | None) -> Domain:
+def make_domain(
+    column: Column,
+    data: pd.DataFrame,
+    profile: Profile,
+    *,
+    nominal: bool,
+    has_copy: bool,
+) -> Domain:
+    """Infer the domain of a column of the data. A model that `has_copy` reads no opaque column."""
+    missing = profile.has_missing
+    if column.kind == "opaque":
+        missing = has_copy or bool(is_blank_text(data[column.name]).any())
+    known = known_values(column, data, profile.special)
+    return infer_domain(column, known, missing=missing, nominal=nominal)
+
+
+def as_stated(
+    domain: Domain, *, feature: Feature | None, derived: bool, valid: Valid | None = None
+) -> Domain:
+    """Let what the user says of a column replace what was inferred."""
+    if feature is not None and feature.kind != "numeric":  # it refuses other values itself
+        domain = Domain(
+            new_levels=domain.new_levels,
+            missing=domain.missing,
+            floor=domain.floor,
+            ceiling=domain.ceiling,
+        )
+    if derived:  # a formula says what the column is, so only the user's own limits bind it
+        domain = replace(domain, floor=None, ceiling=None)
+    if valid is not None:
+        domain = _with_valid(domain, valid)
+    if feature is not None and feature.kind == "numeric":
+        domain = _with_bounds(domain, low=feature.given("low"), high=feature.given("high"))
+    return domain
+
+
+def _with_bounds(domain: Domain, *, low: float | None, high: float | None) -> Domain:
     """Take in the bounds that the user gave a feature. What may be advised is valid."""
     if low is not None and "low" in domain.stated:
         domain = replace(domain, floor=low if domain.floor is None else max(low, domain.floor))
@@ -164,28 +201,11 @@ def with_bounds(domain: Domain, low: float | None, high: float | None) -> Domain
     return domain
 
 
-def as_feature_levels(domain: Domain) -> Domain:
-    """Leave a feature whose levels are numbers to refuse any other number itself."""
-    return replace(
-        domain,
-        low=None,
-        high=None,
-        usual_low=None,
-        usual_high=None,
-        values=(),
-        whole=False,
-        levels=None,
-    )
-
-
 def _wider(pick: Any, inferred: float | None, given: float) -> float | None:
     return None if inferred is None else float(pick(inferred, given))
 
 
-def with_stated(domain: Domain, column: Column, stated: Any) -> Domain:
-    """Let what the user states under `valid` replace what was inferred."""
-    where = f"valid[{column.name!r}]"
-    _check_stated(where, column, stated)
+def _with_valid(domain: Domain, stated: Valid) -> Domain:
     if stated.missing is not None:
         domain = replace(domain, missing=stated.missing)
     if stated.low is not None:
@@ -194,7 +214,7 @@ def with_stated(domain: Domain, column: Column, stated: Any) -> Domain:
         high = _finite(stated.high)
         domain = replace(domain, high=high, ceiling=high, levels=None)
     if stated.levels is not None:
-        levels = tuple(listed(f"{where}: levels", stated.levels))
+        levels = tuple(listed("levels", stated.levels))
         domain = replace(domain, levels=levels, new_levels=False, low=None, high=None)
     if stated.new_levels is not None:
         domain = replace(domain, new_levels=stated.new_levels)
@@ -204,25 +224,3 @@ def with_stated(domain: Domain, column: Column, stated: Any) -> Domain:
 
 def _finite(limit: float) -> float | None:
     return float(limit) if math.isfinite(limit) else None
-
-
-def _check_stated(where: str, column: Column, stated: Any) -> None:
-    if not isinstance(stated, Valid):
-        raise ProblemError(
-            f"{where} must be a Valid, such as Valid(low=0, high=120) or Valid(levels=[...]), "
-            f"not {stated!r}."
-        )
-    ends = [end for end in (stated.low, stated.high) if end is not None]
-    for end in ends:
-        if not (is_number(end) or end in (-math.inf, math.inf)):
-            raise ProblemError(f"{where}: low and high must be numbers, not {end!r}.")
-    if ends and column.kind != "number":
-        raise ProblemError(f"{where}: the column holds no numbers. Give levels.")
-    if ends and stated.levels is not None:
-        raise ProblemError(f"{where}: give levels, or low and high, but not both.")
-    if len(ends) == 2 and ends[0] > ends[1]:
-        raise ProblemError(f"{where}: low ({ends[0]:g}) is above high ({ends[1]:g}).")
-    for name in ("missing", "new_levels"):
-        if not isinstance(getattr(stated, name), bool | None):
-            raise ProblemError(f"{where}: {name} must be True or False.")
-    check_numbers(where, column, listed(f"{where}: levels", stated.levels))

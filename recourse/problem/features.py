@@ -173,4 +173,4 @@ class Effect:
     at_limit: Literal["block", "stop"] = "block"
 
 
-Spec = Numeric | Ordinal | Categorical | OneHot
+FeatureSpec = Numeric | Ordinal | Categorical | OneHot

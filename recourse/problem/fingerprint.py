@@ -20,8 +20,8 @@ from ..models.copies.build import build_copy
 from ..models.copies.copy import Copy
 from ..models.copies.network import Network
 from ..models.copies.trees import Ensemble
-from .definition import Definition
 from .scoring import Judge
+from .spec import ProblemSpec
 
 _TYPICAL_ROWS = 256
 _MOST_ODD_ROWS = 2_048  # past this, a row holds several odd cells
@@ -76,17 +76,15 @@ class Fingerprint:
         return [float(total) for total in signs.reshape(_SUMS, -1) @ scores]
 
 
-def synthetic_cases(definition: Definition) -> Floats:
+def synthetic_cases(spec: ProblemSpec) -> Floats:
     """Return rows of typical values, and then such rows with one odd cell in each."""
-    typical = np.empty((_TYPICAL_ROWS, len(definition.columns)))
-    for j, column in enumerate(definition.columns):
-        points = _typical_points(column, definition.profiles[j].points)
+    typical = np.empty((_TYPICAL_ROWS, len(spec.columns)))
+    for j, column in enumerate(spec.columns):
+        points = _typical_points(column, spec.profiles[j].points)
         typical[:, j] = points[_scattered(_TYPICAL_ROWS, salt=str(j)) % len(points)]
 
     # Each odd cell goes into two rows, since other cells can hide it from a tree.
-    cells = 2 * [
-        (j, cell) for j in range(definition.n_inputs) for cell in _odd_cells(definition, j)
-    ]
+    cells = 2 * [(j, cell) for j in range(spec.n_inputs) for cell in _odd_cells(spec, j)]
     count = min(len(cells), _MOST_ODD_ROWS)
     odd = typical[_scattered(count, salt="odd") % _TYPICAL_ROWS]
     for number, (j, cell) in enumerate(cells):
@@ -101,18 +99,18 @@ def _typical_points(column: Column, points: tuple[float, ...]) -> Floats:
     return np.array([point for point in points if point not in rare] or points)
 
 
-def _odd_cells(definition: Definition, j: int) -> list[float]:
-    column = definition.columns[j]
-    profile = definition.profiles[j]
-    domain = definition.domains[j]
+def _odd_cells(spec: ProblemSpec, j: int) -> list[float]:
+    column = spec.columns[j]
+    profile = spec.profiles[j]
+    domain = spec.domains[j]
     if column.kind == "opaque":
         return []
-    blanked = profile.has_missing or definition.n_inputs <= _MOST_BLANKED
+    blanked = profile.has_missing or spec.n_inputs <= _MOST_BLANKED
     cells = [np.nan] if blanked else []
     if column.kind == "level":
         return cells + [float(code) for code in range(len(column.levels))]
     cells += profile.special
-    for feature in definition.features:
+    for feature in spec.features:
         if feature.columns == (column.name,) and feature.kind in ("ordinal", "categorical"):
             return cells + [float(level) for level in feature.levels if level not in column.rare]
     cells += domain.values

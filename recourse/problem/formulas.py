@@ -10,7 +10,6 @@ import numpy as np
 
 from ..arrays import Array, Floats, clip
 from ..errors import ProblemError
-from .definition import Definition
 from .dependencies import Dependencies
 from .expressions import Condition, Expression, columns_of
 from .outliers import Outliers
@@ -18,6 +17,7 @@ from .profile import blank
 from .rules import Rules
 from .schema import Schema
 from .space import FeatureSpace
+from .spec import ProblemSpec
 
 _ROUNDING = 1e-12  # of a column's size; 0.3 - 3 * 0.1 does not pass a floor of 0
 
@@ -42,7 +42,7 @@ class Formulas:
         self,
         schema: Schema,
         space: FeatureSpace,
-        definition: Definition,
+        definition: ProblemSpec,
         derived: Mapping[int, Expression],
         rules: Mapping[str, Condition],
         outliers: Outliers | None,
@@ -190,7 +190,7 @@ class Formulas:
         return self.rules.unknown(k, row)
 
 
-def _own_limits(definition: Definition, j: int) -> tuple[float, float]:
+def _own_limits(definition: ProblemSpec, j: int) -> tuple[float, float]:
     domain = definition.domains[j]
     return (
         -np.inf if domain.floor is None else domain.floor,

@@ -15,13 +15,13 @@ import numpy as np
 
 from ..arrays import Bools, Floats
 from ..models.columns import Name
-from .definition import Definition
+from .spec import ProblemSpec
 
 Renaming = Mapping[Name, Mapping[Any, Any]]  # for each column, old levels to new
 _FAR_NUMBER = 2**24  # float32 still holds the whole numbers under this
 
 
-def placeholders(definition: Definition) -> Renaming:
+def placeholders(spec: ProblemSpec) -> Renaming:
     """Map each rare level to a placeholder of its own type."""
     return {
         column.name: {
@@ -30,7 +30,7 @@ def placeholders(definition: Definition) -> Renaming:
             else type(level)(_FAR_NUMBER - k)
             for k, level in enumerate(column.rare)
         }
-        for column in definition.columns
+        for column in spec.columns
         if column.rare
     }
 
@@ -39,7 +39,7 @@ def inverse(renaming: Renaming) -> Renaming:
     return {name: {new: old for old, new in own.items()} for name, own in renaming.items()}
 
 
-def renamed(definition: Definition, renaming: Renaming, *, hidden: bool) -> Definition:
+def renamed(spec: ProblemSpec, renaming: Renaming, *, hidden: bool) -> ProblemSpec:
     """Rename rare levels. `hidden` says whether the new names are placeholders."""
 
     def swap(name: Name, levels: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -54,31 +54,29 @@ def renamed(definition: Definition, renaming: Renaming, *, hidden: bool) -> Defi
         )
         if column.name in renaming
         else column
-        for column in definition.columns
+        for column in spec.columns
     ]
     features = [
         replace(feature, levels=swap(feature.name, feature.levels))
         if feature.name in renaming
         else feature
-        for feature in definition.features
+        for feature in spec.features
     ]
     domains = [
         replace(domain, levels=swap(column.name, domain.levels))
         if column.name in renaming and domain.levels is not None
         else domain
-        for column, domain in zip(definition.columns, definition.domains, strict=True)
+        for column, domain in zip(spec.columns, spec.domains, strict=True)
     ]
-    return replace(
-        definition, columns=tuple(columns), features=tuple(features), domains=tuple(domains)
-    )
+    return replace(spec, columns=tuple(columns), features=tuple(features), domains=tuple(domains))
 
 
-def names_from(definition: Definition, known: Sequence[Sequence[Any]]) -> Renaming:
+def names_from(spec: ProblemSpec, known: Sequence[Sequence[Any]]) -> Renaming:
     """Find the placeholders' names among the lists of levels that a model holds."""
     renaming = {}
-    for j, column in enumerate(definition.columns):
+    for j, column in enumerate(spec.columns):
         if column.hidden:
-            levels = _all_levels(definition, j)
+            levels = _all_levels(spec, j)
             fillings = {_filled(levels, column.rare, candidate) for candidate in known} - {()}
             if len(fillings) == 1:
                 renaming[column.name] = dict(zip(column.rare, fillings.pop(), strict=True))
@@ -97,28 +95,28 @@ def _filled(
     return ()
 
 
-def without_placeholders(definition: Definition) -> Definition:
+def without_placeholders(spec: ProblemSpec) -> ProblemSpec:
     """Close the levels that still have no name, so that no plan leads to one."""
-    hidden = {column.name: set(column.rare) for column in definition.columns if column.hidden}
+    hidden = {column.name: set(column.rare) for column in spec.columns if column.hidden}
     features = []
-    for feature in definition.features:
+    for feature in spec.features:
         nameless = [k for k, v in enumerate(feature.levels) if v in hidden.get(feature.name, ())]
         features.append(replace(feature, closed=tuple(sorted({*feature.closed, *nameless}))))
-    return replace(definition, features=tuple(features))
+    return replace(spec, features=tuple(features))
 
 
-def nameless_cells(definition: Definition, rows: Floats) -> Bools:
+def nameless_cells(spec: ProblemSpec, rows: Floats) -> Bools:
     """Mark the cells of synthetic rows that hold a placeholder."""
     marked = np.zeros(rows.shape, bool)
-    for j, column in enumerate(definition.columns):
+    for j, column in enumerate(spec.columns):
         if column.hidden and column.kind == "level":
             marked[:, j] = np.isin(rows[:, j], [column.codes[level] for level in column.rare])
     return marked
 
 
-def _all_levels(definition: Definition, j: int) -> tuple[Any, ...]:
-    column = definition.columns[j]
+def _all_levels(spec: ProblemSpec, j: int) -> tuple[Any, ...]:
+    column = spec.columns[j]
     if column.kind == "level":
         return column.levels
-    own = [feature.levels for feature in definition.features if feature.name == column.name]
-    return own[0] if own else definition.domains[j].levels or ()
+    own = [feature.levels for feature in spec.features if feature.name == column.name]
+    return own[0] if own else spec.domains[j].levels or ()

@@ -6,8 +6,11 @@ from ..errors import ProblemError
 
 MOST_COLUMNS = 10_000
 MOST_ENTRIES = 1_000  # features, rules, derived columns or effects
-MOST_LEVELS, MOST_LEVELS_IN_ALL = 1_000, 20_000
-MOST_CHARACTERS, MOST_TOKENS, MOST_DEPTH = 20_000, 400, 30  # of a rule or formula
+MOST_LEVELS = 1_000
+MOST_LEVELS_IN_ALL = 20_000
+MOST_CHARACTERS = 20_000  # of a rule or formula
+MOST_TOKENS = 400
+MOST_DEPTH = 30
 MOST_TERMS = 50_000  # of one, once each list and chain of comparisons is written out
 
 

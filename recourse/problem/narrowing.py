@@ -10,9 +10,8 @@ import pandas as pd
 
 from ..arrays import Array
 from ..errors import SettingError, suggest
+from .arguments import listed, spellings
 from .problem import Problem
-from .resolve import listed
-from .statement import spellings
 
 
 class CallLimits(NamedTuple):

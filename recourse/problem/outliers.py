@@ -3,21 +3,27 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from ..arrays import Array, Edits
+from ..arrays import Edits, Floats
 from ..errors import ProblemError
-from ..models.columns import Column
+from ..models.columns import Column, Name
 from ..models.copies.inputs import Input, Line, Table
 from ..models.copies.trees import Ensemble, tree_of
 from .domains import Domain
+from .encoding import encoded_sample
 from .profile import Profile
+from .scoring import Judge
 
-_TREES, _ROWS_A_TREE, _FEWEST_ROWS = 60, 64, 20
+_TREES = 60
+_ROWS_A_TREE = 64
+_FEWEST_ROWS = 20
+_SAMPLE = 10_000
 
 
 @dataclass(frozen=True)
@@ -37,21 +43,32 @@ class Forest:
 
 class Outliers:
     def __init__(self, forest: Forest) -> None:
-        self.depth, self.floor = forest.ensemble(), forest.floor
+        self.depth = forest.ensemble()
+        self.floor = forest.floor
 
-    def violation(self, matrix: Array, edits: Edits | None = None) -> Array:
+    def violation(self, matrix: Floats, edits: Edits | None = None) -> Floats:
         """As for a rule: 0 within the limit, and from 0.1 up beyond it."""
         short = self.floor - self.depth(matrix, edits)[:, 0]
         return np.where(short > 0, 0.1 + short, 0.0)
 
 
-def grow(
-    share: float, approved: Array, columns: Sequence[Column], profiles: Sequence[Profile],
-    domains: Sequence[Domain], used: list[int],
-) -> Forest:  # fmt: skip
-    """Put the limit where `share` of the `approved` rows lie beyond it."""
+def grow_forest(
+    share: float,
+    judge: Judge,
+    data: pd.DataFrame,
+    *,
+    profiles: Sequence[Profile],
+    domains: Sequence[Domain],
+    protected: Collection[Name],
+) -> Forest:
+    """Put the limit where `share` of the approved training rows lie beyond it."""
     from sklearn.ensemble import IsolationForest
 
+    matrix, rows = encoded_sample(judge.schema, data, _SAMPLE)
+    approved = matrix[judge(matrix, rows, np.arange(len(rows))).met]
+    columns = judge.schema.columns
+    # Protected columns are left out: being in a small group must not make an outlier.
+    used = [j for j, c in enumerate(columns) if c.kind != "opaque" and c.name not in protected]
     if len(approved) < _FEWEST_ROWS:
         raise ProblemError(
             f"outliers: the model approves {len(approved)} rows of the data, and the limit needs "
@@ -71,7 +88,7 @@ def grow(
     return replace(forest, floor=float(depth) - 1e-6)  # so that no row sits on the limit
 
 
-def _frequencies(column: Column, cells: Array) -> tuple[float, ...]:
+def _frequencies(column: Column, cells: Floats) -> tuple[float, ...]:
     if column.kind != "level":
         return ()
     counts = np.bincount(cells[~np.isnan(cells)].astype(int), minlength=len(column.levels) + 1)
@@ -91,9 +108,10 @@ def _grain(profile: Profile) -> float:
 
 
 def _nodes(
-    tree: Any, grains: Array, usual: Array
+    tree: Any, grains: Floats, usual: Floats
 ) -> tuple[tuple[int, float, int, int, bool, float], ...]:
-    split, size = tree.children_left >= 0, np.maximum(tree.n_node_samples, 2)
+    split = tree.children_left >= 0
+    size = np.maximum(tree.n_node_samples, 2)
     grain = grains[np.where(split, tree.feature, 0)]
     low, high = usual[np.where(split, tree.feature, 0)].T
     threshold = np.fmin(np.fmax(tree.threshold, low), high)  # a limit of NaN is none

@@ -78,7 +78,8 @@ class Text:
     """A rule or formula in tokens. `field` says where the user wrote it."""
 
     def __init__(self, field: str, source: Any) -> None:
-        self.field, self.source = field, source
+        self.field = field
+        self.source = source
         if not isinstance(source, str):
             raise ProblemError(f"{field} must be text, not {type(source).__name__}.")
         check_limit(f"A text in {field}", len(source), "characters", MOST_CHARACTERS)
@@ -115,6 +116,11 @@ class Text:
             atom = _TRUTH[found]
         self.atoms[key := f"a{len(self.atoms)}"] = atom
         return key
+
+    @property
+    def texts(self) -> list[str]:
+        """The values that stand in quotes."""
+        return [atom for atom in self.atoms.values() if isinstance(atom, str)]
 
     @property
     def names(self) -> list[str]:

@@ -10,38 +10,29 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array
-from ..errors import DataError, ModelError, ProblemError, is_number, require_count
+from ..arrays import Floats
+from ..errors import ModelError, ProblemError
 from ..models.columns import Name
-from ..models.copies.build import nominal_columns
 from ..models.copies.copy import Copy
-from ..models.copies.inputs import NOT_ENCODED
 from ..models.copies.network import DeviceNetwork, Network
-from ..models.model import Model, classes_of, input_names
-from ..models.scorecard import Scorecard
-from .builder import Builder
-from .contact import first_contact
-from .definition import Definition
+from ..models.model import Model, classes_of
+from .arguments import read_names, spellings
+from .build import build_spec
 from .describe import Description, describe
-from .domains import Domain
-from .features import Effect, Spec, Valid
+from .encoding import encoded_sample, sample_rows
+from .features import Effect, FeatureSpec, Valid
 from .fidelity import tested_copy
 from .fingerprint import Fingerprint, copy_hash, synthetic_cases
 from .formulas import Formulas
-from .limits import MOST_COLUMNS, check_limit
-from .outliers import Forest, Outliers, grow
+from .outliers import Outliers
 from .parser import Parser, Text
-from .profile import Profile
 from .schema import Schema, as_frame
 from .scoring import Gap, Judge
 from .screening import Screen
 from .space import FeatureSpace
-from .statement import read_statement, spellings
+from .spec import ProblemSpec
 from .target import Goal, Target
 from .undeclared import UndeclaredColumns
-
-SAMPLE = 1_000  # training rows on which a model and its copy are tried
-_OUTLIER_SAMPLE = 10_000
 
 _outliers = lru_cache(4)(Outliers)  # a problem's variants share theirs
 
@@ -85,7 +76,7 @@ class Problem:
         data: Any,
         *,
         target: Target,
-        features: Mapping[Any, Spec] | Sequence[Name],
+        features: Mapping[Any, FeatureSpec] | Sequence[Name],
         rules: Sequence[str] = (),
         derived: Mapping[Any, str] | None = None,
         effects: Mapping[Any, Mapping[Any, float | Effect]] | None = None,
@@ -100,109 +91,51 @@ class Problem:
         exact_copy: bool = True,
     ) -> None:
         frame, container = as_frame(data, "data")
-        _check_settings(frame, target, change_cost, cost, outliers)
-        if max_changes is not None:
-            max_changes = require_count("max_changes", max_changes, error=ProblemError)
-        statement = read_statement(
-            frame.columns,
+        spec, self.judge, copy = build_spec(
+            model,
+            frame,
+            container,
+            target=target,
             features=features,
             rules=rules,
             derived=derived,
             effects=effects,
-            protected=protected,
             valid=valid,
-            independent=independent,
-        )
-        inputs = input_names(model, list(frame.columns), statement.protected)
-        self.data: pd.DataFrame | None = frame.copy(deep=int(pd.__version__[0]) < 3)
-        for wary in (True, False):  # a column of rare values is encoded only if a copy needs it
-            builder = Builder(frame, inputs, statement, special, wary)
-            matrix, sample = _usable(builder.schema, self.sample(SAMPLE))
-            self.judge = first_contact(model, container, target, builder, matrix, sample)
-            copy = tested_copy(self.judge, matrix, sample) if exact_copy else "exact_copy is False"
-            if not (isinstance(copy, str) and copy.endswith(NOT_ENCODED)):
-                break
-        nominal = copy.nominal if isinstance(copy, Copy) else set()
-        if isinstance(copy, str) and None in statement.features.values():
-            nominal = nominal_columns(model, builder.schema.inputs)
-        if isinstance(model, Scorecard):
-            for column, profile in zip(builder.schema.inputs, builder.profiles, strict=False):
-                model.check_codes(column.name, list(profile.special))
-        called = self.judge.model
-        resolved = builder.features(self.judge, nominal, cost == "percentile")
-        domains = builder.domains(resolved, nominal, has_copy=isinstance(copy, Copy))
-        forest = None
-        if outliers is not None:
-            forest = self.grow_forest(
-                float(outliers), builder.profiles, domains, statement.protected
-            )
-        definition = Definition(
-            columns=tuple(builder.columns(resolved, domains)),
-            n_inputs=len(inputs),
-            data_columns=tuple(frame.columns),
-            profiles=tuple(builder.profiles),
-            features=tuple(resolved),
-            target=target,
-            rules=tuple(statement.rules),
-            derived=tuple(statement.derived.items()),
-            effects=tuple(statement.effects),
-            protected=tuple(statement.protected),
+            protected=protected,
+            special=special,
             max_changes=max_changes,
-            change_cost=float(change_cost),
+            change_cost=change_cost,
             cost=cost,
-            container=called.container,
-            form=called.form,
-            classes=None if called.classes is None else tuple(called.classes),
-            no_copy=copy if isinstance(copy, str) else None,
-            outliers=forest,
-            domains=tuple(domains),
-            stopping=tuple(statement.stopping),
+            outliers=outliers,
+            exact_copy=exact_copy,
         )
-        self._assemble(definition, copy)
-        self.formulas.check_formulas(matrix)
-        UndeclaredColumns(frame, definition, self.schema, self.formulas).refuse(
-            statement.independent
-        )
-
-    def grow_forest(
-        self,
-        share: float,
-        profiles: Sequence[Profile],
-        domains: Sequence[Domain],
-        protected: Collection[Name],
-    ) -> Forest:
-        """Protected columns are left out: being in a small group must not make an outlier."""
-        schema = self.judge.schema
-        matrix, rows = _usable(schema, self.sample(_OUTLIER_SAMPLE))
-        approved = matrix[self.judge(matrix, rows, np.arange(len(rows))).met]
-        used = [
-            j
-            for j, c in enumerate(schema.columns)
-            if c.kind != "opaque" and c.name not in protected
-        ]
-        return grow(share, approved, schema.columns, profiles, domains, used)
+        self.data: pd.DataFrame | None = frame.copy(deep=int(pd.__version__[0]) < 3)
+        self._set_spec(spec)
+        self._set_copy(copy)
+        self.formulas.check_formulas(encoded_sample(self.schema, frame)[0])
+        independent = read_names("independent", independent, spellings(frame.columns))
+        UndeclaredColumns(frame, spec, self.schema, self.formulas).refuse(independent)
 
     @classmethod
-    def restore(cls, definition: Definition, model: Any, probes: Any) -> Problem:
+    def restore(cls, spec: ProblemSpec, model: Any, probes: Floats) -> Problem:
         """Rebuild a stored problem around `model`. It has no training rows."""
         problem = cls.__new__(cls)
-        classes = None if definition.classes is None else list(definition.classes)
+        classes = None if spec.classes is None else list(spec.classes)
         if classes_of(model) not in (None, classes):
             raise ModelError("The model has other labels.")
-        called = Model(model, definition.container, definition.form, classes)
-        schema = Schema(definition.columns, definition.n_inputs)
+        called = Model(model, spec.container, spec.form, classes)
+        schema = Schema(spec.columns, spec.n_inputs)
         problem.data = None
-        problem.judge = Judge(called, Goal(definition.target, called), schema, probes)
-        problem._assemble(
-            definition, definition.no_copy or tested_copy(problem.judge, probes, None)
-        )
+        problem.judge = Judge(called, Goal(spec.target, called), schema, probes)
+        problem._set_spec(spec)
+        problem._set_copy(spec.no_copy or tested_copy(problem.judge, probes, None))
         return problem
 
-    def variant(self, definition: Definition) -> Problem:
+    def variant(self, spec: ProblemSpec) -> Problem:
         """Return the problem with other limits or rules, on the same model and copy."""
         problem = Problem.__new__(Problem)
         vars(problem).update(vars(self))
-        problem._lay_out(definition)
+        problem._set_spec(spec)
         return problem
 
     def scored_on(self, device: str) -> Problem:
@@ -212,13 +145,10 @@ class Problem:
         network = self.copy.parts[0]
         assert isinstance(network, Network)
         problem = self.variant(self.definition)
-        problem._assemble(
-            self.definition, replace(self.copy, parts=[DeviceNetwork(network, device)])
-        )
+        problem._set_copy(replace(self.copy, parts=[DeviceNetwork(network, device)]))
         return problem
 
-    def _assemble(self, definition: Definition, copy: Copy | str) -> None:
-        self._lay_out(definition)
+    def _set_copy(self, copy: Copy | str) -> None:
         self.no_copy = copy if isinstance(copy, str) else None
         self.copy = self.copy_gap = None
         if isinstance(copy, Copy):
@@ -226,19 +156,19 @@ class Problem:
             self.copy = copy
             self.copy_gap = Gap(self.judge, copy.margins(self.judge.probes), copy, noisy)
 
-    def _lay_out(self, definition: Definition) -> None:
-        self.definition = definition
+    def _set_spec(self, spec: ProblemSpec) -> None:
+        self.definition = spec
         self.model = self.judge.model.native
-        self.target = definition.target
+        self.target = spec.target
         self.schema = schema = self.judge.schema
         self.space = FeatureSpace(
-            definition.features,
+            spec.features,
             schema,
-            definition.profiles,
-            definition.change_cost,
-            definition.cost == "squared",
+            spec.profiles,
+            spec.change_cost,
+            spec.cost == "squared",
         )
-        self.max_changes = min(definition.max_changes or len(self.space), len(self.space))
+        self.max_changes = min(spec.max_changes or len(self.space), len(self.space))
         names = spellings([*schema.position, *self.space.names])
 
         def parser(field: str, source: str) -> Parser:
@@ -246,12 +176,12 @@ class Problem:
 
         derived = {
             schema.position[name]: parser(f"derived[{name!r}]", formula).formula()
-            for name, formula in definition.derived
+            for name, formula in spec.derived
         }
-        rules = {rule: parser("rules", rule).rule() for rule in definition.rules}
-        outliers = None if definition.outliers is None else _outliers(definition.outliers)
-        self.formulas = Formulas(schema, self.space, definition, derived, rules, outliers)
-        self.screen = Screen(schema, definition.profiles, definition.domains)
+        rules = {rule: parser("rules", rule).rule() for rule in spec.rules}
+        outliers = None if spec.outliers is None else _outliers(spec.outliers)
+        self.formulas = Formulas(schema, self.space, spec, derived, rules, outliers)
+        self.screen = Screen(schema, spec.profiles, spec.domains)
 
     @cached_property
     def fingerprint(self) -> Fingerprint:
@@ -262,12 +192,11 @@ class Problem:
     def copy_hash(self) -> str | None:
         return None if self.copy is None else copy_hash(self.copy)
 
-    def cuts(self, column: int) -> Array:
+    def cuts(self, column: int) -> Floats:
         """Return the last raw value before each jump of the copy or of the outlier limit."""
         assert self.copy is not None
-        own: Array = (
-            self.formulas.outliers.depth.cuts.get(column, []) if self.formulas.outliers else []
-        )
+        outliers = self.formulas.outliers
+        own: Sequence[float] | Floats = outliers.depth.cuts.get(column, []) if outliers else []
         return np.union1d(self.copy.cuts(column), own)
 
     def sample(self, count: int) -> pd.DataFrame:
@@ -277,7 +206,7 @@ class Problem:
                 "This problem came from a saved agent, which holds no training rows. "
                 "Build it again with Problem(model, data, ...)."
             )
-        return self.data if len(self.data) <= count else self.data.sample(count, random_state=0)
+        return sample_rows(self.data, count)
 
     def describe(self) -> Description:
         """List the target, every limit, stated or inferred, and how the model is searched.
@@ -294,27 +223,3 @@ class Problem:
 
     def __repr__(self) -> str:
         return f"Problem({self.target}; may change: {', '.join(map(str, self.space.names))})"
-
-
-def _check_settings(
-    data: pd.DataFrame, target: Any, change_cost: Any, cost: Any, outliers: Any
-) -> None:
-    if data.empty:
-        raise DataError("data is empty. Pass the rows that the model was trained on.")
-    check_limit("data", data.shape[1], "columns", MOST_COLUMNS)
-    if not isinstance(target, Target):
-        raise ProblemError(f"target must be a Target, such as Target({target!r}).")
-    if not (is_number(change_cost) and change_cost >= 0):
-        raise ProblemError(f"change_cost must be a number, 0 or more, not {change_cost!r}.")
-    if cost not in ("scale", "squared", "percentile"):
-        raise ProblemError(f"cost must be 'scale', 'squared' or 'percentile', not {cost!r}.")
-    if outliers is not None and not (is_number(outliers) and 0 <= outliers < 1):
-        raise ProblemError(
-            f"outliers must be a share from 0 up to 1, such as 0.05, not {outliers!r}."
-        )
-
-
-def _usable(schema: Schema, rows: pd.DataFrame) -> tuple[Any, pd.DataFrame]:
-    matrix, faults = schema.encode(rows)
-    kept = np.delete(np.arange(len(rows)), list(faults))
-    return matrix[kept], rows.iloc[kept]

@@ -7,13 +7,16 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..arrays import Array, Floats
 from ..models.columns import Column
-from .inference import COMMON
+from .schema import column_values
 
+COMMON = 5  # a value that this many people share says nothing about one of them
 FEW_VALUES = 10
 
 
@@ -39,7 +42,21 @@ def blank(values: Array, special: tuple[float, ...]) -> Array:
     return marked
 
 
-def make_profile(column: Column, values: Array, special: tuple[float, ...]) -> Profile:
+def known_values(column: Column, data: pd.DataFrame, special: tuple[float, ...]) -> Floats:
+    """Return a column of the data, encoded, without its missing cells and special codes."""
+    values = column_values(column, data[column.name], {})
+    return np.asarray(values[~blank(values, special)])
+
+
+def make_profile(column: Column, data: pd.DataFrame, codes: list[Any]) -> Profile:
+    """Sum up a column of the data. `codes` are its special codes, as the user wrote them."""
+    if column.kind == "number":
+        numbers = pd.to_numeric(pd.Series(codes, dtype=object), errors="coerce").dropna()
+        held = np.array(numbers, np.float32 if column.single else float).tolist()
+    else:
+        held = [column.codes[code] for code in codes if code in column.codes]
+    special = tuple(sorted(set(map(float, held))))
+    values = column_values(column, data[column.name], {})
     known = values[~blank(values, special)]
     missing = bool(np.isnan(values).any())
     if not len(known):
@@ -73,49 +90,52 @@ def few_values(known: Floats) -> tuple[float, ...]:
     return tuple(values[common].tolist())
 
 
-def robust_scale(known: Array) -> float:
+def robust_scale(known: Floats) -> float:
     """Return the standard deviation of a normal curve with the same middle 90%.
 
     If a long tail reaches far into that, the middle half is used instead.
     """
     low, lower, upper, high = np.quantile(known, [0.05, 0.25, 0.75, 0.95])
-    wide, narrow = (high - low) / 3.29, (upper - lower) / 1.35
+    wide = (high - low) / 3.29
+    narrow = (upper - lower) / 1.35
     return float((narrow if 0 < 10 * narrow < wide else wide) or np.std(known) or 1.0)
 
 
-def round_step(known: Array) -> float:
+def round_step(known: Floats) -> float:
     if not np.any(known % 1):
         return 1.0
     return float(10.0 ** math.floor(math.log10(robust_scale(known) / 10)))
 
 
-def coarse(known: Array, count: int) -> Array:
+def coarse(known: Floats, count: int) -> Floats:
     """Return evenly spread quantiles, rounded unless many people share them."""
     points = np.quantile(known, np.linspace(0, 1, count + 2)[1:-1], method="nearest")
     return _blurred(known, points)
 
 
-def _blurred(known: Array, points: Array) -> Array:
+def _blurred(known: Floats, points: Floats) -> Floats:
     digits = -math.floor(math.log10(robust_scale(known) / 10))
     shared = np.array([np.count_nonzero(known == point) >= COMMON for point in points])
     return np.where(shared, points, np.round(points, digits))
 
 
-def default_bounds(known: Array) -> tuple[float, float]:
+def default_bounds(known: Floats) -> tuple[float, float]:
     """Return the middle 99% of the values, less any that lie far outside the middle 90%."""
     low, inner_low, inner_high, high = np.quantile(
         known, [0.005, 0.05, 0.95, 0.995], method="nearest"
     )
     if reach := 10 * (inner_high - inner_low):
         near = known[(known >= inner_low - reach) & (known <= inner_high + reach)]
-        low, high = max(low, near.min()), min(high, near.max())
+        low = max(low, near.min())
+        high = min(high, near.max())
     if low == high:  # a flag that few people have
-        low, high = known.min(), known.max()
+        low = known.min()
+        high = known.max()
     low, high = _blurred(known, np.array([low, high])).tolist()
     return low, high
 
 
-def suspected_codes(known: Array) -> list[float]:
+def suspected_codes(known: Floats) -> list[float]:
     """Find a few frequent, non-zero values that lie detached from the rest, such as -9 or 999."""
     values, counts = np.unique(known, return_counts=True)
     for size in (4, 3, 2, 1):
@@ -126,7 +146,7 @@ def suspected_codes(known: Array) -> list[float]:
     return []
 
 
-def _detached(codes: Array, rest: Array) -> bool:
+def _detached(codes: Floats, rest: Floats) -> bool:
     if np.any(codes == 0) or np.any(codes % 1):
         return False
     gap = max(rest[0] - codes[-1], codes[0] - rest[-1])

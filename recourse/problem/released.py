@@ -9,28 +9,27 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ..models.columns import Column
-from .definition import Definition
-from .domains import FEW_LEVELS, Domain, as_feature_levels, with_bounds
+from .domains import FEW_LEVELS, Domain, as_stated
 from .features import Numeric
+from .outliers import grow_forest
 from .problem import Problem
-from .profile import Profile, blank, robust_scale
+from .profile import Profile, known_values, robust_scale
 from .resolve import Feature, resolve_numeric, with_values
-from .schema import column_values
+from .spec import ProblemSpec
 
 _FAR_SCALES = 10_000  # the stored quantiles say nothing of a column's tails
 _FEW_QUANTILES = 5
 
 
-def as_released(problem: Problem) -> Definition:
-    """Return the definition that version 0.1.0 gave the same arguments and data."""
-    definition = problem.definition
-    profiles = list(definition.profiles)
-    features = {feature.name: replace(feature, values=()) for feature in definition.features}
-    for j, column in enumerate(definition.columns):
+def as_released(problem: Problem) -> ProblemSpec:
+    """Return the specification that version 0.1.0 gave the same arguments and data."""
+    spec = problem.definition
+    profiles = list(spec.profiles)
+    features = {feature.name: replace(feature, values=()) for feature in spec.features}
+    for j, column in enumerate(spec.columns):
         if column.kind != "number" or problem.data is None:
             continue
-        values = column_values(column, problem.data[column.name], {})
-        known = values[~blank(values, profiles[j].special)]
+        known = known_values(column, problem.data, profiles[j].special)
         if not len(known):
             continue
         profiles[j] = replace(profiles[j], scale=robust_scale(known))
@@ -41,15 +40,22 @@ def as_released(problem: Problem) -> Definition:
                 _as_given(feature),
                 known,
                 codes_declared=True,
-                percentile=definition.cost == "percentile",
+                percentile=spec.cost == "percentile",
             )
     domains = tuple(Domain() for _ in profiles)
-    forest = definition.outliers
+    forest = spec.outliers
     if forest is not None and problem.data is not None:
-        forest = problem.grow_forest(forest.share, profiles, domains, definition.protected)
+        forest = grow_forest(
+            forest.share,
+            problem.judge,
+            problem.data,
+            profiles=profiles,
+            domains=domains,
+            protected=spec.protected,
+        )
     return replace(
-        definition,
-        columns=tuple(replace(column, rare=()) for column in definition.columns),
+        spec,
+        columns=tuple(replace(column, rare=()) for column in spec.columns),
         profiles=tuple(profiles),
         features=tuple(features.values()),
         outliers=forest,
@@ -60,36 +66,29 @@ def as_released(problem: Problem) -> Definition:
 
 
 def _as_given(feature: Feature) -> Numeric:
-    def given(name: str) -> float | None:
-        return None if name in feature.inferred else float(getattr(feature, name))
-
     return Numeric(
         direction=feature.direction,
-        bounds=(given("low"), given("high")),
-        step=given("step"),
+        bounds=(feature.given("low"), feature.given("high")),
+        step=feature.given("step"),
         max_change=f"{feature.max_percent}%" if feature.max_percent else feature.max_change,
-        scale=given("scale"),
+        scale=feature.given("scale"),
         weight=feature.weight,
     )
 
 
-def upgraded(definition: Definition) -> Definition:
-    """Give a stored definition today's safeguards, as far as its quantiles allow."""
-    by_name = {feature.name: feature for feature in definition.features if feature.kind != "onehot"}
-    derived = dict(definition.derived)
+def upgraded(spec: ProblemSpec) -> ProblemSpec:
+    """Give a stored specification today's safeguards, as far as its quantiles allow."""
+    by_name = {feature.name: feature for feature in spec.features if feature.kind != "onehot"}
+    derived = dict(spec.derived)
     domains = []
-    for column, profile in zip(definition.columns, definition.profiles, strict=True):
-        domain = _domain(column, profile)
+    for column, profile in zip(spec.columns, spec.profiles, strict=True):
         feature = by_name.get(column.name)
+        domain = _domain(column, profile)
+        domains.append(as_stated(domain, feature=feature, derived=column.name in derived))
         if feature is not None and feature.kind == "numeric":
-            given = _as_given(feature).bounds or (None, None)
-            domain = with_bounds(domain, *given)
             by_name[column.name] = with_values(feature, _few_values(feature, profile))
-        elif feature is not None and column.kind == "number":
-            domain = as_feature_levels(domain)
-        domains.append(replace(domain, floor=None) if column.name in derived else domain)
-    features = [by_name.get(feature.name, feature) for feature in definition.features]
-    return replace(definition, features=tuple(features), domains=tuple(domains))
+    features = [by_name.get(feature.name, feature) for feature in spec.features]
+    return replace(spec, features=tuple(features), domains=tuple(domains))
 
 
 def _domain(column: Column, profile: Profile) -> Domain:

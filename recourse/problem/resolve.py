@@ -4,19 +4,33 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 
-from ..arrays import Array
+from ..arrays import Floats
 from ..errors import ProblemError, is_number, suggest
 from ..models.columns import Column, Name
-from .features import Categorical, Direction, Numeric, OneHot, Ordinal
+from .arguments import check_numbers, listed
+from .features import Categorical, Direction, FeatureSpec, Numeric, OneHot, Ordinal, Valid
 from .limits import MOST_LEVELS, check_limit
-from .profile import coarse, default_bounds, robust_scale, round_step, suspected_codes
-from .schema import plain
+from .profile import (
+    Profile,
+    blank,
+    coarse,
+    default_bounds,
+    few_values,
+    known_values,
+    robust_scale,
+    round_step,
+    suspected_codes,
+    without_loners,
+)
+from .schema import cast, column_values, plain
+from .scoring import Judge
 
 _PERCENTAGE = re.compile(r"\s*((?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)\s*%\s*")
 
@@ -44,21 +58,64 @@ class Feature:
     values: tuple[float, ...] = ()  # if any, an amount takes these and not the multiples of `step`
     max_percent: float | None = None  # in place of `max_change`: of the applicant's own value
 
+    def given(self, field: str) -> float | None:
+        """Return an amount's `low`, `high`, `step` or `scale`, or None if it was inferred."""
+        return None if field in self.inferred else float(getattr(self, field))
 
-def listed(field: str, given: Any) -> list[Any]:
-    """Take a collection, or a single value as a collection of one."""
-    if given is None:
-        return []
-    if isinstance(given, Mapping):
-        raise ProblemError(f"{field} must be a list, not a mapping.")
-    if isinstance(given, str) or not isinstance(given, Iterable):
-        return [plain(given)]
-    items = sorted(given, key=str) if isinstance(given, set | frozenset) else given
-    return [plain(item) for item in items]
+
+def resolve_feature(
+    name: Name,
+    stated: FeatureSpec | None,
+    *,
+    places: list[int],
+    data: pd.DataFrame,
+    judge: Judge,
+    profiles: list[Profile],
+    nominal: Set[int],
+    valid: Valid,
+    codes_declared: bool,
+    percentile: bool,
+) -> Feature:
+    """Resolve a feature whose columns lie at `places` in the judge's schema.
+
+    Args:
+        stated: What the user says of it. With None, even its kind is inferred.
+        nominal: The columns whose numbers the model reads as categories.
+        valid: What the user calls valid. No other amount is advised.
+        codes_declared: Whether the problem lists special codes for all its columns.
+        percentile: Whether the cost is the shift in percentile.
+    """
+    if isinstance(stated, OneHot):
+        return _resolve_onehot(name, stated, [judge.schema.columns[j] for j in places], data)
+    (j,) = places
+    column = judge.schema.columns[j]
+    special = profiles[j].special
+    known = known_values(column, data, special)
+    if stated is None and column.ordered:
+        stated = Ordinal(column.levels)
+    elif stated is None:
+        has_levels = column.kind == "level" or j in nominal or column.dtype.startswith("bool")
+        stated = Categorical() if has_levels else Numeric()
+    if not isinstance(stated, Numeric):
+        return _resolve_levels(column, stated, known, special=special, judge=judge)
+
+    feature = resolve_numeric(
+        column,
+        stated,
+        without_loners(known) if len(known) else known,
+        codes_declared=codes_declared or stated.special is not None,
+        percentile=percentile,
+    )
+    low = feature.low if valid.low is None else max(feature.low, float(valid.low))
+    high = feature.high if valid.high is None else min(feature.high, float(valid.high))
+    if low > high:
+        raise ProblemError(f"valid[{name!r}] leaves no value within its bounds.")
+    values = listed("levels", valid.levels) or few_values(known)
+    return with_values(replace(feature, low=low, high=high), values)
 
 
 def resolve_numeric(
-    column: Column, spec: Numeric, known: Array, *, codes_declared: bool, percentile: bool
+    column: Column, spec: Numeric, known: Floats, *, codes_declared: bool, percentile: bool
 ) -> Feature:
     """`known` is the column without its missing cells and special codes."""
     where = f"features[{column.name!r}]"
@@ -69,7 +126,7 @@ def resolve_numeric(
         )
     if not len(known):
         raise ProblemError(f"{where}: the column has no values besides missing and special ones.")
-    low, high = given_bounds(where, spec.bounds)
+    low, high = _given_bounds(where, spec.bounds)
     guessed = {"low": low, "high": high, "step": spec.step, "scale": spec.scale}
     if None in (low, high):
         if not codes_declared and (codes := suspected_codes(known)):
@@ -78,7 +135,8 @@ def resolve_numeric(
                 "List them in special=, or pass special=() if they are amounts."
             )
         least, most = default_bounds(known)
-        low, high = least if low is None else low, most if high is None else high
+        low = least if low is None else low
+        high = most if high is None else high
     step = _positive(where, "step", spec.step) or round_step(known)
     assert low is not None
     assert high is not None
@@ -129,7 +187,7 @@ def with_values(feature: Feature, values: Sequence[float]) -> Feature:
     return replace(feature, values=tuple(ordered))
 
 
-def given_bounds(where: str, bounds: Any) -> tuple[float | None, float | None]:
+def _given_bounds(where: str, bounds: Any) -> tuple[float | None, float | None]:
     ends = [None, None] if bounds is None else listed(f"{where}: bounds", bounds)
     if len(ends) != 2 or not all(end is None or is_number(end) for end in ends):
         raise ProblemError(
@@ -152,7 +210,48 @@ def _check_grid(where: str, low: float, high: float, step: float) -> None:
         )
 
 
-def resolve_ordinal(column: Column, spec: Ordinal, seen: list[Any]) -> Feature:
+def _resolve_levels(
+    column: Column,
+    spec: Ordinal | Categorical,
+    known: Floats,
+    *,
+    special: tuple[float, ...],
+    judge: Judge,
+) -> Feature:
+    where = f"features[{column.name!r}]"
+    held = np.unique(known)
+    check_limit(where, len(held), "levels", MOST_LEVELS)
+    if column.kind == "level":
+        seen = [column.levels[int(code)] for code in held]
+    else:
+        seen = [float(str(v)) if column.single else plain(v) for v in cast(held, column.dtype)]
+
+    spare = []  # the levels that only the column's dtype lists
+    if isinstance(spec, Ordinal):
+        feature = _resolve_ordinal(column, spec, seen)
+    elif column.kind == "number":  # a number need not be in the data to be a level
+        declared = listed(f"{where}: levels", spec.levels)
+        check_numbers(where, column, declared)
+        levels = sorted({*seen, *declared})
+        feature = _nominal(column.name, "categorical", (column.name,), spec, levels)
+    else:
+        spare = [v for v in column.levels if v not in seen and column.codes[v] not in special]
+        feature = _nominal(column.name, "categorical", (column.name,), spec, [*seen, *spare])
+        if spec.levels is not None or spec.transitions is not None:
+            spare = []  # the user has said which may be advised
+
+    cells = np.array([column.codes.get(level, level) for level in feature.levels], float)
+    closed = blank(cells, special) | [level in spare for level in feature.levels]
+    closed[list(feature.closed)] = True
+    untried = np.array([level not in seen for level in feature.levels])
+    if judge.typical is not None and untried.any():  # never advise what the model would refuse
+        trials = np.repeat(judge.typical, untried.sum(), axis=0)
+        trials[:, judge.schema.position[column.name]] = cells[untried]
+        closed[untried] |= np.isnan(judge(trials).score)
+    return replace(feature, closed=tuple(np.flatnonzero(closed).tolist()))
+
+
+def _resolve_ordinal(column: Column, spec: Ordinal, seen: list[Any]) -> Feature:
     where = f"features[{column.name!r}]"
     levels = listed(f"{where}: levels", spec.levels)
     if isinstance(spec.levels, set | frozenset) or not 2 <= len(set(levels)) == len(levels):
@@ -164,33 +263,32 @@ def resolve_ordinal(column: Column, spec: Ordinal, seen: list[Any]) -> Feature:
                 f"{where}: the data has the level {level!r}, which levels leaves out. "
                 "Add it to levels, or to special if it has no place in the order."
             )
-    weight, direction = _weight(where, spec.weight), _direction(where, spec.direction)
     return Feature(
-        column.name, "ordinal", (column.name,), weight, direction,
-        high=len(levels) - 1, levels=tuple(levels),
-    )  # fmt: skip
+        name=column.name,
+        kind="ordinal",
+        columns=(column.name,),
+        weight=_weight(where, spec.weight),
+        direction=_direction(where, spec.direction),
+        high=len(levels) - 1,
+        levels=tuple(levels),
+    )
 
 
-def resolve_categorical(column: Column, spec: Categorical, seen: list[Any]) -> Feature:
-    where = f"features[{column.name!r}]"
-    if column.kind == "number":  # a number need not be in the data to be a level
-        declared = listed(f"{where}: levels", spec.levels)
-        check_numbers(where, column, declared)
-        seen = sorted({*seen, *declared})
-    return _nominal(column.name, "categorical", (column.name,), spec, seen)
-
-
-def resolve_onehot(name: Name, spec: OneHot, columns: Sequence[Name], cells: Array) -> Feature:
+def _resolve_onehot(name: Name, spec: OneHot, columns: list[Column], data: pd.DataFrame) -> Feature:
     where = f"features[{name!r}]"
+    if any(column.kind != "number" for column in columns):
+        raise ProblemError(f"{where}: its columns must be numbers or booleans.")
+    cells = np.column_stack([column_values(column, data[column.name], {}) for column in columns])
     cells = cells[~np.isnan(cells).any(axis=1)]
     if not np.isin(cells, (0, 1)).all() or np.any(cells.sum(axis=1) > 1):
         raise ProblemError(f"{where}: its columns must hold 0 or 1, with at most one 1 in a row.")
-    levels = list(columns)
+    names = tuple(column.name for column in columns)
+    levels = list(names)
     if spec.dropped is not None or np.any(cells.sum(axis=1) == 0):
         levels.append(spec.dropped or "other")
     if len(set(levels)) != len(levels):
         raise ProblemError(f"{where}: a level is named twice. Give dropped= a name of its own.")
-    return _nominal(name, "onehot", tuple(columns), spec, levels)
+    return _nominal(name, "onehot", names, spec, levels)
 
 
 def _nominal(
@@ -222,18 +320,15 @@ def _nominal(
         places("transitions", list(spec.transitions))
         transitions = tuple(places("transitions", spec.transitions.get(old)) for old in levels)
     return Feature(
-        name, kind, columns, _weight(where, spec.weight), high=len(levels) - 1,
-        levels=tuple(levels), closed=tuple(sorted(set(range(len(levels))) - set(allowed))),
+        name=name,
+        kind=kind,
+        columns=columns,
+        weight=_weight(where, spec.weight),
+        high=len(levels) - 1,
+        levels=tuple(levels),
+        closed=tuple(sorted(set(range(len(levels))) - set(allowed))),
         transitions=transitions,
-    )  # fmt: skip
-
-
-def check_numbers(where: str, column: Column, levels: list[Any]) -> None:
-    for level in levels if column.kind == "number" else []:
-        if not (is_number(level) or isinstance(level, bool)):
-            raise ProblemError(
-                f"{where}: the column holds numbers, so {level!r} is no level of it."
-            )
+    )
 
 
 def _positive(where: str, field: str, value: Any) -> float | None:

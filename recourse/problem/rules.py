@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Floats, Ints
-from .definition import Definition
 from .dependencies import Dependencies
 from .expressions import (
     ALWAYS,
@@ -25,6 +24,7 @@ from .expressions import (
 from .profile import blank
 from .program import Op, Program, joined, run_rows
 from .space import FeatureSpace
+from .spec import ProblemSpec
 from .unchecked import Guess, no_worse
 
 
@@ -41,7 +41,7 @@ class Rules:
         self,
         conditions: Mapping[str, Condition],
         *,
-        definition: Definition,
+        definition: ProblemSpec,
         space: FeatureSpace,
         dependencies: Dependencies,
     ) -> None:

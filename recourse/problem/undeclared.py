@@ -12,18 +12,18 @@ from pandas.api.types import is_bool_dtype, is_numeric_dtype
 from ..arrays import Floats
 from ..errors import ProblemError
 from ..models.columns import Name
-from .definition import Definition
+from .encoding import sample_rows
 from .expressions import columns_of, comparisons_of
 from .formulas import Formulas
 from .relations import MOST_CELLS, Relation, find_relations
 from .schema import Schema
+from .spec import ProblemSpec
 
 _MOST_ROWS = 20_000
 
 
 def sample_of(data: pd.DataFrame) -> pd.DataFrame:
-    count = min(_MOST_ROWS, MOST_CELLS // max(data.shape[1], 1))
-    return data if len(data) <= count else data.sample(count, random_state=0)
+    return sample_rows(data, min(_MOST_ROWS, MOST_CELLS // max(data.shape[1], 1)))
 
 
 def amounts(rows: pd.DataFrame, special: dict[Name, Iterable[float]]) -> tuple[list[Name], Floats]:
@@ -43,19 +43,19 @@ class UndeclaredColumns:
     """Looks in the training data for relations that a problem's plans would break."""
 
     def __init__(
-        self, data: pd.DataFrame, definition: Definition, schema: Schema, formulas: Formulas
+        self, data: pd.DataFrame, spec: ProblemSpec, schema: Schema, formulas: Formulas
     ) -> None:
         self._schema = schema
-        self._links = formulas
+        self._formulas = formulas
         self._rows = sample_of(data)
         special: dict[Name, Iterable[float]] = {
             column.name: profile.special
-            for column, profile in zip(definition.columns, definition.profiles, strict=True)
+            for column, profile in zip(spec.columns, spec.profiles, strict=True)
             if column.kind == "number"
         }
         self._names, self._cells = amounts(self._rows, special)
         self._inputs = {column.name for column in schema.inputs}
-        self._own = {column for feature in definition.features for column in feature.columns}
+        self._own = {column for feature in spec.features for column in feature.columns}
         self._moving = self._named(formulas.moving)
 
     def _named(self, columns: Iterable[int]) -> set[Name]:
@@ -84,7 +84,7 @@ class UndeclaredColumns:
 
     def _is_broken(self, relation: Relation) -> bool:
         """Change each feature on rows of the data, and see whether the relation survives."""
-        formulas = self._links.unblocked()
+        formulas = self._formulas.unblocked()
         for _, rule, _ in formulas.rules:
             is_equation = [test.sign for test in comparisons_of(rule)] == ["=="]
             if is_equation and relation.members <= self._named(columns_of(rule)):

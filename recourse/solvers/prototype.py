@@ -16,8 +16,8 @@ from ..envs.transition import State, arrived
 from ..errors import SettingError, require_count
 from ..plans.method import Method, Proposals
 from ..plans.passes import PROTOTYPES
-from ..problem.inference import COMMON
 from ..problem.problem import Problem
+from ..problem.profile import COMMON
 from ..problem.query import Query, make_query
 from ..search.guides import Board, Lookahead, without_one_of_each
 from ..search.searcher import Searcher

@@ -11,8 +11,8 @@ import pandas as pd
 from ..arrays import Array
 from ..attribution.columns import position
 from ..errors import SettingError, require_count
-from ..problem.inference import COMMON
 from ..problem.problem import Problem
+from ..problem.profile import COMMON
 from .panel import Panel, usable, with_interval
 from .view import View
 

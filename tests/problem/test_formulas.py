@@ -9,8 +9,8 @@ from random_formulas import CURVED, as_written, by_numpy, random_comparison, ran
 
 import recourse as rc
 from recourse.problem import program
+from recourse.problem.arguments import spellings
 from recourse.problem.parser import Parser, Text
-from recourse.problem.statement import spellings
 from recourse.testing.toys import grid, toy
 
 GRADES = ["low", "mid", "high"]

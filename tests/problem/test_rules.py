@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import recourse as rc
+from recourse.problem.arguments import spellings
 from recourse.problem.parser import Parser, Text
-from recourse.problem.statement import spellings
 from recourse.testing.loans import SAVINGS
 from recourse.testing.toys import grid, toy
 

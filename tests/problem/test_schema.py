@@ -3,7 +3,7 @@ import pandas as pd
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recourse.problem.inference import infer_column
+from recourse.problem.encoding import infer_column
 from recourse.problem.schema import Schema
 
 TEXT = st.sampled_from(["none", "NA", "", " a", "é", "1"])
@@ -33,7 +33,9 @@ def frames(draw):
 
 @given(frames())
 def test_frame_to_matrix_to_frame_is_exact(frame):
-    schema = Schema([infer_column(name, frame[name], False, ()) for name in frame], frame.shape[1])
+    schema = Schema(
+        [infer_column(name, frame[name], named=False) for name in frame], frame.shape[1]
+    )
     matrix, faults = schema.encode(frame)
     assert not faults
     back = schema.decode(matrix, frame, np.arange(len(frame)))

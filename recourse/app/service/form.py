@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from ...lending.desk import Desk
 from ...plans.export import plain_value
-from ...problem.inference import COMMON
+from ...problem.profile import COMMON
 
 
 class FormField(BaseModel):

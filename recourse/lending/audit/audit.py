@@ -14,11 +14,11 @@ from ...evaluation.metrics import judge_for
 from ...plans.check import Checked
 from ...plans.method import Method, check_helper
 from ...plans.plans import Plans
-from ...problem.inference import COMMON
+from ...problem.arguments import listed
 from ...problem.narrowing import by_row
 from ...problem.problem import Problem
+from ...problem.profile import COMMON
 from ...problem.query import Query, make_query
-from ...problem.resolve import listed
 from ...problem.schema import Faults, as_frame
 from ...solvers.auto import Auto
 from . import groups

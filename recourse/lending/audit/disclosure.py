@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ...problem.inference import COMMON
 from ...problem.problem import Problem
+from ...problem.profile import COMMON
 from ...problem.schema import plain
 
 OTHERS, RARE = "(others)", "(rare)"

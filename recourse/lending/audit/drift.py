@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ...arrays import Array
-from ...problem.inference import COMMON
-from ...problem.profile import blank
+from ...problem.profile import COMMON, blank
 from ...problem.query import Query, make_query
 from .disclosure import too_few
 

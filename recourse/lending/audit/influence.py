@@ -9,7 +9,7 @@ import pandas as pd
 
 from ...arrays import Array
 from ...models.columns import Name
-from ...problem.inference import COMMON
+from ...problem.profile import COMMON
 from ...problem.query import Query
 from ..protected import scored_columns
 from .disclosure import too_few

@@ -7,8 +7,7 @@ from itertools import islice
 
 import numpy as np
 
-from ...problem.inference import COMMON
-from ...problem.profile import blank
+from ...problem.profile import COMMON, blank
 from ...problem.query import Query
 from ...views.curves import ale_of, grid, has_order, partial_dependence_of
 from ...views.importance import importance_of

@@ -10,10 +10,8 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from ..arrays import Array
 from ..errors import ModelError, ProblemError
 from ..models.model import Container, Model, containers, quoted
-from .builder import Builder
 from .consistency import (
     READS_INDEX,
     check_consistent,
@@ -21,7 +19,10 @@ from .consistency import (
     check_same_predictions,
     rows_with_gaps,
 )
+from .encoding import encoded_sample
 from .fidelity import synthetic_rows
+from .profile import Profile
+from .schema import Schema
 from .scoring import Judge
 from .target import Goal, Target
 
@@ -29,32 +30,24 @@ _PIECES = 32  # into which rows are cut, to leave out those that the model fails
 _CHECKED_ROWS = 200
 
 
-def first_contact(
+def make_judge(
     native: Any,
     container: Container,
+    data: pd.DataFrame,
+    *,
     target: Target,
-    builder: Builder,
-    matrix: Array,
-    sample: pd.DataFrame,
+    schema: Schema,
+    profiles: list[Profile],
 ) -> Judge:
     """Find out how to call the user's model, and check that its scores can be relied on.
 
-    Args:
-        native: The user's model.
-        container: The kind of table that the data came in.
-        target: What counts as accepted.
-        builder: Holds the schema and the profiles of the data.
-        matrix: `sample`, encoded.
-        sample: Training rows. The model may fail on some of them.
-
-    Returns:
-        The judge of this model and target.
+    The model may fail on some rows of the `data`, which came in the kind of table `container`.
 
     Raises:
         ModelError: If the model scores no row, or not by the row's own cells alone.
     """
-    schema = builder.schema
-    probes = synthetic_rows(builder.profiles)
+    matrix, sample = encoded_sample(schema, data)
+    probes = synthetic_rows(profiles)
     rows = schema.decode(matrix, sample, np.arange(len(matrix)))
     synthetic = schema.decode(probes, None, None)
     kinds = containers(native, container)
@@ -77,7 +70,7 @@ def first_contact(
         check_consistent(judge.measure, checked, model)
         if judge.goal.by_prediction and model.decides:
             check_same_predictions(model, checked.reset_index(drop=True))
-        if model.container == "pandas" and not _has_fresh_index(builder.data):
+        if model.container == "pandas" and not data.index.equals(pd.RangeIndex(len(data))):
             check_ignores_index(judge.measure, _in_order(checked, sample.index[checked.index]))
     return judge
 
@@ -150,10 +143,6 @@ def _checked_rows(rows: pd.DataFrame) -> pd.DataFrame:
     """Keep a few rows, since the model may be slow or paid for, and among them some with gaps."""
     first = np.arange(min(len(rows), _CHECKED_ROWS))
     return rows.iloc[np.union1d(first, rows_with_gaps(rows))]
-
-
-def _has_fresh_index(data: pd.DataFrame) -> bool:
-    return bool(data.index.equals(pd.RangeIndex(len(data))))
 
 
 def _in_order(rows: pd.DataFrame, labels: pd.Index) -> pd.DataFrame:

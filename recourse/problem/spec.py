@@ -10,6 +10,7 @@ import pandas as pd
 from ..errors import FileError
 from ..models.columns import Column, Name
 from ..models.model import Container, Form
+from .arguments import Effects
 from .domains import Domain
 from .outliers import Forest
 from .profile import Profile
@@ -18,7 +19,9 @@ from .target import Target
 
 
 @dataclass(frozen=True)
-class Definition:
+class ProblemSpec:
+    """What `build_spec` makes of a problem's arguments, with nothing left to infer."""
+
     columns: tuple[Column, ...]  # the model's inputs come first
     n_inputs: int
     data_columns: tuple[Name, ...]  # every column of the data, to name those of an array
@@ -27,7 +30,7 @@ class Definition:
     target: Target
     rules: tuple[str, ...]
     derived: tuple[tuple[Name, str], ...]
-    effects: tuple[tuple[Name, Name, float], ...]
+    effects: Effects
     protected: tuple[Name, ...]
     max_changes: int | None
     change_cost: float
@@ -45,7 +48,7 @@ class Definition:
         return dict(_storable(asdict(self)))
 
     @classmethod
-    def from_plain(cls, stored: dict[str, Any]) -> Definition:
+    def from_plain(cls, stored: dict[str, Any]) -> ProblemSpec:
         fields = _restored(stored)
         kinds = {"columns": Column, "profiles": Profile, "features": Feature, "domains": Domain}
         for name, kind in kinds.items():

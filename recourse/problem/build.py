@@ -1,0 +1,218 @@
+"""How a user's model, data and arguments become a `ProblemSpec`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from ..errors import ProblemError, require_count
+from ..models.columns import Name
+from ..models.copies.build import nominal_columns
+from ..models.copies.copy import Copy
+from ..models.copies.inputs import NOT_ENCODED
+from ..models.model import Container, input_names
+from ..models.scorecard import Scorecard
+from . import arguments
+from .arguments import Effects, Features, Spellings, listed
+from .domains import as_stated, make_domain
+from .encoding import encoded_sample, infer_column, levels_named, with_rare
+from .features import Valid
+from .fidelity import tested_copy
+from .first_call import make_judge
+from .limits import MOST_LEVELS_IN_ALL, check_limit
+from .outliers import grow_forest
+from .parser import Text
+from .profile import Profile, make_profile
+from .resolve import resolve_feature
+from .schema import Schema
+from .scoring import Judge
+from .spec import ProblemSpec
+
+
+def build_spec(
+    model: Any,
+    data: pd.DataFrame,
+    container: Container,
+    *,
+    target: Any,
+    features: Any,
+    rules: Any,
+    derived: Any,
+    effects: Any,
+    valid: Any,
+    protected: Any,
+    special: Any,
+    max_changes: Any,
+    change_cost: Any,
+    cost: Any,
+    outliers: Any,
+    exact_copy: bool,
+) -> tuple[ProblemSpec, Judge, Copy | str]:
+    """Check the arguments of `Problem`, and infer what they leave out.
+
+    Args:
+        model: The user's model.
+        data: The training rows.
+        container: The kind of table that they came in.
+
+    Returns:
+        The specification, the judge that calls the model, and the model's exact copy or the reason
+        why it has none.
+    """
+    # Check the arguments, and spell their names as the data does.
+    arguments.check_sizes(data, features=features, rules=rules, derived=derived, effects=effects)
+    arguments.check_settings(target=target, change_cost=change_cost, cost=cost, outliers=outliers)
+    if max_changes is not None:
+        max_changes = require_count("max_changes", max_changes, error=ProblemError)
+    known = arguments.spellings(data.columns)
+    features, columns_of = arguments.read_features(features, known)
+    rules = listed("rules", rules)
+    derived = arguments.read_mapping("derived", derived, known, to="its formula")
+    effects, stopping = arguments.read_effects(effects, known)
+    valid = arguments.read_mapping("valid", valid, known, to="a Valid")
+    protected = arguments.read_names("protected", protected, known)
+    changing = [name for own in columns_of.values() for name in own]
+    linked = _linked_columns(rules, derived, effects, features=features, known=known)
+    named = dict.fromkeys([*changing, *linked])
+    arguments.check_roles(changing, protected=protected, derived=derived, effects=effects)
+
+    # The problem holds the model's inputs, and then the other columns that it names.
+    inputs = input_names(model, list(data.columns), protected)
+    names = list(dict.fromkeys([*inputs, *named]))
+    codes = {name: _special_codes(name, features, special) for name in names}
+    # A level that the user spells out is no secret, however few people hold it.
+    quoted = [level for text in (*rules, *derived.values()) for level in Text("rules", text).texts]
+    public = {
+        name: [*codes[name], *quoted, *levels_named(name, features.get(name), valid.get(name))]
+        for name in names
+    }
+
+    # Encode the data, learn how to call the model, and copy it. A column of rare values could
+    # identify people, so it is encoded only on a second try, if the copy needs it.
+    for wary in (True, False):
+        columns = [
+            infer_column(
+                name,
+                data[name],
+                named=name in named,
+                feature=features.get(name),
+                codes=codes[name],
+                public=public[name],
+                wary=wary,
+            )
+            for name in names
+        ]
+        arguments.check_amounts(columns, features=features, derived=derived, effects=effects)
+        arguments.check_valid(valid, columns)
+        profiles = [make_profile(column, data, codes[column.name]) for column in columns]
+        schema = Schema(columns, n_inputs=len(inputs))
+        judge = make_judge(model, container, data, target=target, schema=schema, profiles=profiles)
+        copy: Copy | str = "exact_copy is False"
+        if exact_copy:
+            copy = tested_copy(judge, *encoded_sample(schema, data))
+        if not (isinstance(copy, str) and copy.endswith(NOT_ENCODED)):
+            break
+    _check_scorecard_codes(model, schema, profiles)
+    nominal = copy.nominal if isinstance(copy, Copy) else set()  # numbers read as categories
+    if isinstance(copy, str) and None in features.values():
+        nominal = nominal_columns(model, schema.inputs)
+
+    # Infer each feature's limits.
+    resolved = [
+        resolve_feature(
+            name,
+            stated,
+            places=[schema.position[column] for column in columns_of[name]],
+            data=data,
+            judge=judge,
+            profiles=profiles,
+            nominal=nominal,
+            valid=valid.get(name, Valid()),
+            codes_declared=special is not None,
+            percentile=cost == "percentile",
+        )
+        for name, stated in features.items()
+    ]
+    n_levels = sum(len(feature.levels) for feature in resolved)
+    check_limit("features", n_levels, "levels in all", MOST_LEVELS_IN_ALL)
+
+    # Infer each column's valid values. Only now is it known which numbers are levels.
+    feature_of = {feature.name: feature for feature in resolved if feature.kind != "onehot"}
+    domains = []
+    for j, name in enumerate(names):
+        feature = feature_of.get(name)
+        is_code = j in nominal and (feature is None or feature.kind != "numeric")
+        domain = make_domain(
+            columns[j], data, profiles[j], nominal=is_code, has_copy=isinstance(copy, Copy)
+        )
+        domain = as_stated(domain, feature=feature, derived=name in derived, valid=valid.get(name))
+        domains.append(domain)
+        levels = feature.levels if feature and feature.kind == "categorical" else domain.levels
+        if columns[j].kind == "number" and levels is not None:
+            columns[j] = with_rare(columns[j], data[name], levels=levels, public=public[name])
+
+    forest = None
+    if outliers is not None:
+        forest = grow_forest(
+            float(outliers), judge, data, profiles=profiles, domains=domains, protected=protected
+        )
+    spec = ProblemSpec(
+        columns=tuple(columns),
+        n_inputs=len(inputs),
+        data_columns=tuple(data.columns),
+        profiles=tuple(profiles),
+        domains=tuple(domains),
+        features=tuple(resolved),
+        target=target,
+        rules=tuple(rules),
+        derived=tuple((name, str(formula)) for name, formula in derived.items()),
+        effects=effects,
+        stopping=stopping,
+        protected=protected,
+        max_changes=max_changes,
+        change_cost=float(change_cost),
+        cost=cost,
+        outliers=forest,
+        container=judge.model.container,
+        form=judge.model.form,
+        classes=None if judge.model.classes is None else tuple(judge.model.classes),
+        no_copy=copy if isinstance(copy, str) else None,
+    )
+    return spec, judge, copy
+
+
+def _linked_columns(
+    rules: Sequence[str],
+    derived: Mapping[Name, str],
+    effects: Effects,
+    *,
+    features: Features,
+    known: Spellings,
+) -> Iterator[Name]:
+    """Yield the columns that rules, formulas and effects read or set."""
+
+    def read_by(field: str, text: str) -> Iterator[Name]:
+        for name in Text(field, text).names:
+            if name not in features:  # a OneHot's name is no column
+                yield arguments.find_column(f"{field} ({text})", name, known)
+
+    for rule in rules:
+        yield from read_by("rules", rule)
+    for name, formula in derived.items():
+        yield name
+        yield from read_by(f"derived[{name!r}]", formula)
+    for source, moved, _ in effects:
+        yield from (source, moved)
+
+
+def _special_codes(name: Name, features: Features, special: Any) -> list[Any]:
+    own = getattr(features.get(name), "special", None)
+    return [*listed("special", special), *listed(f"features[{name!r}]: special", own)]
+
+
+def _check_scorecard_codes(model: Any, schema: Schema, profiles: list[Profile]) -> None:
+    if isinstance(model, Scorecard):
+        for column, profile in zip(schema.inputs, profiles, strict=False):
+            model.check_codes(column.name, list(profile.special))
