@@ -14,7 +14,7 @@ import cloudpickle
 from distributed import Client, KilledWorker, WorkerPlugin, as_completed, get_worker
 
 from ..errors import SettingError
-from ..plans.partitions import as_a_task
+from ..plans.method import as_a_task
 from .job import Blocks, Runner
 from .tables.applicants import Applicants
 from .work import BlockProcessor

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ..plans.findings import PROVED
+from ..plans.check import PROVED
 from ..plans.proofs import Proofs
 from ..problem.query import Query
 from .bootstrap import Bootstrap, Estimate
@@ -115,10 +115,11 @@ class _Evidence:
         solver = Auto().fit(query.problem)
         if not solver.bounds_trusted:
             return
-        _, plans, claims = solver.answer(query.select(row))
+        answer = solver.answer(query.select(row))
+        plans = answer.checked
         self.add_answers(row[plans.row], plans.values, plans.cost)
         bounds = np.full(len(query), np.nan)
-        bounds[row] = np.where(np.isfinite(claims.bound), claims.bound, np.nan)
+        bounds[row] = answer.summary["lower_bound"].to_numpy()[query.position[row]]
         self._bounds.append(bounds)
 
     def bracket(self, counted: NDArray[np.bool_]) -> Bracket:

@@ -9,7 +9,6 @@ import numpy as np
 
 from ..errors import SettingError, require_count
 from ..plans.method import Method
-from ..plans.plans import Plans
 from ..problem.query import make_query
 from ..problem.schema import Faults, as_frame
 from .decisions import Decisions
@@ -79,13 +78,13 @@ class Desk:
         query, found = make_query(self.problem, frame, limits.freeze, limits.bounds, n_plans)
         if faults:
             query, found = query.select(~np.isin(query.position, list(faults))), found | faults
-        verdict, checked, claims = self.method.answer(query)
+        plans = self.method.answer(query, found)
+        checked = plans.checked
         reasons = None
         if self.reasoner is not None:
             planned = np.zeros(query.start.shape, bool)
             np.logical_or.at(planned, checked.row, checked.step > 0)
-            reasons = self.reasoner(query, verdict, planned)
-        plans = Plans(query, found, verdict, checked, claims)
+            reasons = self.reasoner(query, plans.verdict, planned)
         return Decisions(self, query, checked, plans, reasons, limits)
 
     @cached_property

@@ -3,31 +3,33 @@
 from __future__ import annotations
 
 import math
+import threading
+import uuid
 from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 
-from ..arrays import Array
+from ..arrays import Bools, Ints
 from ..errors import SettingError, require_count
 from ..problem.fidelity import disagrees
 from ..problem.problem import Problem
 from ..problem.query import Query, make_query
-from ..problem.schema import as_frame
+from ..problem.schema import Faults, as_frame
 from ..problem.scoring import Verdict
-from ..threads import cores, parallel_map, using
-from .check import Checked, Proposals, distinct, final_check
-from .findings import Claims, Findings
+from ..threads import as_worker, cores, parallel_map, using
+from .check import Checked, Findings, Proposals, distinct, final_check
 from .fitting import Fittable
-from .partitions import explain_partitions, is_dask
 from .plans import Plans
 
 __all__ = ["Findings", "Method", "Proposals"]
 
 _FEWEST_ROWS = 250  # in a chunk
-_MOST_ROWS = 2_000
-Answer = tuple[Verdict, Checked, Claims]
+_ONE_AT_A_TIME = threading.Lock()
 
 
 class Method(Fittable, ABC):
@@ -48,6 +50,7 @@ class Method(Fittable, ABC):
     """
 
     thread_safe: bool = False  # whether `propose` may run on several threads at once
+    chunk_rows: ClassVar[int] = 2_000  # the most applicants in one call of `propose`
 
     def __init_subclass__(cls, **settings: Any) -> None:
         super().__init_subclass__(**settings)
@@ -97,67 +100,73 @@ class Method(Fittable, ABC):
             {'Ann': 40, 'Bob': 60}
         """
         problem = self.problem
-        if is_dask(rows):
-            return explain_partitions(self, rows, n_plans, freeze, bounds)  # type: ignore[no-any-return]
+        if type(rows).__module__.startswith("dask") and hasattr(rows, "columns"):
+            return _explain_partitions(self, rows, n_plans, freeze, bounds)  # type: ignore[no-any-return]
         frame, _ = as_frame(rows, "rows", problem.definition.data_columns)
-        query, faults = make_query(
-            problem, frame, freeze, bounds, require_count("n_plans", n_plans)
-        )
-        return Plans(query, faults, *self.answer(query, n_jobs))
+        n_plans = require_count("n_plans", n_plans)
+        query, faults = make_query(problem, frame, freeze, bounds, n_plans)
+        return self.answer(query, faults, n_jobs)
 
     def shares_work(self, n_jobs: int | None) -> bool:
         safe = self.thread_safe and self.problem.copy is not None
         return safe or n_jobs is not None
 
-    def answer(self, query: Query, n_jobs: int | None = None) -> Answer:
-        """Return the model's word on each applicant, the plans that hold, and what is proved."""
+    def answer(
+        self, query: Query, faults: Faults | None = None, n_jobs: int | None = None
+    ) -> Plans:
+        """Do the work of `explain` on rows that `make_query` has read."""
         with using(n_jobs):
             shared = self.shares_work(n_jobs)
-            chunks = _chunks(len(query), chunk_rows(), cores() if shared else 1)
-            if len(chunks) == 1:
-                return self._answer(query)
-            parts = list(parallel_map(lambda row: self._answer(query.select(row)), chunks, shared))
-        before, plans, claims = map(list, zip(*parts, strict=True))
-        for row, own in zip(chunks, plans, strict=True):
-            own.row = row[own.row]
-        return Verdict.join(before), Checked.join(plans), Claims.join(claims)
+            count = _chunk_count(len(query), self.chunk_rows, jobs=cores() if shared else 1)
+            if count <= 1:
+                verdict, findings = self._answer(query)
+            else:
+                chunks = np.array_split(np.arange(len(query)), count)
+                answers = parallel_map(lambda row: self._answer(query.select(row)), chunks, shared)
+                verdicts, parts = zip(*answers, strict=True)
+                verdict = Verdict.join(list(verdicts))
+                findings = Findings.gathered(list(zip(chunks, parts, strict=True)), len(query))
+        return Plans(
+            query=query,
+            faults=faults or {},
+            verdict=verdict,
+            findings=findings,
+            method=findings.method or self.name,
+            trusted=self.bounds_trusted,
+        )
 
-    def _answer(self, query: Query) -> Answer:
-        proposals, claims = self._proposals(query)
-        before, plans, refused = final_check(query, proposals)
+    def _answer(self, query: Query) -> tuple[Verdict, Findings]:
+        """Return the model's word on each applicant, and findings whose plans are `Checked`."""
+        found = self._findings(query)
+        verdict, plans, refused = final_check(query, found.plans)
         if query.on_copy and len(query):
-            untrue, again = _misled(query, before, refused)
-            claims.drop(untrue)
+            misscored, again = _misled(query, verdict, refused)
+            if misscored.any():
+                found = found.unproved(misscored)
             if len(again):
-                second = replace(query.select(again), on_copy=False)
-                _, more, _ = final_check(second, self._proposals(second)[0])
+                on_model = replace(query.select(again), on_copy=False)
+                _, more, _ = final_check(on_model, self._findings(on_model).plans)
                 more.row = again[more.row]
                 plans = distinct(Checked.join([plans, more]), query.n_plans)
-        return before, plans, claims
+        return verdict, Findings(plans, found.lower_bound, found.notes, found.method)
 
-    def _proposals(self, query: Query) -> tuple[Proposals, Claims]:
+    def _findings(self, query: Query) -> Findings:
+        """Ask `propose` about the applicants who have a score that misses the target."""
         gap = query.own_gap
-        wanting = np.flatnonzero((gap > 0) & np.isfinite(gap))
-        found = Findings(Proposals(wanting, query.start[wanting]))
-        if len(wanting):
-            own = query.select(wanting)
-            found = Findings.of(self.propose(own), own, self)
-        proposals = replace(found.plans, row=wanting[found.plans.row])
-        claims = found.claims(wanting, len(query), self.name)
-        claims.trusted = self.bounds_trusted
-        return proposals, claims
+        wanting = ((gap > 0) & (gap < np.inf)).nonzero()[0]
+        if not len(wanting):
+            return Findings(Proposals(wanting, query.start[wanting]))
+        own = query.select(wanting)  # a copy, so that no method can alter what it is checked by
+        found = Findings.of(self.propose(own), own, by=self)
+        return Findings.gathered([(wanting, found)], len(query))
 
 
-def chunk_rows() -> int:
-    return _MOST_ROWS
-
-
-def _chunks(count: int, most: int, jobs: int) -> list[Array]:
-    """Cut rows into equal runs, a few for each core, so that all finish at about the same time."""
-    wanted = math.ceil(count / most)
+def _chunk_count(rows: int, most: int, jobs: int) -> int:
+    """Give each core a few equal runs of rows, so that all finish at about the same time."""
+    count = math.ceil(rows / most)
     if jobs > 1:
-        wanted = min(jobs * max(math.ceil(wanted / jobs), 2), count // _FEWEST_ROWS)
-    return np.array_split(np.arange(count), max(wanted, 1))
+        count = min(jobs * max(math.ceil(count / jobs), 2), rows // _FEWEST_ROWS)
+    return count
 
 
 def check_helper(field: str, helper: object) -> None:
@@ -169,7 +178,8 @@ def helper_for(field: str, helper: Method, problem: Problem) -> Method:
     """Fit a copy of a method that is not fitted. One that is must share the problem's features."""
     if not helper.fitted:
         return helper.fitted_to(problem)
-    theirs, ours = helper.problem.definition, problem.definition
+    theirs = helper.problem.definition
+    ours = problem.definition
     if (theirs.columns, theirs.features) != (ours.columns, ours.features):
         raise SettingError(
             f"{field} was fitted to a problem with other columns or features. Fit it to this one."
@@ -177,15 +187,45 @@ def helper_for(field: str, helper: Method, problem: Problem) -> Method:
     return helper
 
 
-def _misled(query: Query, before: Verdict, refused: Proposals) -> tuple[Array, Array]:
-    """Find the applicants whom the copy scores wrongly, and all who must be searched again."""
+def _misled(query: Query, before: Verdict, refused: Proposals) -> tuple[Bools, Ints]:
+    """Mark the applicants whom the copy scores wrongly, and list all who need another search."""
     problem = query.problem
     assert problem.copy is not None
-    untrue = disagrees(problem.judge, problem.copy, query.origin, before)
-    again = untrue | (query.own_gap <= 0)
-    if len(refused) and len(refused := refused[query.succeeds(refused.row, refused.values)]):
+    misscored = disagrees(problem.judge, problem.copy, query.origin, before)
+    again = misscored | (query.own_gap <= 0)
+    if len(refused):
+        refused = refused[query.succeeds(refused.row, refused.values)]  # on the copy
+    if len(refused):
         again[refused.row] = True
         matrix, _ = query.apply(refused.row, refused.values)
         wrong = disagrees(problem.judge, problem.copy, matrix, query.verdict(refused.row, matrix))
-        untrue[refused.row[wrong]] = True
-    return untrue, np.flatnonzero(again & before.denied)
+        misscored[refused.row[wrong]] = True
+    return misscored, (again & before.denied).nonzero()[0]
+
+
+@contextmanager
+def as_a_task(method: Method) -> Iterator[None]:
+    """Dask has its own threads, so start none, and keep them from sharing what is not safe."""
+    with as_worker(), nullcontext() if method.shares_work(None) else _ONE_AT_A_TIME:
+        yield
+
+
+def _explain_partitions(method: Method, rows: Any, n_plans: int, freeze: Any, bounds: Any) -> Any:
+    """`explain` on a Dask frame."""
+    import dask
+
+    pairs = bounds.values() if isinstance(bounds, Mapping) else [[bounds]]
+    by_row = any(np.ndim(end) for pair in pairs if np.iterable(pair) for end in pair)
+    if by_row or isinstance(freeze, Mapping) or np.ndim(freeze) > 1:
+        raise SettingError("With a Dask frame, freeze and bounds must be the same for all rows.")
+    job = (method, n_plans, freeze, bounds)
+    empty = _explain_partition(rows._meta, job)  # this also refuses bad settings now
+    # As one key of the graph, the method goes to each worker once, and not with every partition.
+    shared_job = dask.delayed(job, f"method-{uuid.uuid4().hex}", traverse=False)
+    return rows.map_partitions(_explain_partition, shared_job, meta=empty)
+
+
+def _explain_partition(rows: pd.DataFrame, job: tuple[Method, int, Any, Any]) -> pd.DataFrame:
+    method, *settings = job
+    with as_a_task(method):
+        return method.explain(rows, *settings).to_frame()

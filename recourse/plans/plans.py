@@ -15,8 +15,7 @@ from ..problem.query import Query
 from ..problem.schema import Faults, changed_rows
 from ..problem.scoring import Verdict
 from . import export, view
-from .check import Checked
-from .findings import Claims
+from .check import Checked, Findings
 from .proofs import Proofs
 from .status import statuses
 
@@ -39,23 +38,37 @@ class Plans:
     """
 
     def __init__(
-        self, query: Query, faults: Faults, before: Verdict, plans: Checked, claims: Claims
+        self,
+        *,
+        query: Query,
+        faults: Faults,
+        verdict: Verdict,
+        findings: Findings,
+        method: str,
+        trusted: bool,
     ) -> None:
         # The tables are made on first use. Only arrays and names are kept, and not the problem,
         # so that passing plans on never passes on the training data.
-        problem, rows = query.problem, query.source
-        self.method, self.target = claims.method, problem.target
-        self._space, self._schema = problem.space, problem.schema
-        self._index, self._plans = rows.index, plans
+        problem = query.problem
+        plans = findings.plans
+        assert isinstance(plans, Checked)
+        self.method = method
+        self.target = problem.target
+        self.verdict = verdict  # the model's word on each applicant of the query
+        self.checked = plans
+        self._space = problem.space
+        self._schema = problem.schema
+        self._index = query.source.index
         self._position = query.position[plans.row]
-        self._origin, self._start = query.origin[plans.row], query.start[plans.row]
+        self._origin = query.origin[plans.row]
+        self._start = query.start[plans.row]
         self._rank = np.arange(len(plans)) - np.searchsorted(plans.row, plans.row)
-        self._rows = rows.take(self._position[self._rank == 0])
-        self._score_before = self._spread(query.position, before.score)
-        best = plans[self._rank == 0]
-        self._status, self._message, self._bound = statuses(query, faults, before, best, claims)
+        self._rows = query.source.take(self._position[self._rank == 0])
+        self._score_before = self._spread(query.position, verdict.score)
+        best = plans.where(self._rank == 0)
+        self._status, self._message, self._bound = statuses(query, faults, verdict, best, findings)
         self._pushed = _pushed_cells(query, plans)
-        self.proofs = Proofs.of(query, before, self._bound) if claims.trusted else None
+        self.proofs = Proofs.of(query, verdict, self._bound) if trusted else None
 
     def __len__(self) -> int:
         return len(self._index)
@@ -68,7 +81,7 @@ class Plans:
     @cached_property
     def summary(self) -> pd.DataFrame:
         """A line for each input row, in its order and with its index."""
-        best, position = self._plans[self._rank == 0], self._position[self._rank == 0]
+        best, position = self.checked[self._rank == 0], self._position[self._rank == 0]
         met = self._status == "already_met"
         changes = self._spread(position, np.count_nonzero(best.step, axis=1))
         found_by = np.full(len(self), "", object)
@@ -103,12 +116,12 @@ class Plans:
 
     def _final_rows(self, which: Array) -> pd.DataFrame:
         rows = self._rows.take(np.cumsum(self._rank == 0)[which] - 1)
-        return changed_rows(self._schema, rows, self._origin[which], self._plans.matrix[which])
+        return changed_rows(self._schema, rows, self._origin[which], self.checked.matrix[which])
 
     @cached_property
     def steps(self) -> pd.DataFrame:
         """Every step of every plan. `row` counts from 0; `plan` and `step` count from 1."""
-        space, plans = self._space, self._plans
+        space, plans = self._space, self.checked
         plan, feature = plans.steps_in_order()
         old, new = self._start[plan, feature], plans.values[plan, feature]
         cost = space.cost(feature, old, new)
@@ -209,7 +222,7 @@ class Plans:
 
     def knock_ons(self, limit: float = np.inf) -> dict[tuple[int, int], list[dict[str, Any]]]:
         """List, by row and plan, the cells that effects and formulas moved."""
-        plans, space = self._plans, self._space
+        plans, space = self.checked, self._space
         moved = (np.abs(plans.matrix - self._origin) > 0) & (self._position < limit)[:, None]
         for i, columns in enumerate(space.columns):
             moved[:, columns] &= plans.step[:, [i]] == 0

@@ -3,45 +3,106 @@
 from __future__ import annotations
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ..arrays import Array
+from ..arrays import Bools, Floats
+from ..problem.profile import blank
 from ..problem.query import Query
 from ..problem.schema import Faults
 from ..problem.scoring import Verdict
-from .check import Checked
-from .findings import PROVED, Claims
-from .remarks import remarks
+from ..problem.unchecked import is_certain
+from .check import PROVED, Checked, Findings
+
+# The cases that a row may be, each with its status and the start of its message.
+_INVALID, _NOT_FOUND, _RULED_OUT, _STUCK, _FOUND, _OPTIMAL, _MET = range(7)
+_WORDS = np.array(
+    [
+        ("invalid", ""),
+        ("not_found", "The search found no plan. One may still exist."),
+        ("impossible", "No plan exists within the stated limits."),
+        ("impossible", "Nothing can change for this row within the stated limits."),
+        ("found", ""),
+        ("optimal", ""),
+        ("already_met", "The target is already met."),
+    ],
+    object,
+)
 
 
 def statuses(
-    query: Query, faults: Faults, before: Verdict, best: Checked, claims: Claims
-) -> tuple[Array, Array, Array]:
-    """`best` holds the cheapest checked plan of each applicant who has one."""
-    count, at = len(query.source), query.position
-    status, message = np.full(count, "invalid", object), np.full(count, "", object)
-    bound = claims.bound.copy()
-    bound[best.row[bound[best.row] > best.cost + PROVED]] = np.nan  # the plan refutes the claim
-    proved = best[bound[best.row] >= best.cost - PROVED]
-    bound[proved.row] = proved.cost
-    stuck = (query.low > query.high).all(axis=1)
-    for name, rows, text in (
-        ("not_found", slice(None), "The search found no plan. One may still exist."),
-        ("impossible", np.isinf(bound), "No plan exists within the stated limits."),
-        ("impossible", stuck, "Nothing can change for this row within the stated limits."),
-        ("found", best.row, ""),
-        ("optimal", proved.row, ""),
-        ("already_met", before.met, "The target is already met."),
-    ):
-        status[at[rows]], message[at[rows]] = name, text
-    noted = (status[at] == "impossible") & (claims.note != "")
-    message[at[noted]] += " " + claims.note[noted]
-    for row, texts in remarks(query, before.met).items():
-        message[at[row]] = " ".join([message[at[row]], *texts]).lstrip()
-    for row in np.flatnonzero(np.isnan(before.score)).tolist():
+    query: Query, faults: Faults, before: Verdict, best: Checked, findings: Findings
+) -> tuple[NDArray[np.object_], NDArray[np.object_], Floats]:
+    """Return the status, the message and the lower bound of each input row.
+
+    `best` holds the cheapest checked plan of each applicant who has one.
+    """
+    position = query.position
+    case = np.where((query.low > query.high).all(axis=1), _STUCK, _NOT_FOUND)
+    case[best.row] = _FOUND
+    lower_bound = np.full(len(query.source), np.nan)
+    if findings.lower_bound is not None:
+        bound = findings.lower_bound.copy()
+        case[np.isinf(bound) & (case == _NOT_FOUND)] = _RULED_OUT
+        claimed = bound[best.row]
+        claimed[claimed > best.cost + PROVED] = np.nan  # the plan refutes the claim
+        proved = claimed >= best.cost - PROVED
+        case[best.row[proved]] = _OPTIMAL
+        bound[best.row] = np.where(proved, best.cost, claimed)
+        lower_bound[position] = np.where(np.isfinite(bound) & before.denied, bound, np.nan)
+    case[before.met] = _MET
+
+    input_case = np.full(len(lower_bound), _INVALID)
+    input_case[position] = case
+    status, message = _WORDS.take(input_case, axis=0).T
+    for row, note in findings.notes.items():
+        if note and case[row] in (_RULED_OUT, _STUCK):
+            message[position[row]] += f" {note}"
+    for row, texts in _remarks(query, accepted=before.met).items():
+        message[position[row]] = " ".join([message[position[row]], *texts]).lstrip()
+    for row, fault in (faults | _unscored(query, before)).items():
+        status[row] = "invalid"
+        message[row] = fault
+    return status, message, lower_bound
+
+
+def _unscored(query: Query, before: Verdict) -> Faults:
+    faults = {}
+    for row in np.isnan(before.score).nonzero()[0].tolist():
         inputs = zip(query.problem.schema.inputs, query.origin[row], strict=False)
         missing = "".join(f" {column.name} is missing." for column, x in inputs if np.isnan(x))
-        faults[at[row]] = f"The model gives this row no score.{missing}"
-    status[list(faults)], message[list(faults)] = "invalid", list(faults.values())
-    lower = np.full(count, np.nan)
-    lower[at] = np.where(np.isfinite(bound + before.score) & ~before.met, bound, np.nan)
-    return status, message, lower
+        faults[int(query.position[row])] = f"The model gives this row no score.{missing}"
+    return faults
+
+
+def _remarks(query: Query, accepted: Bools) -> dict[int, list[str]]:
+    """Return sentences about odd cells and about rules that are in doubt, by applicant."""
+    problem = query.problem
+    formulas = problem.formulas
+    found = problem.screen.remarks(query.source, query.position, query.origin)
+    violations = formulas.violations(query.origin, query.origin)
+    for k, (text, _, read) in enumerate(formulas.rules):
+        for row in np.flatnonzero(accepted & (violations[k] > 0)).tolist():
+            found.setdefault(row, []).append(f"This row breaks the rule {text}.")
+        blanks = [blank(query.origin[:, j], problem.definition.profiles[j].special) for j in read]
+        for row in np.flatnonzero(np.any(blanks, axis=0) & (violations[k] == 0)).tolist():
+            if doubt := _doubt(query, k, row, accepted=bool(accepted[row])):
+                found.setdefault(row, []).append(doubt)
+    return found
+
+
+def _doubt(query: Query, k: int, row: int, *, accepted: bool) -> str | None:
+    """Say why rule `k` cannot be checked, for an applicant who lacks a cell that it reads."""
+    formulas = query.problem.formulas
+    text, rule, read = formulas.rules[k]
+    cells = query.origin[row]
+    unknown = formulas.unknown(k, cells) & set(read)
+    with np.errstate(all="ignore"):
+        if accepted and is_certain(rule, set(unknown)).violation(cells[None])[0] == 0:
+            return None
+    causes = " and ".join(
+        f"{query.problem.schema.columns[j].name} is "
+        + ("missing" if np.isnan(cells[j]) else "a special code")
+        for j in sorted(unknown)
+    )
+    doubt = f"The rule {text} cannot be checked, since {causes}."
+    return doubt if accepted else f"{doubt} No plan moves towards breaking it."

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array, Edits, pick
+from ..arrays import Array, Bools, Edits, Floats, Ints, pick
 from ..models.copies.inputs import UNSEEN
 from ..threads import pause
 from .narrowing import call_limits
@@ -111,6 +111,17 @@ class Query:
             defined &= inside | (values[:, i] == start[:, i])
         return matrix, defined
 
+    @property
+    def has_rules(self) -> bool:
+        """Whether a plan can fail otherwise than by its score and its own features' limits."""
+        formulas = self.problem.formulas
+        return bool(formulas.rules) or formulas.outliers is not None or not formulas.simple
+
+    def outcome(self, row: Ints, values: Floats) -> tuple[Floats, Bools]:
+        """Return the rows that `values` lead to, and mark those that are defined and feasible."""
+        matrix, defined = self.apply(row, values)
+        return matrix, defined & (self.violation(row, matrix) == 0)
+
     def narrowed_for(self, row: Array) -> Array | None:
         return None if self.narrowed is None else self.narrowed[row]
 
@@ -179,8 +190,8 @@ class Query:
             >>> query.succeeds(np.array([0, 0]), np.array([[39.0, 5.0], [40.0, 5.0]])).tolist()
             [False, True]
         """
-        matrix, defined = self.apply(row, values)
-        return defined & (self.gap(row, matrix) <= 0) & (self.violation(row, matrix) == 0)
+        matrix, keeps_rules = self.outcome(row, values)
+        return keeps_rules & (self.gap(row, matrix) <= 0)
 
     def own_verdict(self) -> Verdict:
         """Ask the user's model about each applicant's own row."""

@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 from ..arrays import Array, Batch, Bools, Floats, Ints
 from ..envs.thresholds import Thresholds
 from ..envs.transition import arrived
-from ..plans.check import cheapest, nested, working
-from ..plans.findings import PROVED
+from ..plans.check import PROVED, cheapest, nested, working
 from ..plans.method import Findings, Method, Proposals, check_helper, helper_for
 from ..plans.passes import SOLVER, START
 from ..problem.problem import Problem

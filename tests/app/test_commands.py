@@ -77,7 +77,7 @@ def test_explain_writes_what_the_library_gives_with_a_line_for_every_row():
 
 @pytest.mark.parametrize("name", ["p.tsv", "p.csv.gz", "p.jsonl", "p.parquet", "p.xlsx"])
 def test_every_format_holds_the_same_and_users_text_stays_text(name, monkeypatch):
-    monkeypatch.setattr("recourse.plans.method._MOST_ROWS", 5)
+    monkeypatch.setattr("recourse.Method.chunk_rows", 5)
     ids = ["=1+1", "<b>", *applicants()["id"][2:]]
     applicants().assign(id=ids).to_csv("rows.csv", index=False)
     expected = pd.read_csv(io.StringIO(run(EXPLAIN).stdout))
@@ -173,7 +173,7 @@ def test_a_mistake_is_named_and_nothing_is_written(line, message):
 
 
 def test_a_fault_late_in_the_file_leaves_the_old_output(monkeypatch):
-    monkeypatch.setattr("recourse.plans.method._MOST_ROWS", 2)
+    monkeypatch.setattr("recourse.Method.chunk_rows", 2)
     run(f"{EXPLAIN} -o p.csv")
     Path("rows.csv").write_text(Path("rows.csv").read_text() + '"unclosed')
     before = listing()

@@ -198,7 +198,7 @@ def test_two_runs_cannot_write_one_file(line, name, folder):
 
 def after_first_block(monkeypatch, action):
     """Have jobs work in blocks of 4 rows, and call `action` before each but the first."""
-    monkeypatch.setattr("recourse.plans.method._MOST_ROWS", 4)
+    monkeypatch.setattr("recourse.Method.chunk_rows", 4)
     explain_block = BlockProcessor.__call__
 
     def interrupted(work, block, first):
@@ -227,7 +227,7 @@ def test_a_model_that_fails_midway_stops_the_job_which_then_goes_on(failure, mon
         assert "Finished rows are kept" in refusal(line)
     assert not Path("p.csv").exists()
     assert not open_to_others(".p.csv.parts")
-    monkeypatch.setattr("recourse.plans.method._MOST_ROWS", 4)
+    monkeypatch.setattr("recourse.Method.chunk_rows", 4)
     refusal(line)  # neither a try that is too early nor a mistyped one costs the blocks
     Path(failure).unlink()
     refusal(f"{line} --freeze dept")
@@ -252,7 +252,7 @@ def test_a_model_that_fails_on_a_cluster_stops_the_job_too(monkeypatch):
         told = refusal(f"{line} --scheduler {cluster.scheduler_address}")
     assert "stopped working" in told
     Path("down").unlink()
-    monkeypatch.setattr("recourse.plans.method._MOST_ROWS", 4)
+    monkeypatch.setattr("recourse.Method.chunk_rows", 4)
     assert "Went on after" in run(line).stderr
     assert Path("p.csv").read_bytes() == expected
 

@@ -21,13 +21,13 @@ from recourse.app.outputs import Output, claimed
 from recourse.testing.loans import loan_model, loan_problem, loans
 
 EXPLAIN = "explain problem.toml rows --method greedy"
-SMALL_BLOCKS = "import recourse.plans.method as m; m._MOST_ROWS = 50; import recourse.__main__"
+SMALL_BLOCKS = "import recourse; recourse.Method.chunk_rows = 50; import recourse.__main__"
 
 
 @pytest.fixture
 def small_chunks(monkeypatch):
     monkeypatch.setattr("recourse.plans.method._FEWEST_ROWS", 5)
-    monkeypatch.setattr("recourse.plans.method._MOST_ROWS", 50)
+    monkeypatch.setattr("recourse.Method.chunk_rows", 50)
 
 
 @pytest.mark.parametrize(("make", "family"), [(quick_ppo, "mlp"), (rc.TreeSearch, "forest")])

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from ...errors import FileError, needs
 from ...lending.origin import Origin, digest
-from ...plans.method import Method, chunk_rows
+from ...plans.method import Method
 from ...threads import cores, parallel_map, using
 from ..job import Blocks, Outputs, Runner, run_job
 from ..model_files.loading import file_hash
@@ -61,7 +61,7 @@ def run(
         letterhead = None if outputs.notices is None else setup.letterhead()
         if letterhead is not None:
             letterhead.check(setup.problem, 1 if request.reasons is None else request.reasons)
-        block_size = chunk_rows()
+        block_size = Method.chunk_rows
         blocks = read_applicants(source, setup.column_parser(source.decimal), block_size)
         first = next(blocks)  # a bad header is refused before the method is fitted
         method = fitted_method(setup, request.agent, request.method, request.device)
@@ -125,6 +125,6 @@ def _identity(
     """Hash all that the output depends on, so that no block of another job is taken up."""
     files = [file for path in inputs if path is not None for file in files_of(path)]
     dated = outputs.notices and datetime.date.today()
-    settings = [source, request, outputs, dated, chunk_rows(), version("recourse-rl")]
+    settings = [source, request, outputs, dated, Method.chunk_rows, version("recourse-rl")]
     origin = Origin(setup.problem, setup.model_sha256).fields
     return digest([list(map(file_hash, files)), origin, settings])[:16]

@@ -13,7 +13,6 @@ from ...errors import DataError, SettingError, require_count, suggest
 from ...evaluation.metrics import judge_for
 from ...plans.check import Checked
 from ...plans.method import Method, check_helper
-from ...plans.plans import Plans
 from ...problem.arguments import listed
 from ...problem.narrowing import by_row
 from ...problem.problem import Problem
@@ -146,9 +145,8 @@ def _scored(problem: Problem, frame: pd.DataFrame, faults: Faults) -> tuple[Quer
 
 def _solved(method: Method, query: Query) -> tuple[pd.DataFrame, Checked]:
     """Return a line for each applicant of the query, and the plans."""
-    verdict, plans, claims = method.answer(query)
-    summary = Plans(query, {}, verdict, plans, claims).summary
-    return summary.iloc[query.position].reset_index(drop=True), plans
+    plans = method.answer(query)
+    return plans.summary.iloc[query.position].reset_index(drop=True), plans.checked
 
 
 def _settled(

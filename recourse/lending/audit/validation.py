@@ -10,8 +10,7 @@ import pandas as pd
 from ...arrays import Array
 from ...evaluation.bootstrap import Bootstrap
 from ...evaluation.optimum import bracket
-from ...plans.check import Checked
-from ...plans.findings import PROVED
+from ...plans.check import PROVED, Checked
 from ...problem.fidelity import disagrees
 from ...problem.query import Query
 
