@@ -12,7 +12,7 @@ from .sample import CHECKED_ROWS, FEWEST_ROWS, FLOAT32, Formula, Relation, Sampl
 
 _ANCHORS = 4  # pairs of rows on which products and ratios are matched
 _STAGES = (slice(8, 12), slice(12, 24), slice(24, CHECKED_ROWS))
-_MOST_MATCHES = 5_000  # from one pair of rows
+_MOST_MATCHES = 75_000  # from one pair of rows
 _QUICK_ROWS = 2_000
 
 _OF_ONE: dict[str, Callable[[Floats], Floats]] = {
@@ -42,17 +42,20 @@ def find_pairs(sample: Sample, a: int) -> Iterator[Relation]:
     if len(anchors) < FEWEST_ROWS:
         return
     rows = sample.cells[anchors]
-    for pattern, of_one in _OF_ONE.items():
-        for j, _ in _matches(sample, rows, of_one(rows[:, [a]])):
-            text = pattern.format(a=sample.written(a))
-            if j != a and (scaled := _scaled(sample, j, [a], of_one, text)):
-                yield scaled
-    for pattern, of_two in _OF_TWO.items():
-        for j, b in _matches(sample, rows, of_two(rows[:, [a]], rows)):
-            if len({j, a, b}) == 3 and sample.varies[b]:
-                text = pattern.format(a=sample.written(a), b=sample.written(b))
-                if scaled := _scaled(sample, j, [a, b], of_two, text):
-                    yield scaled
+    # Every formula of `a` and each other column is matched at once: many small searches are slow.
+    others = np.flatnonzero(sample.varies & (np.arange(rows.shape[1]) != a))
+    of_one = [function(rows[:, [a]]) for function in _OF_ONE.values()]
+    of_two = [function(rows[:, [a]], rows[:, others]) for function in _OF_TWO.values()]
+    for k, j in _matches(sample, rows, np.hstack([*of_one, *of_two])):
+        if k < len(_OF_ONE):
+            pattern = list(_OF_ONE)[k]
+            operands = [a]
+        else:
+            number, place = divmod(k - len(_OF_ONE), len(others))
+            pattern = list(_OF_TWO)[number]
+            operands = [a, int(others[place])]
+        if j not in operands and (scaled := _scaled(sample, j, operands, pattern)):
+            yield scaled
 
 
 def _anchors(sample: Sample, a: int) -> Ints:
@@ -62,7 +65,7 @@ def _anchors(sample: Sample, a: int) -> Ints:
 
 
 def _matches(sample: Sample, anchors: Floats, expected: Floats) -> list[tuple[int, int]]:
-    """List each result and column of `expected` that are in proportion on the anchor rows.
+    """List each column of `expected` and result that are in proportion on the anchor rows.
 
     Two columns in proportion have the same ratio between two rows. So sorting `expected` by that
     ratio finds each result's few partners without trying every pair.
@@ -92,14 +95,14 @@ def _matches(sample: Sample, anchors: Floats, expected: Floats) -> list[tuple[in
             misses += np.sum(np.abs(results[rows][:, result] - scaled) > allowed, axis=0)
             kept = misses <= 1 + rows.stop // 24
             result, partner, factor, misses = (a[kept] for a in (result, partner, factor, misses))
-        found |= set(zip(sample.results[result].tolist(), partner.tolist(), strict=True))
+        found |= set(zip(partner.tolist(), sample.results[result].tolist(), strict=True))
     return sorted(found)
 
 
-def _scaled(
-    sample: Sample, j: int, operands: list[int], function: Callable[..., Floats], text: str
-) -> Relation | None:
+def _scaled(sample: Sample, j: int, operands: list[int], pattern: str) -> Relation | None:
     """Test whether column `j` is a constant multiple of a function, such as 100 for a percent."""
+    function: Callable[..., Floats] = _OF_ONE.get(pattern) or _OF_TWO[pattern]
+    text = pattern.format(a=sample.written(operands[0]), b=sample.written(operands[-1]))
 
     def times(factor: float) -> Formula:
         return lambda cells: factor * function(*cells[:, operands].T)
@@ -108,9 +111,8 @@ def _scaled(
     factors = factors[np.isfinite(factors) & (factors != 0)]
     if len(factors) < FEWEST_ROWS:
         return None
-    low, factor, high = np.quantile(
-        factors[:_QUICK_ROWS], [0.1, 0.5, 0.9], method="nearest"
-    ).tolist()
+    ordered = np.sort(factors[:_QUICK_ROWS])
+    low, factor, high = (float(ordered[round(q * (len(ordered) - 1))]) for q in (0.1, 0.5, 0.9))
     if not sample.rounding[j] and high - low > 4 * FLOAT32 * abs(factor):
         return None
     whole = f"({text})" if re.search(" [-+] ", text) and "/" not in text else text

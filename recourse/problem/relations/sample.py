@@ -54,6 +54,10 @@ class Sample:
         self.varies: Bools = self.distinct > 1
         # A flag agrees with too much by chance to be taken for a result.
         self.results: Ints = np.flatnonzero(self.distinct > 2)
+        # Most formulas fail on the first rows already.
+        self._first = self.cells[:CHECKED_ROWS]
+        largest = np.nanmax(np.abs(self._first), axis=0, initial=0)
+        self._first_room = self.slack(np.arange(len(names)), self._first) + FLOAT32 * largest
 
     def _study(self, j: int) -> None:
         values = self.cells[self.known[:, j], j]
@@ -118,10 +122,8 @@ class Sample:
 
     def tested(self, j: int, text: str, operands: Sequence[int], made: Formula) -> Relation | None:
         """Return the relation that column `j` is what `made` gives, if that holds."""
-        first = self.cells[:CHECKED_ROWS]
-        expected = made(first)
-        room = self.slack(j, first[:, j]) + FLOAT32 * np.nanmax(np.abs(first[:, j]), initial=0)
-        if np.sum(np.abs(first[:, j] - expected) > room) > CHECKED_ROWS / 8:
+        errors = np.abs(self._first[:, j] - made(self._first))
+        if np.count_nonzero(errors > self._first_room[:, j]) > CHECKED_ROWS / 8:
             return None
         if not self.holds(j, operands, made(self.cells)):
             return None

@@ -92,13 +92,14 @@ def _sums(sample: Sample, rows: Floats, columns: Ints) -> Iterator[_Proposal]:
 def _quotients(sample: Sample, rows: Floats, columns: Ints, scores: Floats) -> Iterator[_Proposal]:
     """Find the results which, times another column, are a sum: (debt + rent) / income."""
     basis, triangle = np.linalg.qr(scores)
+    cells = rows[:, columns]
     for j in np.intersect1d(columns, sample.results).tolist():
-        products = rows[:, [j]] * rows[:, columns]
+        products = rows[:, [j]] * cells
         products -= products.mean(axis=0)
-        spread = products.std(axis=0)
+        spread = _root_mean_square(products)
         within = basis.T @ products
-        residual = (products - basis @ within).std(axis=0)
-        noise = (sample.slack(j, rows[:, [j]]) * np.abs(rows[:, columns])).mean(axis=0)
+        residual = _root_mean_square(products - basis @ within)
+        noise = sample.slack(j, rows[:, j]) @ np.abs(cells) / len(rows)
         for k in np.flatnonzero((residual <= noise) & (noise < spread / 10)).tolist():
             weights = np.linalg.solve(triangle, within[:, k])
             terms = [
@@ -108,13 +109,17 @@ def _quotients(sample: Sample, rows: Floats, columns: Ints, scores: Floats) -> I
                 yield _Proposal(j, tuple(terms), over=int(columns[k]))
 
 
+def _root_mean_square(cells: Floats) -> Floats:
+    return np.asarray(np.sqrt(np.einsum("ij,ij->j", cells, cells) / len(cells)))
+
+
 def _linear(sample: Sample, proposal: _Proposal) -> Relation | None:
     """Fit the result as a sum of the terms, divided by the column `over` if there is one."""
     j = proposal.result
     terms = list(proposal.terms)
     over = proposal.over
     operands = terms if over is None else [*terms, over]
-    rows = sample.cells[sample.known[:, [j, *operands]].all(axis=1)]
+    complete = sample.known[:, [j, *operands]].all(axis=1)
 
     def divisor(cells: Floats) -> Floats | float:
         return 1.0 if over is None else cells[:, over]
@@ -122,13 +127,15 @@ def _linear(sample: Sample, proposal: _Proposal) -> Relation | None:
     def summed(weights: list[float], constant: float) -> Formula:
         return lambda cells: (cells[:, terms] @ weights + constant) / divisor(cells)
 
-    total = rows[:, j] * divisor(rows)
-    design = np.column_stack([rows[:, terms], np.ones(len(rows))])
-    slack = sample.slack(j, rows[:, j]) * np.abs(divisor(rows))
+    own = sample.cells[:, j]
+    total = (own * divisor(sample.cells))[complete]
+    slack = (sample.slack(j, own) * np.abs(divisor(sample.cells)))[complete]
+    addends = sample.cells[:, terms][complete]
+    design = np.column_stack([addends, np.ones(len(total))])
     fitted = _fit_without_stale_rows(design, total, slack)[:-1]
     for digits in (1, 2, 3, 9) if terms else ():
         weights = [float(f"{weight:.{digits}g}") for weight in fitted]
-        offset = float(np.median(total - rows[:, terms] @ weights))
+        offset = float(np.median(total - addends @ weights))
         for constant in (0.0, float(f"{offset:.6g}")):
             text = _sum_text(sample, terms, weights, constant)
             text = text if over is None else f"({text}) / {sample.written(over)}"
