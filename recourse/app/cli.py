@@ -6,6 +6,8 @@ import atexit
 import gc
 import io
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -27,7 +29,8 @@ from .options import (
     SolverName,
 )
 
-FAILED, REFUSED = 1, 2  # exit codes
+FAILED = 1  # exit codes
+REFUSED = 2
 
 
 class _Commands(TyperGroup):
@@ -41,6 +44,22 @@ class _Commands(TyperGroup):
 
             typer.echo(f"Error: {printable(str(error))}", err=True)
             raise typer.Exit(REFUSED) from None
+        finally:
+            gc.unfreeze()  # the caller may live on, as under CliRunner
+
+
+@contextmanager
+def _importing() -> Iterator[None]:
+    """Keep the garbage collector away from the libraries' objects, now and later.
+
+    They are never garbage, and walking through them again and again takes a sixth of the start.
+    """
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 # Local variables in a traceback could show applicants' rows.
@@ -107,7 +126,8 @@ def init(
     allow_pickle: AllowPickle = False,
 ) -> None:
     """Write a problem file to edit, with limits inferred from the data."""
-    from .commands.init import run
+    with _importing():
+        from .commands.init import run
 
     target = {"label": label, "at_least": at_least, "at_most": at_most}
     keys = {"model": model, "data": str(data), "id": id_column, "outcome": outcome, "sheet": sheet}
@@ -129,7 +149,8 @@ def fit(
     allow_pickle: AllowPickle = False,
 ) -> None:
     """Train an agent, which then answers in a fraction of a millisecond a row."""
-    from .commands.fit import run
+    with _importing():
+        from .commands.fit import run
 
     run(problem, output, method, steps, seed, start, device, allow_pickle)
 
@@ -176,11 +197,12 @@ def explain(
 
     If it is stopped, the same command goes on from where it was.
     """
-    from .commands.explain import Machines, Request, run
-    from .job import Outputs
-    from .output_kinds import Kind
-    from .outputs import Output
-    from .tables.blocks import Source
+    with _importing():
+        from .commands.explain import Machines, Request, run
+        from .job import Outputs
+        from .output_kinds import Kind
+        from .outputs import Output
+        from .tables.blocks import Source
 
     request = Request(agent, method, plans or (3 if notices else 1), reasons, freeze or [], device)
     source = Source(applicants, decimal, sheet)
@@ -220,8 +242,9 @@ def compare(
     allow_pickle: AllowPickle = False,
 ) -> None:
     """Compare methods on validity, cost, sparsity and speed."""
-    from .commands.compare import Entrants, run
-    from .tables.blocks import Source
+    with _importing():
+        from .commands.compare import Entrants, run
+        from .tables.blocks import Source
 
     entrants = Entrants(method or [], agent or [], answers or [])
     settings = {"n_plans": plans, "seeds": seeds, "time_limit": time_limit}
@@ -252,8 +275,9 @@ def audit(
     allow_pickle: AllowPickle = False,
 ) -> None:
     """Report approval, recourse and cost by group, and checks for model validation."""
-    from .commands.audit import Questions, run
-    from .tables.blocks import Source
+    with _importing():
+        from .commands.audit import Questions, run
+        from .tables.blocks import Source
 
     questions = Questions(by or [], outcome, good, second_model)
     run(problem, Source(applicants, decimal, sheet), questions, agent, method, output, allow_pickle)
@@ -266,7 +290,8 @@ def verify(
     allow_pickle: AllowPickle = False,
 ) -> None:
     """Recheck records of decisions against the model and the problem."""
-    from .commands.verify import run
+    with _importing():
+        from .commands.verify import run
 
     if not run(problem, records, allow_pickle):
         raise typer.Exit(FAILED)
@@ -287,7 +312,8 @@ def serve(
     allow_pickle: AllowPickle = False,
 ) -> None:
     """Answer over HTTP, with a page for loan officers."""
-    from .commands.serve import run
+    with _importing():
+        from .commands.serve import run
 
     run(problem, agent, method, (host, port), allow_host or [], allow_pickle)
 
@@ -298,6 +324,7 @@ def demo(
     steps: Annotated[int, Option(min=1, help="The most steps to train for.")] = 300_000,
 ) -> None:
     """Fit a credit model, train an agent, and show plans for denied applicants."""
-    from .demo import run
+    with _importing():
+        from .demo import run
 
     run(show, steps)

@@ -43,14 +43,17 @@ class Fingerprint:
     scores: Floats
 
     @classmethod
-    def of(cls, judge: Judge, rows: Floats) -> Fingerprint:
-        """Take the fingerprint of a model as it is now, on rows from `synthetic_cases`."""
+    def of(cls, judge: Judge, rows: Floats, *, copy: Copy | None = None) -> Fingerprint:
+        """Take the fingerprint of a model as it is now, on rows from `synthetic_cases`.
+
+        A copy is slow to make, so pass the `copy` of a model that cannot have changed since.
+        """
         verdict = judge(rows)
         answers = [verdict.score]
         if judge.goal.by_prediction:  # then the model's own cut-off counts too
             answers.append(verdict.measure - judge.goal.band.low)
         try:  # even a copy that the problem does not use holds the model's numbers
-            structure = copy_hash(build_copy(judge.model, judge.schema.inputs))
+            structure = copy_hash(copy or build_copy(judge.model, judge.schema.inputs))
         except Exception:
             structure = None
         return cls(structure=structure, scores=np.column_stack(answers))

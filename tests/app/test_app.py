@@ -1,16 +1,19 @@
+import gc
 import re
 import subprocess
 import sys
 from pathlib import Path
 
+import joblib
 import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-from lender import run
+from lender import lay_out, run
 from recourse.app import demo
 from recourse.app.cli import app
 from recourse.datasets import german_credit
+from recourse.testing.loans import loan_model
 
 ROOT = Path(__file__).parents[2]
 
@@ -24,6 +27,35 @@ def test_help_does_not_import_torch():
     printed = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert "demo" in printed
     assert printed.strip().endswith("set()")
+
+
+def test_explaining_with_an_agent_imports_nothing_that_it_does_not_use(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    lay_out(tmp_path)
+    problem = tmp_path / "problem.toml"
+    joblib.dump(loan_model("forest"), "model.joblib")
+    problem.write_text(problem.read_text().replace("model.skops", "model.joblib"))
+    run("fit problem.toml --steps 1 --allow-pickle")
+    script = (
+        "import sys; from recourse.app.cli import app;"
+        "app(standalone_mode=False); print(*sys.modules)"
+    )
+    command = "explain problem.toml rows.csv --agent agent.rc -o plans.csv --allow-pickle"
+    printed = subprocess.check_output([sys.executable, "-c", script, *command.split()], text=True)
+    imported = set(printed.split())
+    assert "recourse.agents.ppo" in imported
+    unused = {
+        "torch", "stable_baselines3", "matplotlib", "openpyxl", "pulp", "highspy", "skops",
+        "xgboost", "lightgbm", "catboost", "onnxruntime", "shap", "fastapi", "dask", "polars",
+        "recourse.app.model_files.skops_file", "recourse.lending.audit", "recourse.solvers",
+    }  # fmt: skip
+    assert not imported & unused
+
+
+def test_a_command_leaves_the_garbage_collector_as_it_was(tmp_path):
+    run(["verify", str(tmp_path / "absent.toml"), "records.jsonl"], code=2)
+    assert gc.isenabled()
+    assert gc.get_freeze_count() == 0
 
 
 def test_the_demo_gives_valid_plans():

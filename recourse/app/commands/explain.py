@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import datetime
-import gc
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -13,8 +12,9 @@ from itertools import chain, islice
 from pathlib import Path
 
 from ...errors import FileError, needs
-from ...lending.origin import Origin, digest
+from ...lending.origin import digest
 from ...plans.method import Method
+from ...problem.fingerprint import Fingerprint, synthetic_cases
 from ...threads import cores, parallel_map, using
 from ..job import Blocks, Outputs, Runner, run_job
 from ..model_files.loading import file_hash
@@ -76,11 +76,7 @@ def run(
         )
         job = _identity(setup, inputs, source, request, outputs)
         with using(machines.jobs), _runner(machines, method) as runner:
-            gc.freeze()  # or else every full collection walks through all that the libraries hold
-            try:
-                tally, resumed = run_job(work, chain([first], blocks), outputs, job, runner)
-            finally:
-                gc.unfreeze()
+            tally, resumed = run_job(work, chain([first], blocks), outputs, job, runner)
     _report(tally, resumed, outputs)
 
 
@@ -126,5 +122,7 @@ def _identity(
     files = [file for path in inputs if path is not None for file in files_of(path)]
     dated = outputs.notices and datetime.date.today()
     settings = [source, request, outputs, dated, Method.chunk_rows, version("recourse-rl")]
-    origin = Origin(setup.problem, setup.model_sha256).fields
-    return digest([list(map(file_hash, files)), origin, settings])[:16]
+    # The files do not hold all of a model that is code, or a pickle that calls some.
+    problem = setup.problem
+    model = Fingerprint.of(problem.judge, synthetic_cases(problem.definition), copy=problem.copy)
+    return digest([list(map(file_hash, files)), model.structure, model.sums(), settings])[:16]

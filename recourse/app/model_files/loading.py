@@ -14,13 +14,21 @@ from typing import Any
 import pandas as pd
 
 from ...errors import FileError, RecourseError
-from . import boosters, skops_file
+from . import boosters
 from .onnx_file import OnnxModel
 
 _CODE = re.compile(r"(?P<module>[^:]{2,}):(?P<name>[\w.]+)")  # C:\model.txt is no such thing
 _PICKLES = (".pkl", ".pickle", ".joblib", ".sav", ".pt", ".pth", ".pt2")
+
+
+def _skops(path: Path) -> Any:
+    from .skops_file import load  # it imports much of scikit-learn
+
+    return load(path)
+
+
 _READERS: dict[str, Callable[[Path], Any]] = {
-    ".skops": skops_file.load,
+    ".skops": _skops,
     ".txt": boosters.lightgbm,
     ".lgb": boosters.lightgbm,
     ".json": boosters.from_json,
@@ -90,7 +98,8 @@ def _unpickled(path: Path) -> Any:
 
 def _from_module(module: str, name: str, folder: Path) -> Any:
     if module.endswith(".py"):
-        folder, module = (folder / module).parent, Path(module).stem
+        folder = (folder / module).parent
+        module = Path(module).stem
     if (home := str(folder.resolve())) not in sys.path:
         sys.path.insert(0, home)
     try:
@@ -103,7 +112,8 @@ class Named:
     """A function, with the columns that it takes."""
 
     def __init__(self, function: Callable[[pd.DataFrame], Any], names: Sequence[str]) -> None:
-        self.function, self.feature_names_in_ = function, list(names)
+        self.function = function
+        self.feature_names_in_ = list(names)
 
     def __call__(self, rows: pd.DataFrame) -> Any:
         return self.function(rows)

@@ -166,10 +166,10 @@ def _looks_like_filler(code: float, values: NDArray[np.float64]) -> bool:
 
 def with_missing(model: Any, missing: float) -> Any:
     """Return a copy of a booster, or of its wrapper, that reads a number as missing."""
-    import xgboost
-
     if math.isnan(missing):
         return model
+    import xgboost
+
     if hasattr(model, "get_booster"):
         wrapper = copy.copy(model)
     else:
