@@ -159,6 +159,7 @@ class Model:
 
     def __init__(self, native: Any, container: Container, form: Form, classes: Any) -> None:
         self.native = native
+        self.library = library(native)
         self.container = container
         self.form = form
         self.classes: list[Any] | None = classes
@@ -181,7 +182,7 @@ class Model:
         last = last_step(native)
         if fitted_names(native) and (own := input_names(native, list(sample), ())) != list(sample):
             model.columns = own
-        if _is_bare_xgboost(native) and container == "pandas":
+        if model._is_bare_xgboost and container == "pandas":
             require_categories(native, model._contained(sample))
         if isinstance(last, ClusterMixin):
             _check_cluster(last, label)
@@ -206,6 +207,10 @@ class Model:
     @property
     def detects_outliers(self) -> bool:
         return isinstance(last_step(self.native), OutlierMixin)
+
+    @property
+    def _is_bare_xgboost(self) -> bool:
+        return self.library == "xgboost" and hasattr(self.native, "inplace_predict")
 
     def outputs(self, rows: pd.DataFrame) -> Array:
         """Return a column for each class, or the model's own outputs. float32 stays float32."""
@@ -233,7 +238,7 @@ class Model:
             flags = np.column_stack([_one_label_each(answer) == label for label in self.classes])
             return np.where(pd.isna(answer[:, :1]), np.nan, flags)
         values = answer if answer.dtype == np.float32 else answer.astype(float)
-        if self.form == "probabilities":
+        if self.form == "probabilities" and ((values < 0) | (values > 1)).any():
             values = np.where(_nearly_in_unit_range(values), values.clip(0, 1), values)
         return values if self.form == "values" else per_class(values, self.form)
 
@@ -247,10 +252,10 @@ class Model:
         """Return the model's answer as it gives it."""
         model = self.native
         with users_torch_settings():
-            if library(model) == "torch":
+            if self.library == "torch":
                 return self._torch(rows.to_numpy(float, na_value=np.nan))
             given = self._contained(rows)
-            if _is_bare_xgboost(model):
+            if self._is_bare_xgboost:
                 return model.predict(sys.modules["xgboost"].DMatrix(given, enable_categorical=True))
             if self.form == "decisions" and centroids.by_distance(last_step(model)):
                 return _centroid_scores(model, given)
@@ -276,10 +281,6 @@ class Model:
             return polars.from_pandas(rows)
         # A model may write to what it is given.
         return rows.to_numpy(copy=True) if self.container == "numpy" else rows.copy(deep=False)
-
-
-def _is_bare_xgboost(model: Any) -> bool:
-    return library(model) == "xgboost" and hasattr(model, "inplace_predict")
 
 
 def _one_label_each(predictions: Array) -> Array:
@@ -348,7 +349,7 @@ def _function_form(model: Model, sample: pd.DataFrame, label: Any) -> tuple[Form
     width = values.shape[1]
     named = isinstance(answer, pd.DataFrame) and width > 1
     classes = list(answer.columns) if named else list(range(max(width, 2)))
-    if library(model.native) == "torch" and values.dtype.kind == "f":
+    if model.library == "torch" and values.dtype.kind == "f":
         return ("probabilities" if _torch_is_bounded(model, sample) else "logits"), classes
     if values.dtype.kind == "f" or width > 1:
         if _are_probabilities(values):

@@ -16,10 +16,11 @@ from ..problem.schema import Schema, plain
 from .view import instruction
 
 Entry = dict[str, Any]
-_CSV_COLUMNS = (
-    "row", "id", "status", "cost", "n_changes", "score_before", "score_after", "lower_bound",
-    "method", "found_by", "message", "plan",
+SUMMARY_COLUMNS = (
+    "status", "cost", "n_changes", "score_before", "score_after", "lower_bound", "method",
+    "found_by", "message",
 )  # fmt: skip
+_CSV_COLUMNS = ("row", "id", *SUMMARY_COLUMNS, "plan")
 
 
 def entries(

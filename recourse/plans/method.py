@@ -191,7 +191,7 @@ def _misled(query: Query, before: Verdict, refused: Proposals) -> tuple[Bools, I
     """Mark the applicants whom the copy scores wrongly, and list all who need another search."""
     problem = query.problem
     assert problem.copy is not None
-    misscored = disagrees(problem.judge, problem.copy, query.origin, before)
+    misscored = disagrees(problem.judge, problem.copy, query.origin, before, query.own_margins)
     again = misscored | (query.own_gap <= 0)
     if len(refused):
         refused = refused[query.succeeds(refused.row, refused.values)]  # on the copy

@@ -9,15 +9,18 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..arrays import Array
+from ..arrays import Floats, Ints, pick
 from ..files import FilePath, saved_as
 from ..problem.query import Query
 from ..problem.schema import Faults, changed_rows
 from ..problem.scoring import Verdict
+from ..problem.table import Table, text_columns
 from . import export, view
 from .check import Checked, Findings
 from .proofs import Proofs
 from .status import statuses
+
+_SUMMARY_NAMES = pd.Index(export.SUMMARY_COLUMNS)
 
 
 class Plans:
@@ -60,63 +63,71 @@ class Plans:
         self._schema = problem.schema
         self._index = query.source.index
         self._position = query.position[plans.row]
-        self._origin = query.origin[plans.row]
-        self._start = query.start[plans.row]
-        self._rank = np.arange(len(plans)) - np.searchsorted(plans.row, plans.row)
-        self._rows = query.source.take(self._position[self._rank == 0])
-        self._score_before = self._spread(query.position, verdict.score)
-        best = plans.where(self._rank == 0)
-        self._status, self._message, self._bound = statuses(query, faults, verdict, best, findings)
+        self._origin = pick(query.origin, plans.row)
+        self._start = pick(query.start, plans.row)
+        self._rank = np.arange(len(plans.row)) - plans.row.searchsorted(plans.row)
+        self._rows = query.table.take(self._position)  # the input row of each plan
+        self._applicants = query.position
+        self._best = plans.where(self._rank == 0)
+        self._status, self._message, self._bound = statuses(
+            query, faults, before=verdict, best=self._best, findings=findings
+        )
         self._pushed = _pushed_cells(query, plans)
         self.proofs = Proofs.of(query, verdict, self._bound) if trusted else None
 
     def __len__(self) -> int:
         return len(self._index)
 
-    def _spread(self, position: Array, values: Array) -> Array:
-        spread = np.full(len(self), np.nan)
-        spread[position] = values
-        return spread
-
     @cached_property
     def summary(self) -> pd.DataFrame:
         """A line for each input row, in its order and with its index."""
-        best, position = self.checked[self._rank == 0], self._position[self._rank == 0]
-        met = self._status == "already_met"
-        changes = self._spread(position, np.count_nonzero(best.step, axis=1))
-        found_by = np.full(len(self), "", object)
-        found_by[position] = best.found_by
-        columns = {
-            "status": self._status,
-            "cost": np.where(met, 0.0, self._spread(position, best.cost)),
-            "n_changes": np.where(met, 0.0, changes),
-            "score_before": self._score_before,
-            "score_after": np.where(met, self._score_before, self._spread(position, best.score)),
-            "lower_bound": self._bound,
-            "method": np.full(len(self), self.method, object),
-            "found_by": found_by,
-            "message": self._message,
-        }
-        return pd.DataFrame(columns, self._index, copy=False)
+        count = len(self)
+        best = self._best
+        planned = self._applicants[best.row]
+        met = self._applicants[self.verdict.met]
+        cost, n_changes, score_before, score_after = np.full((4, count), np.nan)
+        score_before[self._applicants] = self.verdict.score
+        cost[met] = 0.0
+        cost[planned] = best.cost
+        n_changes[met] = 0.0
+        n_changes[planned] = best.step.max(axis=1)
+        score_after[met] = score_before[met]
+        score_after[planned] = best.score
+
+        words = np.empty((4, count), object)
+        words[0] = self._status
+        words[1] = self.method
+        words[2] = ""
+        words[2, planned] = best.found_by
+        words[3] = self._message
+        status, method, found_by, message = text_columns(words)
+
+        figures = [cost, n_changes, score_before, score_after, self._bound]
+        columns = [status, *figures, method, found_by, message]
+        return Table(columns, names=_SUMMARY_NAMES, index=self._index).to_frame()
 
     @cached_property
     def counterfactuals(self) -> pd.DataFrame:
         """The row after its best plan, for each input row that has one."""
-        return self._final_rows(self._rank == 0)
+        return self._final_rows((self._rank == 0).nonzero()[0])
 
     @cached_property
     def all_counterfactuals(self) -> pd.DataFrame:
         """The row after each plan, cheapest first. Plans for one row share its index label."""
-        return self._final_rows(slice(None))
+        return self._final_rows(np.arange(len(self.checked)))
 
     @property
     def positions(self) -> NDArray[np.intp]:
         """For each line of `all_counterfactuals`, the position of its input row."""
         return np.array(self._position)
 
-    def _final_rows(self, which: Array) -> pd.DataFrame:
-        rows = self._rows.take(np.cumsum(self._rank == 0)[which] - 1)
-        return changed_rows(self._schema, rows, self._origin[which], self.checked.matrix[which])
+    def _final_rows(self, plan: Ints) -> pd.DataFrame:
+        return changed_rows(
+            self._schema,
+            rows=self._rows.take(plan),
+            origin=pick(self._origin, plan),
+            final=pick(self.checked.matrix, plan),
+        )
 
     @cached_property
     def steps(self) -> pd.DataFrame:
@@ -239,7 +250,7 @@ class Plans:
         return found
 
 
-def _pushed_cells(query: Query, plans: Checked) -> dict[int, tuple[Array, Array]]:
+def _pushed_cells(query: Query, plans: Checked) -> dict[int, tuple[Floats, Floats]]:
     """For features that an effect moves too, find what they hold before and after their step."""
     cells = {}
     for i in query.problem.formulas.pushed:

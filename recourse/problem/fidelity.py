@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array
+from ..arrays import Bools, Floats, Ints
 from ..models.columns import Column
 from ..models.copies.build import build_copy
 from ..models.copies.copy import Copy
@@ -17,13 +17,13 @@ from .target import knows_cut_off
 MOST_EDGES = 2_000
 
 
-def synthetic_rows(profiles: list[Profile], count: int = 128) -> Array:
+def synthetic_rows(profiles: list[Profile], count: int = 128) -> Floats:
     """Draw each column by itself from its typical values, so that no row is a person's."""
     rng = np.random.default_rng(0)
     return np.column_stack([rng.choice(profile.points, count) for profile in profiles])
 
 
-def tested_copy(judge: Judge, matrix: Array, source: pd.DataFrame | None) -> Copy | str:
+def tested_copy(judge: Judge, matrix: Floats, source: pd.DataFrame | None) -> Copy | str:
     """Return a copy that agrees with the model, or the reason why there is none."""
     try:
         copy = build_copy(judge.model, judge.schema.inputs)
@@ -39,30 +39,34 @@ def tested_copy(judge: Judge, matrix: Array, source: pd.DataFrame | None) -> Cop
     if not len(scored):
         return "the model scored none of the rows that would test the copy"
     edges, row = _edge_rows(copy, judge.schema.inputs, matrix, scored)
-    rows, verdict = np.vstack([matrix, edges]), Verdict.join([verdict, judge(edges, source, row)])
-    if disagrees(judge, copy, rows, verdict).any():
+    verdict = Verdict.join([verdict, judge(edges, source, row)])
+    if disagrees(judge, copy, np.vstack([matrix, edges]), verdict).any():
         return "a copy was built, but its answers differ from the model's"
     return copy
 
 
-def disagrees(judge: Judge, copy: Copy, matrix: Array, verdict: Verdict) -> Array:
-    """Mark the rows that the model scored and the copy scores or decides otherwise."""
+def disagrees(
+    judge: Judge, copy: Copy, matrix: Floats, verdict: Verdict, margins: Floats | None = None
+) -> Bools:
+    """Mark the rows that the model scored and the copy scores or decides otherwise.
+
+    Pass the copy's `margins` for these rows if they are known already.
+    """
     with np.errstate(all="ignore"):
-        outputs = copy(matrix)
+        outputs = copy(matrix) if margins is None else copy.link(margins)
         if outputs.shape[1] <= judge.goal.column:
             return np.ones(len(matrix), bool)
         measure = judge.goal.measure(outputs)
     tolerance = (2e-5 if judge.single else 1e-9) * (judge.size + np.abs(verdict.measure))
     gap = judge.goal.band.gap(measure)
     same_side = ((gap <= 0) == verdict.met) | (np.abs(gap) <= tolerance)
-    return np.isfinite(verdict.score) & ~(
-        (np.abs(measure - verdict.measure) <= tolerance) & same_side
-    )
+    close = np.abs(measure - verdict.measure) <= tolerance
+    return np.asarray(np.isfinite(verdict.score) & ~(close & same_side))
 
 
 def _edge_rows(
-    copy: Copy, columns: list[Column], matrix: Array, scored: Array
-) -> tuple[Array, Array]:
+    copy: Copy, columns: list[Column], matrix: Floats, scored: Ints
+) -> tuple[Floats, Ints]:
     rng = np.random.default_rng(0)
     cells = [
         (j, value)
@@ -77,7 +81,7 @@ def _edge_rows(
     return edges, row
 
 
-def _either_side(column: Column, cuts: Array) -> Array:
+def _either_side(column: Column, cuts: Floats) -> Floats:
     """Return the closest values that the column can hold on each side of each cut."""
     cuts = cuts[np.abs(cuts) < 1e30]
     if column.whole:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array
+from ..arrays import Floats
 from ..errors import SettingError, suggest
 from .arguments import listed, spellings
 from .problem import Problem
@@ -17,16 +17,19 @@ from .problem import Problem
 class CallLimits(NamedTuple):
     """One call's limits for each row. What is frozen has the floor inf."""
 
-    floor: Array  # (rows, features)
-    ceiling: Array
-    followers: Array | None  # (rows, followers, 2), on what effects and formulas move; or no limit
+    floor: Floats  # (rows, features)
+    ceiling: Floats
+    followers: Floats | None  # (rows, followers, 2), on what effects and formulas move; or no limit
 
 
 def call_limits(problem: Problem, index: pd.Index, freeze: Any, bounds: Any) -> CallLimits:
     space = problem.space
-    freeze, bounds = (in_pandas(given, index) for given in (freeze, bounds))
     high = np.full((len(index), len(space)), np.inf)
     low = -high
+    if isinstance(freeze, tuple) and not freeze and bounds is None:
+        return CallLimits(floor=low, ceiling=high, followers=None)
+    freeze = in_pandas(freeze, index)
+    bounds = in_pandas(bounds, index)
     followers = np.tile([-np.inf, np.inf], (len(index), len(problem.formulas.followers), 1))
     for name, flags in frozen_rows(freeze, index):
         i, k = _places(problem, "freeze", name)
@@ -50,7 +53,7 @@ def call_limits(problem: Problem, index: pd.Index, freeze: Any, bounds: Any) -> 
             followers[:, k, 0] = np.maximum(followers[:, k, 0], least)
             followers[:, k, 1] = np.minimum(followers[:, k, 1], most)
     unlimited = (followers == (-np.inf, np.inf)).all()
-    return CallLimits(low, high, None if unlimited else followers)
+    return CallLimits(floor=low, ceiling=high, followers=None if unlimited else followers)
 
 
 def in_pandas(given: Any, index: pd.Index) -> Any:
@@ -112,7 +115,7 @@ def _pair(name: Any, given: Any) -> tuple[Any, Any]:
     return given[0], given[1]
 
 
-def _ends(name: Any, levels: tuple[Any, ...], given: Any, index: pd.Index) -> Array:
+def _ends(name: Any, levels: tuple[Any, ...], given: Any, index: pd.Index) -> Floats:
     """Return one end of a bound for each row, NaN where there is none."""
     cells = by_row("bounds", given, index)
     if levels:
@@ -121,7 +124,7 @@ def _ends(name: Any, levels: tuple[Any, ...], given: Any, index: pd.Index) -> Ar
         ends = pd.to_numeric(cells, errors="coerce")
     if (wrong := ends.isna() & cells.notna()).any():
         raise SettingError(f"bounds[{name!r}]: {cells[wrong].iloc[0]!r} is no value of it.")
-    return ends.to_numpy(float, na_value=np.nan)
+    return np.asarray(ends.to_numpy(float, na_value=np.nan))
 
 
 def by_row(field: str, given: Any, index: pd.Index) -> pd.Series:

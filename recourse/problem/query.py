@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -16,6 +17,8 @@ from .narrowing import call_limits
 from .problem import Problem
 from .schema import Faults, plain
 from .scoring import Verdict
+from .space import FeatureSpace
+from .table import Table
 
 _GRAIN = 2.0**32
 _TRIALS = 16  # rows on which a hidden level is tried
@@ -43,18 +46,19 @@ class Query:
 
     problem: Problem
     source: pd.DataFrame  # the rows as given, for cells that the matrix cannot hold
-    position: Array  # of each applicant in `source`
-    origin: Array  # a column for each of the schema's
-    start: Array
-    blank: Array  # where the cell is missing or special, and `start` is 0
-    low: Array
-    high: Array
-    floor: Array  # the limits of this call alone
-    ceiling: Array
+    table: Table  # the same, taken apart
+    position: Ints  # of each applicant in `source`
+    origin: Floats  # a column for each of the schema's
+    start: Floats
+    blank: Bools  # where the cell is missing or special, and `start` is 0
+    low: Floats
+    high: Floats
+    floor: Floats  # the limits of this call alone
+    ceiling: Floats
     n_plans: int = 1
     on_copy: bool = False
     side: int = 0  # 1 or -1 to heed only one end of a target with two
-    narrowed: Array | None = None  # this call's limits on what effects and formulas move
+    narrowed: Floats | None = None  # this call's limits on what effects and formulas move
 
     def __len__(self) -> int:
         return int(self.origin.shape[0])
@@ -74,27 +78,32 @@ class Query:
             >>> query.select(np.array([1])).start.tolist()
             [[45.0, 12.0]]
         """
-        arrays = ("position", "origin", "start", "blank", "low", "high", "floor", "ceiling")
-        some = replace(self, **{name: getattr(self, name)[row] for name in arrays})
-        if self.narrowed is not None:
-            vars(some)["narrowed"] = self.narrowed[row]
-        if "own_gap" in vars(self):
-            vars(some)["own_gap"] = self.own_gap[row]
+        some = copy.copy(self)
+        for name, held in vars(self).items():
+            if isinstance(held, np.ndarray):  # each has a line for an applicant, cached ones too
+                vars(some)[name] = held[row]
         return some
 
     @cached_property
-    def own_gap(self) -> Array:
-        """The `gap` of each applicant's own row."""
-        return self.gap(np.arange(len(self.origin)), self.origin)
+    def own_margins(self) -> Floats:
+        """The copy's margins for each applicant's own row."""
+        assert self.problem.copy is not None
+        self.problem.judge.tally.copy_rows += len(self)
+        margins: Floats = self.problem.copy.margins(self.origin)
+        return margins
 
-    def limited(self, floor: Array, ceiling: Array) -> Query:
+    @cached_property
+    def own_gap(self) -> Floats:
+        """The `gap` of each applicant's own row."""
+        if not self.on_copy:
+            return np.asarray(self.gap(np.arange(len(self)), self.origin))
+        assert self.problem.copy_gap is not None
+        return _coarse(self.problem.copy_gap.of(self.own_margins, self.side))
+
+    def limited(self, floor: Floats, ceiling: Floats) -> Query:
         """Return the query under other limits for the call."""
-        space = self.problem.space
         with np.errstate(invalid="ignore"):
-            low, high = space.reach(np.where(self.blank, np.nan, self.start))
-        low, high = np.maximum(low, floor), np.minimum(high, ceiling)
-        stuck = ~(low <= high) | ((low == self.start) & (high == self.start))
-        low[stuck], high[stuck] = 1.0, 0.0
+            low, high = _new_values(self.problem.space, self.start, self.blank, floor, ceiling)
         return replace(self, low=low, high=high, floor=floor, ceiling=ceiling)
 
     def apply(self, row: Array, values: Array) -> tuple[Array, Array]:
@@ -103,7 +112,8 @@ class Query:
         A row is undefined if a derived cell is not finite, or if an effect or a formula takes a
         column past its limits.
         """
-        formulas, start = self.problem.formulas, self.start[row]
+        formulas = self.problem.formulas
+        start = self.start[row]
         matrix, defined = formulas.apply(self.origin[row], start, values, self.narrowed_for(row))
         for i in formulas.pushed:
             final = matrix[:, formulas.space.column[i]]
@@ -170,9 +180,7 @@ class Query:
             if edits is not None:
                 row, matrix = row[edits.row], edits.applied_to(matrix)
             gap = self.problem.judge.gap(matrix, self.source, self.position[row], self.side)
-        # The last bits of a score vary with the batch, and must not break ties in the search.
-        coarse = np.round(gap * _GRAIN) / _GRAIN
-        return np.where(gap <= 0, coarse, np.where(gap > 0, np.maximum(coarse, 1 / _GRAIN), np.inf))
+        return _coarse(gap)
 
     def succeeds(self, row: Array, values: Array) -> Array:
         """Say which candidate plans reach the target and keep the rules.
@@ -201,27 +209,54 @@ class Query:
         return self.problem.judge(matrix, self.source, self.position[row])
 
 
+def _coarse(gap: Floats) -> Floats:
+    """Round gaps, since a score's last bits vary with the batch and must not break ties.
+
+    A gap above 0 stays above it, and NaN becomes inf.
+    """
+    grains = np.fmin(np.rint(gap * _GRAIN), np.inf)
+    return np.where(gap > 0, np.maximum(grains, 1.0), grains) / _GRAIN
+
+
+def _new_values(
+    space: FeatureSpace, start: Floats, blank: Bools, floor: Floats, ceiling: Floats
+) -> tuple[Floats, Floats]:
+    """Return the ends of the values that each feature may take: 1 and 0 if it cannot move."""
+    low, high = space.reach(start)
+    low = np.maximum(low, floor)
+    high = np.minimum(high, ceiling)
+    can_move = (low <= high) & ((low != start) | (high != start)) & ~blank
+    return np.where(can_move, low, 1.0), np.where(can_move, high, 0.0)
+
+
 def make_query(
     problem: Problem, rows: pd.DataFrame, freeze: Any = (), bounds: Any = None, n_plans: int = 1
 ) -> tuple[Query, Faults]:
     """Return a query of the usable rows, and what is wrong with the others."""
-    origin, faults = problem.schema.encode(rows)
+    table = Table.of(rows)
+    origin, faults = problem.schema.encode(table)
     start = problem.space.values(origin, rows, faults)
     problem.screen.add_faults(rows, origin, faults)
-    _try_on_model(problem, rows, origin, faults)
-    _try_hidden_levels(problem, rows, origin, faults)
+    odd = problem.screen.unprecedented(origin)[:, : len(problem.schema.inputs)]
+    odd |= problem.schema.misfits(origin)
+    if odd.any():
+        _try_on_model(problem, rows, origin, odd, faults)
+        _try_hidden_levels(problem, rows, origin, faults)
+    blank = np.isnan(start)
+    start[blank] = 0.0
     with np.errstate(invalid="ignore"):
         limits = call_limits(problem, rows.index, freeze, bounds)
-    blank = np.isnan(start)
+        low, high = _new_values(problem.space, start, blank, limits.floor, limits.ceiling)
     query = Query(
         problem=problem,
         source=rows,
-        position=np.arange(len(rows)),
+        table=table,
+        position=np.arange(len(origin)),
         origin=origin,
-        start=np.where(blank, 0.0, start),
+        start=start,
         blank=blank,
-        low=limits.floor,
-        high=limits.ceiling,
+        low=low,
+        high=high,
         floor=limits.floor,
         ceiling=limits.ceiling,
         n_plans=n_plans,
@@ -230,20 +265,17 @@ def make_query(
     )
     if faults:
         query = query.select(np.delete(query.position, list(faults)))
-    return query.limited(query.floor, query.ceiling), faults
+    return query, faults
 
 
-def _try_on_model(problem: Problem, rows: pd.DataFrame, origin: Array, faults: Faults) -> None:
-    """Try each kind of cell that the data never had on the model, to name any that it refuses."""
+def _try_on_model(
+    problem: Problem, rows: pd.DataFrame, origin: Floats, odd: Bools, faults: Faults
+) -> None:
+    """Try each kind of `odd` cell on the model, to name any that it refuses."""
     judge = problem.judge
     if judge.typical is None:
         return
     columns = problem.schema.inputs
-    cells = origin[:, : len(columns)]
-    never_missing = [not profile.has_missing for profile in problem.definition.profiles]
-    unseen = [len(column.levels) if column.kind == "level" else np.nan for column in columns]
-    odd = (np.isnan(cells) & never_missing[: len(columns)]) | (cells == unseen)
-    odd |= problem.schema.misfits(origin)
     odd[list(faults)] = False
     for j in np.flatnonzero(odd.any(axis=0)):
         suspects = np.flatnonzero(odd[:, j])

@@ -29,8 +29,9 @@ from .profile import (
     suspected_codes,
     without_loners,
 )
-from .schema import cast, column_values, plain
+from .schema import column_values, plain
 from .scoring import Judge
+from .table import cast
 
 _PERCENTAGE = re.compile(r"\s*((?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)\s*%\s*")
 

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from pandas.api.types import is_list_like, pandas_dtype
 
-from ..arrays import Array, Bools, Floats
+from ..arrays import Bools, Floats, Ints
 from ..errors import DataError, suggest
 from ..models.columns import Column, Name
 from ..models.model import Container
+from .table import Cells, Table, as_series, cast, cells_of, is_plain_number, with_changes
 
 Faults = dict[int, str]  # why a row is invalid, by position
 
@@ -28,13 +28,15 @@ def as_frame(table: Any, what: str, names: Sequence[Name] = ()) -> tuple[pd.Data
     """Take any supported table. An array gets `names` for its columns."""
     container: Container = "pandas"
     if type(table).__module__.startswith("polars") and hasattr(table, "columns"):
-        table, container = _from_polars(table), "polars"
+        table = _from_polars(table)
+        container = "polars"
     elif isinstance(table, pd.Series):
         table = pd.DataFrame([table])
     elif isinstance(table, Mapping):
         table = table if any(map(is_list_like, table.values())) else pd.DataFrame([table])
     elif isinstance(table, np.ndarray) and table.ndim in (1, 2):
-        table, container = pd.DataFrame(np.atleast_2d(table)), "numpy"
+        table = pd.DataFrame(np.atleast_2d(table))
+        container = "numpy"
         if names and table.shape[1] != len(names):
             raise DataError(f"{what} has {table.shape[1]} columns; the data had {len(names)}.")
         table.columns = list(names) or table.columns
@@ -59,25 +61,21 @@ def _from_polars(table: Any) -> pd.DataFrame:
     return frame
 
 
-def column_values(column: Column, cells: pd.Series, faults: Faults) -> Array:
+def column_values(column: Column, cells: pd.Series, faults: Faults) -> Floats:
     """Encode one column, and note the cells that are not numbers where numbers are due."""
     if column.kind == "opaque":
         return np.zeros(len(cells))
     if column.kind == "level":
-        codes, levels = _factorised(cells)
-        known = [column.codes.get(level, len(column.levels)) for level in levels]
-        return np.array([*known, np.nan], float)[codes]
+        codes, levels = _factorised(cells_of(cells))
+        return _recoding(column, levels)[codes]
     if cells.dtype.kind in "iufb":
-        held = cells.values
-        quick = isinstance(held, np.ndarray)
-        values = held.astype(float) if quick else cells.to_numpy(float, na_value=np.nan)
+        values: Floats = cells.to_numpy(float, na_value=np.nan, copy=True)
         bad = np.isinf(values)
     else:
         cells = cells.astype(object)
         huge = np.array([isinstance(cell, int) and abs(cell) > 1e308 for cell in cells], bool)
-        values = pd.to_numeric(cells.mask(huge, np.inf), errors="coerce").to_numpy(
-            float, na_value=np.nan
-        )
+        numbers = pd.to_numeric(cells.mask(huge, np.inf), errors="coerce")
+        values = numbers.to_numpy(float, na_value=np.nan)
         bad = ~np.isfinite(values) & cells.notna().to_numpy()
     if bad.any():
         for row, cell in zip(np.flatnonzero(bad).tolist(), cells[bad], strict=True):
@@ -86,44 +84,30 @@ def column_values(column: Column, cells: pd.Series, faults: Faults) -> Array:
     return values.astype(np.float32).astype(float) if column.single else values
 
 
-def is_blank_text(cells: pd.Series) -> Array:
+def is_blank_text(cells: pd.Series) -> Bools:
     """Mark the cells that are missing, or hold nothing but spaces."""
-    if cells.dtype.kind != "O":
-        return cells.isna().to_numpy()
-    return (cells.isna() | (cells.astype(str).str.strip() == "")).to_numpy(bool)
+    blank = cells.isna()
+    if cells.dtype.kind == "O":
+        blank |= cells.astype(str).str.strip() == ""
+    return np.asarray(blank, bool)
 
 
-def _factorised(cells: pd.Series) -> tuple[Array, list[Any]]:
-    if isinstance(cells.dtype, pd.CategoricalDtype):
-        return cells.array.codes, cells.dtype.categories.tolist()
+def _factorised(cells: Cells) -> tuple[Ints, list[Any]]:
+    """Return each cell's position in a list of levels, or -1 if it is missing, and that list."""
+    if isinstance(cells, pd.Categorical):
+        return cells.codes, cells.categories.tolist()
     try:
-        codes, levels = cells.array.factorize()
+        codes, levels = pd.factorize(cells)
     except TypeError:  # a list in a cell is just one more unseen level
-        codes, levels = cells.map(lambda c: c if np.isscalar(c) else repr(c)).array.factorize()
-    return codes, list(levels)
+        hashable = [cell if np.isscalar(cell) else repr(cell) for cell in cells]
+        codes, levels = pd.factorize(np.array(hashable, object))
+    return codes, levels.tolist()
 
 
-def cast(values: Array, dtype: Any) -> Any:
-    """Give numbers a dtype, unless that would change one of them."""
-    dtype = _dtype_named(dtype) if isinstance(dtype, str) else dtype
-    if dtype.kind not in "iufb" or dtype == values.dtype:
-        return values
-    with np.errstate(all="ignore"):
-        if isinstance(dtype, np.dtype):
-            result = values.astype(dtype)
-            return result if _fits(result, values) else values
-        try:
-            result = pd.array(values, dtype="Float64").astype(dtype)
-        except (TypeError, ValueError):
-            return values
-    return result if _fits(result.to_numpy(float, na_value=np.nan), values) else values
-
-
-def _fits(result: Array, values: Array) -> bool:
-    return bool(((result == values) | ((result != result) & (values != values))).all())
-
-
-_dtype_named = cache(pandas_dtype)
+def _recoding(column: Column, levels: list[Any]) -> Floats:
+    """Return what the matrix holds for each of `levels`, and last for a missing cell."""
+    unseen = len(column.levels)
+    return np.array([*(column.codes.get(level, unseen) for level in levels), np.nan], float)
 
 
 class Schema:
@@ -134,166 +118,193 @@ class Schema:
         self.inputs = self.columns[:n_inputs]
         self.position = {column.name: j for j, column in enumerate(columns)}
         self._input_names = pd.DataFrame(columns=[column.name for column in self.inputs]).columns
-        self._doubles = np.array([c.kind == "number" and not c.single for c in columns])
+        self._single = [j for j, c in enumerate(columns) if c.kind == "number" and c.single]
+        # By column, the categories that rows last had, and their `_recoding`.
+        self._recodings: dict[int, tuple[pd.Index, Floats]] = {}
 
-    def encode(self, rows: pd.DataFrame) -> tuple[Array, Faults]:
-        matrix = np.empty((len(rows), len(self.columns)))
+    def encode(self, rows: pd.DataFrame | Table) -> tuple[Floats, Faults]:
+        """Return a line of floats for each row, and note the cells that should be numbers."""
+        columns = self._own_columns(rows if isinstance(rows, Table) else Table.of(rows))
+        by_column = np.empty((len(columns), len(rows.index)))
+        for j, (column, cells) in enumerate(zip(self.columns, columns, strict=True)):
+            if column.kind == "level":
+                by_column[j] = self._encoded_levels(j, cells)
+            elif column.kind == "opaque":
+                by_column[j] = 0.0
+            else:  # inf marks the columns that need a closer look
+                by_column[j] = cells if is_plain_number(cells.dtype) else np.inf
         faults: Faults = {}
-        given = {name: k for k, name in enumerate(rows.columns.tolist())}
-        place = np.array([given.get(name, -1) for name in self.position])
-        for j in np.flatnonzero(place < 0):
-            name, spare = self.columns[j].name, [c for c in rows.columns if c not in self.position]
-            hint = suggest(name, spare) if spare else "Add it."
-            raise DataError(f"The rows lack the column {name!r}. {hint}")
-        # Taking a column from pandas is slow, so plain numbers are taken all at once.
-        dtypes = rows.dtypes.to_numpy()[place]
-        done = self._doubles & [isinstance(d, np.dtype) and d.kind in "iuf" for d in dtypes]
-        if np.count_nonzero(done) == len(given):
-            numbers = rows.to_numpy(float)[:, place[done]]
-        else:
-            numbers = rows.take(place[done], axis=1).to_numpy(float)
-        matrix[:, done] = numbers
-        done[done] = ~np.isinf(numbers).any(axis=0)
-        for j in np.flatnonzero(~done):
-            matrix[:, j] = column_values(self.columns[j], rows[self.columns[j].name], faults)
-        return matrix, faults
+        for j in np.flatnonzero(np.isinf(by_column).any(axis=1)).tolist():
+            by_column[j] = column_values(self.columns[j], as_series(columns[j]), faults)
+        if self._single:
+            by_column[self._single] = by_column[self._single].astype(np.float32)
+        return by_column.T.copy(), faults
 
-    def decode(self, matrix: Array, source: pd.DataFrame | None, row: Array) -> pd.DataFrame:
+    def _own_columns(self, table: Table) -> list[Cells]:
+        given = dict(zip(table.names.tolist(), table.columns, strict=True))
+        for name in self.position:
+            if name not in given:
+                spare = [other for other in given if other not in self.position]
+                hint = suggest(name, spare) if spare else "Add it."
+                raise DataError(f"The rows lack the column {name!r}. {hint}")
+        return [given[name] for name in self.position]
+
+    def _encoded_levels(self, j: int, cells: Cells) -> Floats:
+        column = self.columns[j]
+        if not isinstance(cells, pd.Categorical):
+            codes, levels = _factorised(cells)
+            return _recoding(column, levels).take(codes)
+        categories = cells.dtype.categories
+        last = self._recodings.get(j)
+        if last is None or last[0] is not categories:
+            last = categories, _recoding(column, categories.tolist())
+            if len(column.levels) not in last[1]:  # a problem keeps nothing new of an applicant
+                self._recodings[j] = last
+        return np.asarray(last[1].take(cells.codes))
+
+    def decode(self, matrix: Floats, source: pd.DataFrame | None, row: Ints | None) -> pd.DataFrame:
         """Rebuild the model's columns in their training dtypes.
 
         What the matrix cannot hold (opaque cells, unseen levels) is taken from `source` at `row`.
         """
-        cells = {}
-        for j, column in enumerate(self.inputs):
-            values = matrix[:, j]
-            if column.kind == "number":
-                cells[j] = cast(values, column.dtype)
-            elif column.kind == "level":
-                cells[j] = self._levels(column, values, source, row)
-            elif source is not None:
-                cells[j] = _as(source[column.name].take(row), column.dtype)
+        columns: dict[int, Cells] = {}
+        for (kind, dtype), places in self._alike.items():
+            block = matrix.T[places]
+            if kind == "number":
+                decoded = _numbers(block, dtype)
+            elif kind == "level":
+                decoded = self._levels(places.tolist(), block, source, row)
             else:
-                cells[j] = _as(pd.Series(column.levels * len(values)), column.dtype)
-        frame = pd.DataFrame(cells, copy=False)
-        frame.columns = self._input_names  # making an index of names takes as long as all the rest
-        return frame
+                decoded = [_opaque(self.inputs[j], len(matrix), source, row) for j in places]
+            columns.update(zip(places.tolist(), decoded, strict=True))
+        in_order = [columns[j] for j in range(len(self.inputs))]
+        return Table(in_order, self._input_names, pd.RangeIndex(len(matrix))).to_frame()
 
     @cached_property
-    def _categories(self) -> dict[Name, pd.CategoricalDtype]:
-        categories = [column for column in self.inputs if column.dtype == "category"]
-        return {c.name: pd.CategoricalDtype(list(c.levels), c.ordered) for c in categories}
+    def _alike(self) -> dict[tuple[str, Any], Ints]:
+        """The model's columns that are decoded together: by kind, and numbers by dtype too."""
+        groups: dict[tuple[str, Any], list[int]] = {}
+        for j, column in enumerate(self.inputs):
+            dtype = pandas_dtype(column.dtype) if column.kind == "number" else None
+            groups.setdefault((column.kind, dtype), []).append(j)
+        return {key: np.array(places) for key, places in groups.items()}
+
+    @cached_property
+    def _choices(self) -> dict[int, Cells]:
+        """For each column of levels, the cell that each code stands for."""
+        columns = enumerate(self.inputs)
+        return {j: _choices(c, list(c.levels)) for j, c in columns if c.kind == "level"}
 
     def _levels(
-        self, column: Column, values: Array, source: pd.DataFrame | None, row: Array
-    ) -> Any:
-        codes = np.where(np.isnan(values), -1, values).astype(int)
-        levels = list(column.levels)
-        if (unseen := codes == len(levels)).any():
-            assert source is not None
-            extra, others = _factorised(source[column.name].iloc[row[unseen]].astype(object))
-            codes[unseen] += extra
-            levels += others
-        if column.dtype == "category":
-            dtype = pd.CategoricalDtype(levels, column.ordered) if unseen.any() else None
-            return pd.Categorical.from_codes(codes, dtype=dtype or self._categories[column.name])
-        choices = np.fromiter([*levels, None if column.blank_is_none else np.nan], object)
-        gaps = np.flatnonzero(codes < 0)
-        if column.dtype in ("object", "str") and source is not None and len(gaps):
-            # Encoders tell None from NaN, so the model must see the one that the row has.
-            cells, given = choices[codes], source[column.name].take(row[gaps]).to_numpy(object)
-            cells[gaps] = [None if cell is None else np.nan for cell in given]
-            if column.dtype == "object" or any(cell is None for cell in given):
-                return pd.Series(cells, dtype=object)
-        if column.dtype == "object":
-            return pd.Series(choices[codes], dtype=object)
-        return pd.array(choices, dtype=column.dtype).take(codes)
+        self, places: list[int], block: Floats, source: pd.DataFrame | None, row: Ints | None
+    ) -> list[Cells]:
+        all_codes = np.fmax(block, -1.0).astype(int)  # -1 where a cell is missing
+        highest = all_codes.max(axis=1, initial=0).tolist()
+        lowest = all_codes.min(axis=1, initial=0).tolist()
+        decoded = []
+        for j, codes, low, high in zip(places, all_codes, lowest, highest, strict=True):
+            column = self.inputs[j]
+            choices = self._choices[j]
+            if high == len(column.levels) and (unseen := codes == high).any():
+                assert source is not None
+                assert row is not None
+                given = source[column.name].iloc[row[unseen]].to_numpy(object)
+                extra, others = _factorised(given)
+                codes[unseen] += extra
+                choices = _choices(column, [*column.levels, *others])
+            cells = choices.take(codes)
+            if low < 0 and column.dtype in ("object", "str") and source is not None:
+                cells = _with_own_blanks(cells, codes < 0, source[column.name].take(row))
+            decoded.append(cells)
+        return decoded
 
-    def misfits(self, matrix: Array) -> Array:
+    def misfits(self, matrix: Floats) -> Bools:
         """Mark the cells that their column's integer dtype cannot hold."""
         cells = matrix[:, : len(self.inputs)]
         whole, nullable = self._whole
-        return whole & (cells != np.rint(cells)) & ~(nullable & np.isnan(cells))
+        marked: Bools = whole & (cells != np.rint(cells))
+        return marked if nullable is None else marked & ~(nullable & np.isnan(cells))
 
-    def uncastable(self, source: pd.DataFrame | None, row: Array) -> Array:
-        """Mark the rows with an opaque cell, such as a date, that cannot take its dtype."""
-        marked = np.zeros(len(row), bool)
-        for column in self.inputs:
-            if (
-                column.kind == "opaque"
-                and column.dtype not in ("str", "object")
-                and source is not None
-            ):
-                cells = source[column.name].take(row)
-                if str(_as(cells, column.dtype).dtype) != column.dtype:
-                    codes, seen = _factorised(cells)
-                    kinds = [str(_as(pd.Series([cell]), column.dtype).dtype) for cell in seen]
-                    marked |= (np.array([*kinds, column.dtype]) != column.dtype)[codes]
+    @cached_property
+    def _whole(self) -> tuple[Bools, Bools | None]:
+        """The model's columns of integers, and those of them that take blanks, if there are any."""
+        whole = [c.kind == "number" and c.whole for c in self.inputs]
+        nullable = [
+            is_whole and not isinstance(pandas_dtype(column.dtype), np.dtype)
+            for column, is_whole in zip(self.inputs, whole, strict=True)
+        ]
+        return np.array(whole), np.array(nullable) if any(nullable) else None
+
+    def widening(self, matrix: Floats, source: pd.DataFrame | None, row: Ints) -> Bools:
+        """Mark the rows with a cell that cannot take its column's dtype: a fraction, a bad date."""
+        marked: Bools = np.asarray(self.misfits(matrix).any(axis=1))
+        if source is None:
+            return marked
+        for column in self._typed_opaque:
+            cells = source[column.name].take(row)
+            if str(_as(cells, column.dtype).dtype) != column.dtype:
+                codes, seen = _factorised(cells_of(cells))
+                kinds = [str(_as(pd.Series([cell]), column.dtype).dtype) for cell in seen]
+                marked |= (np.array([*kinds, column.dtype]) != column.dtype)[codes]
         return marked
 
     @cached_property
-    def _whole(self) -> tuple[Array, Array]:
-        whole = np.array([c.kind == "number" and c.whole for c in self.inputs])
-        dtypes = [_dtype_named(c.dtype) if c.whole else None for c in self.inputs]
-        return whole, np.array([not isinstance(dtype, np.dtype) for dtype in dtypes])
+    def _typed_opaque(self) -> list[Column]:
+        return [c for c in self.inputs if c.kind == "opaque" and c.dtype not in ("str", "object")]
+
+
+def _numbers(block: Floats, dtype: Any) -> list[Cells]:
+    """Give each line of `block` a dtype, if it can take it."""
+    if isinstance(dtype, np.dtype) and (together := cast(block, dtype)).dtype == dtype:
+        return list(together)
+    return [cast(values, dtype) for values in block]
+
+
+def _choices(column: Column, levels: list[Any]) -> Cells:
+    """Return `levels` in the column's dtype, followed by a missing cell."""
+    if column.dtype == "category":
+        dtype = pd.CategoricalDtype(levels, column.ordered)
+        return pd.Categorical.from_codes([*range(len(levels)), -1], dtype=dtype)
+    choices = np.fromiter([*levels, None if column.blank_is_none else np.nan], object)
+    return choices if column.dtype == "object" else cells_of(pd.Series(choices, dtype=column.dtype))
+
+
+def _with_own_blanks(cells: Cells, blank: Bools, given: pd.Series) -> Cells:
+    """Encoders tell None from NaN, so the model must see the one that the row has."""
+    own = [None if cell is None else np.nan for cell in given[blank].to_numpy(object)]
+    if cells.dtype != object and None not in own:
+        return cells
+    cells = cells.astype(object)
+    cells[blank] = own
+    return cells
+
+
+def _opaque(column: Column, count: int, source: pd.DataFrame | None, row: Ints | None) -> Cells:
+    cells = pd.Series(column.levels * count) if source is None else source[column.name].take(row)
+    return cells_of(_as(cells, column.dtype))
 
 
 def _as(cells: pd.Series, dtype: str) -> pd.Series:
     """Give opaque cells their training dtype, if they can take it."""
-    cells = cells.reset_index(drop=True)
     try:
         return cells if str(cells.dtype) == dtype else cells.astype(dtype)
     except (TypeError, ValueError):
         return cells
 
 
-def changed_rows(schema: Schema, rows: pd.DataFrame, origin: Array, final: Array) -> pd.DataFrame:
-    """Return `rows` with the cells in which their matrix `origin` differs from `final` replaced."""
-    rows = rows.copy(deep=False)
+def changed_rows(
+    schema: Schema, rows: pd.DataFrame | Table, origin: Floats, final: Floats
+) -> pd.DataFrame:
+    """Return `rows` with the cells in which their matrix `origin` differs from `final` replaced.
+
+    The result takes over a `Table`'s columns, but shares nothing with a frame.
+    """
+    table = rows if isinstance(rows, Table) else Table.of(rows).take(np.arange(len(rows)))
+    names = table.names.tolist()
     changed = np.abs(final - origin) > 0
-    for j in np.flatnonzero(changed.any(axis=0)):
+    for j in np.flatnonzero(changed.any(axis=0)).tolist():
         column = schema.columns[j]
+        place = names.index(column.name)
         at = changed[:, j]
-        cells = with_changes(rows[column.name], column, at, final[at, j])
-        rows.isetitem(rows.columns.get_loc(column.name), cells)
-    return rows
-
-
-def with_changes(
-    cells: pd.Series, column: Column, changed: Bools, values: Floats
-) -> pd.Series | NDArray[np.generic]:
-    """Put new matrix values into a user's column. Its dtype widens only if it cannot hold them."""
-    new = values
-    if column.kind == "level":
-        new = np.fromiter(column.levels, object)[values.astype(int)]
-    if isinstance(cells.dtype, pd.SparseDtype):
-        dense = with_changes(cells.sparse.to_dense(), column, changed, values)
-        return pd.Series(dense, cells.index).astype(cells.dtype)
-    if isinstance(cells.dtype, pd.CategoricalDtype):
-        return _with_levels(cells, changed, new)
-    if new.dtype == object and not all(isinstance(value, int | float) for value in new):
-        cells = cells if isinstance(cells.dtype, pd.StringDtype) else cells.astype(object)
-    elif cells.dtype.kind in "iufb":
-        new = cast(new.astype(float), cells.dtype)
-        cells = cells if new.dtype == cells.dtype else cells.astype(float)
-    else:
-        cells = cells.astype(object)
-        new = cast(values, column.dtype) if column.kind == "number" else new
-    if isinstance(cells.dtype, np.dtype) and cells.dtype != object:
-        numbers = cells.to_numpy(copy=True)  # pandas takes an array much faster than a Series
-        numbers[changed] = new
-        return numbers
-    result = cells.array.copy()
-    result[changed] = new
-    return pd.Series(result, cells.index, cells.dtype, copy=False)
-
-
-def _with_levels(cells: pd.Series, changed: Array, new: Array) -> pd.Series:
-    """Set codes directly: assigning to a categorical takes a millisecond."""
-    held, wanted = cells.array, new.tolist()
-    known = set(held.categories.tolist())
-    if unknown := [level for level in dict.fromkeys(wanted) if level not in known]:
-        held = held.add_categories(unknown)
-    place = {level: code for code, level in enumerate(held.categories.tolist())}
-    codes = held.codes.copy()
-    codes[changed] = [place[level] for level in wanted]
-    return pd.Series(pd.Categorical.from_codes(codes, dtype=held.dtype), cells.index, copy=False)
+        table.columns[place] = with_changes(table.columns[place], column, at, final[:, j][at])
+    return table.to_frame()

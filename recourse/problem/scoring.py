@@ -14,7 +14,7 @@ from ..arrays import Array, Batch, Edits
 from ..errors import ModelError
 from ..models.copies.copy import Copy
 from ..models.copies.inputs import last_true
-from ..models.model import Model, library, quoted
+from ..models.model import Model, quoted
 from .consistency import check_consistent
 from .schema import Schema
 from .target import Band, Goal
@@ -121,8 +121,8 @@ class Judge:
         `frugal` is for a search, whose calls may be counted: see `_confirm_unscored`.
         """
         row = np.zeros(len(matrix), int) if row is None else row
-        odd = self.schema.misfits(matrix).any(axis=1) | self.schema.uncastable(source, row)
-        if odd.any() and not odd.all():  # they widen a dtype, which must not affect other rows
+        odd = self.schema.widening(matrix, source, row)
+        if odd.any() and not odd.all():  # the wider dtype must not affect other rows
             verdict = _unscored(len(matrix))
             for part in (odd, ~odd):
                 verdict[part] = self(matrix[part], source, row[part], frugal=frugal)
@@ -166,9 +166,11 @@ class Judge:
 
     def _straight(self, matrix: Array) -> Verdict | None:
         """Give a torch module the matrix itself. If it fails, the usual way finds the bad rows."""
-        inputs, model = self.schema.inputs, self.model
-        numbers = len(matrix) and all(column.kind == "number" for column in inputs)
-        if library(model.native) != "torch" or not numbers or model.decides:
+        inputs = self.schema.inputs
+        model = self.model
+        if model.library != "torch" or model.decides or not len(matrix):
+            return None
+        if any(column.kind != "number" for column in inputs):
             return None
         try:
             verdict = self._read(model.tensor_outputs(matrix[:, : len(inputs)]), None)
@@ -205,8 +207,10 @@ class Judge:
         elif goal.by_prediction:
             met = (outputs.argmax(axis=1) == goal.column) & (outputs.shape[1] > 1 or met)
         met &= ~np.isnan(measure)
-        spare = goal.band.narrowed(goal.target.margin).gap(measure) <= 0
-        return Verdict(goal.score(outputs), measure, met, met & (spare | (not goal.target.margin)))
+        cleared = met.copy()
+        if goal.target.margin:
+            cleared &= goal.band.narrowed(goal.target.margin).gap(measure) <= 0
+        return Verdict(score=goal.score(outputs), measure=measure, met=met, cleared=cleared)
 
     def _attempt(self, frame: pd.DataFrame, frugal: bool) -> Verdict | None:
         """Return None if the model raises an error that a row may have caused."""
@@ -237,7 +241,7 @@ class Judge:
 
     def _confirm_unscored(self, frame: pd.DataFrame, verdict: Verdict, frugal: bool) -> None:
         """Ask again about the rows that got NaN or, if `frugal`, about the last of them."""
-        unscored = np.flatnonzero(np.isnan(verdict.measure))
+        unscored = np.isnan(verdict.measure).nonzero()[0]
         if not len(unscored):
             return
         again = frame.iloc[unscored[-1:] if frugal else unscored].reset_index(drop=True)
@@ -281,7 +285,8 @@ class Gap:
     """
 
     def __init__(self, judge: Judge, typical: Array, copy: Copy | None, noisy: bool) -> None:
-        self._goal, self._copy = judge.goal, copy
+        self._goal = judge.goal
+        self._copy = copy
         self._on_margin = copy is not None and typical.ndim == 2 and typical.shape[1] == 1
         exact = judge.goal.band.narrowed(judge.goal.target.margin)
         room = judge.rounding * (1 if noisy or judge.goal.strict else -1)

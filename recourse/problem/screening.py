@@ -13,6 +13,7 @@ from ..models.columns import Column
 from .domains import Domain
 from .profile import Profile
 from .schema import Faults, Schema, is_blank_text, plain
+from .space import ValueLists
 
 _STATE_IT = "Correct it, or widen the problem's valid values."
 
@@ -31,7 +32,7 @@ class Screen:
         self._usual_low = self._limits("usual_low", -np.inf)
         self._usual_high = self._limits("usual_high", np.inf)
         self._never_missing = np.array([not domain.missing for domain in domains])
-        self._missing_in_data = np.array([profile.has_missing for profile in profiles])
+        self._full_in_data = np.array([not profile.has_missing for profile in profiles])
         self._whole = np.array([domain.whole for domain in domains])
         self._unseen_code = np.array(
             [len(column.levels) if column.kind == "level" else np.nan for column in self._columns]
@@ -39,8 +40,13 @@ class Screen:
         listed = [j for j, domain in enumerate(domains) if domain.levels is not None]
         self._closed_lists = [j for j in listed if not domains[j].new_levels]
         self._open_lists = [j for j in listed if domains[j].new_levels]
-        self._with_values = [j for j, domain in enumerate(domains) if _has_gaps(domain)]
-        self._opaque = [j for j, column in enumerate(self._columns) if column.kind == "opaque"]
+        self._with_values = np.flatnonzero([_has_gaps(domain) for domain in domains])
+        self._values = ValueLists([np.array(domain.values, float) for domain in domains])
+        self._required_opaque = [
+            j
+            for j, column in enumerate(self._columns)
+            if column.kind == "opaque" and self._never_missing[j]
+        ]
 
     def _limits(self, name: str, default: float) -> Floats:
         limits = np.array([getattr(domain, name) for domain in self._domains], float)
@@ -55,21 +61,25 @@ class Screen:
         suspect |= np.isnan(matrix) & self._never_missing
         for j in self._closed_lists:
             suspect[:, j] |= self._unlisted(j, rows, matrix[:, j])
-        for j in self._opaque:
-            if self._never_missing[j]:
-                suspect[:, j] |= is_blank_text(rows[self._columns[j].name])
+        for j in self._required_opaque:
+            suspect[:, j] |= is_blank_text(rows[self._columns[j].name])
         for row, j, cell in self._cells(suspect, rows, np.arange(len(rows)), matrix):
             if row not in faults and (fault := self._fault(j, cell, matrix[row, j])):
                 faults[row] = fault
 
+    def unprecedented(self, matrix: Floats) -> Bools:
+        """Mark the unseen levels, and the blanks in columns where the training data has none."""
+        return np.asarray((matrix == self._unseen_code) | (np.isnan(matrix) & self._full_in_data))
+
     def remarks(self, rows: pd.DataFrame, position: Ints, matrix: Floats) -> dict[int, list[str]]:
         """Describe the odd cells of valid rows, which stand at `position` in `rows`."""
         odd = (matrix < self._usual_low) | (matrix > self._usual_high)
-        odd |= matrix == self._unseen_code
-        odd |= np.isnan(matrix) & ~self._missing_in_data
-        odd |= self._whole & (matrix % 1 > 0)
-        for j in self._with_values:
-            odd[:, j] |= ~np.isin(matrix[:, j], self._domains[j].values) & ~np.isnan(matrix[:, j])
+        odd |= self.unprecedented(matrix)
+        odd |= self._whole & (matrix > np.floor(matrix))
+        if len(self._with_values):
+            cells = matrix.take(self._with_values, axis=1)
+            unlisted = np.isnan(self._values.positions(self._with_values, cells))
+            odd[:, self._with_values] |= unlisted & ~np.isnan(cells)
         for j in self._open_lists:
             odd[:, j] |= self._unlisted(j, rows.iloc[position], matrix[:, j])
         remarks: dict[int, list[str]] = {}

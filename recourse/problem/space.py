@@ -13,13 +13,38 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array, clip
-from .profile import Profile, blank
+from ..arrays import Array, Floats, Ints, clip
+from .profile import Profile
 from .resolve import Feature
 from .schema import Faults, Schema, plain
 
 
+class ValueLists:
+    """Several lists of numbers, which are all searched in one step.
+
+    NumPy sorts complex numbers by their real part first, so that part is the list's number.
+    """
+
+    def __init__(self, lists: Sequence[Floats]) -> None:
+        entries = [
+            (number, float(value), position)
+            for number, values in enumerate(lists)
+            for position, value in enumerate(values)
+            if not np.isnan(value)
+        ]
+        number, value, self._positions = np.array([*sorted(entries), (len(lists), 0.0, np.nan)]).T
+        self._keys = number + 1j * value
+
+    def positions(self, number: Ints | int, values: Floats) -> Floats:
+        """Return where each value stands in the list of that `number`, or else NaN."""
+        keys = number + 1j * values
+        place = self._keys[:-1].searchsorted(keys)  # past the end is a key that matches nothing
+        return np.where(self._keys[place] == keys, self._positions[place], np.nan)
+
+
 class FeatureSpace:
+    """The features of a problem, in the order in which they were given."""
+
     def __init__(
         self,
         features: Sequence[Feature],
@@ -39,18 +64,24 @@ class FeatureSpace:
         self.numeric = np.array([f.kind == "numeric" for f in features])
         self.nominal = np.array([f.kind in ("categorical", "onehot") for f in features])
         self.rate = np.array([f.weight / f.scale for f in features])
-        self.squared, self._any_squared = self.numeric & squared, squared
+        self.squared = self.numeric & squared
+        self._any_squared = squared
         self._scale = np.array([f.scale for f in features])
         self._max_change = np.array([f.max_change or np.inf for f in features])
         self._max_percent = np.array([f.max_percent or 0.0 for f in features])
+        self._any_max_change = any(f.max_change or f.max_percent for f in features)
         self._only_up = np.array([f.direction == "up" for f in features])
         self._only_down = np.array([f.direction == "down" for f in features])
+        self._sign = np.where(self._only_down, -1.0, 1.0)
         self._specials = [profiles[j].special for j in self.column]
-        # A saved agent may not know its rare levels by name. A cell that holds one stays as it is.
-        self._nameless = [
-            len(column.levels) if column.hidden and column.kind == "level" else np.nan
-            for column in (schema.columns[j] for j in self.column)
-        ]
+        self._absent = []  # the features with cells that stand for no value, and those cells
+        for i, j in enumerate(self.column):
+            column = schema.columns[j]
+            # A saved agent may not know its rare levels by name. A cell with one stays as it is.
+            nameless = [len(column.levels)] if column.hidden and column.kind == "level" else []
+            if codes := [*profiles[j].special, *nameless]:
+                self._absent.append((i, np.array(codes, float)))
+        self._hot = [i for i, f in enumerate(features) if f.kind == "onehot"]
         self._curves = [
             (i, np.array(f.knots), f.weight * np.array(f.shares))
             for i, f in enumerate(features)
@@ -91,9 +122,11 @@ class FeatureSpace:
 
     def _lay_levels(self, schema: Schema) -> None:
         """Flatten each feature's levels and permitted moves. Amounts point at the first entry."""
-        cells, moves = [np.zeros(1)], [np.ones(1, bool)]
+        cells = [np.zeros(1)]
+        moves = [np.ones(1, bool)]
         for feature, j in zip(self.features, self.column, strict=True):
-            column, count = schema.columns[j], len(feature.levels)
+            column = schema.columns[j]
+            count = len(feature.levels)
             if feature.kind == "onehot":
                 cells.append(np.zeros(count))
             else:
@@ -105,8 +138,11 @@ class FeatureSpace:
             permitted[:, list(feature.closed)] = False
             moves.append(permitted.ravel())
         self._count = np.array([len(f.levels) for f in self.features])
-        self._cells, self._moves = np.concatenate(cells), np.concatenate(moves)
-        self._any_levels, self._limited = not self.numeric.all(), not self._moves.all()
+        self._cells = np.concatenate(cells)
+        self._levels = ValueLists(cells[1:])
+        self._moves = np.concatenate(moves)
+        self._any_levels = not self.numeric.all()
+        self._limited = not self._moves.all()
         self._first_cell = np.cumsum([len(part) for part in cells[:-1]]) * ~self.numeric
         self._first_move = np.cumsum([len(part) for part in moves[:-1]]) * ~self.numeric
 
@@ -128,19 +164,22 @@ class FeatureSpace:
             index = np.where(
                 feature == i, _listed_index(value, values, self.features[i].step), index
             )
-        return np.round(index)
+        return np.rint(index)
 
     def nearest(self, feature: Array, value: Array) -> Array:
         return self.at(feature, self.index(feature, value))
 
     def floor(self, feature: Array, value: Array) -> Array:
+        """Return the highest grid value that is not above `value`."""
         index = self.index(feature, value)
-        near = self.at(feature, index)
-        slack = self._slack(feature, value)
-        return np.where(near > value + slack, self.at(feature, index - 1), near)
+        too_high = self.at(feature, index) > value + self._slack(feature, value)
+        return self.at(feature, index - too_high)
 
     def ceil(self, feature: Array, value: Array) -> Array:
-        return 0.0 - self.floor(feature, -value)
+        """Return the lowest grid value that is not below `value`."""
+        index = self.index(feature, value)
+        too_low = self.at(feature, index) < value - self._slack(feature, value)
+        return self.at(feature, index + too_low)
 
     def _slack(self, feature: Array, value: Array) -> Array:
         """A float32 column cannot tell 0.3 from the float32 nearest it."""
@@ -151,8 +190,8 @@ class FeatureSpace:
     def beyond(self, feature: Array, value: Array, sign: Array) -> Array:
         """Return the first grid value past `value`: above it for the sign 1, below it for -1."""
         index = self.index(feature, value)
-        near = self.at(feature, index)
-        return np.where((near - value) * sign > 0, near, self.at(feature, index + sign))
+        short = (self.at(feature, index) - value) * sign <= 0
+        return self.at(feature, index + sign * short)
 
     def cost(self, feature: Array, old: Array, new: Array) -> Array:
         size = np.where(self.nominal[feature], 1.0, abs(new - old)) * self.rate[feature]
@@ -178,7 +217,8 @@ class FeatureSpace:
         """Say whether a level may become another, and that no amount becomes a special code."""
         if not (self._limited or self._codes):
             return True
-        before, after = self._level_position(feature, old), self._level_position(feature, new)
+        before = self._level_position(feature, old)
+        after = self._level_position(feature, new)
         allowed = self._moves[self._first_move[feature] + before * self._count[feature] + after]
         for i, code in self._codes:
             allowed = allowed & ~((feature == i) & (new == code))
@@ -188,7 +228,8 @@ class FeatureSpace:
         """Return what the matrix holds for features' values, which lie along the last axis."""
         if not self._any_levels:
             return value
-        cell, level = np.asarray(value, copy=True), np.flatnonzero(~self.numeric[feature])
+        cell = np.array(value)
+        level = (~self.numeric[feature]).nonzero()[0]
         place = self._first_cell[feature[level]] + value[..., level].astype(np.int64)
         cell[..., level] = self._cells[place]
         return cell
@@ -196,46 +237,42 @@ class FeatureSpace:
     def _level_position(self, feature: Array, value: Array) -> Array:
         return np.where(self.numeric[feature], 0.0, value).astype(np.int64)
 
-    def values(self, matrix: Array, rows: pd.DataFrame, faults: Faults) -> Array:
+    def values(self, matrix: Floats, rows: pd.DataFrame, faults: Faults) -> Floats:
         """Read each feature's value off rows: NaN if missing or special. Note unknown levels."""
-        values = matrix.take(self.column, axis=1)
-        for i, feature in enumerate(self.features):
-            if self.numeric[i] and not self._specials[i]:
-                continue  # a plain amount is its own cell
-            cells = matrix[:, self.column[i]]
-            if feature.kind == "onehot":
-                dummies = matrix[:, self.columns[i]]
-                found, absent = _hot_level(dummies, feature), np.isnan(dummies).any(axis=1)
-            else:
-                found = cells if self.numeric[i] else self.level(i, cells)
-                absent = blank(cells, self._specials[i]) | (cells == self._nameless[i])
-            for row in np.flatnonzero(np.isnan(found) & ~absent).tolist():
-                held = ", ".join(f"{c} is {plain(rows[c].iloc[row])!r}" for c in feature.columns)
-                faults.setdefault(row, f"{held}, which is not a level of {feature.name}.")
-            values[:, i] = np.where(absent, np.nan, found)
+        cells = matrix.take(self.column, axis=1)
+        for i, codes in self._absent:
+            cells[np.isin(cells[:, i], codes), i] = np.nan
+        if not self._any_levels:
+            return cells  # an amount is its own cell
+        values = np.where(self.numeric, cells, self._levels.positions(self.every, cells))
+        for i in self._hot:
+            dummies = matrix[:, self.columns[i]]
+            cells[:, i] = dummies.sum(axis=1)  # NaN if any is missing
+            values[:, i] = _hot_level(dummies, self.features[i])
+        unknown = np.isnan(values) & ~np.isnan(cells)
+        for row, i in zip(*unknown.nonzero(), strict=True):
+            feature = self.features[i]
+            held = ", ".join(f"{c} is {plain(rows[c].iloc[row])!r}" for c in feature.columns)
+            faults.setdefault(int(row), f"{held}, which is not a level of {feature.name}.")
         return values
 
-    def level(self, i: int, cells: Array) -> Array:
+    def level(self, i: int, cells: Floats) -> Floats:
         """Return the position of each cell among a feature's levels, or NaN."""
-        held = self._cells[self._first_cell[i] : self._first_cell[i] + self._count[i]]
-        order = np.argsort(held)
-        place = order[np.minimum(np.searchsorted(held[order], cells), len(held) - 1)]
-        return np.where(held[place] == cells, place, np.nan)
+        return self._levels.positions(i, cells)
 
-    def reach(self, start: Array) -> tuple[Array, Array]:
+    def reach(self, start: Floats) -> tuple[Floats, Floats]:
         """Return the lowest and highest new value of each feature; low > high if it has none."""
-        most = self._max_change
-        if self._max_percent.any():
+        first = self.beyond(self.every, start, self._sign)
+        low = np.maximum(np.where(self._only_up, first, -np.inf), self.low)
+        high = np.minimum(np.where(self._only_down, first, np.inf), self.high)
+        if self._any_max_change:
             share = np.abs(start) * self._max_percent / 100
-            most = np.where(self._max_percent > 0, share, most)
-        # Allow for the rounding in start + max_change, so that 0.1 + 0.2 reaches 0.3.
-        most = most + np.where(self._single, 2.0**-23, 2.0**-50) * (np.abs(start) + most)
-        low = np.where(self._only_up, self.beyond(self.every, start, 1.0), start - most)
-        high = np.where(self._only_down, self.beyond(self.every, start, -1.0), start + most)
-        return (
-            self.ceil(self.every, np.maximum(low, self.low)),
-            self.floor(self.every, np.minimum(high, self.high)),
-        )
+            most = np.where(self._max_percent > 0, share, self._max_change)
+            # Allow for the rounding in start + max_change, so that 0.1 + 0.2 reaches 0.3.
+            most = most + np.where(self._single, 2.0**-23, 2.0**-50) * (np.abs(start) + most)
+            low = self.ceil(self.every, np.maximum(low, start - most))
+            high = self.floor(self.every, np.minimum(high, start + most))
+        return low, high
 
     def label(self, i: int, value: float) -> Any:
         """Return a value as the user would write it."""

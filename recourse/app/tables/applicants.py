@@ -13,7 +13,8 @@ from ...arrays import Array
 from ...models.columns import Column
 from ...problem.problem import Problem
 from ...problem.profile import Profile
-from ...problem.schema import Faults, cast
+from ...problem.schema import Faults
+from ...problem.table import cast
 from .blocks import Block, Source, read_blocks, read_whole
 from .header import Wanted
 from .names import Spellings, as_text, to_levels
