@@ -26,14 +26,14 @@ class Solver(StrEnum):
     dace = "dace"
 
 
-class Learner(StrEnum):
+class AgentKind(StrEnum):
     ppo = "ppo"
     pdqn = "pdqn"
     cgan = "cgan"
     csvae = "csvae"
 
 
-AnyMethod = StrEnum("AnyMethod", [*Solver.__members__, *Learner.__members__])  # type: ignore[misc]
+AnyMethod = StrEnum("AnyMethod", [*Solver.__members__, *AgentKind.__members__])  # type: ignore[misc]
 
 
 def make(name: str, **settings: Any) -> Any:

@@ -16,7 +16,7 @@ from typer import Argument, Option
 from typer.core import TyperGroup
 
 from ..errors import RecourseError
-from .choices import AnyMethod, Learner
+from .choices import AgentKind, AnyMethod
 from .options import (
     FILES,
     AgentPath,
@@ -139,7 +139,7 @@ def init(
 def fit(
     problem: ProblemPath,
     output: Annotated[Path, Option("--output", "-o", help="Where to save it.")] = Path("agent.rc"),
-    method: Annotated[Learner, Option(help="The kind of agent.")] = Learner.ppo,
+    method: Annotated[AgentKind, Option(help="The kind of agent.")] = AgentKind.ppo,
     steps: Annotated[int | None, Option(min=1, help="The most steps to train for.")] = None,
     seed: Annotated[int, Option(min=0, help="The same seed gives the same agent.")] = 0,
     start: Annotated[

@@ -58,7 +58,8 @@ def _run(
 ) -> Iterator[tuple[int, dict[str, bytes]]]:
     """A block goes out with its rows, so the scheduler can run it again if a worker is lost."""
     _deliver(client, name, work)
-    blocks, running = iter(blocks), as_completed(loop=client.loop)
+    blocks = iter(blocks)
+    running = as_completed(loop=client.loop)
 
     def top_up() -> None:
         room = 2 * max(sum(client.nthreads().values()), 1) - running.count()

@@ -10,7 +10,7 @@ import pandas as pd
 
 from ..errors import ProblemError, suggest
 from ..problem.features import Categorical, Effect, FeatureSpec, Numeric, OneHot, Ordinal, Valid
-from .statement import check_keys
+from .problem_keys import check_keys
 from .tables.names import key
 
 UNDECIDED = "?"

@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 
 from ..errors import FileError, RecourseError
-from .materials import Materials, open_materials, read_data, read_scores
+from .model_and_data import ModelAndData, open_model_and_data, read_data, read_scores
 from .own_scores import Scored, mismatch, score
-from .statement import ProblemFile
+from .problem_keys import ProblemFile
 
 _SCORE_NAME = re.compile(
     r"(?i:^p([ _(].*)?$|(?<![a-z])(scores?|pd|probs?|proba\w*|pred\w*|points|y_?hat)(?![a-z]))"
@@ -37,10 +37,10 @@ class FoundScores:
     fault: str | None
 
 
-def open_without_scores(keys: ProblemFile, allow_pickle: bool) -> Materials:
+def open_without_scores(keys: ProblemFile, allow_pickle: bool) -> ModelAndData:
     """Open the model and the data. A column of scores is kept from a model that lists no inputs."""
     try:
-        whole = open_materials(keys, Path(), allow_pickle)
+        whole = open_model_and_data(keys, Path(), allow_pickle)
     except FileError:
         # A model of unnamed columns may have found one too many.
         columns = []
@@ -58,13 +58,15 @@ def open_without_scores(keys: ProblemFile, allow_pickle: bool) -> Materials:
 
 def _with_scores_among(
     columns: list[str], keys: ProblemFile, allow_pickle: bool
-) -> Materials | None:
+) -> ModelAndData | None:
     """Open them with a column that is named like a score set aside, if the model bears that out."""
     if keys.scores is not None:
         return None
     for name in filter(_SCORE_NAME.search, columns):
         with suppress(RecourseError):  # the model may need it: a bureau's score is an input
-            trial = open_materials(keys.model_copy(update={"scores": name}), Path(), allow_pickle)
+            trial = open_model_and_data(
+                keys.model_copy(update={"scores": name}), Path(), allow_pickle
+            )
             scored = score(trial.model, trial.data[trial.inputs], None)
             assert trial.scores is not None
             if scored.labels_giving(trial.scores) or _resembled(scored, trial.scores):
@@ -72,28 +74,28 @@ def _with_scores_among(
     return None
 
 
-def find_scores(materials: Materials, keys: ProblemFile, label: Any) -> FoundScores | None:
+def find_scores(opened: ModelAndData, keys: ProblemFile, label: Any) -> FoundScores | None:
     """Return a column that the model reproduces or, failing that, one that it seems meant to.
 
     `label` is any label of the model, and the target's if that is known.
     """
-    columns = [] if materials.scores is None else [materials.scores]
-    for name in materials.others if materials.scores is None else ():
+    columns = [] if opened.scores is None else [opened.scores]
+    for name in opened.others if opened.scores is None else ():
         with suppress(FileError):
-            columns.append(read_scores(materials.block, name, keys.decimal))
+            columns.append(read_scores(opened.block, name, keys.decimal))
     # Outcomes and decisions are also within rounding of a probability.
-    columns = [own for own in columns if own.nunique() > 2 or own is materials.scores]
+    columns = [own for own in columns if own.nunique() > 2 or own is opened.scores]
     if not columns:
         return None
-    scored = score(materials.model, materials.data[materials.inputs], label)
+    scored = score(opened.model, opened.data[opened.inputs], label)
     for own in columns:
         if labels := scored.labels_giving(own):
             return FoundScores(str(own.name), label if label in labels else labels[0], None)
     for own in columns:
         labels = _resembled(scored, own) if _SCORE_NAME.search(str(own.name)) else []
-        if labels or own is materials.scores:
+        if labels or own is opened.scores:
             likeliest = labels[0] if labels else label
-            fault = mismatch(materials.model, scored, own, likeliest)
+            fault = mismatch(opened.model, scored, own, likeliest)
             return FoundScores(str(own.name), likeliest, fault)
     return None
 

@@ -17,7 +17,7 @@ from ..progress import progress_bar
 from .checkpoint import DONE, Checkpoint, checkpoint
 from .outputs import Output, publish
 from .tables.applicants import Applicants
-from .work import BlockProcessor, Tally
+from .work import BlockProcessor, RunSummary
 
 Blocks = Iterable[tuple[int, Applicants]]
 Runner = Callable[[BlockProcessor, Blocks], Iterator[tuple[int, dict[str, bytes]]]]
@@ -36,7 +36,7 @@ class Outputs:
 
 def run_job(
     work: BlockProcessor, blocks: Iterable[Applicants], outputs: Outputs, job: str, runner: Runner
-) -> tuple[Tally, int]:
+) -> tuple[RunSummary, int]:
     """Return the tally, and how many rows an earlier run of the same `job` had done.
 
     The caller must have claimed the outputs.
@@ -56,9 +56,9 @@ def run_job(
                 f"{str(error).removesuffix('.')}. Finished rows are kept: once the model works, "
                 "the same command goes on from there."
             ) from error
-        tally = Tally()
+        tally = RunSummary()
         for part in kept.parts(DONE, len(sizes)):
-            tally.add(Tally(**json.loads(part)))
+            tally.add(RunSummary(**json.loads(part)))
         _write(work, outputs, kept, len(sizes))
     return tally, resumed
 

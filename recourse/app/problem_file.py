@@ -16,9 +16,9 @@ from ..plans.method import Method
 from ..problem.problem import Problem
 from ..problem.target import Target
 from .feature_tables import effects_of, features_of, valid_of
-from .materials import Materials, open_materials, second_model
+from .model_and_data import ModelAndData, open_model_and_data, second_model
 from .own_scores import mismatch, score
-from .statement import ProblemFile, read_keys, read_text
+from .problem_keys import ProblemFile, read_keys, read_text
 from .tables.applicants import ColumnParser
 
 _PASSED_ON = (
@@ -60,17 +60,17 @@ class Setup:
 
 def open_setup(path: Path, allow_pickle: bool) -> Setup:
     keys = read_keys(path)
-    materials = open_materials(keys, path.parent, allow_pickle)
+    opened = open_model_and_data(keys, path.parent, allow_pickle)
     try:
-        if materials.questions:
-            raise ProblemError("\n".join(map(str, materials.questions)))
-        problem = _problem(keys, materials)
-        _check_scores(keys, materials)
+        if opened.questions:
+            raise ProblemError("\n".join(map(str, opened.questions)))
+        problem = _problem(keys, opened)
+        _check_scores(keys, opened)
         wording = _wording(keys)
         Codebook(problem, Words(problem, wording))  # checks the names
     except RecourseError as error:
         raise type(error)(f"{path}: {error}") from None
-    return Setup(path, keys, problem, wording, materials.model_sha256)
+    return Setup(path, keys, problem, wording, opened.model_sha256)
 
 
 def read_problem(path: FilePath, *, allow_pickle: bool = False) -> Problem:
@@ -100,8 +100,8 @@ def read_problem(path: FilePath, *, allow_pickle: bool = False) -> Problem:
     return open_setup(Path(path), allow_pickle).problem
 
 
-def _problem(keys: ProblemFile, materials: Materials) -> Problem:
-    features = features_of(keys.features, materials.data, materials.encoded)
+def _problem(keys: ProblemFile, opened: ModelAndData) -> Problem:
+    features = features_of(keys.features, opened.data, opened.encoded)
     if not keys.target.model_fields_set:
         raise ProblemError(
             "say under [target] what counts as approved: label, at_least or at_most."
@@ -109,8 +109,8 @@ def _problem(keys: ProblemFile, materials: Materials) -> Problem:
     settings = {name: getattr(keys, name) for name in _PASSED_ON}
     target = Target(**keys.target.model_dump())
     return Problem(
-        materials.model,
-        materials.data,
+        opened.model,
+        opened.data,
         target=target,
         features=features,
         effects=effects_of(keys.effects),
@@ -119,17 +119,17 @@ def _problem(keys: ProblemFile, materials: Materials) -> Problem:
     )
 
 
-def _check_scores(keys: ProblemFile, materials: Materials) -> None:
-    if materials.scores is None:
+def _check_scores(keys: ProblemFile, opened: ModelAndData) -> None:
+    if opened.scores is None:
         if keys.scores_label is not None:
             raise ProblemError("scores_label needs scores, the column that it describes.")
         return
     label = keys.scored_label
-    scored = score(materials.model, materials.data[materials.inputs], label)
+    scored = score(opened.model, opened.data[opened.inputs], label)
     if label not in scored.by_label:
         hint = "Remove it." if None in scored.by_label else suggest(label, scored.by_label)
         raise ProblemError(f"scores_label: the model has no label {label!r}. {hint}")
-    if fault := mismatch(materials.model, scored, materials.scores, label):
+    if fault := mismatch(opened.model, scored, opened.scores, label):
         raise ModelError(fault)
 
 

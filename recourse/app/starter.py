@@ -16,11 +16,11 @@ from ..errors import ModelError, RecourseError, SettingError, suggest
 from ..models.model import Model, classes_of, containers, library, quoted
 from .feature_tables import UNDECIDED
 from .finding_scores import find_scores, open_without_scores
-from .materials import Materials
+from .model_and_data import ModelAndData
 from .model_files.loading import is_code
 from .model_files.questions import toml_key, toml_value
+from .problem_keys import ProblemFile
 from .starter_columns import column_facts, made_columns
-from .statement import ProblemFile
 from .tables.names import Spellings, as_text, key
 
 _ID = re.compile(r"(.*[ _-])?(id|ref|reference|key|no|number)|.*[a-z]I[Dd]", re.IGNORECASE)
@@ -34,33 +34,33 @@ _SENSITIVE = re.compile(
 
 def starter(keys: ProblemFile, output: Path, allow_pickle: bool) -> tuple[str, list[str]]:
     """Return the file's text, and what the user should be told. `keys` has paths from here."""
-    materials = open_without_scores(keys, allow_pickle)
-    labels = _labels(materials, wants_label=keys.target.label is not None)
+    opened = open_without_scores(keys, allow_pickle)
+    labels = _labels(opened, wants_label=keys.target.label is not None)
     target = keys.target.model_dump(exclude_defaults=True)
     if "label" in target:
         target["label"] = _known(target["label"], labels)
-    columns = [column_facts(name, materials) for name in materials.inputs]
-    derived = {made.column: made.formula for made in made_columns(materials, columns)}
+    columns = [column_facts(name, opened) for name in opened.inputs]
+    derived = {made.column: made.formula for made in made_columns(opened, columns)}
     suspects: dict[tuple[int, ...], list[str]] = {}
     for column in filter(lambda column: column.get("special"), columns):
         suspects.setdefault(tuple(column["special"]), []).append(column["name"])
-    sensitive = [name for name in materials.data if _SENSITIVE.search(name)]
+    sensitive = [name for name in opened.data if _SENSITIVE.search(name)]
     given = keys.model_dump(exclude_defaults=True, exclude={"target"})
     given |= {name: _relative(given[name], output.parent) for name in ("model", "data")}
-    scores, remarks = _scores(materials, keys, labels, target.get("label"))
+    scores, remarks = _scores(opened, keys, labels, target.get("label"))
     given |= scores
-    remarks += _absent(keys, materials)
-    remarks += [f"{question.doubt} Answer that in the file." for question in materials.questions]
+    remarks += _absent(keys, opened)
+    remarks += [f"{question.doubt} Answer that in the file." for question in opened.questions]
     remarks += [
         f"In the data, {name} is {formula}. Check it under [derived]."
         for name, formula in derived.items()
     ]
-    if materials.assumed:
-        given["inputs"] = materials.inputs
+    if opened.assumed:
+        given["inputs"] = opened.inputs
         remarks.append("The model does not name its columns. Check their order under inputs.")
     text = _TEMPLATES.get_template("starter.toml").render(
-        given=_guesses(materials.others, labels) | given,
-        questions=materials.questions,
+        given=_guesses(opened.others, labels) | given,
+        questions=opened.questions,
         derived=derived,
         target=target, labels=labels, columns=columns, sensitive=sensitive, undecided=UNDECIDED,
         suspects=suspects, codes=sorted({code for codes in suspects for code in codes}),
@@ -72,10 +72,10 @@ def starter(keys: ProblemFile, output: Path, allow_pickle: bool) -> tuple[str, l
 
 
 def _scores(
-    materials: Materials, keys: ProblemFile, labels: list[Any], label: Any
+    opened: ModelAndData, keys: ProblemFile, labels: list[Any], label: Any
 ) -> tuple[dict[str, Any], list[str]]:
     """Return the keys that name the lender's own scores, and what to say of them."""
-    found = find_scores(materials, keys, labels[-1] if label is None and labels else label)
+    found = find_scores(opened, keys, labels[-1] if label is None and labels else label)
     if found is None:
         return {}, []
     given: dict[str, Any] = {"scores": found.column}
@@ -86,8 +86,8 @@ def _scores(
     return given, [f"{found.fault} If they are not this model's scores, remove the scores key."]
 
 
-def _absent(keys: ProblemFile, materials: Materials) -> list[str]:
-    columns = [*materials.data, *materials.others]
+def _absent(keys: ProblemFile, opened: ModelAndData) -> list[str]:
+    columns = [*opened.data, *opened.others]
     return [
         f"The data has no column {name!r}. {suggest(name, columns)}"
         for name in (keys.id, keys.outcome)
@@ -95,10 +95,10 @@ def _absent(keys: ProblemFile, materials: Materials) -> list[str]:
     ]
 
 
-def _labels(materials: Materials, wants_label: bool) -> list[Any]:
+def _labels(opened: ModelAndData, wants_label: bool) -> list[Any]:
     """Return the model's labels, or none if its output is a plain score. This also tries it."""
-    model = materials.model
-    rows = materials.data[materials.inputs].head(1_000)
+    model = opened.model
+    rows = opened.data[opened.inputs].head(1_000)
     called = Model.plain(model, containers(model, "pandas")[0])
     classes = classes_of(model)
     failures = []
@@ -155,7 +155,8 @@ def _known(label: str, labels: list[Any]) -> Any:
 
 def _guesses(others: pd.DataFrame, labels: list[Any]) -> dict[str, str]:
     """Among the columns that the model does not take, find the ID and the outcome."""
-    found, outcomes = dict[str, str](), set(map(key, labels))
+    found = dict[str, str]()
+    outcomes = set(map(key, labels))
     for name, cells in others.items():
         if _ID.fullmatch(name) and cells.is_unique:
             found.setdefault("id", name)

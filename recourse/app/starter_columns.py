@@ -20,17 +20,17 @@ from ..problem.profile import (
 )
 from ..problem.relations import Relation, find_relations
 from ..problem.schema import column_values
-from ..problem.undeclared import acyclic, amounts, sample_of
-from .materials import Materials
+from ..problem.undeclared import acyclic, numeric_cells, sample_of
+from .model_and_data import ModelAndData
 
 
-def column_facts(name: str, materials: Materials) -> dict[str, Any]:
+def column_facts(name: str, opened: ModelAndData) -> dict[str, Any]:
     """Return what the template needs to offer a column as a feature, and to show its values."""
-    cells = materials.data[name]
+    cells = opened.data[name]
     column = infer_column(name, cells, named=False)
     known = column_values(column, cells, {})
     known = known[np.isfinite(known)]
-    is_nominal = column.kind == "level" or name in materials.encoded or cells.dtype.kind == "b"
+    is_nominal = column.kind == "level" or name in opened.encoded or cells.dtype.kind == "b"
     codes = [] if is_nominal or column.kind == "opaque" else suspected_codes(known)
     known = known[~np.isin(known, codes)]
     facts = {"name": name, "valid": _valid(column, known, bool(cells.isna().any()), is_nominal)}
@@ -60,10 +60,10 @@ def _valid(column: Column, known: Floats, missing: bool, nominal: bool) -> dict[
     return {key: value for key, value in shown.items() if value is not None} | {"missing": missing}
 
 
-def made_columns(materials: Materials, columns: list[dict[str, Any]]) -> list[Relation]:
+def made_columns(opened: ModelAndData, columns: list[dict[str, Any]]) -> list[Relation]:
     """Find the model's columns that are formulas of others. No formula leads back to itself."""
     special = {column["name"]: column.get("special", ()) for column in columns}
-    names, cells = amounts(sample_of(materials.data), special)
+    names, cells = numeric_cells(sample_of(opened.data), special)
     likeliest = [ways[0] for ways in find_relations(names, cells, changing=names)]
-    read = [relation for relation in likeliest if relation.column in materials.inputs]
+    read = [relation for relation in likeliest if relation.column in opened.inputs]
     return list(acyclic(read, {}).values())

@@ -13,20 +13,20 @@ from ..lending.desk import Desk
 from ..lending.notices import Letterhead
 from .checkpoint import DONE
 from .tables.applicants import Applicants
-from .tables.writing import Format, Text, json_lines
+from .tables.writing import Format, TextFormat, to_json_lines
 
 _SHOWN = 3  # invalid rows
 
 
 @dataclass
-class Tally:
+class RunSummary:
     """What the user is told at the end."""
 
     statuses: dict[str, int] = field(default_factory=dict)
     invalid: list[str] = field(default_factory=list)
     notices: int = 0
 
-    def add(self, other: Tally) -> None:
+    def add(self, other: RunSummary) -> None:
         self.statuses = dict(Counter(self.statuses) + Counter(other.statuses))
         self.invalid = (self.invalid + other.invalid)[:_SHOWN]
         self.notices += other.notices
@@ -56,7 +56,7 @@ class BlockProcessor:
     n_plans: int
     freeze: list[str]
     table: Format
-    records: Text | None
+    records: TextFormat | None
     letterhead: Letterhead | None
     model_sha256: str | None
 
@@ -69,11 +69,14 @@ class BlockProcessor:
         parts = {"table": self.table.part(table.rename_axis(label).reset_index(), first)}
         tally = _tally(table)
         if self.records is not None:
-            parts["records"] = self.records.packed(json_lines(decisions.records(self.model_sha256)))
+            parts["records"] = self.records.packed(
+                to_json_lines(decisions.records(self.model_sha256))
+            )
         if self.letterhead is not None:
             notices = decisions.notices(self.letterhead)
             lines = [(applicants.first + n.row, str(n.id), n.text, n.html) for n in notices]
-            parts["notices"], tally.notices = json.dumps(lines).encode(), len(notices)
+            parts["notices"] = json.dumps(lines).encode()
+            tally.notices = len(notices)
         return parts | {DONE: json.dumps(asdict(tally)).encode()}
 
 
@@ -88,7 +91,7 @@ def _add_notes(decisions: Decisions, notes: dict[int, str]) -> None:
     summary["message"] = messages
 
 
-def _tally(table: pd.DataFrame) -> Tally:
+def _tally(table: pd.DataFrame) -> RunSummary:
     invalid = table["message"][table["status"] == "invalid"].head(_SHOWN)
     examples = [f"Row {label} is invalid: {message}" for label, message in invalid.items()]
-    return Tally(dict(Counter(table["status"].tolist())), examples)
+    return RunSummary(dict(Counter(table["status"].tolist())), examples)

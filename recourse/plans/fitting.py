@@ -71,7 +71,8 @@ class Fittable(BaseEstimator):  # type: ignore[misc]
             raise SettingError(f"fit takes a Problem, not {type(problem).__name__}.")
         began = time.perf_counter()
         self.prepare(problem)
-        self._problem, self.fit_seconds = problem, time.perf_counter() - began
+        self._problem = problem
+        self.fit_seconds = time.perf_counter() - began
         return self
 
     def prepare(self, problem: Problem) -> None:

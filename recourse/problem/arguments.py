@@ -149,7 +149,7 @@ def check_roles(
             raise ProblemError(f"effects: {name!r} is derived, and effects come before derived.")
 
 
-def check_amounts(
+def check_linked(
     columns: Iterable[Column], *, features: Features, derived: Iterable[Name], effects: Effects
 ) -> None:
     """Refuse an effect or a formula on a column that holds no amounts."""

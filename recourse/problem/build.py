@@ -104,7 +104,7 @@ def build_spec(
             )
             for name in names
         ]
-        arguments.check_amounts(columns, features=features, derived=derived, effects=effects)
+        arguments.check_linked(columns, features=features, derived=derived, effects=effects)
         arguments.check_valid(valid, columns)
         profiles = [make_profile(column, data, codes[column.name]) for column in columns]
         schema = Schema(columns, n_inputs=len(inputs))

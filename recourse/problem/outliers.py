@@ -27,7 +27,7 @@ _SAMPLE = 10_000
 
 
 @dataclass(frozen=True)
-class Forest:
+class OutlierForest:
     """Plain values, so that it can be saved. A row passes if its mean depth is `floor` or more."""
 
     share: float
@@ -42,7 +42,7 @@ class Forest:
 
 
 class Outliers:
-    def __init__(self, forest: Forest) -> None:
+    def __init__(self, forest: OutlierForest) -> None:
         self.depth = forest.ensemble()
         self.floor = forest.floor
 
@@ -60,7 +60,7 @@ def grow_forest(
     profiles: Sequence[Profile],
     domains: Sequence[Domain],
     protected: Collection[Name],
-) -> Forest:
+) -> OutlierForest:
     """Put the limit where `share` of the approved training rows lie beyond it."""
     from sklearn.ensemble import IsolationForest
 
@@ -83,7 +83,7 @@ def grow_forest(
     # A split far out in a tail would show the one person who is there.
     usual = np.array([(domains[j].usual_low, domains[j].usual_high) for j in used], float)
     trees = tuple(_nodes(member.tree_, np.array(grains), usual) for member in fitted.estimators_)
-    forest = Forest(share, 0.0, tuple(used), frequencies, trees)
+    forest = OutlierForest(share, 0.0, tuple(used), frequencies, trees)
     depth = np.quantile(forest.ensemble()(approved), share, method="lower")
     return replace(forest, floor=float(depth) - 1e-6)  # so that no row sits on the limit
 

@@ -143,7 +143,9 @@ class Parser:
     def __init__(
         self, text: Text, schema: Schema, features: list[Feature], names: Mapping[str, Name]
     ) -> None:
-        self.text, self.schema, self.names = text, schema, names
+        self.text = text
+        self.schema = schema
+        self.names = names
         self.features = {feature.name: feature for feature in features}
         self._terms = 0
 
@@ -201,10 +203,12 @@ class Parser:
         column = self.schema.columns[self._position(name)]
         if column.kind != "level":
             raise self.text.error(f"compares {name!r}, which holds numbers, with text")
-        passing, order = [level], column.levels
+        passing = [level]
+        order = column.levels
         if not isinstance(sign, ast.Eq):
             order = self._order(name)
-            compare, place = _ORDERS[type(sign)], self._place(name, level, order)
+            compare = _ORDERS[type(sign)]
+            place = self._place(name, level, order)
             passing = [
                 v for i, v in enumerate(order) if compare(*((place, i) if flipped else (i, place)))
             ]

@@ -12,7 +12,7 @@ from ..models.columns import Column, Name
 from ..models.model import Container, Form
 from .arguments import Effects
 from .domains import Domain
-from .outliers import Forest
+from .outliers import OutlierForest
 from .profile import Profile
 from .resolve import Feature
 from .target import Target
@@ -39,7 +39,7 @@ class ProblemSpec:
     form: Form
     classes: tuple[Any, ...] | None
     no_copy: str | None  # why the model is a black box, if it is
-    outliers: Forest | None = None
+    outliers: OutlierForest | None = None
     domains: tuple[Domain, ...] = ()  # for each of `columns`
     stopping: tuple[Name, ...] = ()  # the columns that effects move only as far as their limits
     skips_unchecked_rules: bool = False  # as records of format 1 were decided
@@ -53,7 +53,7 @@ class ProblemSpec:
         kinds = {"columns": Column, "profiles": Profile, "features": Feature, "domains": Domain}
         for name, kind in kinds.items():
             fields[name] = tuple(kind(**item) for item in fields.get(name, ()))
-        fields["outliers"] = fields.get("outliers") and Forest(**fields["outliers"])
+        fields["outliers"] = fields.get("outliers") and OutlierForest(**fields["outliers"])
         return cls(**{**fields, "target": Target(**fields["target"])})
 
 

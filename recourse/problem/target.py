@@ -107,7 +107,8 @@ class Goal:
         self.column = _label_column(target, model)
         self._decisions = model.form == "decisions"
         self.strict = False  # whether a score exactly on the cut-off fails
-        low, high = target.at_least, target.at_most
+        low = target.at_least
+        high = target.at_most
         if self.by_prediction:
             low, self.strict = _cut_off(model, self.column)
             low = float(np.nextafter(low, np.inf)) if self.strict else low

@@ -26,7 +26,9 @@ def sample_of(data: pd.DataFrame) -> pd.DataFrame:
     return sample_rows(data, min(_MOST_ROWS, MOST_CELLS // max(data.shape[1], 1)))
 
 
-def amounts(rows: pd.DataFrame, special: dict[Name, Iterable[float]]) -> tuple[list[Name], Floats]:
+def numeric_cells(
+    rows: pd.DataFrame, special: dict[Name, Iterable[float]]
+) -> tuple[list[Name], Floats]:
     """Return the names and cells of the numeric columns, with NaN for special codes."""
     names = [
         name
@@ -53,7 +55,7 @@ class UndeclaredColumns:
             for column, profile in zip(spec.columns, spec.profiles, strict=True)
             if column.kind == "number"
         }
-        self._names, self._cells = amounts(self._rows, special)
+        self._names, self._cells = numeric_cells(self._rows, special)
         self._inputs = {column.name for column in schema.inputs}
         self._own = {column for feature in spec.features for column in feature.columns}
         self._moving = self._named(formulas.moving)

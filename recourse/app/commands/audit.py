@@ -48,7 +48,8 @@ def _audit(
 ) -> Audit:  # fmt: skip
     by = asked.by or list(map(str, setup.problem.definition.protected))
     outcome = asked.outcome or setup.keys.outcome
-    extra, optional = [*by, *filter(None, [asked.outcome])], filter(None, [outcome])
+    extra = [*by, *filter(None, [asked.outcome])]
+    optional = filter(None, [outcome])
     found = read_all(source, setup.column_parser(source.decimal), extra, list(optional))
     names = Spellings(found.rows.columns)
     if outcome and not (outcome := names.find(outcome)):

@@ -22,8 +22,8 @@ from ..outputs import claimed
 from ..problem_file import Setup
 from ..tables.applicants import read_applicants
 from ..tables.blocks import Source, files_of, suffix_of
-from ..tables.writing import Text, format_of
-from ..work import BlockProcessor, Tally
+from ..tables.writing import TextFormat, format_of
+from ..work import BlockProcessor, RunSummary
 from .shared import fitted_method, opened, problem_inputs, tell
 
 
@@ -80,7 +80,7 @@ def run(
     _report(tally, resumed, outputs)
 
 
-def _report(tally: Tally, resumed: int, outputs: Outputs) -> None:
+def _report(tally: RunSummary, resumed: int, outputs: Outputs) -> None:
     if resumed:
         tell([f"Went on after {resumed:,} rows from an earlier run."])
     tell(tally.lines())
@@ -89,10 +89,10 @@ def _report(tally: Tally, resumed: int, outputs: Outputs) -> None:
         tell([f"Wrote {tally.notices:,} notices to {outputs.notices.path}."])
 
 
-def _records_format(path: Path) -> Text:
+def _records_format(path: Path) -> TextFormat:
     if suffix_of(path) not in (".jsonl", ".ndjson"):
         raise FileError(f"{path} must end in .jsonl or .jsonl.gz.")
-    return Text(delimiter=None, zipped=path.suffix.lower() == ".gz")
+    return TextFormat(delimiter=None, zipped=path.suffix.lower() == ".gz")
 
 
 def _runner(machines: Machines, method: Method) -> AbstractContextManager[Runner]:

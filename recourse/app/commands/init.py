@@ -9,8 +9,8 @@ from ...files import write_atomically
 from ...problem.target import Target
 from ..output_kinds import Kind
 from ..outputs import Output, claimed, publish
+from ..problem_keys import checked_keys
 from ..starter import starter
-from ..statement import checked_keys
 from .shared import tell
 
 

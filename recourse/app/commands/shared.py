@@ -20,7 +20,7 @@ from ..model_files.loading import is_code
 from ..output_kinds import Kind
 from ..outputs import Output, by_suffix, claimed, publish
 from ..problem_file import Setup, open_setup
-from ..statement import read_keys
+from ..problem_keys import read_keys
 
 
 def tell(lines: Iterable[str]) -> None:

@@ -23,7 +23,9 @@ def run(path: Path, records: Path, allow_pickle: bool) -> bool:
     """Print each record that fails, and say whether all hold."""
     if not records.is_file():
         raise FileError(f"There is no file {records}.")
-    setup, count, failed = opened(path, allow_pickle), 0, 0
+    setup = opened(path, allow_pickle)
+    count = 0
+    failed = 0
     with reading(records), open_text(records) as text:
         lines = ((number, line) for number, line in enumerate(text, 1) if line.strip())
         while block := list(islice(lines, _BLOCK)):
@@ -31,7 +33,8 @@ def run(path: Path, records: Path, allow_pickle: bool) -> bool:
             for row, line in found[~found["ok"]].iterrows():
                 label = "" if line["id"] is None else f" (ID {line['id']})"
                 typer.echo(printable(f"Line {block[row][0]}{label}: {line['faults']}"))
-            count, failed = count + len(block), failed + int(sum(~found["ok"]))
+            count += len(block)
+            failed += int(sum(~found["ok"]))
     if not count:
         raise FileError(f"{records} holds no records.")
     tell([f"{count - failed:,} of {count:,} records hold."])

@@ -27,7 +27,7 @@ def declared_categories(booster: Any) -> list[int]:
     return [i for i, seen in enumerate(_seen_in_training(booster)) if isinstance(seen, set)]
 
 
-def read_lightgbm(
+def infer_lightgbm_reading(
     part: Any, sources: Sources, rows: pd.DataFrame, stated: Mapping[str, Any]
 ) -> Reading:
     """Find the columns that `part` takes as categories. `stated` is the file's `categories`."""

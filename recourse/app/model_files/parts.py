@@ -76,7 +76,8 @@ def _selected(columns: ColumnTransformer, label: str, sources: Sources) -> Sourc
 
 
 def _wrapped(model: Any) -> list[Any]:
-    held, kind = getattr(model, "__dict__", {}), type(model).__name__
+    held = getattr(model, "__dict__", {})
+    kind = type(model).__name__
     if kind.startswith(("Voting", "Stacking")):
         return list(held["estimators_"])
     if kind.startswith(("Frozen", "FixedThreshold", "TunedThreshold")):

@@ -13,7 +13,7 @@ from ...errors import FileError
 from ...models.optbinning_table import SPECIAL, is_optbinning, special_bins
 from ...models.scorecard import Scorecard
 from ...problem.profile import suspected_codes
-from ..statement import ProblemFile
+from ..problem_keys import ProblemFile
 from ..tables.blocks import Block, Source, read_whole
 from ..tables.header import Wanted
 from ..tables.names import as_text

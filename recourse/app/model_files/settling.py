@@ -11,7 +11,7 @@ import pandas as pd
 
 from ...errors import FileError, ProblemError, suggest
 from ...models.model import containers, library
-from .lightgbm_reading import read_lightgbm
+from .lightgbm_reading import infer_lightgbm_reading
 from .parts import readers
 from .probing import answers_or_none
 from .reading import Reading, with_categories
@@ -62,7 +62,7 @@ def settle_boosters(model: Any, rows: pd.DataFrame, hints: Hints) -> tuple[Any, 
         return model, whole
     for part, sources in readers(model, list(rows)):
         if library(part) == "lightgbm":
-            reading = read_lightgbm(part, sources, rows, hints.categories)
+            reading = infer_lightgbm_reading(part, sources, rows, hints.categories)
         elif library(part) != "xgboost":
             continue
         elif part is model:

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from ...arrays import Array
+from ...arrays import Floats
 from ...models.columns import Column
 from ...problem.problem import Problem
 from ...problem.profile import Profile
@@ -41,7 +41,9 @@ class ColumnParser:
     def __init__(self, problem: Problem, id_column: str | None, decimal: str | None) -> None:
         self._columns = list(zip(problem.schema.columns, problem.definition.profiles, strict=True))
         self._amounts = [str(c.name) for c in problem.schema.columns if c.kind == "number"]
-        self._id, self._numbers, self._done = id_column, Numbers(decimal), 0
+        self._id = id_column
+        self._numbers = Numbers(decimal)
+        self._done = 0
         self._percents = PercentReader(problem)
         needed = [str(column.name) for column in problem.schema.columns]
         known = list(map(str, problem.definition.data_columns))
@@ -54,7 +56,8 @@ class ColumnParser:
         for name in self.wanted.needed:
             _refuse_formulas(block, name)
         for column, profile in self._columns:
-            name, cells = str(column.name), columns[str(column.name)]
+            name = str(column.name)
+            cells = columns[name]
             if column.kind == "number" and cells.dtype.kind not in "iufb":
                 columns[name] = self._amount(block, column, profile)
             elif column.kind == "level":
@@ -71,7 +74,8 @@ class ColumnParser:
 
     def _amount(self, block: Block, column: Column, profile: Profile) -> pd.Series:
         """A cell that is no number stays text, so that its row is reported as invalid."""
-        name, flags = str(column.name), column.dtype.startswith("bool")
+        name = str(column.name)
+        flags = column.dtype.startswith("bool")
         fits = partial(_fits, column, profile)
         values, bad = self._numbers(block, name, self._amounts, fits, flags)
         cells = block.cells[name].to_numpy(object, copy=True)
@@ -99,7 +103,8 @@ class ColumnParser:
         return value
 
     def _labels(self, block: Block) -> pd.Index:
-        first, self._done = self._done + 1, self._done + len(block.cells)
+        first = self._done + 1
+        self._done += len(block.cells)
         if self._id is None:
             return pd.RangeIndex(first, self._done + 1, name="row")
         ids = block.cells[self._id]
@@ -116,8 +121,9 @@ def _refuse_formulas(block: Block, name: str) -> None:
         block.faults.setdefault(row, fault)
 
 
-def _fits(column: Column, profile: Profile, values: Array) -> bool:
-    usual, sizes = np.abs(profile.points), np.abs(values)
+def _fits(column: Column, profile: Profile, values: Floats) -> bool:
+    usual = np.abs(profile.points)
+    sizes = np.abs(values)
     lowest = 0 if min(profile.points) < 0 else usual.min() / _REACH
     within = np.all((sizes >= lowest) & (sizes <= max(usual.max(), profile.scale) * _REACH))
     return bool(within and not (column.whole and np.any(values % 1)))

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from ...arrays import Array
+from ...arrays import Ints
 from ...errors import FileError, RecourseError, needs
 from ...problem.schema import Faults
 from . import grids
@@ -45,7 +45,7 @@ class Source:
 class Block:
     where: str
     cells: pd.DataFrame
-    lines: Array  # the number of each row's line
+    lines: Ints  # the number of each row's line
     faults: Faults
     point_is_decimal: bool = True
     typed: bool = False  # whether the file states its columns' types
@@ -67,7 +67,8 @@ def files_of(path: Path) -> list[Path]:
 
 def read_blocks(source: Source, wanted: Wanted, size: int, whole: bool = False) -> Iterator[Block]:
     """Give at least one block, even if it is empty. If `whole`, the caller will hold them all."""
-    path, suffix = source.path, suffix_of(source.path)
+    path = source.path
+    suffix = suffix_of(source.path)
     if not (path.is_file() or path.is_dir()):
         raise FileError(f"There is no file {path}.")
     if suffix in _UNREADABLE:
@@ -122,7 +123,8 @@ def in_blocks(where: str, grid: grids.Grid, size: int) -> Iterator[Block]:
     lines = (line for line in grid.lines if _holds_data(line[1], grid.names))
     coming = list(islice(lines, size))
     while True:
-        current, coming = coming, list(islice(lines, size))
+        current = coming
+        coming = list(islice(lines, size))
         yield _block(where, grid, current, last=not coming)
         if not coming:
             return

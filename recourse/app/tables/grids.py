@@ -46,7 +46,9 @@ def delimited(where: str, text: Iterable[str], wanted: Wanted) -> Grid:
 
 def _fit(head: list[str], delimiter: str, wanted: Wanted) -> tuple[int, bool, int, int]:
     """Say how well a delimiter fits, and on which line the header then starts."""
-    reader, rows, starts = csv.reader(head, delimiter=delimiter, skipinitialspace=True), [], [0]
+    reader = csv.reader(head, delimiter=delimiter, skipinitialspace=True)
+    rows = []
+    starts = [0]
     for row in reader:
         rows.append(row)
         starts.append(reader.line_num)

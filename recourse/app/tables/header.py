@@ -46,8 +46,11 @@ def spell(where: str, header: Sequence[Any], wanted: Wanted) -> list[str]:
     """Name each column once. One with no name stays "", and is left out."""
     if len(header) > MOST_COLUMNS:
         raise FileError(f"{where} has more columns than the limit of {MOST_COLUMNS:,}.")
-    names, known = [as_text(cell) for cell in header], [*wanted.needed, *wanted.known]
-    spellings, written, taken = Spellings(known), set(names), Counter[str]()
+    names = [as_text(cell) for cell in header]
+    known = [*wanted.needed, *wanted.known]
+    spellings = Spellings(known)
+    written = set(names)
+    taken = Counter[str]()
     for i, cell in enumerate(header):
         found = spellings.find(cell) if names[i] else None
         if found is not None and (found == names[i] or found not in written):

@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from ...arrays import Array
+from ...arrays import Bools
 
 # Programs write these for "no value". In text they mean that only where they are not a level.
 _BLANKS = frozenset({"", "na", "n/a", "nan", "null", "<na>", "?", "."})
@@ -59,10 +60,14 @@ def as_text(cell: Any) -> str:
     return str(int(cell) if isinstance(cell, float) and cell % 1 == 0 else cell)
 
 
-def to_levels(cells: pd.Series, levels: Sequence[Any], gaps: bool) -> tuple[Array, Array]:
+def to_levels(
+    cells: pd.Series, levels: Sequence[Any], gaps: bool
+) -> tuple[NDArray[np.object_], Bools]:
     """Return the cells as levels, and mark the unknown. With `gaps`, an unknown NA is missing."""
     codes, seen = pd.factorize(cells.to_numpy(object))
-    spellings, found, unknown = Spellings(levels), [], []
+    spellings = Spellings(levels)
+    found = []
+    unknown = []
     for cell in seen:
         level = spellings.find(cell)
         blank = level is None and (is_blank(cell) if gaps else not key(cell))

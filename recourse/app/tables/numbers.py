@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from ...arrays import Array
+from ...arrays import Bools, Floats
 from ...errors import FileError
 from .blocks import Block
 from .names import is_blank, key
@@ -25,7 +26,7 @@ _SWAP = str.maketrans(".,", ",.")
 _FLAGS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 _EVIDENCE = 300  # cells of a column that are asked
 
-Fits = Callable[[Array], bool]  # whether values are like the training data's
+Fits = Callable[[Floats], bool]  # whether values are like the training data's
 
 
 def readings(text: str) -> dict[str, float]:
@@ -43,9 +44,13 @@ class Numbers:
         self._seen: dict[str, set[str]] = {}  # by column, the marks of numbers that read one way
 
     def __call__(
-        self, block: Block, name: str, others: Sequence[str], fits: Fits | None = None,
+        self,
+        block: Block,
+        name: str,
+        others: Sequence[str],
+        fits: Fits | None = None,
         flags: bool = False,
-    ) -> tuple[Array, Array]:  # fmt: skip
+    ) -> tuple[Floats, Bools]:
         """Return the values, and mark the cells that are no number. `others` hold numbers too."""
         cells = block.cells[name].to_numpy(object, na_value=np.nan)
         if name not in self._seen:
@@ -79,7 +84,7 @@ class Numbers:
         return None
 
 
-def _open_question(cells: Array, values: Array) -> bool:
+def _open_question(cells: NDArray[np.object_], values: Floats) -> bool:
     near = cells[(abs(values) >= 1) & (abs(values) < 1_000)]
     return any(isinstance(cell, str) and cell.rstrip()[-4:-3] == "." for cell in set(near.tolist()))
 
@@ -100,7 +105,7 @@ def _sure_marks(cells: pd.Series) -> set[str]:
     return {mark for own in found if len(own) == 1 for mark in own}
 
 
-def _likelier(block: Block, values: dict[str, Array], fits: Fits | None) -> str | None:
+def _likelier(block: Block, values: dict[str, Floats], fits: Fits | None) -> str | None:
     fitting = [mark for mark, own in values.items() if fits is not None and fits(own)]
     if block.point_is_decimal and np.all(abs(values["."]) < abs(values[","])):  # plain 1.234
         return None if fitting == [","] else "."

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from ...arrays import Array
+from ...arrays import Floats
 from ...errors import FileError
 from ..model_files.levels import Levels
 from .blocks import Block
@@ -40,7 +40,8 @@ def training_rows(
         if name not in {*texts, *levels.texts} and not any(isinstance(v, str) for v in known[name])
         and _looks_numeric(block.cells[name])
     ]  # fmt: skip
-    numbers, columns = Numbers(decimal), {}
+    numbers = Numbers(decimal)
+    columns = {}
     for name, cells in block.cells.items():
         if name in amounts and name in used:
             columns[name] = _strict_numbers(block, name, numbers, amounts)
@@ -67,7 +68,7 @@ def _is_number(cell: Any) -> bool:
     return not isinstance(cell, bool)
 
 
-def _strict_numbers(block: Block, name: str, numbers: Numbers, amounts: Sequence[str]) -> Array:
+def _strict_numbers(block: Block, name: str, numbers: Numbers, amounts: Sequence[str]) -> Floats:
     values, bad = numbers(block, name, amounts)
     if bad.any():
         row = int(bad.argmax())

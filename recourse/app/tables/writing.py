@@ -22,15 +22,16 @@ from .blocks import suffix_of
 _MOST_SHEET_ROWS = 1_048_575
 
 
-class Text:
+class TextFormat:
     """Parts of text, gzipped or not, can simply follow each other."""
 
     def __init__(self, delimiter: str | None, zipped: bool) -> None:
-        self._delimiter, self._zipped = delimiter, zipped
+        self._delimiter = delimiter
+        self._zipped = zipped
 
     def part(self, table: pd.DataFrame, first: bool) -> bytes:
         if self._delimiter is None:
-            return self.packed(json_lines(records(table)))
+            return self.packed(to_json_lines(records(table)))
         texts = {n: _inert(c) for n, c in table.items() if c.dtype.kind == "O"}
         safe = pd.DataFrame({**table, **texts}).rename(columns=escape_formula)
         return self.packed(
@@ -53,7 +54,7 @@ def _inert(cells: pd.Series) -> pd.Series:
     )
 
 
-def json_lines(items: Iterable[Any]) -> str:
+def to_json_lines(items: Iterable[Any]) -> str:
     return "".join(f"{json.dumps(item, allow_nan=False)}\n" for item in items)
 
 
@@ -107,13 +108,13 @@ class Workbook:
         book.save(file)
 
 
-Format = Text | Parquet | Workbook
+Format = TextFormat | Parquet | Workbook
 _DELIMITERS = {".csv": ",", ".tsv": "\t", ".jsonl": None, ".ndjson": None}
 
 
 def format_of(path: Path) -> Format:
     if suffix_of(path) in _DELIMITERS:
-        return Text(_DELIMITERS[suffix_of(path)], path.suffix.lower() == ".gz")
+        return TextFormat(_DELIMITERS[suffix_of(path)], path.suffix.lower() == ".gz")
     if path.suffix.lower() in (".parquet", ".xlsx"):
         return Parquet() if path.suffix.lower() == ".parquet" else Workbook()
     raise FileError(

@@ -31,7 +31,7 @@ from .model_files.reading import with_categories
 from .model_files.scorecard_file import SCORECARDS, read_table, scorecard_of, special_questions
 from .model_files.settling import Hints, check_hints, has_booster, settle_boosters
 from .own_scores import score
-from .statement import ProblemFile
+from .problem_keys import ProblemFile
 from .tables.blocks import Block, Source, read_whole
 from .tables.header import Wanted
 from .tables.names import is_blank, key
@@ -39,7 +39,7 @@ from .tables.training import by_look, training_rows
 
 
 @dataclass
-class Materials:
+class ModelAndData:
     model: Any
     model_sha256: str | None
     data: pd.DataFrame
@@ -78,7 +78,7 @@ def read_data(keys: ProblemFile, folder: Path, inputs: list[str]) -> Block:
     return block
 
 
-def open_materials(keys: ProblemFile, folder: Path, allow_pickle: bool) -> Materials:
+def open_model_and_data(keys: ProblemFile, folder: Path, allow_pickle: bool) -> ModelAndData:
     model, table = open_model(keys.model, folder, keys, allow_pickle)
     names = fitted_names(model) or keys.inputs
     if keys.scores is not None and key(keys.scores) in map(key, names or []):
@@ -112,7 +112,7 @@ def open_materials(keys: ProblemFile, folder: Path, allow_pickle: bool) -> Mater
     if isinstance(model, OnnxModel):
         model = as_estimator(model, data[inputs], wants_label=keys.target.label is not None)
 
-    return Materials(
+    return ModelAndData(
         model=model,
         model_sha256=None if is_code(keys.model) else file_hash(folder / keys.model),
         data=_with_spare_numbers(data, used) if has_names else data[used],
