@@ -40,17 +40,15 @@ def garbled(levels: list[Any]) -> list[str]:
 class XGBoostDump:
     """
     Attributes:
-        types: Each column's type, of which "c" is a category. It may be empty.
         thresholds: By column, the limits of the splits by size.
         missing_goes_left: By column, the directions that those splits give to a missing cell.
         largest_code: By column, the largest category that a split names.
     """
 
-    def __init__(self, model: Any) -> None:
-        self.booster = booster_of(model)
+    def __init__(self, booster: Any) -> None:
+        self.booster = booster
         learner = json.loads(self.booster.save_raw("json"))["learner"]
         forest = learner["gradient_booster"].get("gbtree", learner["gradient_booster"])["model"]
-        self.types: list[str] = learner["feature_types"]
         self.thresholds: dict[int, set[float]] = defaultdict(set)
         self.missing_goes_left: dict[int, set[bool]] = defaultdict(set)
         self.largest_code: dict[int, int] = defaultdict(int)

@@ -10,6 +10,7 @@ import copy
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ from .boosters import CANNOT_HOLD_LEVELS
 from .parts import Sources
 from .questions import Question, levels_question
 from .reading import Reading, is_text, levels_in, with_categories
-from .xgboost_dump import XGBoostDump, garbled
+from .xgboost_dump import XGBoostDump, booster_of, garbled
 
 _FROM_PANDAS = {"int", "float", "i"}  # the types that XGBoost infers; a user writes "q"
 
@@ -31,8 +32,9 @@ class XGBoostReader:
     """Reads one booster, whose inputs come from the columns `sources` of `rows`."""
 
     def __init__(self, part: Any, sources: Sources, rows: pd.DataFrame) -> None:
-        self._dump = XGBoostDump(part)
-        self._stored = stored_levels(self._dump.booster)
+        self._booster = booster_of(part)
+        self._types = self._booster.feature_types or []  # of which "c" is a category
+        self._stored = stored_levels(self._booster)
         self._rows = rows
         self._position = {
             name: i for i, name in enumerate(sources) if name is not None and name in rows
@@ -41,12 +43,17 @@ class XGBoostReader:
         self._suspects: dict[float, list[str]] = {}  # what may have meant missing, and where
         self._likely: list[float] = []  # those of the suspects that must be asked about
 
+    @cached_property
+    def _dump(self) -> XGBoostDump:
+        """The trees are slow to read, and needed only where there is a doubt."""
+        return XGBoostDump(self._booster)
+
     def categories(self, stated: Mapping[str, Any]) -> Reading:
         """Return the likeliest reading of the categories. `stated` are the file's answers."""
         reading = Reading()
         for name, i in self._position.items():
             cells = self._rows[name]
-            is_category = self._dump.types[i : i + 1] == ["c"]
+            is_category = self._types[i : i + 1] == ["c"]
             if is_category:
                 reading.nominal.add(name)
             if i in self._stored and _are_intact(self._stored[i], cells):
@@ -70,9 +77,9 @@ class XGBoostReader:
     def _maybe_codes(self, name: str) -> bool:
         """Say whether a category of numbers may have been given by pandas' codes."""
         levels = levels_in(self._rows[name])
-        if levels == list(range(len(levels))) or _FROM_PANDAS & set(self._dump.types):
+        if levels == list(range(len(levels))) or _FROM_PANDAS & set(self._types):
             return True
-        if self._dump.booster.attr(CANNOT_HOLD_LEVELS) is None:
+        if self._booster.attr(CANNOT_HOLD_LEVELS) is None:
             return False  # it would hold the levels
         return self._dump.largest_code.get(self._position[name], 0) < len(levels)
 
@@ -145,7 +152,7 @@ class XGBoostReader:
                 yield replace(guess, categories=categories, missing=missing)
 
     def _grew_the_trees(self, reading: Reading) -> bool:
-        if len(self._position) < self._dump.booster.num_features():
+        if len(self._position) < self._booster.num_features():
             return False
         names = self._doubtful | {self._suspects[code][0] for code in self._likely}
         rows = with_categories(self._rows[list(self._position)], reading.categories)
