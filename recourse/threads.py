@@ -14,6 +14,7 @@ from typing import TypeVar
 import joblib
 import numba
 import numpy as np
+from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
 from .errors import is_number, require_count
@@ -24,7 +25,7 @@ R = TypeVar("R")
 
 class _Own(threading.local):
     jobs: int | None = None  # how many threads this one may start
-    stop: np.ndarray | None = None  # set in a worker
+    stop: NDArray[np.bool_] | None = None  # set in a worker
 
 
 _own = _Own()
@@ -68,7 +69,7 @@ def as_worker() -> Iterator[None]:
         _own.stop, _own.jobs = before
 
 
-def stop_flag() -> np.ndarray:
+def stop_flag() -> NDArray[np.bool_]:
     """Return the flag that is set when this worker should give up. Compiled loops can read it."""
     return np.zeros(1, bool) if _own.stop is None else _own.stop
 
@@ -104,7 +105,8 @@ def in_threads(work: Callable[[T], R], items: Iterable[T], ahead: int | None = N
             pause()
             yield work(item)
         return
-    stop, items = np.zeros(1, bool), iter(items)
+    stop = np.zeros(1, bool)
+    items = iter(items)
     pool = ThreadPoolExecutor(cores(), initializer=_enlist, initargs=(stop,))
     try:
         running = deque(pool.submit(work, item) for item in islice(items, ahead))
@@ -116,8 +118,9 @@ def in_threads(work: Callable[[T], R], items: Iterable[T], ahead: int | None = N
         pool.shutdown(cancel_futures=True)
 
 
-def _enlist(stop: np.ndarray) -> None:
-    _own.stop, _own.jobs = stop, 1
+def _enlist(stop: NDArray[np.bool_]) -> None:
+    _own.stop = stop
+    _own.jobs = 1
 
 
 def _result(future: Future[R]) -> R:

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy.sparse import issparse
 from scipy.special import expit, softmax
 from sklearn.base import ClusterMixin, DensityMixin, OutlierMixin
@@ -18,7 +19,7 @@ from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from ..arrays import Array
+from ..arrays import Bools, Floats
 from ..devices import users_torch_settings
 from ..errors import ModelError, suggest
 from . import centroids
@@ -29,6 +30,7 @@ from .xgboost_levels import require_categories
 
 Container = Literal["pandas", "polars", "numpy"]
 Form = Literal["probabilities", "logits", "decisions", "labels", "values"]
+Outputs = NDArray[np.floating[Any]]  # float32 if the model works in that
 _CALLS = ("predict_proba", "decision_function", "predict", "score_samples", "__call__")
 _OUTLIER_LABELS = [-1, 1]  # scikit-learn's, for an outlier and an inlier
 _SLACK = 1e-5  # how far rounding in float32 may take a probability past 0 or 1
@@ -212,20 +214,20 @@ class Model:
     def _is_bare_xgboost(self) -> bool:
         return self.library == "xgboost" and hasattr(self.native, "inplace_predict")
 
-    def outputs(self, rows: pd.DataFrame) -> Array:
-        """Return a column for each class, or the model's own outputs. float32 stays float32."""
+    def outputs(self, rows: pd.DataFrame) -> Outputs:
+        """Return a column for each class, or the model's own outputs."""
         given = self.call(rows)
         labelled = isinstance(given, pd.Series | pd.DataFrame) and rows.index.is_unique
         if labelled and given.index.sort_values().equals(rows.index):
             given = given.loc[rows.index]  # a function may have sorted the rows
         return self._read(np.asarray(given), len(rows))
 
-    def tensor_outputs(self, numbers: Array) -> Array:
+    def tensor_outputs(self, numbers: Floats) -> Outputs:
         """The same for a torch module, from a matrix on any device and with no table between."""
         with users_torch_settings():
             return self._read(self._torch(numbers), len(numbers))
 
-    def _read(self, answer: Array, count: int) -> Array:
+    def _read(self, answer: NDArray[Any], count: int) -> Outputs:
         if count > 1 and answer.shape[:1] != (count,):  # a lone answer may be squeezed
             raise ModelError(
                 f"The model must return one answer for each row, but for {count} rows it "
@@ -242,7 +244,7 @@ class Model:
             values = np.where(_nearly_in_unit_range(values), values.clip(0, 1), values)
         return values if self.form == "values" else per_class(values, self.form)
 
-    def predictions(self, rows: pd.DataFrame) -> Array:
+    def predictions(self, rows: pd.DataFrame) -> NDArray[Any]:
         with users_torch_settings():
             answer = self.native.predict(self._contained(rows))
         dense = answer.toarray() if issparse(answer) else np.asarray(answer)
@@ -283,7 +285,7 @@ class Model:
         return rows.to_numpy(copy=True) if self.container == "numpy" else rows.copy(deep=False)
 
 
-def _one_label_each(predictions: Array) -> Array:
+def _one_label_each(predictions: NDArray[Any]) -> NDArray[Any]:
     if predictions.shape[1] > 1:
         raise ModelError(
             f"The model predicts {predictions.shape[1]} labels for each row, as a multilabel or "
@@ -303,15 +305,15 @@ def _check_cluster(clusterer: Any, label: Any) -> None:
         raise ModelError(f"{name} has no cluster {label!r}. Its clusters are numbered from 0.")
 
 
-def _centroid_scores(model: Any, rows: Any) -> Array:
+def _centroid_scores(model: Any, rows: Any) -> Outputs:
     for layer in layers(model):
         if isinstance(layer, Pipeline) and len(layer) > 1:
             rows = layer[:-1].transform(rows)
     weights, biases = centroids.planes(last_step(model), plain=True)
-    return (rows if issparse(rows) else np.asarray(rows, float)) @ weights + biases
+    return np.asarray((rows if issparse(rows) else np.asarray(rows, float)) @ weights + biases)
 
 
-def per_class(values: Array, form: Form) -> Array:
+def per_class(values: Outputs, form: Form) -> Outputs:
     """Spread the one column of a binary model over two, and turn logits into probabilities."""
     if values.shape[1] > 1:
         return softmax(values, axis=1) if form == "logits" else values
@@ -370,7 +372,7 @@ def _function_form(model: Model, sample: pd.DataFrame, label: Any) -> tuple[Form
     return "labels", ([label, *(v for v in seen if v != label)] if numbers else seen)
 
 
-def _are_probabilities(values: Array) -> bool:
+def _are_probabilities(values: NDArray[Any]) -> bool:
     if values.dtype.kind not in "biuf":
         return False
     known = values[np.isfinite(values).all(axis=1)]
@@ -378,7 +380,7 @@ def _are_probabilities(values: Array) -> bool:
     return bool(sums_to_one and np.all(_nearly_in_unit_range(known)))
 
 
-def _nearly_in_unit_range(values: Array) -> Array:
+def _nearly_in_unit_range(values: Outputs) -> Bools:
     return (values >= -_SLACK) & (values <= 1 + _SLACK)
 
 

@@ -148,7 +148,8 @@ def final_check(query: Query, proposals: Proposals) -> tuple[Verdict, Checked, P
     plan, feature = step.nonzero()
     row = plans.row[plan]
     done = pick(step, plan) <= step[plan, feature][:, None]
-    matrix, defined = query.apply(row, np.where(done, pick(plans.values, plan), pick(start, plan)))
+    values = np.where(done, plans.values[plan], start[plan])
+    matrix, defined = query.apply(row, values)
     count = len(query)
     verdict = query.verdict(
         np.concatenate([np.arange(count), row]), np.concatenate([query.origin, matrix])

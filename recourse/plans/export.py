@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import io
 import json
+import math
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -23,42 +24,44 @@ SUMMARY_COLUMNS = (
 _CSV_COLUMNS = ("row", "id", *SUMMARY_COLUMNS, "plan")
 
 
-def entries(
-    summary: pd.DataFrame,
+def plan_records(
     steps: pd.DataFrame,
     amounts: Collection[Any],
     knock_ons: Mapping[tuple[int, int], list[Entry]],
-) -> list[Entry]:
-    """Make a record of plain values for each row, with its plans inside."""
-    lines = zip(
-        summary.index, summary.astype({"n_changes": "Int64"}).to_dict("records"), strict=True
-    )
-    found = [
-        {"row": row, **_plain({"id": label, **line}), "plans": []}
-        for row, (label, line) in enumerate(lines)
-    ]
-    for step in steps.to_dict("records"):
-        row, number = step.pop("row"), step.pop("plan")
-        plans = found[row]["plans"]
+    count: int,
+) -> list[list[Entry]]:
+    """Give each of `count` rows its plans, as records of plain values. Every export shows these."""
+    records: list[list[Entry]] = [[] for _ in range(count)]
+    names = steps.columns.tolist()
+    for line in zip(*(steps[name].tolist() for name in names), strict=True):
+        step = dict(zip(names, line, strict=True))
+        row = step.pop("row")
+        number = step.pop("plan")
+        plans = records[row]
         if len(plans) < number:
             follows = [_plain(change) for change in knock_ons.get((row, number), [])]
             plans.append({"cost": 0.0, "steps": [], "follows": follows})
         plans[-1]["cost"] += step["cost"]
         plans[-1]["steps"].append({**_plain(step), "text": instruction(step, amounts)})
-    return found
+    return records
 
 
-def plan_columns(steps: pd.DataFrame, amounts: Collection[Any], count: int) -> dict[str, list[str]]:
-    words: list[list[str]] = [[] for _ in range(count)]
-    changes: list[list[Entry]] = [[] for _ in range(count)]
-    for step in steps.to_dict("records"):
-        own = changes[step["row"]]
-        if len(own) < step["plan"]:
-            own.append({})
-        own[-1][str(step["feature"])] = plain_value(step["after"])
-        if step["plan"] == 1:
-            words[step["row"]].append(instruction(step, amounts))
-    return {"plan": list(map("; ".join, words)), "changes": list(map(to_json, changes))}
+def entries(summary: pd.DataFrame, records: list[list[Entry]]) -> list[Entry]:
+    """Make a record of plain values for each row, with its `plan_records` inside."""
+    lines = summary.astype({"n_changes": "Int64"}).to_dict("records")
+    return [
+        {"row": row, **_plain({"id": label, **line}), "plans": plans}
+        for row, (label, line, plans) in enumerate(zip(summary.index, lines, records, strict=True))
+    ]
+
+
+def best_in_words(plans: list[Entry]) -> str:
+    return "; ".join(step["text"] for plan in plans[:1] for step in plan["steps"])
+
+
+def changes(plans: list[Entry]) -> str:
+    """Return JSON with each plan's new values, by feature."""
+    return to_json([{str(s["feature"]): s["after"] for s in plan["steps"]} for plan in plans])
 
 
 def _plain(record: Mapping[str, Any]) -> Entry:
@@ -66,6 +69,8 @@ def _plain(record: Mapping[str, Any]) -> Entry:
 
 
 def plain_value(value: Any) -> Any:
+    if type(value) is str or (type(value) is float and math.isfinite(value)):
+        return value  # most values end here, before the slower tests
     if isinstance(value, tuple):  # a label of a MultiIndex
         return [plain_value(part) for part in value]
     if pd.isna(value):
@@ -97,8 +102,7 @@ def to_csv(found: list[Entry]) -> str:
     writer = csv.writer(text)
     writer.writerow(_CSV_COLUMNS)
     for entry in found:
-        best = [step["text"] for plan in entry["plans"][:1] for step in plan["steps"]]
-        line = {**entry, "plan": "; ".join(best)}
+        line = {**entry, "plan": best_in_words(entry["plans"])}
         writer.writerow(escape_formula(line[name]) for name in _CSV_COLUMNS)
     return text.getvalue()
 

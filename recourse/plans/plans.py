@@ -132,23 +132,27 @@ class Plans:
     @cached_property
     def steps(self) -> pd.DataFrame:
         """Every step of every plan. `row` counts from 0; `plan` and `step` count from 1."""
-        space, plans = self._space, self.checked
+        space = self._space
+        plans = self.checked
         plan, feature = plans.steps_in_order()
-        old, new = self._start[plan, feature], plans.values[plan, feature]
+        old = self._start[plan, feature]
+        new = plans.values[plan, feature]
         cost = space.cost(feature, old, new)
         for i, (before, after) in self._pushed.items():
-            old[feature == i], new[feature == i] = before, after
-        labels = [
-            np.fromiter(map(space.label, feature.tolist(), values.tolist()), object)
-            for values in (old, new)
-        ]
+            old[feature == i] = before
+            new[feature == i] = after
+
+        def labels(values: Floats) -> pd.Series:
+            cells = np.fromiter(map(space.label, feature.tolist(), values.tolist()), object)
+            return pd.Series(cells, dtype=object)
+
         columns = {
             "row": self._position[plan],
             "plan": self._rank[plan] + 1,
             "step": plans.step[plan, feature],
             "feature": np.fromiter(space.names, object)[feature],
-            "before": pd.Series(labels[0], dtype=object),
-            "after": pd.Series(labels[1], dtype=object),
+            "before": labels(old),
+            "after": labels(new),
             "cost": cost,
             "score": plans.step_score[plan, feature],
         }
@@ -164,14 +168,13 @@ class Plans:
             >>> plans.to_frame().loc["Bob", "plan"]
             'Reduce debt from 12 to 9'
         """
-        texts = export.plan_columns(self.steps, self._amounts, len(self))
-        return self.summary.assign(**texts).astype(
-            dict.fromkeys(["status", "method", "found_by", "message", *texts], "string")
+        records = self._records(len(self))
+        frame = self.summary.assign(
+            plan=list(map(export.best_in_words, records)),
+            changes=list(map(export.changes, records)),
         )
-
-    @property
-    def _amounts(self) -> set[Any]:
-        return {feature.name for feature in self._space.features if feature.kind == "numeric"}
+        texts = ["status", "method", "found_by", "message", "plan", "changes"]
+        return frame.astype(dict.fromkeys(texts, "string"))
 
     def to_csv(self, path: FilePath | None = None) -> str:
         """Export a line for each input row, with its summary and its best plan in words.
@@ -226,20 +229,30 @@ class Plans:
     def _repr_html_(self) -> str:
         return view.to_html(self._entries(view.SHOWN), self.summary["status"], self.target)
 
-    def _entries(self, limit: int | None = None) -> list[dict[str, Any]]:
+    def _entries(self, limit: int | None = None) -> list[export.Entry]:
         summary = self.summary.iloc[:limit]
-        steps = self.steps[self.steps["row"] < len(summary)]
-        return export.entries(summary, steps, self._amounts, self.knock_ons(len(summary)))
+        return export.entries(summary, self._records(len(summary)))
+
+    def _records(self, count: int) -> list[list[export.Entry]]:
+        """The plans of the first `count` rows."""
+        return export.plan_records(
+            steps=self.steps[self.steps["row"] < count],
+            amounts={feature.name for feature in self._space.features if feature.kind == "numeric"},
+            knock_ons=self.knock_ons(count),
+            count=count,
+        )
 
     def knock_ons(self, limit: float = np.inf) -> dict[tuple[int, int], list[dict[str, Any]]]:
         """List, by row and plan, the cells that effects and formulas moved."""
-        plans, space = self.checked, self._space
+        plans = self.checked
+        space = self._space
         moved = (np.abs(plans.matrix - self._origin) > 0) & (self._position < limit)[:, None]
         for i, columns in enumerate(space.columns):
             moved[:, columns] &= plans.step[:, [i]] == 0
         before = self._origin.copy()
         for i, (_, after_its_step) in self._pushed.items():  # a later step may move it again
-            own, j = plans.step[:, i] > 0, space.column[i]
+            own = plans.step[:, i] > 0
+            j = space.column[i]
             before[own, j] = after_its_step
             moved[own, j] = (plans.matrix[own, j] != after_its_step) & (self._position[own] < limit)
         found: dict[tuple[int, int], list[dict[str, Any]]] = {}

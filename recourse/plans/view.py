@@ -22,7 +22,9 @@ def printable(text: str) -> str:
 
 
 def instruction(step: Mapping[str, Any], amounts: Collection[Any]) -> str:
-    name, before, after = step["feature"], step["before"], step["after"]
+    name = step["feature"]
+    before = step["before"]
+    after = step["after"]
     if name not in amounts:
         return sentence(name, _level(before), _level(after), None)
     return sentence(name, amount(before, 8), amount(after, 15), after > before)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array, Bools, Edits, Floats, Ints, pick
+from ..arrays import Bools, Edits, Floats, Ints, pick
 from ..models.copies.inputs import UNSEEN
 from ..threads import pause
 from .narrowing import call_limits
@@ -63,7 +63,7 @@ class Query:
     def __len__(self) -> int:
         return int(self.origin.shape[0])
 
-    def select(self, row: Array) -> Query:
+    def select(self, row: Ints | Bools | slice) -> Query:
         """Pick some of the applicants.
 
         Args:
@@ -96,7 +96,7 @@ class Query:
     def own_gap(self) -> Floats:
         """The `gap` of each applicant's own row."""
         if not self.on_copy:
-            return np.asarray(self.gap(np.arange(len(self)), self.origin))
+            return self.gap(np.arange(len(self)), self.origin)
         assert self.problem.copy_gap is not None
         return _coarse(self.problem.copy_gap.of(self.own_margins, self.side))
 
@@ -106,7 +106,7 @@ class Query:
             low, high = _new_values(self.problem.space, self.start, self.blank, floor, ceiling)
         return replace(self, low=low, high=high, floor=floor, ceiling=ceiling)
 
-    def apply(self, row: Array, values: Array) -> tuple[Array, Array]:
+    def apply(self, row: Ints, values: Floats) -> tuple[Floats, Bools]:
         """Return the rows that the features' `values` lead to, and whether each is defined.
 
         A row is undefined if a derived cell is not finite, or if an effect or a formula takes a
@@ -132,22 +132,26 @@ class Query:
         matrix, defined = self.apply(row, values)
         return matrix, defined & (self.violation(row, matrix) == 0)
 
-    def narrowed_for(self, row: Array) -> Array | None:
+    def narrowed_for(self, row: Ints) -> Floats | None:
         return None if self.narrowed is None else self.narrowed[row]
 
-    def violation(self, row: Array, matrix: Array) -> Array:
+    def violation(self, row: Ints, matrix: Floats) -> Floats:
         """Return how far rows are from keeping the rules and the outlier limit: 0 if they do."""
         formulas = self.problem.formulas
-        return formulas.violation(matrix, pick(self.origin, row) if formulas.rules else matrix)
+        return np.asarray(
+            formulas.violation(matrix, pick(self.origin, row) if formulas.rules else matrix)
+        )
 
-    def permits(self, row: Array, feature: Array, value: Array) -> Array:
+    def permits(self, row: Ints | int, feature: Ints | int, value: Floats) -> Bools:
         """Say whether a feature may be changed to a value of its grid. Arguments broadcast."""
         start = self.start[row, feature]
         inside = (value >= self.low[row, feature]) & (value <= self.high[row, feature])
         checked = np.where(inside, value, start)
-        return inside & (value != start) & self.problem.space.permits(feature, start, checked)
+        return np.asarray(
+            inside & (value != start) & self.problem.space.permits(feature, start, checked)
+        )
 
-    def cost(self, row: Array, values: Array) -> Array:
+    def cost(self, row: Ints, values: Floats) -> Floats:
         """Work out what candidate plans cost.
 
         Args:
@@ -164,9 +168,9 @@ class Query:
             [0.6]
         """
         space = self.problem.space
-        return np.sum(space.cost(space.every, pick(self.start, row), values), axis=1)
+        return np.asarray(space.cost(space.every, pick(self.start, row), values).sum(axis=1))
 
-    def gap(self, row: Array, matrix: Array, edits: Edits | None = None) -> Array:
+    def gap(self, row: Ints, matrix: Floats, edits: Edits | None = None) -> Floats:
         """Return the distance to the target: 0 or less on it, inf where there is no score.
 
         It is that of each row of `matrix`, or of each row that `edits` make of them.
@@ -178,11 +182,12 @@ class Query:
             self.problem.judge.tally.copy_rows += len(gap)
         else:
             if edits is not None:
-                row, matrix = row[edits.row], edits.applied_to(matrix)
+                row = row[edits.row]
+                matrix = edits.applied_to(matrix)
             gap = self.problem.judge.gap(matrix, self.source, self.position[row], self.side)
         return _coarse(gap)
 
-    def succeeds(self, row: Array, values: Array) -> Array:
+    def succeeds(self, row: Ints, values: Floats) -> Bools:
         """Say which candidate plans reach the target and keep the rules.
 
         Args:
@@ -205,7 +210,7 @@ class Query:
         """Ask the user's model about each applicant's own row."""
         return self.verdict(np.arange(len(self)), self.origin)
 
-    def verdict(self, row: Array, matrix: Array) -> Verdict:
+    def verdict(self, row: Ints, matrix: Floats) -> Verdict:
         return self.problem.judge(matrix, self.source, self.position[row])
 
 
@@ -244,7 +249,7 @@ def make_query(
         _try_hidden_levels(problem, rows, origin, faults)
     blank = np.isnan(start)
     start[blank] = 0.0
-    with np.errstate(invalid="ignore"):
+    with np.errstate(invalid="ignore", over="ignore"):  # the invalid rows are still there
         limits = call_limits(problem, rows.index, freeze, bounds)
         low, high = _new_values(problem.space, start, blank, limits.floor, limits.ceiling)
     query = Query(
@@ -291,7 +296,9 @@ def _try_on_model(
             )
 
 
-def _try_hidden_levels(problem: Problem, rows: pd.DataFrame, origin: Array, faults: Faults) -> None:
+def _try_hidden_levels(
+    problem: Problem, rows: pd.DataFrame, origin: Floats, faults: Faults
+) -> None:
     """Where a saved agent lacks its rare levels' names, let the model tell one from a mistake.
 
     A level that the model knows gets other scores than a made-up one.

@@ -178,7 +178,9 @@ class Schema:
                 decoded = [_opaque(self.inputs[j], len(matrix), source, row) for j in places]
             columns.update(zip(places.tolist(), decoded, strict=True))
         in_order = [columns[j] for j in range(len(self.inputs))]
-        return Table(in_order, self._input_names, pd.RangeIndex(len(matrix))).to_frame()
+        # Not a RangeIndex, which pandas is slower to align when a model recodes its columns.
+        index = pd.Index(np.arange(len(matrix)), copy=False)
+        return Table(in_order, names=self._input_names, index=index).to_frame()
 
     @cached_property
     def _alike(self) -> dict[tuple[str, Any], Ints]:

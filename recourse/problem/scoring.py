@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from ..arrays import Array, Batch, Edits
+from ..arrays import Batch, Bools, Edits, Floats, Ints
 from ..errors import ModelError
 from ..models.copies.copy import Copy
 from ..models.copies.inputs import last_true
-from ..models.model import Model, quoted
+from ..models.model import Model, Outputs, quoted
 from .consistency import check_consistent
 from .schema import Schema
 from .target import Band, Goal
@@ -28,13 +26,13 @@ _OUTAGES = (ConnectionError, TimeoutError, MemoryError)  # never the fault of a 
 class Verdict(Batch):
     """The user's model's word on rows. The score is NaN where it fails or gives no number."""
 
-    score: Array
-    measure: Array
-    met: Array
-    cleared: Array  # met, with the margin to spare
+    score: Floats
+    measure: Floats
+    met: Bools
+    cleared: Bools  # met, with the margin to spare
 
     @property
-    def denied(self) -> Array:
+    def denied(self) -> Bools:
         return ~self.met & np.isfinite(self.score)
 
 
@@ -55,7 +53,7 @@ class Judge:
     scored before. Any other failure is the model's, and raises `ModelError`.
     """
 
-    def __init__(self, model: Model, goal: Goal, schema: Schema, probes: Array) -> None:
+    def __init__(self, model: Model, goal: Goal, schema: Schema, probes: Floats) -> None:
         self.model = model
         self.goal = goal
         self.schema = schema
@@ -110,9 +108,9 @@ class Judge:
 
     def __call__(
         self,
-        matrix: Array,
+        matrix: Floats,
         source: pd.DataFrame | None = None,
-        row: Any = None,
+        row: Ints | None = None,
         *,
         frugal: bool = False,
     ) -> Verdict:
@@ -139,11 +137,11 @@ class Judge:
             self._check_alive(frugal)
         return verdict
 
-    def measure(self, frame: pd.DataFrame) -> NDArray[np.float64]:
+    def measure(self, frame: pd.DataFrame) -> Floats:
         """Return the goal's measure of each row, from one call that may raise anything."""
         return np.asarray(self.ask(frame).measure)
 
-    def agrees(self, scores: Array) -> bool:
+    def agrees(self, scores: Floats) -> bool:
         """Say whether these are the scores that the model gave the probes."""
         return np.allclose(self.on_probes.score, scores, 0, self.tolerance, equal_nan=True)
 
@@ -153,7 +151,7 @@ class Judge:
         except ModelError:
             return False
 
-    def gap(self, matrix: Array, source: pd.DataFrame, row: Array, side: int) -> Array:
+    def gap(self, matrix: Floats, source: pd.DataFrame, row: Ints, side: int) -> Floats:
         verdict = self._straight(matrix)
         if verdict is None:
             verdict = self(matrix, source, row, frugal=True)
@@ -164,7 +162,7 @@ class Judge:
             gap = np.where(verdict.cleared, np.minimum(gap, 0), short)
         return gap
 
-    def _straight(self, matrix: Array) -> Verdict | None:
+    def _straight(self, matrix: Floats) -> Verdict | None:
         """Give a torch module the matrix itself. If it fails, the usual way finds the bad rows."""
         inputs = self.schema.inputs
         model = self.model
@@ -188,7 +186,7 @@ class Judge:
             return self.ask(pd.concat([frame, frame], ignore_index=True))[:1]
         return self._read(self.model.outputs(frame), frame) if len(frame) else _unscored(0)
 
-    def _read(self, outputs: Array, frame: pd.DataFrame | None) -> Verdict:
+    def _read(self, outputs: Outputs, frame: pd.DataFrame | None) -> Verdict:
         goal = self.goal
         self.tally.model_calls += 1
         self.tally.model_rows += len(outputs)
@@ -284,7 +282,7 @@ class Gap:
     clear the cut-off by that error, or hit it exactly.
     """
 
-    def __init__(self, judge: Judge, typical: Array, copy: Copy | None, noisy: bool) -> None:
+    def __init__(self, judge: Judge, typical: Floats, copy: Copy | None, noisy: bool) -> None:
         self._goal = judge.goal
         self._copy = copy
         self._on_margin = copy is not None and typical.ndim == 2 and typical.shape[1] == 1
@@ -296,31 +294,31 @@ class Gap:
         self.spread = float(np.std(seen[np.isfinite(seen)])) if np.isfinite(seen).any() else 0.0
         self.spread = self.spread if self.spread > 1e-9 * judge.size else 1.0
 
-    def __call__(self, matrix: Array, edits: Edits | None, side: int) -> Array:
+    def __call__(self, matrix: Floats, edits: Edits | None, side: int) -> Floats:
         assert self._copy is not None
         return self.of(self._copy.margins(matrix, edits), side)
 
-    def of(self, scores: Array, side: int) -> Array:
+    def of(self, scores: Floats, side: int) -> Floats:
         """Take a copy's margins, or the real model's measure."""
         position = self._position(scores)
         gap = self.band.gap(position, side)
         if self._exact is not None:
             gap = np.where(abs(self._exact.gap(position, side)) <= 1e-13, 0.0, gap)
-        return gap / self.spread
+        return np.asarray(gap / self.spread)
 
-    def _position(self, scores: Array) -> Array:
+    def _position(self, scores: Floats) -> Floats:
         if self._on_margin:
             return scores[:, 0]
         if self._copy is None:
             return self._stretched(scores)
         return self._stretched(self._measure(scores))
 
-    def _measure(self, margins: Array) -> Array:
+    def _measure(self, margins: Floats) -> Floats:
         assert self._copy is not None
         with np.errstate(all="ignore"):
-            return self._goal.measure(self._copy.link(margins))
+            return np.asarray(self._goal.measure(self._copy.link(margins)))
 
-    def _stretched(self, measure: Array) -> Array:
+    def _stretched(self, measure: Floats) -> Floats:
         if not self._goal.probability:
             return measure
         near = np.clip(measure, -5e-5, 1 + 5e-5)  # a forest's 0 and 1 must stay finite
@@ -334,7 +332,7 @@ class Gap:
         sign = 1.0 if right >= left else -1.0
         low, high = sorted([sign * band.low, sign * band.high])
 
-        def before_ends(margins: Array) -> Array:
+        def before_ends(margins: Floats) -> Bools:
             rising = sign * self._measure(np.clip(margins, -_FAR, _FAR)[:, None])
             return np.array([rising[0] < low, rising[1] <= high])
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array, Floats, Ints, clip
+from ..arrays import Array, Bools, Floats, Ints, clip
 from .profile import Profile
 from .resolve import Feature
 from .schema import Faults, Schema, plain
@@ -146,9 +146,9 @@ class FeatureSpace:
         self._first_cell = np.cumsum([len(part) for part in cells[:-1]]) * ~self.numeric
         self._first_move = np.cumsum([len(part) for part in moves[:-1]]) * ~self.numeric
 
-    def at(self, feature: Array, index: Array) -> Array:
+    def at(self, feature: Ints | int, index: Floats) -> Floats:
         """Return the value that is `index` steps from zero, or from the first of a few values."""
-        value = index * self._numerator[feature] / self._denominator[feature] + 0.0
+        value: Floats = index * self._numerator[feature] / self._denominator[feature] + 0.0
         for i, values in self._listed:
             listed = _listed_value(index + 0.0, values, self.features[i].step)
             value = np.where(feature == i, listed, value)
@@ -157,43 +157,43 @@ class FeatureSpace:
             value = np.where(self._single[feature], rounded, value)
         return value
 
-    def index(self, feature: Array, value: Array) -> Array:
+    def index(self, feature: Ints | int, value: Floats) -> Floats:
         """Return the number of steps to the grid value nearest `value`."""
-        index = value * self._denominator[feature] / self._numerator[feature]
+        index: Floats = value * self._denominator[feature] / self._numerator[feature]
         for i, values in self._listed:
             index = np.where(
                 feature == i, _listed_index(value, values, self.features[i].step), index
             )
         return np.rint(index)
 
-    def nearest(self, feature: Array, value: Array) -> Array:
+    def nearest(self, feature: Ints | int, value: Floats) -> Floats:
         return self.at(feature, self.index(feature, value))
 
-    def floor(self, feature: Array, value: Array) -> Array:
+    def floor(self, feature: Ints | int, value: Floats) -> Floats:
         """Return the highest grid value that is not above `value`."""
         index = self.index(feature, value)
         too_high = self.at(feature, index) > value + self._slack(feature, value)
         return self.at(feature, index - too_high)
 
-    def ceil(self, feature: Array, value: Array) -> Array:
+    def ceil(self, feature: Ints | int, value: Floats) -> Floats:
         """Return the lowest grid value that is not below `value`."""
         index = self.index(feature, value)
         too_low = self.at(feature, index) < value - self._slack(feature, value)
         return self.at(feature, index + too_low)
 
-    def _slack(self, feature: Array, value: Array) -> Array:
+    def _slack(self, feature: Ints | int, value: Floats) -> Floats | float:
         """A float32 column cannot tell 0.3 from the float32 nearest it."""
         if not self._any_single:
             return 0.0
         return np.where(self._single[feature], abs(value) * 2.0**-24, 0.0)
 
-    def beyond(self, feature: Array, value: Array, sign: Array) -> Array:
+    def beyond(self, feature: Ints | int, value: Floats, sign: Floats | float) -> Array:
         """Return the first grid value past `value`: above it for the sign 1, below it for -1."""
         index = self.index(feature, value)
         short = (self.at(feature, index) - value) * sign <= 0
         return self.at(feature, index + sign * short)
 
-    def cost(self, feature: Array, old: Array, new: Array) -> Array:
+    def cost(self, feature: Ints | int, old: Floats, new: Floats) -> Floats:
         size = np.where(self.nominal[feature], 1.0, abs(new - old)) * self.rate[feature]
         if self._any_squared:
             size = np.where(
@@ -205,7 +205,7 @@ class FeatureSpace:
             size[chosen] = abs(shift)
         return np.where(new == old, 0.0, size + self.change_cost)
 
-    def place(self, feature: Array, value: Array) -> Array:
+    def place(self, feature: Ints | int, value: Floats) -> Floats:
         """Return amounts on the scale on which a change costs its distance, or that squared."""
         rate = np.where(self.squared, np.sqrt(self.rate / self._scale), self.rate)
         place = value * rate[feature]
@@ -213,7 +213,7 @@ class FeatureSpace:
             place = np.where(feature == i, _curve(value, knots, shares), place)
         return place
 
-    def permits(self, feature: Array, old: Array, new: Array) -> Array:
+    def permits(self, feature: Ints | int, old: Floats, new: Floats) -> Bools | bool:
         """Say whether a level may become another, and that no amount becomes a special code."""
         if not (self._limited or self._codes):
             return True
@@ -222,9 +222,9 @@ class FeatureSpace:
         allowed = self._moves[self._first_move[feature] + before * self._count[feature] + after]
         for i, code in self._codes:
             allowed = allowed & ~((feature == i) & (new == code))
-        return allowed
+        return np.asarray(allowed)
 
-    def cell(self, feature: Array, value: Array) -> Array:
+    def cell(self, feature: Ints, value: Floats) -> Floats:
         """Return what the matrix holds for features' values, which lie along the last axis."""
         if not self._any_levels:
             return value
@@ -234,7 +234,7 @@ class FeatureSpace:
         cell[..., level] = self._cells[place]
         return cell
 
-    def _level_position(self, feature: Array, value: Array) -> Array:
+    def _level_position(self, feature: Ints | int, value: Floats) -> Ints:
         return np.where(self.numeric[feature], 0.0, value).astype(np.int64)
 
     def values(self, matrix: Floats, rows: pd.DataFrame, faults: Faults) -> Floats:
@@ -283,30 +283,30 @@ class FeatureSpace:
         return int(value) if value % 1 == 0 else value
 
 
-def _listed_value(index: Array, values: Array, step: float) -> Array:
+def _listed_value(index: Floats, values: Floats, step: float) -> Floats:
     """Past its ends a list goes on by `step`, so that every value has a neighbour on each side."""
     inside = np.clip(np.where(np.isnan(index), 0.0, index), 0.0, len(values) - 1.0)
-    return values[inside.astype(np.int64)] + (index - inside) * step
+    return np.asarray(values[inside.astype(np.int64)] + (index - inside) * step)
 
 
-def _listed_index(value: Array, values: Array, step: float) -> Array:
+def _listed_index(value: Floats, values: Floats, step: float) -> Floats:
     inside = clip(value, values[0], values[-1])
     places = np.arange(len(values), dtype=np.float64)
-    return _curve(inside, values, places) + (value - inside) / step
+    return np.asarray(_curve(inside, values, places) + (value - inside) / step)
 
 
-def _hot_level(dummies: Array, feature: Feature) -> Array:
+def _hot_level(dummies: Floats, feature: Feature) -> Floats:
     ones = (dummies == 1).sum(axis=1)
     level = np.where(ones == 1, dummies.argmax(axis=1), dummies.shape[1])
     defined = np.isin(dummies, (0, 1)).all(axis=1) & (ones <= 1) & (level < len(feature.levels))
     return np.where(defined, level, np.nan)
 
 
-def _curve(x: Array, knots: Array, heights: Array) -> Array:
+def _curve(x: Floats, knots: Floats, heights: Floats) -> Floats:
     """Interpolate between knots, and stay level outside them."""
     if len(knots) == 1:
         return x * 0.0
     x = clip(x, knots[0], knots[-1])
     right = np.clip(np.searchsorted(knots, x), 1, len(knots) - 1)
     share = (x - knots[right - 1]) / (knots[right] - knots[right - 1])
-    return heights[right - 1] + share * (heights[right] - heights[right - 1])
+    return np.asarray(heights[right - 1] + share * (heights[right] - heights[right - 1]))

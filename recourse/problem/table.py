@@ -26,7 +26,9 @@ Cells: TypeAlias = Any  # of one column: a NumPy array, or one of pandas' extens
 
 _TEXT = pd.Series([""]).dtype
 _EXACT = 2.0**53  # a float holds every whole number below this
-_MANY_COLUMNS = 12  # from which it is quicker to take them from a frame together than one by one
+# With few rows and many columns, copying all numbers at once is quicker than asking for each.
+_FEW_ROWS = 200
+_MANY_COLUMNS = 12
 
 
 @dataclass
@@ -68,7 +70,8 @@ class Table:
             frame = pd.DataFrame(dict(enumerate(columns)), pd.RangeIndex(len(self.index)))
             frame.index = self.index.view()
             frame.columns = self.names.view()
-        frame.attrs = self.attrs
+        if self.attrs:
+            frame.attrs = self.attrs
         return frame
 
 
@@ -98,6 +101,8 @@ def is_plain_number(dtype: Any) -> bool:
 
 def _plain_numbers(frame: pd.DataFrame) -> dict[int, Cells]:
     """Take the columns of plain numbers at once, by position, if that is quicker and exact."""
+    if len(frame) > _FEW_ROWS:
+        return {}
     dtypes = frame.dtypes.tolist()
     places = [j for j, dtype in enumerate(dtypes) if is_plain_number(dtype)]
     if len(places) < len(dtypes):

@@ -27,9 +27,11 @@ _REFUSALS: dict[int | str, dict[str, Any]] = {
 
 
 def make_app(desk: Desk, access: Access) -> FastAPI:
-    shapes, batcher = shapes_for(desk), Batcher(desk)
+    shapes = shapes_for(desk)
+    batcher = Batcher(desk)
     example = {field.name: field.example for field in shapes.form.fields}
-    batcher.decide([Order([example], 2, ranges=True)])  # compile before the first request
+    # Compile before the first request.
+    batcher.decide([Order(rows=[example], n_plans=2, ranges=True)])
     # The usual documentation pages load their scripts from elsewhere, so they are off.
     app = FastAPI(title="recourse", version=version("recourse-rl"), docs_url=None, redoc_url=None)
     app.add_middleware(Guard, access=access)
@@ -76,7 +78,7 @@ def _add_asset(app: FastAPI, path: str, kind: str) -> None:
 
 
 def _order(shapes: Shapes, applicants: Sequence[Any], body: Any) -> Order:
-    order = Order([], body.n_plans, body.freeze, body.ranges)
+    order = Order(rows=[], n_plans=body.n_plans, freeze=body.freeze, ranges=body.ranges)
     for row, applicant in enumerate(applicants):
         try:
             order.rows.append(shapes.applicant.model_validate(applicant).model_dump(by_alias=True))

@@ -18,6 +18,8 @@ MOST_APPLICANTS = 1_000  # in a request, and in a call
 
 @dataclass
 class Order:
+    """What one request asks for."""
+
     rows: list[dict[str, Any]]
     n_plans: int = 1
     freeze: list[str] = field(default_factory=list)
@@ -25,12 +27,15 @@ class Order:
     faults: Faults = field(default_factory=dict)
 
 
+_Waiting = tuple[Order, asyncio.Future[list[Entry]]]  # an order, and where its answers go
+
+
 class Batcher:
     """One call runs at a time, off the event loop. It never waits for more requests to come."""
 
     def __init__(self, desk: Desk) -> None:
         self._desk = desk
-        self._waiting: deque[tuple[Order, asyncio.Future[list[Entry]]]] = deque()
+        self._waiting: deque[_Waiting] = deque()
         self._worker: asyncio.Task[None] | None = None
 
     async def __call__(self, order: Order) -> list[Entry]:
@@ -45,9 +50,12 @@ class Batcher:
         while self._waiting:
             await self._settle(self._next_batch())
 
-    def _next_batch(self) -> list[tuple[Order, asyncio.Future[list[Entry]]]]:
+    def _next_batch(self) -> list[_Waiting]:
         """Take the oldest order, and those that ask the same of their plans."""
-        first, batch, rest, size = self._waiting[0][0], [], [], 0
+        first, _ = self._waiting[0]
+        batch = []
+        rest = []
+        size = 0
         for item in self._waiting:
             order = item[0]
             alike = (order.n_plans, order.ranges) == (first.n_plans, first.ranges)
@@ -59,7 +67,7 @@ class Batcher:
         self._waiting = deque(rest)
         return batch
 
-    async def _settle(self, batch: list[tuple[Order, asyncio.Future[list[Entry]]]]) -> None:
+    async def _settle(self, batch: list[_Waiting]) -> None:
         try:
             answers = await asyncio.to_thread(self.decide, [order for order, _ in batch])
         except Exception as error:

@@ -36,7 +36,9 @@ class Form(BaseModel):
 
 def describe(desk: Desk) -> Form:
     """The example is a synthetic row, and one that is denied if there is such a one."""
-    problem, words, judge = desk.problem, desk.words, desk.problem.judge
+    problem = desk.problem
+    words = desk.words
+    judge = desk.problem.judge
     gaps = np.where(judge.on_probes.denied, judge.goal.band.gap(judge.on_probes.measure), np.inf)
     example = judge.probes[np.argsort(gaps)[np.isfinite(gaps).sum() // 3]]
     changing = {column for feature in problem.space.features for column in feature.columns}

@@ -80,7 +80,8 @@ class Guard:
     """ASGI middleware."""
 
     def __init__(self, app: Any, access: Access) -> None:
-        self._app, self._access = app, access
+        self._app = app
+        self._access = access
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
         if scope["type"] != "http":

@@ -89,10 +89,12 @@ def shapes_for(desk: Desk) -> Shapes:
     anyone = Annotated[either, Field(union_mode="left_to_right")]
     many: Any = (list[anyone], Field(max_length=MOST_APPLICANTS))
     return Shapes(
-        form,
-        applicant,
-        create_model("Single", __config__=closed, applicant=(applicant, ...), id=label, **settings),
-        create_model("Batch", __config__=closed, applicants=many, **settings),
+        form=form,
+        applicant=applicant,
+        single=create_model(
+            "Single", __config__=closed, applicant=(applicant, ...), id=label, **settings
+        ),
+        batch=create_model("Batch", __config__=closed, applicants=many, **settings),
     )
 
 
