@@ -19,7 +19,8 @@ from ..models.copies.copy import Copy
 from ..models.copies.network import Network
 from ..models.copies.tree_kernels import Nodes, goes_left
 from ..models.copies.trees import Ensemble
-from .trees import count_bits, leaf_shares
+from .bitsets import count_bits
+from .trees import leaf_shares
 
 _MOST_COLUMNS, _MOST_ENTRIES = 20, 2**25  # on the way to a leaf; in all leaves' tables
 _BLOCK = 256  # rows that go through a tree together

@@ -114,7 +114,7 @@ class SettlingShapley:
 
     def _walked(self, matrix: Floats) -> Floats:
         assert self._walk is not None
-        everyone = np.tile(np.arange(len(self._group)), (len(matrix), 1))
+        everyone = np.arange(len(self._group))[None]
         return np.asarray(self._walk(matrix, self._group.origin, everyone)[:, : self._width])
 
 

@@ -1,10 +1,11 @@
-"""Interventional Shapley values of a tree ensemble, for 128 background rows at a time.
+"""Interventional Shapley values of a tree ensemble, for 512 background rows at a time.
 
 Take an applicant, a background row and a leaf. A mix of the two rows reaches the leaf only if the
 `a` columns on which the background row breaks the leaf's conditions come from the applicant, and
 the `b` on which the applicant does come from the background row. Each of the first then earns
 (a - 1)! b! / (a + b)! of the leaf's value, and each of the others loses a! (b - 1)! / (a + b)!
-(Lundberg et al., 2020). Here sets of background rows are bits, so one walk serves them all.
+(Lundberg et al., 2020). Here sets of rows are bits, so one instruction serves them all, and what
+depends only on the background is worked out once for the applicants who share it.
 """
 
 from __future__ import annotations
@@ -12,37 +13,42 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import beta
 
-from ..arrays import Array
-from ..kernels import allocating_kernel, inner_kernel, kernel
+from ..arrays import Floats, Ints
+from ..kernels import called_kernel, inner_kernel, kernel
 from ..models.copies.tree_kernels import Nodes, goes_left
 from ..models.copies.trees import Ensemble
+from .bitsets import ROWS, WORDS, Table, any_of, bit_counts, load, repeated, store, sum_of
 
-_WORDS = 2
-_ALL, _ONE = ~np.uint64(0), np.uint64(1)
+Bins = NDArray[np.int32]
+
+_WHOLE = 2.0**53  # shares are counted in such parts, so that 512 of them fit in a word
 
 
 class Paths(NamedTuple):
     """A node stands for the conditions that the way to it puts on its parent's column."""
 
-    slot: Array  # that column
-    earlier: Array  # the last node above with conditions on the same column, or else the root
-    first: Array  # where a node's `deciders` begin
-    deciders: Array  # for each leaf, the last node on the way to it for each column
+    order: Ints  # the nodes of each tree, each before its children
+    slot: Ints  # that column
+    earlier: Ints  # the last node above with conditions on the same column, or else the root
+    first: Ints  # where a node's `deciders` begin
+    deciders: Ints  # for each leaf, the last node on the way to it for each column
 
 
-class _Walk(NamedTuple):
-    """What is known of one tree's nodes, counted from its root."""
+class _Scratch(NamedTuple):
+    """Sets of rows for the tree and the leaf at hand. Nodes are counted from the root."""
 
-    passing: Array  # the background rows that meet the node's conditions
-    own: Array  # whether the applicant does
-    alive: Array  # the background rows that some mix with the applicant brings here
-    stack: Array
-    failing: Array  # at a leaf: the rows that fail on exactly so many columns
+    theirs: Table  # by node, the background rows that fail its conditions
+    own: Table  # and the applicants who do
+    failing: Table  # by count, the background rows that fail on so many of the leaf's columns
+    reaching: Table  # those of them that some mix with the applicant brings to the leaf
+    passed: Ints  # the leaf's deciders that the applicant passes
+    failed: Ints
 
 
-def leaf_shares(most_columns: int) -> Array:
+def leaf_shares(most_columns: int) -> Floats:
     """Return, by a and b, the share of a leaf's value that each of the a columns earns."""
     counts = np.arange(most_columns + 1)
     return np.vstack([0.0 * counts, beta(counts[1:, None], counts + 1)])
@@ -51,171 +57,190 @@ def leaf_shares(most_columns: int) -> Array:
 class TreeShapley:
     def __init__(self, ensemble: Ensemble) -> None:
         self._ensemble = ensemble
-        self._paths = Paths(*_paths(ensemble.nodes))
-        self._shares = leaf_shares(np.diff(self._paths.first).max())
+        self._paths = Paths(*_paths(ensemble.nodes, ensemble.roots))
+        shares = leaf_shares(np.diff(self._paths.first).max())
+        self._shares = np.rint(shares * _WHOLE).astype(np.int64)
 
-    def __call__(self, matrix: Array, reference: Array, background: Array) -> Array:
-        """`background` lists, for each row of `matrix`, rows of `reference`."""
-        ensemble, scorer = self._ensemble, self._ensemble.scorer
+    def __call__(self, matrix: Floats, reference: Floats, background: Ints) -> Floats:
+        """`background` lists rows of `reference`: for each row of `matrix`, or once for all."""
+        ensemble = self._ensemble
         totals = _totals(
-            scorer.bins(matrix), scorer.bins(reference), np.ascontiguousarray(background),
-            ensemble.nodes, ensemble.roots, self._paths, self._shares,
-        )  # fmt: skip
+            bins=ensemble.scorer.bins(matrix),
+            reference=ensemble.scorer.bins(reference),
+            background=np.ascontiguousarray(background),
+            nodes=ensemble.nodes,
+            roots=ensemble.roots,
+            paths=self._paths,
+            shares=self._shares,
+        )
         values = np.zeros(matrix.shape)
-        values[:, scorer.columns] = totals / background.shape[1]
+        values[:, ensemble.scorer.columns] = totals / (_WHOLE * background.shape[1])
         return values
 
 
 @kernel
-def _paths(nodes: Nodes) -> Array:
+def _paths(nodes: Nodes, roots: Ints) -> tuple[Ints, Ints, Ints, Ints, Ints]:
     count = len(nodes.slot)
-    parent, slot = np.full(count, -1), np.full(count, -1, np.int32)
-    for split in np.flatnonzero(nodes.slot >= 0):
-        for child in (nodes.left[split], nodes.right[split]):
-            parent[child], slot[child] = split, nodes.slot[split]
-    earlier, first = np.zeros(count, np.int32), np.zeros(count + 1, np.int64)
-    met, deciders = np.full(len(nodes.starts), -1), []
+    order = np.empty(count, np.int64)
+    parent = np.full(count, -1)
+    slot = np.full(count, -1)
+    for root in roots[:-1]:
+        order[root] = root
+        seen = root
+        filled = root + 1
+        while seen < filled:
+            split = order[seen]
+            seen += 1
+            if nodes.slot[split] >= 0:
+                for child in (nodes.left[split], nodes.right[split]):
+                    parent[child] = split
+                    slot[child] = nodes.slot[split]
+                    order[filled] = child
+                    filled += 1
+    earlier = np.zeros(count, np.int64)
+    first = np.zeros(count + 1, np.int64)
+    met = np.full(len(nodes.starts), -1)  # for each column, the last leaf whose way had it
+    deciders = []
     for node in range(count):
         above = parent[node]
         while above >= 0 and parent[above] >= 0 and slot[above] != slot[node]:
             above = parent[above]
-        earlier[node], above = max(above, 0), node
+        earlier[node] = max(above, 0)
+        above = node
         while nodes.slot[node] < 0 and parent[above] >= 0:
             if met[slot[above]] != node:
                 met[slot[above]] = node
-                deciders.append(np.int32(above))
+                deciders.append(above)
             above = parent[above]
         first[node + 1] = len(deciders)
-    return slot, earlier, first, np.array(deciders)
+    return order, slot, earlier, first, np.array(deciders)
 
 
 @kernel
 def _totals(
-    bins: Array, reference: Array, background: Array, nodes: Nodes, roots: Array, paths: Paths,
-    shares: Array,
-) -> Array:  # fmt: skip
-    totals, size = np.zeros(bins.shape), np.diff(roots).max()
-    up_to = np.empty((nodes.starts[-1], _WORDS), np.uint64)
-    walk = _Walk(
-        np.empty((size, _WORDS), np.uint64), np.empty(size, np.bool_),
-        np.empty((size, _WORDS), np.uint64), np.empty(size + 2, np.int64),
-        np.empty((len(shares) + 1, _WORDS), np.uint64),
-    )  # fmt: skip
-    for row in range(len(bins)):
-        for first in range(0, background.shape[1], 64 * _WORDS):
-            _sort_into_bins(up_to, reference, background[row, first : first + 64 * _WORDS], nodes)
-            for root in roots[:-1]:
-                _add_tree(totals[row], bins[row], up_to, root, nodes, paths, shares, walk)
+    bins: Bins, reference: Bins, background: Ints, nodes: Nodes, roots: Ints, paths: Paths,
+    shares: Ints,
+) -> Floats:  # fmt: skip
+    totals = np.zeros(bins.shape)
+    size = np.diff(roots).max()
+    own_up_to = np.empty((nodes.starts[-1], WORDS), np.uint64)
+    their_up_to = np.empty_like(own_up_to)
+    scratch = _Scratch(
+        theirs=np.zeros((size, WORDS), np.uint64),
+        own=np.zeros((len(nodes.slot), WORDS), np.uint64),
+        failing=np.empty((len(shares) + 1, WORDS), np.uint64),
+        reaching=np.empty((len(shares) + 1, WORDS), np.uint64),
+        passed=np.empty(len(shares), np.int64),
+        failed=np.empty(len(shares), np.int64),
+    )
+    for start in range(0, len(bins), ROWS):
+        applicants = np.arange(start, min(start + ROWS, len(bins)))
+        _sort_into_bins(own_up_to, bins, applicants, nodes)
+        for tree in range(len(roots) - 1):
+            _find_failures(scratch.own[roots[tree] :], own_up_to, nodes, paths, roots[tree:])
+        together = len(applicants) if len(background) == 1 else 1  # who share a background
+        for first in range(0, len(applicants), together):
+            members = background[min(start + first, len(background) - 1)]
+            for part in range(0, len(members), ROWS):
+                _sort_into_bins(their_up_to, reference, members[part : part + ROWS], nodes)
+                for tree in range(len(roots) - 1):
+                    _find_failures(scratch.theirs, their_up_to, nodes, paths, roots[tree:])
+                    root = roots[tree]
+                    for leaf in range(root + 1, roots[tree + 1]):
+                        value = nodes.value[leaf]
+                        if nodes.slot[leaf] >= 0 or value == 0:  # as half of a forest's leaves are
+                            continue
+                        deciders = paths.deciders[paths.first[leaf] : paths.first[leaf + 1]]
+                        _count_failures(scratch, deciders, root, their_up_to)
+                        for place in range(first, first + together):
+                            total = totals[start + place]
+                            _add_leaf(total, place, value, deciders, root, paths, shares, scratch)
     return totals
 
 
-@allocating_kernel
-def _sort_into_bins(up_to: Array, reference: Array, members: Array, nodes: Nodes) -> None:
-    """Fill `up_to` with the rows in each bin or a lower one. The missing come last."""
-    up_to[:] = 0
+@called_kernel
+def _sort_into_bins(up_to: Table, bins: Bins, members: Ints, nodes: Nodes) -> None:
+    """Fill `up_to` with the members in each bin or a lower one. The missing come last."""
+    for held in range(len(up_to)):
+        store(up_to, held, repeated(0))
     for place, member in enumerate(members):
-        for held in reference[member]:
-            up_to[held, place >> 6] |= _ONE << np.uint64(place & 63)
+        for held in bins[member]:
+            up_to[held, place >> 6] |= np.uint64(1) << np.uint64(place & 63)
     for slot in range(len(nodes.starts) - 1):
         for held in range(nodes.starts[slot] + 1, nodes.starts[slot + 1]):
-            for word in range(_WORDS):
-                up_to[held, word] |= up_to[held - 1, word]
+            store(up_to, held, load(up_to, held) | load(up_to, held - 1))
 
 
-@inner_kernel
-def _add_tree(
-    total: Array, bins: Array, up_to: Array, root: int, nodes: Nodes, paths: Paths, shares: Array,
-    walk: _Walk,
-) -> None:  # fmt: skip
-    passing, own, alive, stack, _ = walk
-    if nodes.slot[root] < 0:
-        return
-    for word in range(_WORDS):
-        passing[0, word], alive[0, word] = _ALL, up_to[-1, word]
-    own[0], stack[0], height = True, root, 1
-    while height:
-        height -= 1
-        node = stack[height]
+@called_kernel
+def _find_failures(failures: Table, up_to: Table, nodes: Nodes, paths: Paths, roots: Ints) -> None:
+    """Fill `failures` for the nodes of the tree that begins at the first of `roots`."""
+    root = roots[0]
+    for node in paths.order[root : roots[1]]:
         if nodes.slot[node] < 0:
-            if nodes.value[node] != 0:  # in a fully grown forest, half of the leaves are 0
-                _add_leaf(total, node, root, nodes.value[node], paths, shares, walk)
             continue
-        own_left = goes_left(nodes, node, bins[nodes.slot[node]])
-        left, right = nodes.left[node] - root, nodes.right[node] - root
-        earlier = paths.earlier[left + root] - root
-        own[left], own[right] = own[earlier] & own_left, own[earlier] & ~own_left
-        any_left = any_right = np.uint64(0)
-        for word in range(_WORDS):
-            rows_left, here = _going_left(up_to, word, nodes, node), alive[node - root, word]
-            passing[left, word] = passing[earlier, word] & rows_left
-            passing[right, word] = passing[earlier, word] & ~rows_left
-            alive[left, word] = here & (passing[left, word] | -np.uint64(own[left]))
-            alive[right, word] = here & (passing[right, word] | -np.uint64(own[right]))
-            any_left |= alive[left, word]
-            any_right |= alive[right, word]
-        stack[height] = left + root
-        height += any_left != 0
-        stack[height] = right + root
-        height += any_right != 0
+        first = nodes.starts[nodes.slot[node]]
+        missing = nodes.starts[nodes.slot[node] + 1] - 1
+        everyone = load(up_to, missing)
+        if nodes.subset[node] < 0:
+            left = load(up_to, nodes.last_left[node])
+            if nodes.missing_left[node]:
+                left = left | (everyone ^ load(up_to, missing - 1))
+        else:
+            left = lower = repeated(0)
+            for held in range(first, missing + 1):
+                if goes_left(nodes, node, held):
+                    left = left | (load(up_to, held) ^ lower)
+                lower = load(up_to, held)
+        already = load(failures, paths.earlier[nodes.left[node]] - root)
+        store(failures, nodes.left[node] - root, already | (everyone ^ left))
+        store(failures, nodes.right[node] - root, already | left)
 
 
 @inner_kernel
-def _going_left(up_to: Array, word: int, nodes: Nodes, node: int) -> Array:
-    first, missing = nodes.starts[nodes.slot[node]], nodes.starts[nodes.slot[node] + 1] - 1
-    if nodes.subset[node] < 0:
-        absent = up_to[missing, word] & ~up_to[missing - 1, word]
-        return up_to[nodes.last_left[node], word] | (absent & -np.uint64(nodes.missing_left[node]))
-    rows = lower = np.uint64(0)
-    for held in range(first, missing + 1):
-        rows |= up_to[held, word] & ~lower & -np.uint64(goes_left(nodes, node, held))
-        lower = up_to[held, word]
-    return rows
+def _count_failures(scratch: _Scratch, deciders: Ints, root: int, up_to: Table) -> None:
+    """Fill `scratch.failing`: each decider moves the rows that fail it up by one."""
+    store(scratch.failing, 0, load(up_to, len(up_to) - 1))
+    for done, decider in enumerate(deciders):
+        fail = load(scratch.theirs, decider - root)
+        moved = repeated(0)
+        for count in range(done + 1):
+            rows = load(scratch.failing, count)
+            store(scratch.failing, count, (rows ^ (rows & fail)) | moved)
+            moved = rows & fail
+        store(scratch.failing, done + 1, moved)
 
 
 @inner_kernel
 def _add_leaf(
-    total: Array, leaf: int, root: int, value: float, paths: Paths, shares: Array, walk: _Walk
-) -> None:
-    passing, own, alive, _, failing = walk
-    first, end = paths.first[leaf], paths.first[leaf + 1]
+    total: Floats, place: int, value: float, deciders: Ints, root: int, paths: Paths, shares: Ints,
+    scratch: _Scratch,
+) -> None:  # fmt: skip
+    """Add what a leaf gives to the columns of the applicant who is the `place`th of their set."""
+    word = np.uint64(place >> 6)
+    shut_out = repeated(0)  # the rows that fail on a column on which the applicant does too
     most = b = 0
-    for word in range(_WORDS):
-        failing[0, word] = alive[leaf - root, word]
-    for k in range(first, end):
-        node = paths.deciders[k] - root
-        b += not own[node]
-        most = _count_failures(failing, most, passing, node)
-    loss = 0.0
+    for decider in deciders:  # with no branch, since none could be predicted
+        fails = np.int64(scratch.own[np.uint64(decider), word] >> np.uint64(place & 63)) & 1
+        shut_out = shut_out | (load(scratch.theirs, decider - root) & repeated(-fails))
+        scratch.passed[np.uint64(most)] = scratch.failed[np.uint64(b)] = decider
+        most += 1 - fails
+        b += fails
+    alive = shut_out ^ repeated(-1)
+    loss = anyone = repeated(0)
     for a in range(most + 1):
-        loss += shares[b, a] * (count_bits(failing[a, 0]) + count_bits(failing[a, 1]))
-    for k in range(first, end):
-        node, gain = paths.deciders[k] - root, 0.0
+        rows = load(scratch.failing, a) & alive
+        store(scratch.reaching, a, rows)
+        anyone = anyone | rows
+        loss = loss + bit_counts(rows) * repeated(shares[np.uint64(b), a])
+    if not any_of(anyone):  # and then the leaf may even hold NaN
+        return
+    lost = value * sum_of(loss)
+    for decider in scratch.failed[:b]:
+        total[np.uint64(paths.slot[np.uint64(decider)])] -= lost
+    for decider in scratch.passed[:most]:
+        fail = load(scratch.theirs, decider - root)
+        gain = repeated(0)
         for a in range(1, most + 1):
-            rows = count_bits(failing[a, 0] & ~passing[node, 0])
-            gain += shares[a, b] * (rows + count_bits(failing[a, 1] & ~passing[node, 1]))
-        total[paths.slot[node + root]] += value * (gain if own[node] else -loss)
-
-
-@inner_kernel
-def _count_failures(failing: Array, most: int, passing: Array, node: int) -> Array:
-    """Move the rows that fail `node` up by one, and return the highest count that a row has."""
-    top = np.uint64(0)
-    for word in range(_WORDS):
-        moved = np.uint64(0)
-        for a in range(most + 1):
-            rows = failing[a, word]
-            failing[a, word] = (rows & passing[node, word]) | moved
-            moved = rows & ~passing[node, word]
-        failing[most + 1, word] = moved
-        top |= moved
-    return most + (top != 0)
-
-
-@inner_kernel
-def count_bits(bits: Array) -> Array:
-    """Count the set bits. The compiler knows this for a single instruction."""
-    bits -= (bits >> _ONE) & np.uint64(0x5555555555555555)
-    pairs = np.uint64(0x3333333333333333)
-    bits = (bits & pairs) + ((bits >> np.uint64(2)) & pairs)
-    bits = (bits + (bits >> np.uint64(4))) & np.uint64(0x0F0F0F0F0F0F0F0F)
-    return np.int64((bits * np.uint64(0x0101010101010101)) >> np.uint64(56))
+            rows = load(scratch.reaching, a) & fail
+            gain = gain + bit_counts(rows) * repeated(shares[np.uint64(a), np.uint64(b)])
+        total[np.uint64(paths.slot[np.uint64(decider)])] += value * sum_of(gain)
