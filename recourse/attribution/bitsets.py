@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 WORDS = 8
 ROWS = 64 * WORDS  # in a set
 Table: TypeAlias = NDArray[np.uint64]  # contiguous, of the shape (sets, WORDS)
+Words: TypeAlias = Any  # exists only in compiled code
 
 _WORD = ir.IntType(64)
 _VECTOR = ir.VectorType(_WORD, WORDS)
