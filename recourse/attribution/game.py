@@ -5,18 +5,28 @@ from another row. Every estimator plays it through `Pairs`.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
+from sklearn.utils import gen_batches
 
-from ..arrays import Array, Batch
+from ..arrays import Array, Batch, Bools, Edits, Floats, Ints
+from ..kernels import kernel
 from ..models.copies.network import Network, forward
 from ..problem.query import Query
 from .mixer import Mixer
 from .output import Output
 
-_CELLS, _CELLS_IN_CACHE, _ROWS_A_CALL = 2_000_000, 65_536, 30_000  # that are scored at once
+_CELLS = 2_000_000  # that are scored at once
+_CELLS_IN_CACHE = 65_536
+_ROWS_A_CALL = 30_000  # of the user's model
+_BLOCK = 512  # mixes that go through a network together
+
+Singles = NDArray[np.float32]
 
 
 @dataclass
@@ -26,6 +36,15 @@ class Pairs(Batch):
     applicant: Array
     other: Array
     columns: Array
+
+
+@dataclass
+class Switches(Batch):
+    """An applicant, another row, and a column or -1 for none. Those of one pair stand together."""
+
+    applicant: Ints
+    other: Ints
+    column: Ints
 
 
 class Game(ABC):
@@ -53,9 +72,27 @@ class Game(ABC):
         own[np.arange(len(pairs))[:, None], :, pairs.columns] = members.transpose(0, 2, 1)
         return self._score(pairs.applicant, self._count + pairs.other, own)
 
-    def mixed(self, applicant: Array, other: Array, own: Array) -> Array:
-        """Score a few mixes a pair. `own` (pairs, mixes, all columns) marks the applicant's."""
-        return self._score(applicant, self._count + other, own)
+    def switched(self, switches: Switches, members: Bools) -> Floats:
+        """Score mixes, each with one column switched over to the other side.
+
+        Args:
+            members: Of the shape (other rows, mixes, all columns). It marks what comes from the
+                applicant. Each such mix is scored, and then its complement.
+
+        Returns:
+            The shape (switches, mixes, 2).
+        """
+        both = np.stack([members, ~members], axis=2).reshape(len(members), -1, self.width)
+        scores = np.empty((len(switches), both.shape[1]))
+        for part in slices(len(switches), self.pairs_at_once(both.shape[1])):
+            scores[part] = self._switched(switches[part], both)
+        return scores.reshape(len(switches), -1, 2)
+
+    def _switched(self, switches: Switches, members: Bools) -> Floats:
+        own = members[switches.other]
+        some = np.flatnonzero(switches.column >= 0)
+        own[some, :, switches.column[some]] ^= True
+        return self._score(switches.applicant, self._count + switches.other, own)
 
     def chains(self, pairs: Pairs, ranks: Array) -> Array:
         """Score each start of each order. `ranks` (pairs, orders, players) says who joins when."""
@@ -84,7 +121,7 @@ class Game(ABC):
 
 
 def slices(count: int, size: int) -> list[slice]:
-    return [slice(first, first + size) for first in range(0, count, size)]
+    return list(gen_batches(count, size)) if count else []
 
 
 def subsets(n: int) -> Array:
@@ -103,6 +140,22 @@ class _OnCopy(Game):
     def _score(self, applicant: Array, other: Array, own: Array) -> Array:
         mixes = np.where(own, self.cells[applicant, None], self.cells[other, None])
         return self._output.on_copy(mixes.reshape(-1, self.width)).reshape(len(applicant), -1)
+
+    def _switched(self, switches: Switches, members: Bools) -> Floats:
+        """Trees score an edit of a row much more quickly than a new row."""
+        other = self._count + switches.other
+        starts = (np.diff(switches.applicant, prepend=-1) != 0) | (np.diff(other, prepend=-1) != 0)
+        row = np.cumsum(starts) - 1
+        column = np.maximum(switches.column, 0)
+        own_cells = self.cells[switches.applicant[starts]]
+        their_cells = self.cells[other[starts]]
+        scores = []
+        for own in members.transpose(1, 0, 2):
+            mixes = np.where(own[switches.other[starts]], own_cells, their_cells)
+            own_next = own[switches.other, column] ^ (switches.column >= 0)
+            cell = np.where(own_next, own_cells[row, column], their_cells[row, column])
+            scores.append(self._output.on_copy(mixes, Edits(row, column, cell)))
+        return np.column_stack(scores)
 
 
 class _OnNetwork(_OnCopy):
@@ -128,12 +181,34 @@ class _OnNetwork(_OnCopy):
         margins = [forward(self._network.layers, flat[part]) for part in slices(len(flat), size)]
         return self._output.of_margins(np.concatenate(margins)).reshape(first.shape[:-1])
 
-    def mixed(self, applicant: Array, other: Array, own: Array) -> Array:
-        """So few mixes are quicker made as rows, in blocks that fit the cache."""
-        score = super().mixed
-        size = max(_CELLS_IN_CACHE // (own.shape[1] * self._first.shape[1]), 1)
-        return np.vstack(
-            [score(applicant[at], other[at], own[at]) for at in slices(len(own), size)]
+    def switched(self, switches: Switches, members: Bools) -> Floats:
+        """Work in float32, whose rounding is far below any error of sampling.
+
+        The block is always multiplied whole, so a mix's score does not depend on its place in it.
+        """
+        layers = [(w.astype(np.float32), b.astype(np.float32)) for w, b in self._network.layers]
+        mixes = 2 * members.shape[1]
+        block = np.zeros((_BLOCK, self._first.shape[1]), np.float32)
+        margins = []
+        for part in slices(len(switches), _BLOCK // mixes):
+            some = switches[part]
+            _fill_first_layer(block, some.applicant, some.other, some.column, members, self._terms)
+            margins.append(forward(layers, block)[: len(some) * mixes].astype(float))
+        return self._output.of_margins(np.concatenate(margins)).reshape(len(switches), -1, 2)
+
+    @cached_property
+    def _terms(self) -> _Terms:
+        network = self._network
+        column = np.tile(np.arange(self.width), len(self.cells))
+        steps = network.steps(column, np.zeros(len(column)), self.cells.ravel())
+        _, first, line = np.unique(steps.new, return_index=True, return_inverse=True)
+        jumps = replace(steps[first], change=np.zeros(len(first)))
+        return _Terms(
+            amount=steps.change.reshape(self.cells.shape),
+            line=line.reshape(self.cells.shape),
+            slopes=network.slopes[steps.column[: self.width]].astype(np.float32),
+            lines=network.shifts(jumps).astype(np.float32),
+            others=self._first.astype(np.float32),
         )
 
     def coalitions(self, pairs: Pairs, members: Array) -> Array:
@@ -153,6 +228,54 @@ class _OnNetwork(_OnCopy):
         for step in range(n):  # several times quicker than cumsum
             first[step + 1] += first[step]
         return self._finish(first).transpose(1, 2, 0)
+
+
+class _Terms(NamedTuple):
+    """A cell adds its amount times its column's slopes to the first layer, and one of the lines."""
+
+    amount: Floats  # like a game's `cells`
+    line: Ints
+    slopes: Singles
+    lines: Singles
+    others: Singles  # the first layer of each of the other rows
+
+
+@kernel
+def _fill_first_layer(
+    block: Singles, applicant: Ints, other: Ints, column: Ints, members: Bools, terms: _Terms
+) -> None:
+    """Fill `block` with a line for each of the scores of `Game.switched`."""
+    _, count, width = members.shape
+    units = block.shape[1]
+    mixes = np.empty((2 * count, units), np.float32)  # of the present pair, before any switch
+    shifts = np.empty((width, units), np.float32)  # that each of the applicant's cells makes
+    for i in range(len(column)):
+        own = applicant[i]
+        theirs = len(terms.amount) - len(terms.others) + other[i]
+        if i == 0 or own != applicant[i - 1] or other[i] != other[i - 1]:
+            for mix in range(2 * count):
+                for unit in range(units):
+                    mixes[mix, unit] = terms.others[np.uint64(other[i]), unit]
+            for j in range(width):
+                change = np.float32(terms.amount[own, j] - terms.amount[theirs, j])
+                new = np.uint64(terms.line[own, j])
+                old = np.uint64(terms.line[theirs, j])
+                for unit in range(units):
+                    shifts[j, unit] = change * terms.slopes[j, unit]
+                if new != old:
+                    for unit in range(units):
+                        shifts[j, unit] += terms.lines[new, unit] - terms.lines[old, unit]
+                for k in range(count):  # the column is in either a mix or its complement
+                    holder = np.uint64(2 * k + 1 - members[other[i], k, j])
+                    for unit in range(units):
+                        mixes[holder, unit] += shifts[j, unit]
+        switched = np.uint64(max(column[i], 0))
+        for mix in range(2 * count):
+            holds = members[other[i], mix // 2, switched] != mix % 2
+            sign = np.float32((1 - 2 * holds) * (column[i] >= 0))
+            line = np.uint64(2 * count * i + mix)
+            for unit in range(units):
+                block[line, unit] = mixes[mix, unit] + sign * shifts[switched, unit]
 
 
 class _OnModel(Game):

@@ -8,7 +8,7 @@ from sklearn.ensemble import BaggingClassifier, ExtraTreesClassifier, RandomFore
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
 
-from ..arrays import Array
+from ..arrays import Array, Edits
 from ..models.copies.copy import Copy
 from ..models.model import last_step
 from ..problem.problem import Problem
@@ -60,9 +60,9 @@ class Output:
             return self.on_copy(query.origin)
         return self.of_score(query.own_verdict().score)
 
-    def on_copy(self, matrix: Array) -> Array:
+    def on_copy(self, matrix: Array, edits: Edits | None = None) -> Array:
         assert self._copy is not None
-        return self.of_margins(self._copy.margins(matrix))
+        return self.of_margins(self._copy.margins(matrix, edits))
 
     def of_margins(self, margins: Array) -> Array:
         if self.weights is not None:

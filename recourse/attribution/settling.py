@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,15 +15,19 @@ from ..problem.scoring import Verdict
 from .coalitions import shapley_weights
 from .effects import MainEffects
 from .engine import exact_values
-from .game import Game, Pairs, make_game, slices, subsets
+from .game import Game, Switches, make_game, slices, subsets
 from .output import Output
 from .pooled import pooled
 
 MOST_MIXES = 2**18  # that are scored for an applicant
+_SETS_AT_LEAST = 2_048  # that a value in doubt may get, however many columns there are
 _FIRST_DRAWS = 32  # rows of the group; each round then doubles them
-_ENUMERATED = 6  # with no more players, all subsets cost about as much as four orders
-_WALKED = 512  # deep trees are walked at once for a group of up to this size
-_WALK_GAIN = 4  # rows of the group that are walked in the time of one draw
+_WIDE = 64  # with more columns, the first round has half as many
+_REPEATED_FROM = 0.5  # the share of the group past which each draw gets two sets of columns
+_UNSEEN = 1.0  # rows' worth of a main effect's variance, for odd rows that are not yet drawn
+_ENUMERATED = 6  # with no more columns, scoring all subsets costs little more than sampling
+_WALKED = 4_096  # deep trees are walked at once for a group of up to this size
+_WALK_GAIN = 32  # rows of the group that are walked in the time of one draw
 _PRIOR = 4  # rows' worth of belief that a value falls as the other row's main effect rises
 _CELLS = 4_000_000  # applicants times draws times columns, at once
 _SURE = 1e-15  # so that far tails have the log-odds that a copy of the model gives them
@@ -83,33 +88,41 @@ class SettlingShapley:
         effects = self._effects[query.on_copy]
         control_variance = effects.centred.var(axis=0)
         values = effects.values(query.select(row))
+        errors = np.zeros(values.shape)
         sums = _Sums.zeros(len(row), self._width)
-        drawn = _rounds(len(group), MOST_MIXES // (4 * (self._width + 1)))
+        plan = _rounds(len(group), self._width)
+        spent = np.zeros(len(row), np.int64)  # mixes, at most
         rounds = np.zeros(values.shape, np.int64)  # that each value has had
         in_doubt = np.isnan(values).any(axis=1, keepdims=True).repeat(self._width, axis=1)
         walkable = query.on_copy and self._walk is not None
         while in_doubt.any():
             # Those with the fewest rounds go first, so other applicants only make a row wait.
             done = rounds[in_doubt].min()
+            this = plan[done]
             wanted = in_doubt & (rounds == done)
+            spent += 2 * this.sets * (wanted.sum(axis=1) + wanted.any(axis=1))
+            if done:
+                in_doubt[spent > MOST_MIXES] = wanted[spent > MOST_MIXES] = False
             active = np.flatnonzero(wanted.any(axis=1))
-            if walkable and len(group) <= _WALK_GAIN * drawn[done + 1]:
+            if walkable and len(group) <= _WALK_GAIN * this.end:
                 values[active] = self._walked(query.origin[row[active]])
                 in_doubt[active] = False
                 continue
-            other = self._order[np.arange(drawn[done], drawn[done + 1]) % len(group)]
-            keys = np.random.default_rng(drawn[done]).random((len(other), 2, self._width))
-            for part in slices(len(active), max(_CELLS // keys.size, 1)):
+            other = self._order[np.arange(this.first, this.end) % len(group)]
+            share = min(this.end / len(group), 1)
+            members = _coalitions(len(other), this.repeats, self._width, seed=this.first)
+            others = group.select(other)
+            for part in slices(len(active), max(_CELLS // members.size, 1)):
                 own = active[part]
-                game = make_game(query.select(row[own]), group.select(other), self._output)
-                sums.add(own, _estimates(game, wanted[own], keys), -effects.centred[other])
+                game = make_game(query.select(row[own]), others, self._output)
+                applicant, column = np.nonzero(wanted[own])
+                cells = own[applicant], column
+                estimates = _estimates(game, wanted[own], members)
+                sums.add(cells, estimates, control=-effects.centred[other].T[column])
+                values[cells], errors[cells] = sums[cells].estimate(share, control_variance[column])
             rounds += wanted
-            values[active], errors = sums[active].estimate(
-                share=np.minimum(drawn[rounds[active]] / len(group), 1),
-                control_variance=control_variance,
-            )
-            in_doubt[active] = doubts(row[active], values[active], errors)
-            in_doubt &= rounds < len(drawn) - 1
+            in_doubt[active] = doubts(row[active], values[active], errors[active])
+            in_doubt &= rounds < len(plan)
         return values
 
     def _walked(self, matrix: Floats) -> Floats:
@@ -118,77 +131,78 @@ class SettlingShapley:
         return np.asarray(self._walk(matrix, self._group.origin, everyone)[:, : self._width])
 
 
-def _rounds(size: int, most: int) -> Ints:
-    """List how many draws are done after 0, 1, ... rounds. Past `size`, they are whole passes."""
-    totals = [0, min(_FIRST_DRAWS, size)]
+class _Round(NamedTuple):
+    first: int  # draw
+    end: int
+    repeats: int  # sets of columns for each draw
+
+    @property
+    def sets(self) -> int:
+        return (self.end - self.first) * self.repeats
+
+
+def _rounds(size: int, width: int) -> list[_Round]:
+    """Plan the rounds for a group of `size` rows. Past that many draws, they are whole passes."""
+    most_sets = max(MOST_MIXES // (2 * (width + 1)), _SETS_AT_LEAST)
+    rounds: list[_Round] = []
+    first = 0
+    end = min(_FIRST_DRAWS if width <= _WIDE else _FIRST_DRAWS // 2, size)
     while True:
-        last = totals[-1]
-        following = size if last < size <= 3 * last else 2 * last
-        if following > most:
-            return np.array(totals)
-        totals.append(following)
+        rounds.append(_Round(first, end, repeats=2 if end > _REPEATED_FROM * size else 1))
+        if sum(each.sets for each in rounds) > most_sets:
+            return rounds[:-1]
+        first = end
+        end = size if end < size <= 3 * end else 2 * end
 
 
-def _estimates(game: Game, wanted: Bools, keys: Floats) -> Floats:
-    """Estimate the `wanted` values against each other row, twice and independently.
+def _coalitions(draws: int, repeats: int, width: int, seed: int) -> Bools:
+    """Draw sets of columns, of the shape (draws, repeats, columns).
 
-    Args:
-        wanted: Of the shape (applicants, columns).
-        keys: Of the shape (other rows, 2, columns). They sort the columns into two orders, each of
-            which is used with its reverse.
+    A Shapley value is what a column adds on average to a set in which each other column stands
+    with one chance, itself uniform (Owen, 1972). So one set serves all columns. Complements cover
+    the chances above a half, and those below are spread evenly.
+    """
+    rng = np.random.default_rng(seed)
+    strata = rng.permuted(np.tile(np.arange(draws), (repeats, 1)), axis=1).T
+    chance = (strata + rng.random(strata.shape)) / (2 * draws)
+    return rng.random((draws, repeats, width)) < chance[..., None]
+
+
+def _estimates(game: Game, wanted: Bools, members: Bools) -> Floats:
+    """Estimate the `wanted` values (applicants, columns) against each of the game's other rows.
 
     Returns:
-        The shape (applicants, other rows, 2, columns), with NaN for the values not wanted.
+        The shape (wanted values, other rows, repeats), with an estimate for each set in `members`.
     """
-    differs = game.differs(np.tile(np.arange(len(keys)), (len(wanted), 1)))
-    needed = differs & wanted[:, None]
-    players = differs.sum(axis=2)
-    estimates = np.zeros((len(wanted), *keys.shape))
-    # In one order, a column by itself takes two scores, and all columns together one each.
-    singly = (players > _ENUMERATED) & (2 * needed.sum(axis=2) <= players)
-    applicant, other, column = np.nonzero(needed & singly[..., None])
-    for part in slices(len(column), game.pairs_at_once(8)):
-        shares = _of_one_column(game, applicant[part], other[part], column[part], keys)
-        estimates[applicant[part], other[part], :, column[part]] = shares
-    together = needed.any(axis=2) & ~singly
-    for n in np.unique(players[together]).tolist():
-        applicant, other = np.nonzero(together & (players == n))
-        columns = np.nonzero(differs[applicant, other])[1].reshape(-1, n)
-        mixes = 2**n if n <= _ENUMERATED else 4 * (n + 1)
-        for part in slices(len(other), game.pairs_at_once(mixes)):
-            pairs = Pairs(applicant=applicant[part], other=other[part], columns=columns[part])
-            shares = _of_all_columns(game, pairs, keys)
-            estimates[pairs.applicant[:, None], pairs.other[:, None], :, pairs.columns] = shares
-    return np.where(wanted[:, None, None], estimates, np.nan)
-
-
-def _of_one_column(game: Game, applicant: Ints, other: Ints, column: Ints, keys: Floats) -> Floats:
-    """Score each pair just before and after its `column` joins. The result is (pairs, 2)."""
-    own_key = keys[other, :, column][..., None]
-    before = np.concatenate([keys[other] < own_key, keys[other] > own_key], axis=1)
-    after = before.copy()
-    after[np.arange(len(column)), :, column] = True
-    scores = game.mixed(applicant, other, np.concatenate([before, after], axis=1))
-    added = scores[:, 4:] - scores[:, :4]
-    return np.asarray((added[:, :2] + added[:, 2:]) / 2)
-
-
-def _of_all_columns(game: Game, pairs: Pairs, keys: Floats) -> Floats:
-    """Score whole orders, or every subset of a few players. The result is (pairs, players, 2)."""
-    n = pairs.columns.shape[1]
-    if n <= _ENUMERATED:
-        exact = game.coalitions(pairs, subsets(n)[None]) @ shapley_weights(n)
-        return np.stack([exact, exact], axis=2)
-    own_keys = np.take_along_axis(keys[pairs.other], pairs.columns[:, None], axis=2)
-    ranks = own_keys.argsort().argsort()
-    ranks = np.concatenate([ranks, n - 1 - ranks], axis=1)
-    added = np.take_along_axis(np.diff(game.chains(pairs, ranks)), ranks, axis=2)
-    return np.asarray((added[:, :2] + added[:, 2:]) / 2).transpose(0, 2, 1)
+    draws, repeats, width = members.shape
+    if width <= _ENUMERATED:
+        applicant, other = np.divmod(np.arange(len(wanted) * draws), draws)
+        exact = game.masked(applicant, other, subsets(width)[None]) @ shapley_weights(width)
+        by_value = exact.reshape(len(wanted), draws, width).transpose(0, 2, 1)[wanted]
+        return np.repeat(by_value[..., None], repeats, axis=2)
+    needed = game.differs(np.arange(draws)[None]) & wanted[:, None]
+    # Each pair is first scored with no column switched.
+    listed = np.concatenate([needed.any(axis=2, keepdims=True), needed], axis=2)
+    applicant, other, column = np.nonzero(listed)
+    switches = Switches(applicant, other, column - 1)
+    estimates = np.zeros((wanted.sum(), draws, repeats))
+    if not len(switches):
+        return estimates
+    scores = game.switched(switches, members)
+    # What a column adds to a set, it takes from the complement.
+    balance = (scores[..., 0] - scores[..., 1]) / 2
+    unswitched = switches.column < 0
+    change = (balance - balance[unswitched][np.cumsum(unswitched) - 1])[~unswitched]
+    switches = switches[~unswitched]
+    leaves = members[switches.other, :, switches.column]
+    number = (np.cumsum(wanted) - 1).reshape(wanted.shape)[switches.applicant, switches.column]
+    estimates[number, switches.other] = np.where(leaves, -change, change)
+    return estimates
 
 
 @dataclass
 class _Sums(Batch):
-    """Running sums over an applicant's draws, for each column.
+    """Running sums over the draws, for each applicant and column.
 
     The control is a variate with a known mean of 0 that explains much of a value's spread.
     """
@@ -199,28 +213,31 @@ class _Sums(Batch):
     value_squared: Floats
     control_squared: Floats
     product: Floats
-    noise: Floats  # the variance that the orders cause
+    repeated: Floats  # how many draws had two estimates
+    noise: Floats  # the variance between those, which the sets of columns cause
 
     @classmethod
     def zeros(cls, count: int, width: int) -> _Sums:
-        return cls(*np.zeros((7, count, width)))
+        return cls(*np.zeros((8, count, width)))
 
-    def add(self, part: Ints, estimates: Floats, control: Floats) -> None:
-        """An estimate is left out if it was not wanted, or if one of its mixes has no score."""
-        scored = np.isfinite(estimates).all(axis=2)
-        first = np.where(scored, estimates[:, :, 0], 0.0)
-        second = np.where(scored, estimates[:, :, 1], 0.0)
-        value = (first + second) / 2
+    def add(self, cells: tuple[Ints, Ints], estimates: Floats, control: Floats) -> None:
+        """A draw is left out if one of its mixes has no score."""
+        first = estimates[..., 0]
+        last = estimates[..., -1]
+        scored = np.isfinite(first + last)
+        value = np.where(scored, (first + last) / 2, 0.0)
         control = control * scored
-        self.count[part] += scored.sum(axis=1)
-        self.value[part] += value.sum(axis=1)
-        self.control[part] += control.sum(axis=1)
-        self.value_squared[part] += (value**2).sum(axis=1)
-        self.control_squared[part] += (control**2).sum(axis=1)
-        self.product[part] += (value * control).sum(axis=1)
-        self.noise[part] += ((first - second) ** 2).sum(axis=1) / 4
+        self.count[cells] += scored.sum(axis=1)
+        self.value[cells] += value.sum(axis=1)
+        self.control[cells] += control.sum(axis=1)
+        self.value_squared[cells] += (value**2).sum(axis=1)
+        self.control_squared[cells] += (control**2).sum(axis=1)
+        self.product[cells] += (value * control).sum(axis=1)
+        if estimates.shape[2] > 1:
+            self.repeated[cells] += scored.sum(axis=1)
+            self.noise[cells] += np.where(scored, (first - last) ** 2 / 2, 0.0).sum(axis=1)
 
-    def estimate(self, share: Floats, control_variance: Floats) -> tuple[Floats, Floats]:
+    def estimate(self, share: float, control_variance: Floats) -> tuple[Floats, Floats]:
         """Return values and standard errors, once `share` of the group has been drawn."""
         count = np.maximum(self.count, 1)
         value_spread = self.value_squared - self.value**2 / count
@@ -230,6 +247,10 @@ class _Sums(Batch):
         slope = (joint_spread + prior) / (np.maximum(control_spread, 0) + prior)
         values = (self.value - slope * self.control) / count
         residual = value_spread - 2 * slope * joint_spread + slope**2 * control_spread
-        variance = (1 - share) * np.maximum(residual, 0) + share * self.noise
+        residual = np.maximum(residual, 0) + _UNSEEN * control_variance
+        # Once repeats have measured the noise, only it stays as the group is used up.
+        used_up = share * (self.repeated > 0)
+        noise = self.noise / np.maximum(self.repeated, 1) * (count - self.repeated / 2)
+        variance = (1 - used_up) * residual + used_up * noise
         errors = np.sqrt(variance / (count * np.maximum(count - 2, 1)))
         return values, np.where(self.count > 0, errors, np.inf)

@@ -219,7 +219,17 @@ def _add_trees(
                     if not counted:
                         _count_failures(scratch, everyone, deciders, root)
                         counted = True
-                    _add_leaf(totals[place], value, reaching, b, len(deciders), root, paths, shares, scratch)
+                    _add_leaf(
+                        totals[place],
+                        value,
+                        reaching,
+                        b,
+                        len(deciders),
+                        root,
+                        paths,
+                        shares,
+                        scratch,
+                    )
 
 
 @inner_kernel
