@@ -18,7 +18,7 @@ from .orders import by_orders
 from .output import Output
 from .trees import TreeShapley
 
-# Takes applicants, reference rows, and the reference rows of each applicant's background.
+# Takes applicants, reference rows, and those of each applicant's background, or of everyone's.
 Exact = Callable[[Array, Array, Array], Array]
 
 
@@ -40,7 +40,9 @@ class Engine:
         used, place = np.unique(background, return_inverse=True)
         others, place = self.reference.select(used), place.reshape(background.shape)
         if query.on_copy and self._exact is not None:
-            values = self._exact(query.origin, others.origin, place)[:, : self._width]
+            shared = (place == place[0]).all()
+            values = self._exact(query.origin, others.origin, place[:1] if shared else place)
+            values = values[:, : self._width]
             errors = np.zeros(values.shape)
         else:
             values, errors = self._mixed(make_game(query, others, self.output), place)

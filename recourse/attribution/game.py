@@ -5,28 +5,22 @@ from another row. Every estimator plays it through `Pairs`.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from sklearn.utils import gen_batches
 
 from ..arrays import Array, Batch, Bools, Edits, Floats, Ints
-from ..kernels import kernel
 from ..models.copies.network import Network, forward
 from ..problem.query import Query
+from .encoded import SwitchedMixes
 from .mixer import Mixer
 from .output import Output
 
 _CELLS = 2_000_000  # that are scored at once
 _CELLS_IN_CACHE = 65_536
 _ROWS_A_CALL = 30_000  # of the user's model
-_BLOCK = 512  # mixes that go through a network together
-
-Singles = NDArray[np.float32]
 
 
 @dataclass
@@ -182,34 +176,9 @@ class _OnNetwork(_OnCopy):
         return self._output.of_margins(np.concatenate(margins)).reshape(first.shape[:-1])
 
     def switched(self, switches: Switches, members: Bools) -> Floats:
-        """Work in float32, whose rounding is far below any error of sampling.
-
-        The block is always multiplied whole, so a mix's score does not depend on its place in it.
-        """
-        layers = [(w.astype(np.float32), b.astype(np.float32)) for w, b in self._network.layers]
-        mixes = 2 * members.shape[1]
-        block = np.zeros((_BLOCK, self._first.shape[1]), np.float32)
-        margins = []
-        for part in slices(len(switches), _BLOCK // mixes):
-            some = switches[part]
-            _fill_first_layer(block, some.applicant, some.other, some.column, members, self._terms)
-            margins.append(forward(layers, block)[: len(some) * mixes].astype(float))
-        return self._output.of_margins(np.concatenate(margins)).reshape(len(switches), -1, 2)
-
-    @cached_property
-    def _terms(self) -> _Terms:
-        network = self._network
-        column = np.tile(np.arange(self.width), len(self.cells))
-        steps = network.steps(column, np.zeros(len(column)), self.cells.ravel())
-        _, first, line = np.unique(steps.new, return_index=True, return_inverse=True)
-        jumps = replace(steps[first], change=np.zeros(len(first)))
-        return _Terms(
-            amount=steps.change.reshape(self.cells.shape),
-            line=line.reshape(self.cells.shape),
-            slopes=network.slopes[steps.column[: self.width]].astype(np.float32),
-            lines=network.shifts(jumps).astype(np.float32),
-            others=self._first.astype(np.float32),
-        )
+        mixes = SwitchedMixes(self._network, self.cells, self._first)
+        margins = mixes.margins(switches.applicant, switches.other, switches.column, members)
+        return self._output.of_margins(margins).reshape(len(switches), -1, 2)
 
     def coalitions(self, pairs: Pairs, members: Array) -> Array:
         first = members.astype(float) @ self._parts(pairs)
@@ -228,54 +197,6 @@ class _OnNetwork(_OnCopy):
         for step in range(n):  # several times quicker than cumsum
             first[step + 1] += first[step]
         return self._finish(first).transpose(1, 2, 0)
-
-
-class _Terms(NamedTuple):
-    """A cell adds its amount times its column's slopes to the first layer, and one of the lines."""
-
-    amount: Floats  # like a game's `cells`
-    line: Ints
-    slopes: Singles
-    lines: Singles
-    others: Singles  # the first layer of each of the other rows
-
-
-@kernel
-def _fill_first_layer(
-    block: Singles, applicant: Ints, other: Ints, column: Ints, members: Bools, terms: _Terms
-) -> None:
-    """Fill `block` with a line for each of the scores of `Game.switched`."""
-    _, count, width = members.shape
-    units = block.shape[1]
-    mixes = np.empty((2 * count, units), np.float32)  # of the present pair, before any switch
-    shifts = np.empty((width, units), np.float32)  # that each of the applicant's cells makes
-    for i in range(len(column)):
-        own = applicant[i]
-        theirs = len(terms.amount) - len(terms.others) + other[i]
-        if i == 0 or own != applicant[i - 1] or other[i] != other[i - 1]:
-            for mix in range(2 * count):
-                for unit in range(units):
-                    mixes[mix, unit] = terms.others[np.uint64(other[i]), unit]
-            for j in range(width):
-                change = np.float32(terms.amount[own, j] - terms.amount[theirs, j])
-                new = np.uint64(terms.line[own, j])
-                old = np.uint64(terms.line[theirs, j])
-                for unit in range(units):
-                    shifts[j, unit] = change * terms.slopes[j, unit]
-                if new != old:
-                    for unit in range(units):
-                        shifts[j, unit] += terms.lines[new, unit] - terms.lines[old, unit]
-                for k in range(count):  # the column is in either a mix or its complement
-                    holder = np.uint64(2 * k + 1 - members[other[i], k, j])
-                    for unit in range(units):
-                        mixes[holder, unit] += shifts[j, unit]
-        switched = np.uint64(max(column[i], 0))
-        for mix in range(2 * count):
-            holds = members[other[i], mix // 2, switched] != mix % 2
-            sign = np.float32((1 - 2 * holds) * (column[i] >= 0))
-            line = np.uint64(2 * count * i + mix)
-            for unit in range(units):
-                block[line, unit] = mixes[mix, unit] + sign * shifts[switched, unit]
 
 
 class _OnModel(Game):

@@ -22,6 +22,9 @@ class _ByCaptum(OnBackground):
     adds_up = False
     tool: str
 
+    def __init__(self, *, background: Any = 100) -> None:
+        super().__init__(background=background)
+
     @abstractmethod
     def _entries(self, tool: Any, rows: Any) -> Any:
         """Return (rows, independent estimates, entries)."""
@@ -86,7 +89,6 @@ class DeepSHAP(_ByCaptum):
 
     Args:
         background: The rows to compare with, or how many training rows to draw.
-        seed: The seed of any random draws.
 
     Example:
         >>> from sklearn.linear_model import LinearRegression
@@ -146,7 +148,8 @@ class SmoothGrad(_ByCaptum):
     def __init__(
         self, *, background: Any = 100, samples: int = 64, noise: float = 0.2, seed: int = 0
     ) -> None:
-        super().__init__(background=background, seed=seed)
+        super().__init__(background=background)
+        self.seed = require_count("seed", seed, 0)
         if not (is_number(noise) and noise >= 0):
             raise SettingError(f"noise must be a number, 0 or more, not {noise!r}.")
         self.samples, self.noise = require_count("samples", samples, 2), noise
@@ -167,7 +170,6 @@ class GuidedBackprop(_ByCaptum):
 
     Args:
         background: The rows to compare with, or how many training rows to draw.
-        seed: The seed of any random draws.
 
     Example:
         >>> from sklearn.linear_model import LinearRegression
@@ -190,7 +192,6 @@ class Deconvolution(GuidedBackprop):
 
     Args:
         background: The rows to compare with, or how many training rows to draw.
-        seed: The seed of any random draws.
 
     Example:
         >>> from sklearn.linear_model import LinearRegression

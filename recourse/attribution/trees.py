@@ -209,7 +209,6 @@ def _add_trees(
         _find_failures(scratch.theirs, up_to, tree, nodes, roots, paths)
         root = roots[tree]
         for leaf in range(paths.first_leaf[tree], paths.first_leaf[tree + 1]):
-            value = nodes.value[paths.leaves[leaf]]
             deciders = paths.deciders[paths.first_decider[leaf] : paths.first_decider[leaf + 1]]
             counted = False
             for place in places:
@@ -219,17 +218,7 @@ def _add_trees(
                     if not counted:
                         _count_failures(scratch, everyone, deciders, root)
                         counted = True
-                    _add_leaf(
-                        totals[place],
-                        value,
-                        reaching,
-                        b,
-                        len(deciders),
-                        root,
-                        paths,
-                        shares,
-                        scratch,
-                    )
+                    _add_leaf(totals[place], leaf, reaching, b, root, nodes, paths, shares, scratch)
 
 
 @inner_kernel
@@ -267,11 +256,12 @@ def _count_failures(scratch: _Scratch, everyone: Words, deciders: Ints, root: in
 
 @inner_kernel
 def _add_leaf(
-    total: Floats, value: float, reaching: Words, b: int, width: int, root: int, paths: Paths, shares: Ints,
-    scratch: _Scratch,
+    total: Floats, leaf: int, reaching: Words, b: int, root: int, nodes: Nodes, paths: Paths,
+    shares: Ints, scratch: _Scratch,
 ) -> None:  # fmt: skip
     """Share a leaf's value out among its columns, for the background rows `reaching` it."""
-    most = width - b
+    value = nodes.value[paths.leaves[leaf]]
+    most = paths.first_decider[leaf + 1] - paths.first_decider[leaf] - b
     loss = repeated(0)
     for a in range(most + 1):
         rows = load(scratch.failing, a) & reaching

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import hashlib
 import json
-from dataclasses import asdict, replace
+import pickle
+from contextlib import suppress
+from dataclasses import asdict
 from functools import cached_property
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -16,20 +19,15 @@ from ..problem.fingerprint import Fingerprint, synthetic_cases
 from ..problem.problem import Problem
 from ..problem.spec import ProblemSpec
 
-_TERMS = (
-    "target",
-    "rules",
-    "derived",
-    "effects",
-    "protected",
-    "max_changes",
-    "change_cost",
-    "cost",
-)
+_TERMS = ("rules", "derived", "effects", "protected", "max_changes", "change_cost", "cost")
 _LIMITS = (
     "name", "kind", "columns", "weight", "direction", "low", "high", "step", "max_change", "scale",
     "levels", "closed", "transitions",
 )  # fmt: skip
+
+_CASES: WeakKeyDictionary[Problem, Floats] = WeakKeyDictionary()
+# The hash of each model's pickle, at a time when the model was seen to match the problem's copy.
+_COPIED_STATES: WeakKeyDictionary[Problem, bytes] = WeakKeyDictionary()
 
 
 def digest(content: Any) -> str:
@@ -39,10 +37,10 @@ def digest(content: Any) -> str:
 
 def problem_fingerprint(definition: ProblemSpec) -> str:
     """Hash what decides whether a plan is allowed and what it costs. Old records depend on this."""
-    stated = asdict(replace(definition, outliers=None))
-    features = [[feature[name] for name in _LIMITS] for feature in stated["features"]]
-    special = [profile["special"] for profile in stated["profiles"]]
-    terms = [*(stated[name] for name in _TERMS), features, special]
+    features = [[getattr(feature, name) for name in _LIMITS] for feature in definition.features]
+    special = [profile.special for profile in definition.profiles]
+    stated = [getattr(definition, name) for name in _TERMS]
+    terms = [asdict(definition.target), *stated, features, special]
     if definition.outliers is not None:
         terms.append(definition.outliers.share)
     if later := _later_limits(definition):
@@ -62,6 +60,22 @@ def _later_limits(definition: ProblemSpec) -> list[Any]:
     return limits
 
 
+def _fresh_fingerprint(problem: Problem, cases: Floats) -> Fingerprint:
+    """Score the cases again, and read the model's numbers again unless they cannot have changed.
+
+    Copying a model takes many times as long as pickling it, and an equal pickle has equal numbers.
+    """
+    state = None
+    if problem.copy is not None:
+        with suppress(Exception):  # a pipeline may hold something that cannot be pickled
+            state = hashlib.sha256(pickle.dumps(problem.model)).digest()
+    unchanged = state is not None and state == _COPIED_STATES.get(problem)
+    fingerprint = Fingerprint.of(problem.judge, cases, copy=problem.copy if unchanged else None)
+    if state is not None and fingerprint.structure == problem.copy_hash:
+        _COPIED_STATES[problem] = state
+    return fingerprint
+
+
 class Origin:
     """The fingerprints of a problem and of its model, to write in records or check them by.
 
@@ -72,8 +86,10 @@ class Origin:
 
     def __init__(self, problem: Problem, model_sha256: str | None, *, fresh: bool = False) -> None:
         self._problem = problem
-        cases = synthetic_cases(problem.definition)
-        model = Fingerprint.of(problem.judge, cases) if fresh else problem.fingerprint
+        if problem not in _CASES:
+            _CASES[problem] = synthetic_cases(problem.definition)
+        cases = _CASES[problem]
+        model = _fresh_fingerprint(problem, cases) if fresh else problem.fingerprint
         self.fields: Entry = {
             "model": {
                 "sha256": model_sha256,

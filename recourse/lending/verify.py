@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array
+from ..arrays import Floats
 from ..errors import FileError, SettingError
 from ..plans.check import Proposals, feasible
 from ..plans.export import Entry, from_plain, plain_value
@@ -16,6 +16,7 @@ from ..problem.narrowing import call_limits
 from ..problem.problem import Problem
 from ..problem.query import Query, make_query
 from ..problem.released import as_released
+from ..problem.scoring import Verdict
 from .origin import Origin, digest
 from .ranges.search import Ranges
 from .records import FORMAT
@@ -131,10 +132,20 @@ def _limits_fit(problem: Problem, records: list[Entry]) -> bool:
 
 def _check_decisions(problem: Problem, records: list[Entry], faults: Complaints) -> None:
     query = _query(problem, records, faults)
-    verdict, place = query.own_verdict(), {p: i for i, p in enumerate(query.position.tolist())}
-    plans = []
+    row_of = {position: row for row, position in enumerate(query.position.tolist())}
+    plans = [
+        _Recorded(row=row, number=number, plan=plan, faults=faults[position])
+        for position, row in row_of.items()
+        if records[position]["score"] is not None
+        for number, plan in enumerate(records[position]["plans"], 1)
+    ]
+    planned = _proposals(query, plans)
+    final_rows, _ = query.apply(planned.row, planned.values)
+    # One call scores the applicants and then their plans.
+    rows = np.concatenate([np.arange(len(query)), planned.row])
+    verdict = query.verdict(rows, np.vstack([query.origin, final_rows]))
     for position, (record, own) in enumerate(zip(records, faults, strict=True)):
-        row = place.get(position)
+        row = row_of.get(position)
         if (record["score"] is not None, bool(record["plans"])) != _HOLDS.get(record["status"]):
             own.append("Its status does not fit its score and plans.")
         if record["score"] is None:  # nothing was decided
@@ -146,22 +157,31 @@ def _check_decisions(problem: Problem, records: list[Entry], faults: Complaints)
             own.append(f"The score is now {verdict.score[row]:.6g}, not {record['score']:.6g}.")
         if verdict.met[row] != (record["status"] == "already_met"):
             own.append(f"The applicant is now {'approved' if verdict.met[row] else 'denied'}.")
-        plans += [
-            _Recorded(row, number, plan, own) for number, plan in enumerate(record["plans"], 1)
-        ]
-    if plans:
-        _check_plans(query, plans)
+    kept = np.flatnonzero(~np.isnan(verdict.score[planned.row]))
+    if len(kept):
+        plans = [plans[i] for i in kept]
+        _check_plans(query, plans, planned[kept], final_rows[kept], verdict[len(query) + kept])
 
 
-def _check_plans(query: Query, plans: list[_Recorded]) -> None:
+def _proposals(query: Query, plans: list[_Recorded]) -> Proposals:
+    """A plan that cannot be read changes nothing, which no limit allows."""
+    row = np.array([recorded.row for recorded in plans], np.int64)
+    values = query.start[row]
+    for i, recorded in enumerate(plans):
+        read = _values(query, recorded.row, recorded.plan)
+        if not np.isnan(read).any():
+            values[i] = read
+    return Proposals(row, values)
+
+
+def _check_plans(
+    query: Query, plans: list[_Recorded], planned: Proposals, matrix: Floats, verdict: Verdict
+) -> None:
+    """`matrix` holds the rows that the plans lead to, and `verdict` the model's word on those."""
     problem = query.problem
-    row = np.array([recorded.row for recorded in plans])
-    values = np.array([_values(query, recorded.row, recorded.plan) for recorded in plans])
-    readable = ~np.isnan(values).any(axis=1)
-    values[~readable] = query.start[row[~readable]]
-    allowed = feasible(query, Proposals(row, values))
-    matrix, _ = query.apply(row, values)
-    verdict = query.verdict(row, matrix)
+    row = planned.row
+    values = planned.values
+    allowed = feasible(query, planned)
     costs = query.cost(row, values)
     ends = values.copy()
     for i, (_, number, plan, faults) in enumerate(plans):
@@ -186,7 +206,7 @@ def _check_plans(query: Query, plans: list[_Recorded]) -> None:
         plans[i].faults.append(f"A range of plan {plans[i].number} does not hold.")
 
 
-def _ends_as_stated(problem: Problem, plan: Entry, final_row: Array) -> bool:
+def _ends_as_stated(problem: Problem, plan: Entry, final_row: Floats) -> bool:
     """Check the steps whose `after` includes an effect's part."""
     space = problem.space
     stated = {step["feature"]: step["after"] for step in plan["steps"]}
@@ -197,7 +217,7 @@ def _ends_as_stated(problem: Problem, plan: Entry, final_row: Array) -> bool:
     )
 
 
-def _far_ends(problem: Problem, plan: Entry, values: Array) -> Array:
+def _far_ends(problem: Problem, plan: Entry, values: Floats) -> Floats:
     """Return `values` with the far end of each range; NaN if it does not start at its step."""
     ends = values.copy()
     for step in plan["steps"]:
@@ -214,7 +234,7 @@ def _far_ends(problem: Problem, plan: Entry, values: Array) -> Array:
     return ends
 
 
-def _values(query: Query, row: int, plan: Entry) -> Array:
+def _values(query: Query, row: int, plan: Entry) -> Floats:
     """Return the features' values after a plan, with NaN if the problem has no such step."""
     problem, values = query.problem, query.start[row].copy()
     space = problem.space

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.utils import gen_batches
 
 from ..arrays import Array
 from ..attribution.columns import input_names, position
@@ -15,6 +16,8 @@ from ..problem.narrowing import by_row
 from ..problem.problem import Problem
 from .panel import Panel, usable, with_interval
 from .view import View
+
+_ROWS_AT_ONCE = 100_000
 
 
 def importance(
@@ -49,13 +52,15 @@ def importance(
 
 
 def importance_of(panel: Panel, repeats: int, truth: Array | None = None) -> View:
-    before, rises = _loss(panel, panel.own.score, truth), []
-    for j in range(panel.cells.shape[1]):
-        scores = panel.swapped(j, panel.rng.choice(panel.donors, (repeats, panel.count)))
-        rises.append(pd.DataFrame(_loss(panel, scores, truth) - before).mean().to_numpy())
-    table = with_interval(
-        "importance", *panel.means(np.array(rises)), panel.cells.columns.rename("column")
-    )
+    width = panel.cells.shape[1]
+    before = _loss(panel, panel.own.score, truth)
+    rises = np.empty((width, panel.count))
+    # Columns share calls, since a wide model takes long over even a few rows.
+    for part in gen_batches(width, max(_ROWS_AT_ONCE // (repeats * panel.count), 1)):
+        column = np.arange(width)[part].repeat(repeats)
+        scores = panel.swapped(column, panel.rng.choice(panel.donors, (len(column), panel.count)))
+        rises[part] = pd.DataFrame(_loss(panel, scores, truth) - before).groupby(column).mean()
+    table = with_interval("importance", *panel.means(rises), panel.cells.columns.rename("column"))
     meaning = f"Mean shift in {panel.unit}" if truth is None else "Rise in mean squared error"
     table = table.sort_values("importance", ascending=False, kind="stable")
     return View(table, "Permutation importance", meaning, "ranking")

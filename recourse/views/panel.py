@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.utils import gen_batches
 
-from ..arrays import Array
+from ..arrays import Array, Floats, Ints
 from ..attribution.background import enough, scored
 from ..attribution.mixer import Mixer
 from ..density.quantiles import amounts
@@ -62,18 +63,24 @@ class Panel:
         label = self.problem.target.label
         return f"P({label})" if self.problem.judge.goal.probability else "score"
 
-    def swapped(self, column: int, donor: Array) -> Array:
+    def swapped(self, column: int | Ints, donor: Ints) -> Floats:
         """Score each applicant with one cell taken from `donor` (tries, applicants or 1).
 
-        The columns of a `OneHot` go together. A try that leaves many unscored is all NaN: the rest
-        would not be typical.
+        `column` is that of all tries, or of each. The columns of a `OneHot` go together. A try that
+        leaves many unscored is all NaN: the rest would not be typical.
         """
-        together = next((own for own in self.problem.space.columns if column in own), [column])
-        donor, width = np.broadcast_to(donor, (len(donor), self.count)).ravel(), self.cells.shape[1]
+        width = self.cells.shape[1]
+        leader = np.arange(len(self.problem.schema.columns))
+        for together in self.problem.space.columns:
+            leader[list(together)] = together[0]
+        swapping = np.broadcast_to(leader[column], len(donor)).repeat(self.count)
+        donor = np.broadcast_to(donor, (len(donor), self.count)).ravel()
         own = np.arange(len(donor)) % self.count
-        parts = np.array_split(np.arange(len(donor)), len(donor) * width // _CELLS + 1)
-        picks = ([(donor if j in together else own)[part] for j in range(width)] for part in parts)
-        scores = np.concatenate([self.mix(own).score for own in picks]).reshape(-1, self.count)
+        scores = np.empty(len(donor))
+        for part in gen_batches(len(donor), max(_CELLS // width, 1)):
+            picks = (np.where(swapping[part] == j, donor[part], own[part]) for j in leader[:width])
+            scores[part] = self.mix(picks).score
+        scores = scores.reshape(-1, self.count)
         scores[np.isnan(scores).mean(axis=1) > _MOST_UNSCORED] = np.nan
         return scores
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -57,8 +56,10 @@ def limits_in_words(problem: Problem) -> str:
     assert problem.data is not None
     data = problem.data
 
-    def rare(name: Any, levels: Iterable[Any]) -> tuple[Any, ...]:
-        counts = data[name].value_counts() if name in data.columns else pd.Series()
+    def rare(name: Any, levels: tuple[Any, ...]) -> tuple[Any, ...]:
+        if not levels or name not in data.columns:
+            return ()
+        counts = data[name].value_counts()
         scarce = set(map(plain, counts.index[too_few(counts)]))
         return tuple(level for level in levels if level in scarce)
 

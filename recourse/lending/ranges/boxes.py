@@ -68,9 +68,9 @@ class Prover:
     def _succeeds(self, query: Query, row: Ints, values: Floats) -> Bools:
         if not len(row):
             return np.zeros(0, bool)
-        matrix, defined = query.apply(row, values)
+        matrix, keeps_rules = query.outcome(row, values)
         gap = query.gap(row, matrix)
-        succeeds: Bools = defined & (gap <= 0) & (query.violation(row, matrix) == 0)
+        succeeds: Bools = keeps_rules & (gap <= 0)
         tied = succeeds & (gap > -self._tie)
         if tied.any():
             succeeds[tied] = query.verdict(row[tied], matrix[tied]).cleared
