@@ -101,13 +101,14 @@ def is_plain_number(dtype: Any) -> bool:
 
 def _plain_numbers(frame: pd.DataFrame) -> dict[int, Cells]:
     """Take the columns of plain numbers at once, by position, if that is quicker and exact."""
-    if len(frame) > _FEW_ROWS:
+    height, width = frame.shape
+    if height > _FEW_ROWS or width <= _MANY_COLUMNS:
         return {}
     dtypes = frame.dtypes.tolist()
     places = [j for j, dtype in enumerate(dtypes) if is_plain_number(dtype)]
-    if len(places) < len(dtypes):
-        if len(places) < _MANY_COLUMNS:
-            return {}
+    if len(places) <= _MANY_COLUMNS:
+        return {}
+    if len(places) < width:
         frame = frame.take(places, axis=1)
     numbers = frame.to_numpy(float).T
     if (np.abs(numbers) >= _EXACT).any():

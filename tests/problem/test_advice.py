@@ -110,6 +110,19 @@ def test_a_column_of_a_few_values_is_advised_only_those(solver, cost):
     assert "only to 12, 24, 36, 60" in method.problem.describe()
 
 
+@pytest.mark.parametrize("bounds", [None, {"share": (2 / 7, None)}])
+def test_the_next_of_a_few_values_is_reached_though_it_is_no_round_number(bounds):
+    data = pd.DataFrame({"share": [1 / 7, 2 / 7, 5 / 7, 6 / 7] * 50})
+    problem = rc.Problem(
+        lambda rows: rows["share"],
+        data,
+        target=rc.Target(at_least=0.25),
+        features={"share": rc.Numeric(direction="up")},
+    )
+    plans = rc.Greedy().fit(problem).explain(data.head(1), bounds=bounds)
+    assert plans.counterfactuals["share"].tolist() == [2 / 7]
+
+
 def test_a_rare_value_among_a_few_does_not_open_the_whole_grid():
     data = pd.DataFrame({"term": [36, 60] * 48 + [84] * 4})
     method = fitted("search", data, lambda x: -x["term"], -50, features=["term"])

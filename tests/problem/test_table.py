@@ -38,8 +38,8 @@ def numbers(width):
     "frame",
     [
         pd.DataFrame(ODD_COLUMNS),
-        numbers(5),
-        numbers(5).assign(id=ODD_COLUMNS["id"]),
+        numbers(15),
+        numbers(15).assign(id=ODD_COLUMNS["id"]),
         numbers(20).assign(**{k: v for k, v in ODD_COLUMNS.items() if k != "id"}),
         numbers(2).set_axis(pd.MultiIndex.from_arrays([[1, 1, 2], list("abc")], names=["n", "m"])),
     ],
