@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from sklearn.linear_model import LinearRegression
 
-from ..arrays import Array
+from ..arrays import Bools, Floats
 from ..errors import needs, require_count
 from ..problem.limits import check_limit
 from ..problem.problem import Problem
@@ -20,10 +20,10 @@ from ..problem.query import Query, make_query
 from ..problem.schema import as_frame
 from .background import OnBackground, scored
 from .coalitions import mean_and_error
-from .columns import input_names
 from .game import Game, subsets
+from .method import input_names
 
-Worth = Callable[[Array], Array]  # the background's mean output for each of some coalitions
+Worth = Callable[[Bools], Floats]  # the background's mean output for each of some coalitions
 _MOST_INTERACTING = 40  # columns
 
 
@@ -51,7 +51,7 @@ class _OnCoalitions(OnBackground):
         self.freedom = self.repeats - 1
 
     @abstractmethod
-    def _run(self, worth: Worth, seed: int) -> Array:
+    def _run(self, worth: Worth, seed: int) -> Floats:
         """Return a table with each column's effect on the diagonal, and each pair's above it."""
 
     def prepare(self, problem: Problem) -> None:
@@ -60,12 +60,12 @@ class _OnCoalitions(OnBackground):
         self._exact = 2**self.width <= self._budget * self.repeats
         self._budget = 2**self.width if self._exact else self._budget
 
-    def _runs(self, game: Game, row: int) -> Array:
-        def worth(members: Array) -> Array:
+    def _runs(self, game: Game, row: int) -> Floats:
+        def worth(members: Bools) -> Floats:
             means = game.against_all(row, np.atleast_2d(members).astype(bool)).mean(axis=0)
             if np.isnan(means).any():
                 raise _Unscored
-            return means
+            return np.asarray(means)
 
         seeds = range(self.seed * self.repeats, (self.seed + 1) * self.repeats)
         try:
@@ -77,7 +77,7 @@ class _OnCoalitions(OnBackground):
         except _Unscored:
             return np.full((1 if self._exact else self.repeats, self.width, self.width), np.nan)
 
-    def estimate(self, query: Query) -> tuple[Array, Array]:
+    def estimate(self, query: Query) -> tuple[Floats, Floats]:
         game = self.game(query)
         runs = (self._runs(game, row) for row in range(len(query)))
         values, errors = mean_and_error(
@@ -101,7 +101,7 @@ class _ByShapiq(_OnCoalitions):
         _shapiq()
         super().prepare(problem)
 
-    def _run(self, worth: Worth, seed: int) -> Array:
+    def _run(self, worth: Worth, seed: int) -> Floats:
         with warnings.catch_warnings(action="ignore"):  # about a budget that covers everything
             found = self._approximator(_shapiq(), seed).approximate(self._budget, worth)
         table = np.zeros((self.width, self.width))
@@ -254,7 +254,7 @@ class LIME(_OnCoalitions):
 
     adds_up = False
 
-    def _run(self, worth: Worth, seed: int) -> Array:
+    def _run(self, worth: Worth, seed: int) -> Floats:
         rng = np.random.default_rng(seed)
         kept = subsets(self.width) if self._exact else rng.random((self._budget, self.width)) < 0.5
         nearness = np.exp(-(~kept).sum(axis=1) / (2 * 0.75**2 * self.width))  # LIME's own width

@@ -14,7 +14,7 @@ from ..density.quantiles import amounts
 from ..errors import needs
 from ..problem.query import Query
 from ..problem.schema import Faults
-from .columns import input_names
+from .method import input_names
 from .plot import plot_values, shown
 
 if TYPE_CHECKING:
@@ -42,12 +42,16 @@ class Attributions:
     def __init__(
         self, query: Query, faults: Faults, shares: Shares, unit: str, method: Attributor
     ) -> None:
-        problem, index = query.problem, query.source.index
+        problem = query.problem
+        index = query.source.index
         names = input_names(problem)
         self.unit = unit if method.signed else "shares of importance"
-        self.method, self.target = method.name, problem.target
-        self.adds_up, self.signed, self._freedom = method.adds_up, method.signed, method.freedom
-        failed = np.isnan(shares.values).any(axis=1)
+        self.method = method.name
+        self.target = problem.target
+        self.adds_up = method.adds_up
+        self.signed = method.signed
+        self._freedom = method.freedom
+        failed: Any = np.isnan(shares.values).any(axis=1)
         self.values = pd.DataFrame(np.where(failed[:, None], np.nan, shares.values), index, names)
         self.errors = pd.DataFrame(np.where(failed[:, None], np.nan, shares.errors), index, names)
         self.base_values = pd.Series(np.where(failed, np.nan, shares.base), index, name="base")
@@ -82,7 +86,8 @@ class Attributions:
 
     def merged(self, groups: Mapping[Any, list[Any]]) -> Attributions:
         """Add up the columns of each group, which must hold equal parts of one estimate."""
-        result, names = copy.copy(self), list(groups)
+        result = copy.copy(self)
+        names = list(groups)
 
         def joined(table: pd.DataFrame, join: Callable[[Any], Any]) -> pd.DataFrame:
             parts = [table[own].to_numpy() for own in groups.values()]

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Floats, Ints
 from ..density.quantiles import amounts
+from ..density.training import training_rows
 from ..errors import DataError, ProblemError, require_count
 from ..problem.problem import Problem
 from ..problem.profile import COMMON
@@ -27,16 +28,19 @@ class OnBackground(Attributor):
     """`background` is rows, or how many training rows to draw, as for `Shapley`."""
 
     def __init__(self, *, background: Any = 100, seed: int = 0) -> None:
-        self.background, self.seed = check_background(background), require_count("seed", seed, 0)
+        self.background = check_background(background)
+        self.seed = require_count("seed", seed, 0)
 
     def prepare(self, problem: Problem) -> None:
-        self.reference, self.output = reference_rows(problem, self.background), Output(problem)
-        self.base, self.width = self.output.of(self.reference).mean(), len(problem.schema.inputs)
+        self.reference = reference_rows(problem, self.background)
+        self.output = Output(problem)
+        self.base = self.output.of(self.reference).mean()
+        self.width = len(problem.schema.inputs)
         self._towards = mean_amounts(amounts(problem, self.reference.origin)[None])
         self.at_once = min(Attributor.at_once, max(CELLS // self.reference.origin.size, 1))
 
     @abstractmethod
-    def estimate(self, query: Query) -> tuple[Array, Array | None]:
+    def estimate(self, query: Query) -> tuple[Floats, Floats | None]:
         """Return values, and their standard errors if those are known."""
 
     def attribute(self, query: Query) -> Shares:
@@ -44,12 +48,17 @@ class OnBackground(Attributor):
         base = np.full(len(query), self.base)
         if not self.adds_up:
             base = self.output.of(query) - values.sum(axis=1)
-        return Shares(values, base, np.repeat(self._towards, len(query), axis=0), errors)
+        return Shares(
+            values=values,
+            base=base,
+            towards=np.repeat(self._towards, len(query), axis=0),
+            errors=np.full(values.shape, np.nan) if errors is None else errors,
+        )
 
     def game(self, query: Query) -> Game:
         return make_game(query, self.reference, self.output)
 
-    def everyone(self, query: Query) -> Array:
+    def everyone(self, query: Query) -> Ints:
         """List the whole background for each applicant."""
         return np.broadcast_to(np.arange(len(self.reference)), (len(query), len(self.reference)))
 
@@ -65,7 +74,7 @@ def scored(query: Query) -> Query:
 
 def reference_rows(problem: Problem, background: Any) -> Query:
     if isinstance(background, int):
-        query = scored(make_query(problem, problem.sample(max(20 * background, 2_000)))[0])
+        query = scored(training_rows(problem, max(20 * background, 2_000)))
         drawn = np.random.default_rng(0).permutation(len(query))[:background]
         return enough(query.select(drawn))
     rows, _ = as_frame(background, "background", problem.definition.data_columns)
@@ -79,7 +88,7 @@ def reference_rows(problem: Problem, background: Any) -> Query:
     return query
 
 
-def mean_amounts(held: Array) -> Array:
+def mean_amounts(held: Floats) -> Floats:
     count = np.sum(~np.isnan(held), axis=1)
     return np.where(count > 0, np.nansum(held, axis=1) / np.maximum(count, 1), np.nan)
 
@@ -93,7 +102,7 @@ def enough(reference: Query) -> Query:
     return reference
 
 
-def or_nearest(query: Query, verdict: Verdict, approved: Array) -> Array:
+def or_nearest(query: Query, verdict: Verdict, approved: Ints) -> Ints:
     """Return the rows `approved`, made up to five with those that come nearest to the target.
 
     Values against fewer would give away a person's cells.

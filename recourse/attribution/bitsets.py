@@ -5,6 +5,7 @@ to whatever vector instructions the processor has. Kernels combine words with `&
 `*`, and keep them in the lines of a table.
 """
 
+# mypy: disable-error-code="untyped-decorator"
 from __future__ import annotations
 
 import operator

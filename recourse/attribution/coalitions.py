@@ -9,11 +9,12 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from scipy.special import beta
 
-from ..arrays import Array
+from ..arrays import Floats, Ints
 from ..errors import require_count
 from .game import Game, Pairs, slices, subsets
 
@@ -32,7 +33,7 @@ class Allowance:
 
 
 # Takes the place of each pair in its background, and returns (pairs, estimates, players).
-Sampler = Callable[[Game, Pairs, Array, Allowance], Array]
+Sampler = Callable[[Game, Pairs, Ints, Allowance], Floats]
 
 
 def check_budget(budget: object) -> int | None:
@@ -40,8 +41,8 @@ def check_budget(budget: object) -> int | None:
 
 
 def by_mixing(
-    game: Game, background: Array, budget: int | None, seed: int, sampler: Sampler
-) -> tuple[Array, Array]:
+    game: Game, background: Ints, budget: int | None, seed: int, sampler: Sampler
+) -> tuple[Floats, Floats]:
     """Return values and their standard errors. `background` lists other rows for each applicant.
 
     With no `budget`, an applicant gets the usual one, or as much more as the errors need. If a
@@ -49,9 +50,12 @@ def by_mixing(
     """
     count, size, width = (differs := game.differs(background)).shape
     applicant, place = np.divmod(np.arange(count * size), size)
-    differs, other = differs.reshape(-1, width), background.ravel()
-    players, (values, variances) = differs.sum(axis=1), np.zeros((2, count, width))
-    spend, needed = budget or BUDGET, 1 + math.ceil(_FREEDOM / size)
+    differs = differs.reshape(-1, width)
+    other = background.ravel()
+    players = differs.sum(axis=1)
+    values, variances = np.zeros((2, count, width))
+    spend = budget or BUDGET
+    needed = 1 + math.ceil(_FREEDOM / size)
     cheap = np.sum(2.0 ** np.minimum(players, 62).reshape(count, size), axis=1) <= spend
     exact = cheap[applicant] | (players <= max(np.log2(spend / size), 2))
     for n in np.unique(players[players > 0]).tolist():
@@ -72,15 +76,70 @@ def by_mixing(
     return values / size, np.sqrt(variances) / size
 
 
-def shapley_weights(n: int) -> Array:
+def shapley_weights(n: int) -> Floats:
     """Return what the worth of each of `subsets(n)` adds to each player's value."""
     members = subsets(n)
     size = members.sum(axis=1, keepdims=True)
     weights = beta(size + ~members, n - size + members)
-    return np.where(members, weights, -weights)
+    return np.asarray(np.where(members, weights, -weights))
 
 
-def mean_and_error(estimates: Array) -> tuple[Array, Array]:
+def mean_and_error(estimates: Floats) -> tuple[Floats, Floats]:
     """Take independent estimates along the second axis."""
-    mean, count = estimates.mean(axis=1), estimates.shape[1]
+    mean = estimates.mean(axis=1)
+    count = estimates.shape[1]
     return mean, (estimates.std(axis=1, ddof=1) / np.sqrt(count) if count > 1 else mean * np.nan)
+
+
+_CANDIDATES = 25
+_LARGEST_SET = 16
+
+
+def by_orders(sampling: str, game: Game, pairs: Pairs, place: Ints, allowance: Allowance) -> Floats:
+    """Average what each player adds on joining, over each set of orders."""
+    ranks = _ranks(sampling, allowance, pairs.columns.shape[1])[place]
+    flat = ranks.reshape(len(ranks), -1, ranks.shape[-1])
+    added = np.take_along_axis(np.diff(game.chains(pairs, flat)), flat, axis=2)
+    return np.asarray(added.reshape(ranks.shape).mean(axis=2))
+
+
+@lru_cache(64)
+def _ranks(sampling: str, allowance: Allowance, n: int) -> Ints:
+    """Draw (places, independent sets, orders, players), each order with its reverse."""
+    orders = allowance.mixes // (2 * (n + 1))
+    most = {"antithetic": 1, "orthogonal": n - 1, "herded": _LARGEST_SET}[sampling]
+    together = min(orders // allowance.repeats, most)
+    shape = allowance.size, orders // together, together, n
+    ranks = SAMPLINGS[sampling](np.random.default_rng([allowance.seed, n]), shape)
+    return np.concatenate([ranks, n - 1 - ranks], axis=2)
+
+
+def _random(rng: np.random.Generator, shape: tuple[int, ...]) -> Ints:
+    return rng.random(shape).argsort()
+
+
+def _orthogonal(rng: np.random.Generator, shape: tuple[int, ...]) -> Ints:
+    """Rank the entries of directions at right angles to each other, and to (1, 1, ...)."""
+    draws = rng.normal(size=shape)
+    directions, _ = np.linalg.qr((draws - draws.mean(axis=-1, keepdims=True)).swapaxes(-1, -2))
+    return directions.swapaxes(-1, -2).argsort().argsort()
+
+
+def _herded(rng: np.random.Generator, shape: tuple[int, ...]) -> Ints:
+    """Of several orders, add the one least like those so far, by the Mallows kernel."""
+    ranks = _random(rng, shape)
+    first, second = np.triu_indices(shape[-1], 1)
+    for own in ranks.reshape(-1, *shape[-2:]):
+        for k in range(1, len(own)):
+            tried = _random(rng, (_CANDIDATES, shape[-1]))
+            new, old = (np.sign(r[:, first] - r[:, second]) * 1.0 for r in (tried, own[:k]))
+            agreement = new @ old.T / len(first)  # with a reverse, it is the opposite
+            own[k] = tried[np.cosh(2.5 * agreement).sum(axis=1).argmin()]
+    return ranks
+
+
+SAMPLINGS: dict[str, Callable[[np.random.Generator, tuple[int, ...]], Ints]] = {
+    "antithetic": _random,
+    "orthogonal": _orthogonal,
+    "herded": _herded,
+}

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..arrays import Array
+from ..arrays import Floats
 from ..errors import ProblemError
 from ..models.copies.network import Layer, Network
 from ..models.model import library
@@ -23,15 +23,15 @@ class Differentiable:
 
     def __init__(self, reference: Query, output: Output) -> None:
         problem = reference.problem
-        width, network = len(problem.schema.inputs), problem.copy and problem.copy.parts[0]
+        width = len(problem.schema.inputs)
+        network = problem.copy and problem.copy.parts[0]
         self._encoded = Encoded(network) if isinstance(network, Network) else None
         if self._encoded is not None:
-            self.columns, body = self._encoded.columns, _chain(self._encoded.layers)
+            self.columns = self._encoded.columns
+            body = _chain(self._encoded.layers)
         elif library(problem.model) == "torch" and exported_part(as_module(problem.model)) is None:
-            self.columns, body = (
-                np.arange(width),
-                copy.deepcopy(problem.model).cpu().double().eval(),
-            )
+            self.columns = np.arange(width)
+            body = copy.deepcopy(problem.model).cpu().double().eval()
         else:
             raise ProblemError(
                 "Gradients need a torch module, or a copy of a network. Use Shapley."
@@ -39,9 +39,11 @@ class Differentiable:
         weights = output.weights if self._encoded is not None else None
         squashed = self._encoded is None and problem.definition.form == "probabilities"
         if squashed and output.unit == "log-odds" and _squashes_last(body):
-            body, squashed = body[:-1], False  # undoing it afterwards would defeat DeepLIFT's rule
+            body = body[:-1]
+            squashed = False  # undoing it afterwards would defeat DeepLIFT's rule
         head = _Head(weights, problem.judge.goal.column, output.unit == "log-odds", squashed)
-        self.module, self.width = torch.nn.Sequential(body, head), width
+        self.module = torch.nn.Sequential(body, head)
+        self.width = width
         self.background = self.encode(reference)
         with torch.no_grad():
             miss = self.module(self.background)[:, 0].numpy() - output.of(reference)
@@ -54,8 +56,8 @@ class Differentiable:
         )
         return torch.tensor(own)
 
-    def by_column(self, entries: Any) -> Array:
-        return entries.detach().numpy() @ np.eye(self.width)[self.columns]
+    def by_column(self, entries: Any) -> Floats:
+        return np.asarray(entries.detach().numpy() @ np.eye(self.width)[self.columns])
 
 
 def _squashes_last(body: Any) -> bool:
@@ -77,9 +79,12 @@ def _chain(layers: list[Layer]) -> Any:
 class _Head(torch.nn.Module):
     """From a network's last layer to what `Output` measures, less a constant."""
 
-    def __init__(self, weights: Array | None, label: Any, odds: bool, squashed: bool) -> None:
+    def __init__(self, weights: Floats | None, label: Any, odds: bool, squashed: bool) -> None:
         super().__init__()
-        self.weights, self.label, self.odds, self.squashed = weights, label, odds, squashed
+        self.weights = weights
+        self.label = label
+        self.odds = odds
+        self.squashed = squashed
 
     def forward(self, last: Any) -> Any:
         last = last.reshape(len(last), -1)

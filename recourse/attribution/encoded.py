@@ -113,9 +113,9 @@ def _fill(
 def _find_shifts(shifts: Singles, applicant: int, other: int, rows: _Rows) -> None:
     """Work out what each of the applicant's cells would add to the other row's first layer."""
     other += len(rows.entries) - len(rows.others)
-    for column in range(len(shifts)):
+    for line in range(len(shifts)):
         for unit in range(shifts.shape[1]):
-            shifts[column, unit] = 0
+            shifts[line, unit] = 0
     for place in range(rows.entries.shape[1]):
         new = np.uint64(rows.entries[applicant, place])
         old = np.uint64(rows.entries[other, place])

@@ -7,38 +7,39 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Floats, Ints
 from ..models.copies.copy import Copy
 from ..models.copies.network import Network
 from ..models.copies.trees import Ensemble
 from ..problem.query import Query
-from .coalitions import by_mixing
+from .coalitions import by_mixing, by_orders
 from .game import make_game
-from .orders import by_orders
 from .output import Output
 from .trees import TreeShapley
 
 # Takes applicants, reference rows, and those of each applicant's background, or of everyone's.
-Exact = Callable[[Array, Array, Array], Array]
+Exact = Callable[[Floats, Floats, Ints], Floats]
 
 
 class Engine:
     """`reference` holds the rows that backgrounds are drawn from."""
 
     def __init__(self, reference: Query, budget: int | None, seed: int, sampling: str) -> None:
-        self.reference, self.output = reference, Output(reference.problem)
+        self.reference = reference
+        self.output = Output(reference.problem)
         sampler = partial(by_orders, sampling)
         self._mixed = partial(by_mixing, budget=budget, seed=seed, sampler=sampler)
         self._width = len(reference.problem.schema.inputs)
         self._outputs = self.output.of(reference)
 
-    def __call__(self, query: Query, background: Array) -> tuple[Array, Array, Array]:
+    def __call__(self, query: Query, background: Ints) -> tuple[Floats, Floats, Floats]:
         """Return values, base values and standard errors.
 
         `background` lists reference rows for each applicant.
         """
         used, place = np.unique(background, return_inverse=True)
-        others, place = self.reference.select(used), place.reshape(background.shape)
+        others = self.reference.select(used)
+        place = place.reshape(background.shape)
         if query.on_copy and self._exact is not None:
             shared = (place == place[0]).all()
             values = self._exact(query.origin, others.origin, place[:1] if shared else place)
@@ -53,7 +54,7 @@ class Engine:
         return exact_values(self.reference.problem.copy, self.output.weights)
 
 
-def exact_values(copy: Copy | None, weights: Array | None) -> Exact | None:
+def exact_values(copy: Copy | None, weights: Floats | None) -> Exact | None:
     """Return what attributes a weighted sum of a copy's margins exactly, if anything does."""
     if copy is None or weights is None:
         return None
@@ -69,14 +70,14 @@ def exact_values(copy: Copy | None, weights: Array | None) -> Exact | None:
 
 
 def _weighted(
-    parts: list[tuple[float, TreeShapley]], matrix: Array, reference: Array, background: Array
-) -> Array:
+    parts: list[tuple[float, TreeShapley]], matrix: Floats, reference: Floats, background: Ints
+) -> Floats:
     each = (weight * part(matrix, reference, background) for weight, part in parts)
     return sum(each, np.zeros(matrix.shape))
 
 
 def _additive(
-    network: Network, weights: Array, matrix: Array, reference: Array, background: Array
-) -> Array:
+    network: Network, weights: Floats, matrix: Floats, reference: Floats, background: Ints
+) -> Floats:
     own, theirs = (network.terms(rows, weights) for rows in (matrix, reference))
-    return own - theirs[background].mean(axis=1)
+    return np.asarray(own - theirs[background].mean(axis=1))

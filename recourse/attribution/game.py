@@ -5,17 +5,19 @@ from another row. Every estimator plays it through `Pairs`.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.utils import gen_batches
 
-from ..arrays import Array, Batch, Bools, Edits, Floats, Ints
+from ..arrays import Batch, Bools, Edits, Floats, Ints
 from ..models.copies.network import Network, forward
 from ..problem.query import Query
+from ..problem.scoring import Verdict
 from .encoded import SwitchedMixes
-from .mixer import Mixer
 from .output import Output
 
 _CELLS = 2_000_000  # that are scored at once
@@ -27,9 +29,9 @@ _ROWS_A_CALL = 30_000  # of the user's model
 class Pairs(Batch):
     """An applicant, another row, and the columns that are the players, in their order."""
 
-    applicant: Array
-    other: Array
-    columns: Array
+    applicant: Ints
+    other: Ints
+    columns: Ints
 
 
 @dataclass
@@ -44,23 +46,25 @@ class Switches(Batch):
 class Game(ABC):
     """`cells` holds the applicants and then the other rows. Equal cells have equal numbers."""
 
-    cells: Array
+    cells: Floats
 
     def __init__(self, query: Query, others: Query, output: Output) -> None:
-        self._output, self._count = output, len(query)
+        self._output = output
+        self._count = len(query)
         self.width = len(query.problem.schema.inputs)
         self.cells = np.vstack([query.origin, others.origin])[:, : self.width]
 
     @abstractmethod
-    def _score(self, applicant: Array, other: Array, own: Array) -> Array:
+    def _score(self, applicant: Ints, other: Ints, own: Bools) -> Floats:
         """`own` (pairs, mixes, columns) marks what comes from the applicant."""
 
-    def differs(self, background: Array) -> Array:
+    def differs(self, background: Ints) -> Bools:
         """Mark, by applicant and background row, the columns on which the two differ."""
-        own, theirs = self.cells[: self._count, None], self.cells[self._count + background]
-        return (own != theirs) & ~(np.isnan(own) & np.isnan(theirs))
+        own = self.cells[: self._count, None]
+        theirs = self.cells[self._count + background]
+        return np.asarray((own != theirs) & ~(np.isnan(own) & np.isnan(theirs)))
 
-    def coalitions(self, pairs: Pairs, members: Array) -> Array:
+    def coalitions(self, pairs: Pairs, members: Bools) -> Floats:
         """Score `members` (pairs or 1, mixes, players). Other columns are the other row's."""
         own = np.zeros((len(pairs), members.shape[1], self.width), bool)
         own[np.arange(len(pairs))[:, None], :, pairs.columns] = members.transpose(0, 2, 1)
@@ -88,7 +92,7 @@ class Game(ABC):
         own[some, :, switches.column[some]] ^= True
         return self._score(switches.applicant, self._count + switches.other, own)
 
-    def chains(self, pairs: Pairs, ranks: Array) -> Array:
+    def chains(self, pairs: Pairs, ranks: Ints) -> Floats:
         """Score each start of each order. `ranks` (pairs, orders, players) says who joins when."""
         count, orders, n = ranks.shape
         members = ranks[:, :, None] < np.arange(n + 1)[:, None]
@@ -97,30 +101,32 @@ class Game(ABC):
     def pairs_at_once(self, mixes: int) -> int:
         return max(_CELLS // (mixes * self.width), 1)
 
-    def masked(self, applicant: Array, other: Array, members: Array) -> Array:
+    def masked(self, applicant: Ints, other: Ints, members: Bools) -> Floats:
         """Score `members` (pairs or 1, mixes, all columns), a manageable number at a time."""
         scores = np.empty((len(applicant), members.shape[1]))
         every = np.broadcast_to(np.arange(self.width), (len(applicant), self.width))
-        pairs, across = Pairs(applicant, other, every), min(members.shape[1], self.pairs_at_once(1))
+        pairs = Pairs(applicant, other, every)
+        across = min(members.shape[1], self.pairs_at_once(1))
         for down in slices(len(pairs), self.pairs_at_once(across)):
             own = members if len(members) == 1 else members[down]
             for mixes in slices(members.shape[1], across):
                 scores[down, mixes] = self.coalitions(pairs[down], own[:, mixes])
         return scores
 
-    def against_all(self, applicant: int, members: Array) -> Array:
+    def against_all(self, applicant: int, members: Bools) -> Floats:
         """Score `members` (mixes, all columns) of one applicant with each of the other rows."""
         other = np.arange(len(self.cells) - self._count)
         return self.masked(np.full(len(other), applicant), other, members[None])
 
 
 def slices(count: int, size: int) -> list[slice]:
+    """Cut `count` items into batches. Unlike `gen_batches`, this takes a count of 0."""
     return list(gen_batches(count, size)) if count else []
 
 
-def subsets(n: int) -> Array:
+def subsets(n: int) -> Bools:
     """Return every subset of `n` players. Counted from the end, each is the other's complement."""
-    return (np.arange(2**n)[:, None] >> np.arange(n)) & 1 == 1
+    return np.asarray((np.arange(2**n)[:, None] >> np.arange(n)) & 1 == 1)
 
 
 def make_game(query: Query, others: Query, output: Output) -> Game:
@@ -131,7 +137,7 @@ def make_game(query: Query, others: Query, output: Output) -> Game:
 
 
 class _OnCopy(Game):
-    def _score(self, applicant: Array, other: Array, own: Array) -> Array:
+    def _score(self, applicant: Ints, other: Ints, own: Bools) -> Floats:
         mixes = np.where(own, self.cells[applicant, None], self.cells[other, None])
         return self._output.on_copy(mixes.reshape(-1, self.width)).reshape(len(applicant), -1)
 
@@ -159,19 +165,21 @@ class _OnNetwork(_OnCopy):
         super().__init__(query, others, output)
         network = query.problem.copy and query.problem.copy.parts[0]
         assert isinstance(network, Network)
-        self._network, self._first = network, network.first_layer(others.origin)
+        self._network = network
+        self._first = network.first_layer(others.origin)
 
     def pairs_at_once(self, mixes: int) -> int:
         return max(16 * _CELLS_IN_CACHE // (mixes * self._first.shape[1]), 1)
 
-    def _parts(self, pairs: Pairs) -> Array:
+    def _parts(self, pairs: Pairs) -> Floats:
         rows = self._count + pairs.other, pairs.applicant
         old, new = (self.cells[row[:, None], pairs.columns].ravel() for row in rows)
         shifts = self._network.shifts(self._network.steps(pairs.columns.ravel(), old, new))
-        return shifts.reshape(*pairs.columns.shape, -1)
+        return np.asarray(shifts.reshape(*pairs.columns.shape, -1))
 
-    def _finish(self, first: Array) -> Array:
-        flat, size = first.reshape(-1, first.shape[-1]), max(_CELLS_IN_CACHE // first.shape[-1], 1)
+    def _finish(self, first: Floats) -> Floats:
+        flat = first.reshape(-1, first.shape[-1])
+        size = max(_CELLS_IN_CACHE // first.shape[-1], 1)
         margins = [forward(self._network.layers, flat[part]) for part in slices(len(flat), size)]
         return self._output.of_margins(np.concatenate(margins)).reshape(first.shape[:-1])
 
@@ -180,23 +188,47 @@ class _OnNetwork(_OnCopy):
         margins = mixes.margins(switches.applicant, switches.other, switches.column, members)
         return self._output.of_margins(margins).reshape(len(switches), -1, 2)
 
-    def coalitions(self, pairs: Pairs, members: Array) -> Array:
+    def coalitions(self, pairs: Pairs, members: Bools) -> Floats:
         first = members.astype(float) @ self._parts(pairs)
         first += self._first[pairs.other, None]
         return self._finish(first)
 
-    def chains(self, pairs: Pairs, ranks: Array) -> Array:
+    def chains(self, pairs: Pairs, ranks: Ints) -> Floats:
         count, orders, n = ranks.shape
-        parts, joining = self._parts(pairs).reshape(count * n, -1), ranks.argsort(axis=2)
+        parts = self._parts(pairs).reshape(count * n, -1)
+        joining = ranks.argsort(axis=2)
         first = np.empty((n + 1, count, orders, parts.shape[1]))
-        first[0], places = (
-            self._first[pairs.other, None],
-            joining + n * np.arange(count)[:, None, None],
-        )
+        first[0] = self._first[pairs.other, None]
+        places = joining + n * np.arange(count)[:, None, None]
         parts.take(places.transpose(2, 0, 1), axis=0, out=first[1:], mode="clip")
         for step in range(n):  # several times quicker than cumsum
             first[step + 1] += first[step]
         return self._finish(first).transpose(1, 2, 0)
+
+
+class Mixer:
+    """`frame` holds the model's columns for the rows of all `parts`, one after another."""
+
+    def __init__(self, *parts: Query) -> None:
+        self._judge = parts[0].problem.judge
+        schema = parts[0].problem.schema
+        names = [column.name for column in schema.inputs]
+        given = [part.source[names].iloc[part.position].astype(object) for part in parts]
+        cells = np.vstack([part.origin for part in parts])
+        self.frame = schema.decode(cells, pd.concat(given), np.arange(len(cells)))
+        self._columns = {name: (_held(own), own.dtype) for name, own in self.frame.items()}
+
+    def __call__(self, picks: Iterable[Ints]) -> Verdict:
+        """`picks` says, for each column in turn, which row each mix takes its cell from."""
+        mixes = {
+            name: pd.Series(cells.take(rows), dtype=kind, copy=False)
+            for rows, (name, (cells, kind)) in zip(picks, self._columns.items(), strict=True)
+        }
+        return self._judge.on_frame(pd.DataFrame(mixes, copy=False))
+
+
+def _held(cells: pd.Series) -> Any:
+    return cells.to_numpy() if isinstance(cells.dtype, np.dtype) else cells.array
 
 
 class _OnModel(Game):
@@ -211,7 +243,7 @@ class _OnModel(Game):
     def pairs_at_once(self, mixes: int) -> int:
         return max(min(_ROWS_A_CALL, 4 * _CELLS // self.width) // mixes, 1)
 
-    def _score(self, applicant: Array, other: Array, own: Array) -> Array:
+    def _score(self, applicant: Ints, other: Ints, own: Bools) -> Floats:
         own = np.ascontiguousarray(own.transpose(2, 0, 1))
         picks = (np.where(flags, applicant[:, None], other[:, None]).ravel() for flags in own)
         return self._output.of_score(self._mixer(picks).score).reshape(len(applicant), -1)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Floats
 from ..errors import ProblemError, SettingError, is_number, needs, require_count
 from ..problem.problem import Problem
 from ..problem.query import Query
@@ -37,7 +37,7 @@ class _ByCaptum(OnBackground):
         self.network = Differentiable(self.reference, self.output)
         self.at_once = max(_PASSES // len(self.reference), 1)
 
-    def estimate(self, query: Query) -> tuple[Array, Array]:
+    def estimate(self, query: Query) -> tuple[Floats, Floats]:
         tool = getattr(_captum(), self.tool)(self.network.module)
         with warnings.catch_warnings(action="ignore"):  # Captum announces its hooks
             entries = self._entries(tool, self.network.encode(query))
@@ -106,12 +106,14 @@ class DeepSHAP(_ByCaptum):
         """Where Captum misses a bend of the network, its values are wrong and do not add up."""
         super().prepare(problem)
         some = reference_rows(problem, 10) if problem.data is not None else self.reference
-        some, cause = some.select(slice(10)), None
+        some = some.select(slice(10))
+        cause = None
         totals = self.output.of(some) - self.base
         try:
             misses = abs(self.estimate(some)[0].sum(axis=1) - totals)
         except RuntimeError as error:
-            misses, cause = np.inf, error
+            misses = np.inf
+            cause = error
         if not np.median(misses) <= 1e-3 * (1 + abs(totals).mean()):
             raise ProblemError(
                 "DeepSHAP needs one or two classes, and each activation as a module that is used "
@@ -152,7 +154,8 @@ class SmoothGrad(_ByCaptum):
         self.seed = require_count("seed", seed, 0)
         if not (is_number(noise) and noise >= 0):
             raise SettingError(f"noise must be a number, 0 or more, not {noise!r}.")
-        self.samples, self.noise = require_count("samples", samples, 2), noise
+        self.samples = require_count("samples", samples, 2)
+        self.noise = noise
         self.freedom = self.samples - 1
 
     def _entries(self, tool: Any, rows: Any) -> Any:

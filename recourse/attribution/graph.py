@@ -12,15 +12,16 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import dijkstra, minimum_spanning_tree
 from scipy.special import beta
 
-from ..arrays import Array
+from ..arrays import Bools, Floats
+from ..density.training import training_rows
 from ..errors import SettingError, require_count
 from ..problem.arguments import listed
 from ..problem.problem import Problem
-from ..problem.query import Query, make_query
+from ..problem.query import Query
 from .background import OnBackground
 from .coalitions import shapley_weights
-from .columns import position
 from .game import subsets
+from .method import position
 
 _MOST_PLAYERS = 10  # in a neighbourhood, the nearest first
 
@@ -42,10 +43,11 @@ class _OnGraph(OnBackground):
         background: Any = 100,
     ) -> None:
         super().__init__(background=background)
-        self.graph, self.hops = graph, require_count("hops", hops)
+        self.graph = graph
+        self.hops = require_count("hops", hops)
 
     @abstractmethod
-    def _weights(self, linked: Array) -> Array:
+    def _weights(self, linked: Bools) -> Floats:
         """Weigh each subset of a neighbourhood, for the value of its first column."""
 
     def prepare(self, problem: Problem) -> None:
@@ -65,10 +67,10 @@ class _OnGraph(OnBackground):
         weight, row, column = zip(*entries, strict=True)
         self._sums = coo_array((weight, (row, column))).tocsr()
 
-    def _links(self, problem: Problem) -> Array:
+    def _links(self, problem: Problem) -> Bools:
         linked = np.zeros((self.width, self.width), bool)
         if self.graph is None:
-            cells = make_query(problem, problem.sample(2_000))[0].origin[:, : self.width]
+            cells = training_rows(problem, 2_000).origin[:, : self.width]
             strength = pd.DataFrame(cells).rank().corr().abs().fillna(0).to_numpy()
             linked = minimum_spanning_tree(np.triu(2 - strength, 1)).toarray() > 0
         for edge in listed("graph", self.graph):
@@ -77,7 +79,7 @@ class _OnGraph(OnBackground):
             linked[position(problem, "graph", edge[0]), position(problem, "graph", edge[1])] = True
         return linked | linked.T
 
-    def estimate(self, query: Query) -> tuple[Array, None]:
+    def estimate(self, query: Query) -> tuple[Floats, None]:
         game = self.game(query)
         worth = (game.against_all(row, self._members).mean(axis=0) for row in range(len(query)))
         return np.array([own @ self._sums for own in worth]), None
@@ -98,7 +100,7 @@ class LShapley(_OnGraph):
         {'income': -20.0, 'debt': 17.5, 'housing': -5.0}
     """
 
-    def _weights(self, linked: Array) -> Array:
+    def _weights(self, linked: Bools) -> Floats:
         return shapley_weights(len(linked))[:, 0]
 
 
@@ -117,7 +119,7 @@ class CShapley(_OnGraph):
         {'income': -20.0, 'debt': 17.5, 'housing': -5.0}
     """
 
-    def _weights(self, linked: Array) -> Array:
+    def _weights(self, linked: Bools) -> Floats:
         sets = subsets(len(linked))[1::2]  # those with the first column
         reached = sets & (np.arange(len(linked)) == 0)
         for _ in linked:

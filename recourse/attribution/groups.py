@@ -8,17 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Bools, Floats, Ints
 from ..errors import SettingError
 from ..problem.arguments import listed
 from ..problem.problem import Problem
 from ..problem.query import Query
 from .attributions import Attributions
 from .background import OnBackground
-from .coalitions import by_mixing, check_budget
-from .columns import input_names, position
+from .coalitions import by_mixing, by_orders, check_budget
 from .game import Game
-from .orders import by_orders
+from .method import input_names, position
 
 
 class GroupShapley(OnBackground):
@@ -55,7 +54,8 @@ class GroupShapley(OnBackground):
         super().prepare(problem)
         named = [name for own in self.groups.values() for name in own]
         alone = {name: [name] for name in input_names(problem) if name not in named}
-        self._all, self._group = self.groups | alone, np.full(self.width, -1)
+        self._all = self.groups | alone
+        self._group = np.full(self.width, -1)
         for g, (group, own) in enumerate(self._all.items()):
             columns = [position(problem, "groups", name) for name in own]
             if not own or (self._group[columns] >= 0).any() or group in {*alone} & {*self.groups}:
@@ -65,9 +65,10 @@ class GroupShapley(OnBackground):
                 )
             self._group[columns] = g
 
-    def estimate(self, query: Query) -> tuple[Array, Array]:
+    def estimate(self, query: Query) -> tuple[Floats, Floats]:
         """A group's columns get equal parts, so that it can guide an agent."""
-        game, sampler = _Grouped(self.game(query), self._group), partial(by_orders, "antithetic")
+        game = _Grouped(self.game(query), self._group)
+        sampler = partial(by_orders, "antithetic")
         values, errors = by_mixing(game, self.everyone(query), self.budget, self.seed, sampler)
         sizes = np.bincount(self._group)
         return (values / sizes)[:, self._group], (errors / sizes)[:, self._group]
@@ -77,14 +78,17 @@ class GroupShapley(OnBackground):
 
 
 class _Grouped(Game):
-    def __init__(self, game: Game, group: Array) -> None:
-        self._game, self._group, self._count, self.width = game, group, 0, group.max() + 1
+    def __init__(self, game: Game, group: Ints) -> None:
+        self._game = game
+        self._group = group
+        self._count = 0
+        self.width = group.max() + 1
 
-    def differs(self, background: Array) -> Array:
+    def differs(self, background: Ints) -> Bools:
         return self._game.differs(background) @ np.eye(self.width)[self._group] > 0
 
     def pairs_at_once(self, mixes: int) -> int:
         return self._game.pairs_at_once(mixes)
 
-    def _score(self, applicant: Array, other: Array, own: Array) -> Array:
+    def _score(self, applicant: Ints, other: Ints, own: Bools) -> Floats:
         return self._game.masked(applicant, other, own[:, :, self._group])

@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from collections.abc import Hashable
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, Batch
-from ..errors import SettingError, require_count
+from ..arrays import Batch, Floats
+from ..errors import SettingError, require_count, suggest
 from ..plans.fitting import Fittable
 from ..plans.plans import Plans
 from ..problem.fidelity import disagrees
+from ..problem.problem import Problem
 from ..problem.query import Query, make_query
 from ..problem.schema import as_frame
 from ..problem.scoring import Verdict
+from .adverse import Induced
 from .attributions import Attributions
 from .game import slices
-from .induced import Induced
 from .output import Output
 
 
@@ -39,13 +41,13 @@ class Shares(Batch):
         1
     """
 
-    values: Array
-    base: Array  # the output, less the sum of the values
-    towards: Array  # the background's mean amount or ordinal position; NaN if there is none
-    errors: Array = None  # standard errors of the values; NaN, the default, if unknown
+    values: Floats
+    base: Floats  # the output, less the sum of the values
+    towards: Floats  # the background's mean amount or ordinal position; NaN if there is none
+    errors: Floats = field(default_factory=lambda: np.empty(0))
 
     def __post_init__(self) -> None:
-        if self.errors is None:
+        if self.errors is None or not np.size(self.errors):
             self.errors = np.full(np.shape(self.values), np.nan)
 
 
@@ -81,7 +83,8 @@ class Attributor(Fittable, ABC):
         return Shares.join([self._checked(query.select(rows[part])) for part in parts])
 
     def _checked(self, query: Query) -> Shares:
-        shares, shape = self.attribute(query), (len(query), len(query.problem.schema.inputs))
+        shares = self.attribute(query)
+        shape = (len(query), len(query.problem.schema.inputs))
         parts = vars(shares).values() if isinstance(shares, Shares) else ()
         if [np.shape(part) for part in parts] != [shape, shape[:1], shape, shape]:
             raise SettingError(
@@ -112,8 +115,10 @@ class Attributor(Fittable, ABC):
 
     def table(self, query: Query, verdict: Verdict) -> Shares:
         """Return a line for each row of the query's source, NaN where there is no score."""
-        problem, count = query.problem, len(query.source)
-        usable, untrue = np.isfinite(verdict.score), np.zeros(len(query), bool)
+        problem = query.problem
+        count = len(query.source)
+        usable = np.isfinite(verdict.score)
+        untrue = np.zeros(len(query), bool)
         if problem.copy is not None and len(query):
             untrue = disagrees(problem.judge, problem.copy, query.origin, verdict)
         table = np.full((count, len(problem.schema.inputs)), np.nan)
@@ -143,8 +148,20 @@ class Attributor(Fittable, ABC):
         return Induced(self, require_count("top", top)).fit(self.problem).explain(rows)
 
 
-def check_attributor(field: str, method: object) -> None:
+def check_attributor(setting: str, method: object) -> None:
     if not isinstance(method, Attributor):
         raise SettingError(
-            f"{field} must be an attribution method, such as CounterfactualSHAP(), not {method!r}."
+            f"{setting} must be an attribution method, such as CounterfactualSHAP(), not {method!r}."
         )
+
+
+def input_names(problem: Problem) -> list[Any]:
+    return [column.name for column in problem.schema.inputs]
+
+
+def position(problem: Problem, setting: str, name: Any) -> int:
+    if not isinstance(name, Hashable):
+        raise SettingError(f"{setting} takes the name of a column, not a {type(name).__name__}.")
+    if name not in (names := input_names(problem)):
+        raise SettingError(f"{setting}: the model takes no column {name!r}. {suggest(name, names)}")
+    return names.index(name)

@@ -8,7 +8,7 @@ from sklearn.ensemble import BaggingClassifier, ExtraTreesClassifier, RandomFore
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
 
-from ..arrays import Array, Edits
+from ..arrays import Edits, Floats
 from ..models.copies.copy import Copy
 from ..models.model import last_step
 from ..problem.problem import Problem
@@ -35,7 +35,8 @@ class Output:
     """
 
     def __init__(self, problem: Problem, unit: str | None = None, sure: float = 1e-9) -> None:
-        self._goal, self._copy = problem.judge.goal, problem.copy
+        self._goal = problem.judge.goal
+        self._copy = problem.copy
         self._sure = sure
         self.unit = "probability" if problem.definition.form == "labels" else "score"
         if self._goal.probability:
@@ -45,34 +46,34 @@ class Output:
         if unit is not None:
             self.unit = unit
             units = [unit]
-        self.weights: Array | None = None
+        self.weights: Floats | None = None
         self.offset = 0.0
         if self._copy is not None and not isinstance(self._copy.parts[0], Copy):
             self._find_weights(problem, units)
 
-    def of_score(self, score: Array) -> Array:
+    def of_score(self, score: Floats) -> Floats:
         if self.unit != "log-odds":
             return score
-        return logit(np.clip(score, self._sure, 1 - self._sure))
+        return np.asarray(logit(np.clip(score, self._sure, 1 - self._sure)))
 
-    def of(self, query: Query) -> Array:
+    def of(self, query: Query) -> Floats:
         if query.on_copy:
             return self.on_copy(query.origin)
         return self.of_score(query.own_verdict().score)
 
-    def on_copy(self, matrix: Array, edits: Edits | None = None) -> Array:
+    def on_copy(self, matrix: Floats, edits: Edits | None = None) -> Floats:
         assert self._copy is not None
         return self.of_margins(self._copy.margins(matrix, edits))
 
-    def of_margins(self, margins: Array) -> Array:
+    def of_margins(self, margins: Floats) -> Floats:
         if self.weights is not None:
             return margins @ self.weights + self.offset
         return self.of_score(self._score(margins))
 
-    def _score(self, margins: Array) -> Array:
+    def _score(self, margins: Floats) -> Floats:
         assert self._copy is not None
         with np.errstate(all="ignore"):
-            return self._goal.score(self._copy.link(margins))
+            return np.asarray(self._goal.score(self._copy.link(margins)))
 
     def _find_weights(self, problem: Problem, units: list[str]) -> None:
         """Fit a plane to the copy's link, near and far, and keep it if it is exact."""
@@ -88,11 +89,13 @@ class Output:
             rows = clear if unit == "log-odds" else slice(None)
             outputs = logit(score[rows]) if unit == "log-odds" else score
             if (plane := _plane(margins[rows], outputs)) is not None:
-                self.unit, self.weights, self.offset = unit, plane[:-1], float(plane[-1])
+                self.unit = unit
+                self.weights = plane[:-1]
+                self.offset = float(plane[-1])
                 return
 
 
-def _plane(points: Array, heights: Array) -> Array | None:
+def _plane(points: Floats, heights: Floats) -> Floats | None:
     if not np.isfinite(heights).all():
         return None
     terms = np.column_stack([points, np.ones(len(points))])

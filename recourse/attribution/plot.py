@@ -13,7 +13,8 @@ from ..errors import SettingError, require_count
 if TYPE_CHECKING:
     from .attributions import Attributions
 
-_DOWN, _UP = "#c0392b", "#2471a3"
+_DOWN = "#c0392b"
+_UP = "#2471a3"
 _MOST_DOTS = 1_000
 
 
@@ -39,7 +40,8 @@ def plot_values(result: Attributions, cells: pd.DataFrame, row: int | None, top:
         axis.bar_label(bars, fmt="%+.3g", padding=3)
         axis.use_sticky_edges = False
         axis.margins(x=0.2, y=0.03)
-        base, output = result.base_values.iloc[row], result.outputs.iloc[row]
+        base = result.base_values.iloc[row]
+        output = result.outputs.iloc[row]
         title = f"From {base:.3g} for the background to {output:.3g} for this row"
         title = title if result.adds_up else f"This row's output is {output:.3g}"
     axis.set_yticks(range(len(labels)), labels, parse_math=False)  # a $ is a dollar

@@ -12,23 +12,26 @@ from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ..arrays import Array
+from ..arrays import Floats, Ints
 from ..kernels import allocating_kernel, inner_kernel, kernel
 from ..models.copies.copy import Copy
 from ..models.copies.network import Network
 from ..models.copies.tree_kernels import Nodes, goes_left
 from ..models.copies.trees import Ensemble
 from .bitsets import count_bits
-from .trees import leaf_shares
+from .trees import Bins, leaf_shares
 
-_MOST_COLUMNS, _MOST_ENTRIES = 20, 2**25  # on the way to a leaf; in all leaves' tables
+_MOST_COLUMNS = 20  # on the way to a leaf
+_MOST_ENTRIES = 2**25  # in all leaves' tables
 _BLOCK = 256  # rows that go through a tree together
 
-Pool = Callable[[Array], Array]
+Counts = NDArray[np.int32]
+Pool = Callable[[Floats], Floats]
 
 
-def pooled(copy: Copy | None, weights: Array | None, background: Array) -> Pool | None:
+def pooled(copy: Copy | None, weights: Floats | None, background: Floats) -> Pool | None:
     """Return what attributes a weighted sum of the copy's margins, if it is simple enough."""
     if copy is None or weights is None:
         return None
@@ -46,30 +49,33 @@ def pooled(copy: Copy | None, weights: Array | None, background: Array) -> Pool 
 
 
 class _Linear:
-    def __init__(self, network: Network, weights: Array, background: Array) -> None:
-        self._network, self._weights = network, weights
+    def __init__(self, network: Network, weights: Floats, background: Floats) -> None:
+        self._network = network
+        self._weights = weights
         self._mean = network.terms(background, weights).mean(axis=0)
 
-    def __call__(self, matrix: Array) -> Array:
-        return self._network.terms(matrix, self._weights) - self._mean
+    def __call__(self, matrix: Floats) -> Floats:
+        return np.asarray(self._network.terms(matrix, self._weights) - self._mean)
 
 
-def _summed(parts: list[_Trees], matrix: Array) -> Array:
+def _summed(parts: list[_Trees], matrix: Floats) -> Floats:
     return sum((part(matrix) for part in parts), np.zeros(matrix.shape))
 
 
 class _Layout(NamedTuple):
-    order: Array  # the nodes, tree by tree, each before its children
-    ends: Array  # of each tree in `order`
-    bit: Array  # the place of a split's column among those on the way to it
-    width: Array  # for a leaf, how many columns that is; 0 for a split
-    first: Array  # where a leaf's `slots` begin
-    slots: Array
+    order: Ints  # the nodes, tree by tree, each before its children
+    ends: Ints  # of each tree in `order`
+    bit: Ints  # the place of a split's column among those on the way to it
+    width: Ints  # for a leaf, how many columns that is; 0 for a split
+    first: Ints  # where a leaf's `slots` begin
+    slots: Ints
 
 
 class _Trees:
-    def __init__(self, weight: float, trees: Ensemble, layout: _Layout, background: Array) -> None:
-        self._trees, self._layout, self._rate = trees, layout, weight / len(background)
+    def __init__(self, weight: float, trees: Ensemble, layout: _Layout, background: Floats) -> None:
+        self._trees = trees
+        self._layout = layout
+        self._rate = weight / len(background)
         sizes = np.where(layout.width > 0, 2**layout.width, 0)
         self._patterns = np.cumsum([0, *sizes])
         self._entries = np.cumsum([0, *(sizes * layout.width)])
@@ -77,17 +83,17 @@ class _Trees:
         _count(self._bins(background), trees.nodes, layout, self._patterns, self._counts)
 
     @cached_property
-    def _tables(self) -> tuple[Array, Array]:
+    def _tables(self) -> tuple[Floats, Floats]:
         """Memory is only taken up where earnings are written."""
         return leaf_shares(self._layout.width.max()), np.zeros(self._entries[-1])
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_tables"}
 
-    def _bins(self, matrix: Array) -> Array:
+    def _bins(self, matrix: Floats) -> Bins:
         return np.ascontiguousarray(self._trees.scorer.bins(matrix).T)
 
-    def __call__(self, matrix: Array) -> Array:
+    def __call__(self, matrix: Floats) -> Floats:
         totals = _totals(
             self._bins(matrix), self._trees.nodes, self._layout, self._patterns, self._entries,
             self._counts, *self._tables,
@@ -98,23 +104,31 @@ class _Trees:
 
 
 @kernel
-def _lay_out(nodes: Nodes, roots: Array) -> Array:
+def _lay_out(nodes: Nodes, roots: Ints) -> tuple[Ints, ...]:
     count = len(nodes.slot)
-    order, ends = np.empty(count, np.int64), np.zeros(len(roots), np.int64)
-    parent, bit, width = np.full(count, -1), np.zeros(count, np.int64), np.zeros(count, np.int64)
+    order = np.empty(count, np.int64)
+    ends = np.zeros(len(roots), np.int64)
+    parent = np.full(count, -1)
+    bit = np.zeros(count, np.int64)
+    width = np.zeros(count, np.int64)
     filled = 0
     for tree in range(len(roots) - 1):
-        order[filled], seen, filled = roots[tree], filled, filled + 1
+        order[filled] = roots[tree]
+        seen = filled
+        filled = filled + 1
         while seen < filled:
-            node, seen = order[seen], seen + 1
+            node = order[seen]
+            seen = seen + 1
             if nodes.slot[node] >= 0:
                 above = parent[node]
                 while above >= 0 and nodes.slot[above] != nodes.slot[node]:
                     above = parent[above]
                 bit[node] = bit[above] if above >= 0 else width[node]
                 for child in (nodes.left[node], nodes.right[node]):
-                    parent[child], width[child] = node, max(width[node], bit[node] + 1)
-                    order[filled], filled = child, filled + 1
+                    parent[child] = node
+                    width[child] = max(width[node], bit[node] + 1)
+                    order[filled] = child
+                    filled = filled + 1
                 width[node] = 0
         ends[tree + 1] = filled
     first = np.cumsum(width) - width
@@ -122,39 +136,46 @@ def _lay_out(nodes: Nodes, roots: Array) -> Array:
     for leaf in np.flatnonzero(width):
         above = parent[leaf]
         while above >= 0:
-            slots[first[leaf] + bit[above]], above = nodes.slot[above], parent[above]
+            slots[first[leaf] + bit[above]] = nodes.slot[above]
+            above = parent[above]
     return order, ends, bit, width, first, slots
 
 
 @allocating_kernel
-def _room(nodes: Nodes, layout: _Layout) -> Array:
+def _room(nodes: Nodes, layout: _Layout) -> NDArray[np.uint32]:
     """Return a place for the pattern of each row of a block at each node of any one tree."""
     firsts = np.append(layout.order[layout.ends[:-1]], len(nodes.slot))
     return np.zeros((np.diff(firsts).max(), _BLOCK), np.uint32)
 
 
 @inner_kernel
-def _descend(failing: Array, bins: Array, nodes: Nodes, layout: _Layout, tree: int) -> None:
+def _descend(
+    failing: NDArray[np.uint32], bins: Bins, nodes: Nodes, layout: _Layout, tree: int
+) -> None:
     root = layout.order[layout.ends[tree]]
     for node in layout.order[layout.ends[tree] : layout.ends[tree + 1]]:
         if nodes.slot[node] >= 0:
-            left, right = failing[nodes.left[node] - root], failing[nodes.right[node] - root]
-            own, held = failing[node - root], bins[nodes.slot[node]]
+            left = failing[nodes.left[node] - root]
+            right = failing[nodes.right[node] - root]
+            own = failing[node - root]
+            held = bins[nodes.slot[node]]
             flag = np.uint32(1 << layout.bit[node])
             if nodes.subset[node] >= 0:
                 for row in range(len(held)):
                     right[row] = flag * np.uint32(goes_left(nodes, node, held[row]))
             else:  # the same test, in a form that the compiler vectorises
-                last, gap = nodes.last_left[node], np.int32(nodes.starts[nodes.slot[node] + 1] - 1)
+                last = nodes.last_left[node]
+                gap = np.int32(nodes.starts[nodes.slot[node] + 1] - 1)
                 if_missing = flag * np.uint32(goes_left(nodes, node, gap))
                 for row in range(len(held)):
                     right[row] = if_missing if held[row] == gap else flag * (held[row] <= last)
             for row in range(len(held)):
-                left[row], right[row] = own[row] | (flag ^ right[row]), own[row] | right[row]
+                left[row] = own[row] | (flag ^ right[row])
+                right[row] = own[row] | right[row]
 
 
 @kernel
-def _count(bins: Array, nodes: Nodes, layout: _Layout, patterns: Array, counts: Array) -> None:
+def _count(bins: Bins, nodes: Nodes, layout: _Layout, patterns: Ints, counts: Counts) -> None:
     failing = _room(nodes, layout)
     for start in range(0, bins.shape[1], _BLOCK):
         block = np.ascontiguousarray(bins[:, start : start + _BLOCK])
@@ -168,22 +189,27 @@ def _count(bins: Array, nodes: Nodes, layout: _Layout, patterns: Array, counts: 
 
 @kernel
 def _totals(
-    bins: Array, nodes: Nodes, layout: _Layout, patterns: Array, entries: Array, counts: Array,
-    shares: Array, earned: Array,
-) -> Array:  # fmt: skip
+    bins: Bins, nodes: Nodes, layout: _Layout, patterns: Ints, entries: Ints, counts: Counts,
+    shares: Floats, earned: Floats,
+) -> Floats:  # fmt: skip
     """An entry of `earned` is unknown while all its bits are 0, so threads need no lock."""
-    totals, failing = np.zeros((bins.shape[1], len(bins))), _room(nodes, layout)
-    bits, draft = earned.view(np.int64), np.empty(len(shares))
+    totals = np.zeros((bins.shape[1], len(bins)))
+    failing = _room(nodes, layout)
+    bits = earned.view(np.int64)
+    draft = np.empty(len(shares))
     for start in range(0, bins.shape[1], _BLOCK):
         block = np.ascontiguousarray(bins[:, start : start + _BLOCK])
         for tree in range(len(layout.ends) - 1):
             _descend(failing, block, nodes, layout, tree)
             members = layout.order[layout.ends[tree] : layout.ends[tree + 1]]
             for leaf in members:
-                width, first = np.uint64(layout.width[leaf]), np.uint64(layout.first[leaf])
-                table, own = np.uint64(entries[leaf]), failing[leaf - members[0]]
+                width = np.uint64(layout.width[leaf])
+                first = np.uint64(layout.first[leaf])
+                table = np.uint64(entries[leaf])
+                own = failing[leaf - members[0]]
                 for row in range(block.shape[1] if width else 0):
-                    entry, line = table + own[row] * width, np.uint64(start + row)
+                    entry = table + own[row] * width
+                    line = np.uint64(start + row)
                     for k in range(width):
                         if not bits[entry + k]:
                             theirs = counts[patterns[leaf] : patterns[leaf + 1]]
@@ -194,9 +220,10 @@ def _totals(
 
 
 @inner_kernel
-def _fill(earned: Array, own: int, counts: Array, shares: Array, value: float) -> None:
+def _fill(earned: Floats, own: int, counts: Counts, shares: Floats, value: float) -> None:
     """Go through the patterns that fail only where the applicant passes."""
-    b, loss = count_bits(np.uint64(own)), 0.0
+    b = count_bits(np.uint64(own))
+    loss = 0.0
     earned[:] = 0
     theirs = passed = (len(counts) - 1) & ~np.int64(own)
     while True:

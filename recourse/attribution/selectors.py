@@ -10,24 +10,26 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from ..arrays import Array
+from ..arrays import Floats, Ints
 from ..density.autoencoder import Layers, tensor
 from ..errors import require_count
 from ..problem.query import Query
 from .amortized import BATCH, Amortized, run
 from .game import slices
 
-_TEMPERATURE, _DONORS, _NEVER = 0.3, 8, -1e4
+_TEMPERATURE = 0.3
+_DONORS = 8
+_NEVER = -1e4
 
 
 class _Selector(Amortized):
     adds_up = signed = False
 
-    def logits(self, layers: Layers, points: Array) -> Any:
+    def logits(self, layers: Layers, points: Floats) -> Any:
         return run(layers, tensor(points)) + tensor(_NEVER * ~self.read)
 
-    def finish(self, query: Query, outputs: Array) -> Array:
-        return softmax(outputs + _NEVER * ~self.read, axis=1)
+    def finish(self, query: Query, outputs: Floats) -> Floats:
+        return np.asarray(softmax(outputs + _NEVER * ~self.read, axis=1))
 
 
 class L2X(_Selector):
@@ -60,14 +62,14 @@ class L2X(_Selector):
         super().__init__(background=background, rows=rows, steps=steps, device=device, seed=seed)
         self.k = require_count("k", k)
 
-    def learn(self, examples: Query, points: Array) -> Layers:
+    def learn(self, examples: Query, points: Floats) -> Layers:
         outputs = (self.output.of(examples) - self.base) / self.spread
 
-        def error(predictor: Layers, row: Array, mask: Any) -> Any:
+        def error(predictor: Layers, row: Ints, mask: Any) -> Any:
             seen = tensor(points[row]) * mask[:, self.standardise.columns.tolist()]
             return ((run(predictor, seen)[:, 0] - tensor(outputs[row])) ** 2).mean()
 
-        def loss(networks: Mapping[str, Layers], row: Array) -> Any:
+        def loss(networks: Mapping[str, Layers], row: Ints) -> Any:
             noise = tensor(self.rng.gumbel(size=(self.k, len(row), self.width)))
             draws = (self.logits(networks["selector"], points[row]) + noise) / _TEMPERATURE
             # The predictor learns from random picks alone, so a pick cannot be a coded message.
@@ -99,21 +101,21 @@ class CXPlain(_Selector):
         (2, 3)
     """
 
-    def learn(self, examples: Query, points: Array) -> Layers:
+    def learn(self, examples: Query, points: Floats) -> Layers:
         parts = slices(len(examples), BATCH)
         harm = np.vstack([self._harm(examples.select(part)) for part in parts]) + 1e-12 * self.read
         shares = harm / np.maximum(harm.sum(axis=1, keepdims=True), 1e-300)
 
-        def loss(networks: Mapping[str, Layers], row: Array) -> Any:
+        def loss(networks: Mapping[str, Layers], row: Ints) -> Any:
             guess = self.logits(networks["selector"], points[row]).log_softmax(1)
             return -(tensor(shares[row]) * guess).sum(1).mean()
 
         start = {"selector": self.new(self.width)}
         return self.trained(start, loss, np.isfinite(harm).all(axis=1))["selector"]
 
-    def _harm(self, query: Query) -> Array:
+    def _harm(self, query: Query) -> Floats:
         row = np.repeat(np.arange(len(query)), _DONORS)
         other = self.rng.integers(len(self.reference), size=len(row))
         scores = self.game(query).masked(row, other, ~np.eye(self.width, dtype=bool)[None])
         masked = scores.reshape(len(query), _DONORS, -1).mean(axis=1)
-        return ((masked - self.output.of(query)[:, None]) / self.spread) ** 2
+        return np.asarray(((masked - self.output.of(query)[:, None]) / self.spread) ** 2)

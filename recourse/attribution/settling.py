@@ -41,7 +41,7 @@ class SettlingShapley:
     """Interventional Shapley values against every row of `group`, however the model is given.
 
     They are exact for linear models, most trees, and any model that proves to be a sum of its
-    columns' effects. Otherwise rows of the group and orders of the columns are drawn, in rounds.
+    columns' effects. Otherwise rows of the group and sets of columns are drawn, in rounds.
     After the first round, only the values in doubt are sampled further. The draws are the same for
     every applicant, so a row's values do not depend on its batch.
 
@@ -165,7 +165,7 @@ def _coalitions(draws: int, repeats: int, width: int, seed: int) -> Bools:
     rng = np.random.default_rng(seed)
     strata = rng.permuted(np.tile(np.arange(draws), (repeats, 1)), axis=1).T
     chance = (strata + rng.random(strata.shape)) / (2 * draws)
-    return rng.random((draws, repeats, width)) < chance[..., None]
+    return np.asarray(rng.random((draws, repeats, width)) < chance[..., None])
 
 
 def _estimates(game: Game, wanted: Bools, members: Bools) -> Floats:

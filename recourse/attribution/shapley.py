@@ -7,30 +7,31 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Ints
 from ..density.quantiles import Quantiles, amounts, nearest
+from ..density.training import training_rows
 from ..errors import SettingError, require_count, suggest
 from ..problem.problem import Problem
 from ..problem.profile import COMMON
-from ..problem.query import Query, make_query
+from ..problem.query import Query
 from .background import CELLS, check_background, mean_amounts, or_nearest, reference_rows
-from .coalitions import check_budget
+from .coalitions import SAMPLINGS, check_budget
 from .engine import Engine
 from .game import slices
 from .method import Attributor, Shares
-from .orders import SAMPLINGS
 from .pooled import pooled
 
 
 class _AgainstBackground(Attributor):
     def __init__(self, budget: int | None, seed: int, sampling: str) -> None:
-        self.budget, self.seed = check_budget(budget), require_count("seed", seed, 0)
+        self.budget = check_budget(budget)
+        self.seed = require_count("seed", seed, 0)
         if sampling not in list(SAMPLINGS):
             raise SettingError(f"sampling cannot be {sampling!r}. {suggest(sampling, SAMPLINGS)}")
         self.sampling = sampling
 
     @abstractmethod
-    def _background(self, query: Query) -> Array:
+    def _background(self, query: Query) -> Ints:
         """List reference rows for each applicant."""
 
     def _refer_to(self, reference: Query) -> None:
@@ -43,7 +44,7 @@ class _AgainstBackground(Attributor):
         parts = slices(len(query), size)
         return Shares.join([self._against(query.select(part), background[part]) for part in parts])
 
-    def _against(self, query: Query, background: Array) -> Shares:
+    def _against(self, query: Query, background: Ints) -> Shares:
         values, base, errors = self._engine(query, background)
         return Shares(values, base, mean_amounts(self._amounts[background]), errors)
 
@@ -92,7 +93,7 @@ class Shapley(_AgainstBackground):
         values = self._pool(query.origin)[:, : towards.shape[1]]
         return Shares(values, np.full(len(query), self._base), towards, np.zeros(values.shape))
 
-    def _background(self, query: Query) -> Array:
+    def _background(self, query: Query) -> Ints:
         size = len(self._engine.reference)
         return np.broadcast_to(np.arange(size), (len(query), size))
 
@@ -122,13 +123,13 @@ class CounterfactualSHAP(_AgainstBackground):
         self.k = require_count("k", k, COMMON)
 
     def prepare(self, problem: Problem) -> None:
-        query, _ = make_query(problem, problem.sample(np.iinfo(int).max))
+        query = training_rows(problem)
         verdict = query.own_verdict()
         approved = query.select(or_nearest(query, verdict, np.flatnonzero(verdict.met)))
         self._refer_to(approved)
         self._quantiles = Quantiles(problem, query.origin)
         self._places = np.asfortranarray(self._quantiles(approved.origin))
 
-    def _background(self, query: Query) -> Array:
+    def _background(self, query: Query) -> Ints:
         count = min(self.k, len(self._places))
         return nearest(self._quantiles(query.origin), self._places, count)

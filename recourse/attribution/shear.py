@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.special import beta
 
-from ..arrays import Array
+from ..arrays import Bools, Floats, Ints
 from ..problem.limits import check_limit
 from ..problem.problem import Problem
 from ..problem.query import Query
@@ -16,7 +16,8 @@ from .background import OnBackground
 from .coalitions import Allowance, by_mixing, check_budget
 from .game import Game, Pairs, subsets
 
-_MOST_COLUMNS, _PROBED = 300, 4  # every pair of columns is tried, on so many background rows
+_MOST_COLUMNS = 300
+_PROBED = 4  # background rows on which every pair of columns is tried
 
 
 class SHEAR(OnBackground):
@@ -44,7 +45,7 @@ class SHEAR(OnBackground):
         super().prepare(problem)
         self.at_once = min(self.at_once, max(1_000_000 // self.width**2, 1))
 
-    def estimate(self, query: Query) -> tuple[Array, Array]:
+    def estimate(self, query: Query) -> tuple[Floats, Floats]:
         game = self.game(query)
         sampler = partial(
             _by_cooperators, _ties(game, len(query), min(len(self.reference), _PROBED))
@@ -52,9 +53,10 @@ class SHEAR(OnBackground):
         return by_mixing(game, self.everyone(query), self.budget, self.seed, sampler)
 
 
-def _ties(game: Game, count: int, probed: int) -> Array:
+def _ties(game: Game, count: int, probed: int) -> Floats:
     """Measure how each two columns interact, by second differences: a ReLU has no curvature."""
-    alone, (first, second) = np.eye(game.width, dtype=bool), np.triu_indices(game.width, 1)
+    alone = np.eye(game.width, dtype=bool)
+    first, second = np.triu_indices(game.width, 1)
     left_out = np.vstack([np.zeros(game.width, bool), alone, alone[first] | alone[second]])
     scores = game.masked(*np.divmod(np.arange(count * probed), probed), ~left_out[None])
     whole, one, two = np.split(scores, [1, 1 + game.width], axis=1)
@@ -65,30 +67,33 @@ def _ties(game: Game, count: int, probed: int) -> Array:
 
 
 def _by_cooperators(
-    ties: Array, game: Game, pairs: Pairs, place: Array, allowance: Allowance
-) -> Array:
+    ties: Floats, game: Game, pairs: Pairs, place: Ints, allowance: Allowance
+) -> Floats:
     count, n = pairs.columns.shape
     helpers = int(np.clip(np.log2(max(allowance.mixes / (allowance.repeats * n), 1)) - 1, 1, n - 1))
     own = ties[pairs.applicant[:, None, None], pairs.columns[:, :, None], pairs.columns[:, None]]
     chosen = np.argsort(-own, axis=2, kind="stable")[:, None, :, None, :helpers]
-    members, sets = _masks(allowance, n, helpers)[place], subsets(helpers)
+    members = _masks(allowance, n, helpers)[place]
+    sets = subsets(helpers)
     np.put_along_axis(members, chosen, sets, axis=4)
-    itself, ends = np.eye(n, dtype=bool)[:, None], np.broadcast_to([[False], [True]], (count, 2, n))
+    itself = np.eye(n, dtype=bool)[:, None]
+    ends = np.broadcast_to([[False], [True]], (count, 2, n))
     both = np.stack([members & ~itself, members | itself], axis=4).reshape(count, -1, n)
     scores = game.coalitions(pairs, np.concatenate([ends, both], axis=1))
     added = np.diff(scores[:, 2:].reshape(*members.shape[:4], 2))[..., 0]
     values = added @ beta(sets.sum(axis=1) + 1, helpers - sets.sum(axis=1) + 1)
-    return values + (np.diff(scores[:, :2]) - values.sum(axis=2))[..., None] / n
+    return np.asarray(values + (np.diff(scores[:, :2]) - values.sum(axis=2))[..., None] / n)
 
 
 @lru_cache(16)
-def _masks(allowance: Allowance, n: int, helpers: int) -> Array:
+def _masks(allowance: Allowance, n: int, helpers: int) -> Bools:
     """Draw (places, repeats, player, subset of its cooperators, who else is present).
 
     The more cooperators came before a player, the likelier others did too. Drawing so, and not by
     a fair coin, leaves no bias. Complementary subsets get complementary masks.
     """
-    rng, size = np.random.default_rng([allowance.seed, n]), subsets(helpers - 1).sum(axis=1)
+    rng = np.random.default_rng([allowance.seed, n])
+    size = subsets(helpers - 1).sum(axis=1)
     shape = allowance.size, allowance.repeats, n, len(size)
     half = (
         rng.random((*shape, n), np.float32)

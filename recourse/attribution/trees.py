@@ -23,7 +23,7 @@ from ..models.copies.tree_kernels import Nodes, goes_left
 from ..models.copies.trees import Ensemble
 from .bitsets import ROWS, WORDS, Table, Words, any_of, bit_counts, load, repeated, store, sum_of
 
-Bins = NDArray[np.int32]
+Bins = NDArray[np.int32]  # for each row and column
 
 _WHOLE = 2.0**53  # shares are counted in such parts, so that 512 of them fit in a word
 
@@ -233,7 +233,7 @@ def _try_applicant(scratch: _Scratch, place: int, deciders: Ints, root: int) -> 
     shut_out = repeated(0)
     b = 0
     for done, decider in enumerate(deciders):  # with no branch, since none could be predicted
-        fails = np.int64(own[np.uint64(decider)] >> np.uint64(place & 63)) & 1
+        fails = int(own[np.uint64(decider)] >> np.uint64(place & 63) & np.uint64(1) != 0)
         shut_out = shut_out | (load(scratch.theirs, decider - root) & repeated(-fails))
         scratch.passed[np.uint64(done - b)] = scratch.failed[np.uint64(b)] = decider
         b += fails

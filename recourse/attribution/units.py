@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from scipy.special import logit
 
 from ..problem.query import Query
-from .game import subsets
-from .mixer import Mixer
+from .game import Mixer, subsets
 
-_ROWS, _DONORS = 4_096, 1_000  # that are scored, and that lend their cells
+_ROWS = 4_096  # that are scored
+_DONORS = 1_000  # that lend their cells
 _MOST_COLUMNS = 8  # that change together
 _CLEAR = 1e-4  # an interaction that no rounding explains, in log-odds
 _EVIDENCE = 0.02  # the share of clear interactions that must vanish on the other scale

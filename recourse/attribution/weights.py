@@ -8,13 +8,13 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array
+from ..arrays import Floats
+from ..density.training import training_rows
 from ..errors import ProblemError
 from ..models.copies.network import Network
 from ..problem.problem import Problem
-from ..problem.query import make_query
-from .columns import input_names
 from .encoded import Encoded
+from .method import input_names
 
 _LARGEST = 10  # columns in an interaction
 
@@ -80,24 +80,23 @@ def pid(problem: Problem, pairs: bool = True) -> pd.Series:
     return _ranked(problem, first, lives[::-1].cumsum(axis=0)[::-1] if pairs else lives, pairs)
 
 
-def _weights(problem: Problem) -> tuple[Array, list[Array]]:
+def _weights(problem: Problem) -> tuple[Floats, list[Floats]]:
     """Return sizes of weights. A raw column's is the spread of what it adds to a unit."""
     network = isinstance(problem, Problem) and problem.copy and problem.copy.parts[0]
     if not isinstance(network, Network) or not network.layers:
         raise ProblemError("NID and PID take a Problem whose model is a network with a copy.")
     encoded = Encoded(network)
-    rows, weights = (
-        encoded(make_query(problem, problem.sample(2_000))[0].origin),
-        encoded.layers[0][0],
-    )
+    rows = encoded(training_rows(problem, 2_000).origin)
+    weights = encoded.layers[0][0]
     own = (encoded.columns == j for j in range(len(problem.schema.inputs)))
     first = np.array([np.nanstd(rows[:, entries] @ weights[entries], axis=0) for entries in own])
     return first, [abs(weights) for weights, _ in network.layers]
 
 
-def _ranked(problem: Problem, first: Array, strengths: Array, pairs: bool) -> pd.Series:
+def _ranked(problem: Problem, first: Floats, strengths: Floats, pairs: bool) -> pd.Series:
     """`strengths[k, unit]` is that of a set whose weakest column is the unit's kth strongest."""
-    order, names = np.argsort(-first, axis=0, kind="stable"), input_names(problem)
+    order = np.argsort(-first, axis=0, kind="stable")
+    names = input_names(problem)
     found: dict[tuple[int, ...], float] = defaultdict(float)
     if pairs:
         own = np.take_along_axis(strengths, order.argsort(axis=0), axis=0)

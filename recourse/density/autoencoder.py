@@ -12,12 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Floats, Ints
 from ..devices import CPU, training_on
 from ..models.copies.network import Layer
 from ..tensors import namespace
 
-HIDDEN, _UPDATES, _BATCH = 64, 600, 128
+HIDDEN = 64
+_UPDATES = 600
+_BATCH = 128
 Layers = list[Layer]
 Loss = Callable[[Mapping[str, Layers]], Any]
 
@@ -28,7 +30,7 @@ def fresh(rng: np.random.Generator, sizes: Sequence[int], last: float = 1.0) -> 
     return [*layers[:-1], (last * layers[-1][0], layers[-1][1])]
 
 
-def run(layers: Layers, inputs: Array) -> Array:
+def run(layers: Layers, inputs: Any) -> Any:
     for weights, biases in layers[:-1]:
         inputs = namespace(inputs).tanh(inputs @ weights + biases)
     return inputs @ layers[-1][0] + layers[-1][1]
@@ -65,14 +67,14 @@ def _descend(
             optimisers[key].step()
 
 
-def tensor(array: Array) -> Any:
+def tensor(array: Any) -> Any:
     import torch
 
     return torch.tensor(array, dtype=torch.float32)
 
 
-def _array(held: Any) -> Array:
-    return held.numpy(force=True).astype(float)
+def _array(held: Any) -> Floats:
+    return np.asarray(held.numpy(force=True).astype(float))
 
 
 @dataclass(frozen=True)
@@ -87,9 +89,10 @@ class Autoencoder:
         return cls(networks["encoder"], networks["decoder"])
 
     @classmethod
-    def fit(cls, points: Array, seed: int, code: int = 12, device: str = CPU) -> Autoencoder:
+    def fit(cls, points: Floats, seed: int, code: int = 12, device: str = CPU) -> Autoencoder:
         """Learn to give the points back through a narrow code."""
-        rng, width = np.random.default_rng(seed), points.shape[1]
+        rng = np.random.default_rng(seed)
+        width = points.shape[1]
         sizes = [width, HIDDEN, min(width, code)]
 
         def error(networks: Mapping[str, Layers]) -> Any:
@@ -99,20 +102,20 @@ class Autoencoder:
         start = {"encoder": fresh(rng, sizes), "decoder": fresh(rng, sizes[::-1])}
         return cls.of(train(start, {("encoder", "decoder"): error}, _UPDATES, device=device))
 
-    def encode(self, *parts: Array) -> Array:
+    def encode(self, *parts: Any) -> Any:
         return run(self.encoder, namespace(parts[0]).concat(parts, axis=1))
 
-    def decode(self, *parts: Array) -> Array:
+    def decode(self, *parts: Any) -> Any:
         return run(self.decoder, namespace(parts[0]).concat(parts, axis=1))
 
-    def reconstruct(self, points: Array) -> Array:
+    def reconstruct(self, points: Any) -> Any:
         return self.decode(self.encode(points))
 
-    def pull(self, points: Array, codes: Array) -> Array:
+    def pull(self, points: Floats, codes: Ints) -> Floats:
         """Return the gradient of half the squared distance from each point's code to `codes`."""
         (first, biases), (second, _) = self.encoder
         slopes = 1 - np.tanh(points @ first + biases) ** 2
-        return ((self.encode(points) - codes) @ second.T * slopes) @ first.T
+        return np.asarray(((self.encode(points) - codes) @ second.T * slopes) @ first.T)
 
     @property
     def steepness(self) -> float:

@@ -9,14 +9,15 @@ from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
 from sklearn.covariance import ledoit_wolf
 
-from ..arrays import Array
+from ..arrays import Floats
 from ..errors import ProblemError
 from ..problem.problem import Problem
 from ..problem.profile import COMMON
-from ..problem.query import make_query
 from .standard import Standardiser
+from .training import training_rows
 
-_MOST_ROWS, _FARTHEST = 5_000, 6.0
+_MOST_ROWS = 5_000
+_FARTHEST = 6.0
 
 
 class DaceCost:
@@ -26,21 +27,21 @@ class DaceCost:
 
     def __init__(self, problem: Problem, count: int) -> None:
         self.standardise = Standardiser(problem)
-        query, _ = make_query(problem, problem.sample(_MOST_ROWS))
+        query = training_rows(problem, _MOST_ROWS)
         points = self.standardise.points(query.origin).clip(-_FARTHEST, _FARTHEST)
         self.moving = np.flatnonzero(np.isin(self.standardise.columns, problem.formulas.moving))
         # Dummies and constant columns leave the covariance singular; the ridge bounds its inverse.
         covariance = ledoit_wolf(points)[0] + 0.02 * np.eye(points.shape[1])
         sizes, axes = np.linalg.eigh(np.linalg.inv(covariance)[np.ix_(self.moving, self.moving)])
         self.root = axes * np.sqrt(sizes) @ axes.T
-        self.centres = _centres(points[query.own_gap <= 0], count)
+        self.centres = _centres(points[query.own_verdict().met], count)
         apart = cdist(self.centres, self.centres, "cityblock") + np.diag(
             [np.inf] * len(self.centres)
         )
         self.reach = apart.min(axis=1) if len(apart) > 1 else np.ones(1)
         self.density = 1 / self.reach  # the nearest centre's own reach is never more
 
-    def __call__(self, origin: Array, final: Array) -> tuple[Array, Array]:
+    def __call__(self, origin: Floats, final: Floats) -> tuple[Floats, Floats]:
         """Return the Mahalanobis size of each change, and the outlier factor of each final row."""
         old, new = map(self.standardise.points, (origin, final))
         nearest = cdist(new, self.centres, "sqeuclidean").argmin(axis=1)
@@ -50,7 +51,7 @@ class DaceCost:
         ]
 
 
-def _centres(approved: Array, count: int) -> Array:
+def _centres(approved: Floats, count: int) -> Floats:
     """Each is the mean of several people, so that no plan leads to one person's row."""
     if len(approved) < COMMON:
         raise ProblemError(f"DACE needs {COMMON} approved rows in the data. Use MIP.")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Floats, Ints
 from ..problem.query import Query
 from .standard import Standardiser
 
@@ -19,13 +19,14 @@ class Embedding:
     """
 
     def __init__(self, query: Query) -> None:
-        problem, space = query.problem, query.problem.space
+        problem = query.problem
+        space = query.problem.space
         fixed = set(range(len(problem.schema.inputs))) - set(problem.formulas.moving)
         self._fixed = Standardiser(problem, fixed)
         profiles = [problem.definition.profiles[j] for j in space.column]
         self._centre = np.array([profile.centre for profile in profiles])
         self.scale = np.array([profile.scale for profile in profiles])
-        self.levels: dict[int, Array] = {}
+        self.levels: dict[int, Floats] = {}
         for i in np.flatnonzero(~space.numeric).tolist():
             level = query.start[~query.blank[:, i], i].astype(int)
             line = np.arange(len(space.features[i].levels), dtype=float)
@@ -38,7 +39,7 @@ class Embedding:
                 (line - line[level].mean()) / (line[level].std() or 1) if len(level) else line
             )
 
-    def __call__(self, query: Query) -> Array:
+    def __call__(self, query: Query) -> Floats:
         own = np.clip((query.start - self._centre) / self.scale, -_FAR, _FAR)
         for i, line in self.levels.items():
             own[:, i] = line[query.start[:, i].astype(int)]
@@ -46,7 +47,7 @@ class Embedding:
         return np.hstack([np.where(query.blank, 0, own), numbers.clip(-_FAR, _FAR), blanks, levels])
 
 
-def _by_association(level: Array, count: int, others: Standardiser, matrix: Array) -> Array:
+def _by_association(level: Ints, count: int, others: Standardiser, matrix: Floats) -> Floats:
     numbers, _, flags = others(matrix)
     quarters = [numbers <= cut for cut in np.quantile(numbers, [0.25, 0.5, 0.75], axis=0)]
     traits = np.hstack([*quarters, flags])

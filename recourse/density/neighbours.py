@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import numpy as np
 from scipy.spatial.distance import cdist
 
-from ..arrays import Array
+from ..arrays import Floats
 from ..problem.problem import Problem
 from .standard import Standardiser
 
@@ -16,6 +17,8 @@ class Neighbours:
         self._standardise = Standardiser(problem)
         self._rows = self._standardise.points(problem.schema.encode(problem.sample(most_rows))[0])
 
-    def distance(self, matrix: Array) -> Array:
+    def distance(self, matrix: Floats) -> Floats:
         """Return each row's distance to the nearest training row."""
-        return cdist(self._standardise.points(matrix), self._rows, "cityblock").min(axis=1)
+        return np.asarray(
+            cdist(self._standardise.points(matrix), self._rows, "cityblock").min(axis=1)
+        )

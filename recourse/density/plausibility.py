@@ -5,14 +5,16 @@ from __future__ import annotations
 import numpy as np
 from sklearn.neighbors import LocalOutlierFactor
 
-from ..arrays import Array
+from ..arrays import Floats
 from ..errors import ProblemError
 from ..problem.problem import Problem
-from ..problem.query import make_query
 from .autoencoder import Autoencoder
 from .standard import Standardiser
+from .training import training_rows
 
-_MOST_ROWS, _NEAREST, _LOF_NEIGHBOURS = 5_000, 5, 20
+_MOST_ROWS = 5_000
+_NEAREST = 5
+_LOF_NEIGHBOURS = 20
 _FARTHEST = 6.0  # scales; outliers in the data would swamp what the autoencoders learn
 
 
@@ -21,8 +23,9 @@ class Plausibility:
 
     def __init__(self, problem: Problem, device: str = "cpu") -> None:
         self._standardise = Standardiser(problem)
-        query, _ = make_query(problem, problem.sample(_MOST_ROWS))
-        points, met = self._standardise.points(query.origin), query.own_gap <= 0
+        query = training_rows(problem, _MOST_ROWS)
+        points = self._standardise.points(query.origin)
+        met = query.own_verdict().met
         approved = np.unique(points[met], axis=0)  # equal rows would have an infinite density
         if len(approved) <= _NEAREST or met.all():
             raise ProblemError("The data has too few approved or denied rows.")
@@ -34,7 +37,7 @@ class Plausibility:
             Autoencoder.fit(own, 0, narrow, device) for own in (points[met], points[~met], points)
         ]
 
-    def __call__(self, matrix: Array) -> dict[str, Array]:
+    def __call__(self, matrix: Floats) -> dict[str, Floats]:
         """IM1 and IM2 are those of Van Looveren and Klaise (2021)."""
         points = self._standardise.points(matrix)
         approved, denied, anyone = (coder.reconstruct(points) for coder in self._coders)
@@ -46,5 +49,5 @@ class Plausibility:
         }
 
 
-def _squared(differences: Array) -> Array:
-    return np.square(differences).sum(axis=1)
+def _squared(differences: Floats) -> Floats:
+    return np.asarray(np.square(differences).sum(axis=1))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Bools, Floats
 from ..problem.problem import Problem
 
 MOST_LEVELS = 64  # flags for one column
@@ -47,7 +47,7 @@ class Standardiser:
             [f"{columns[j].name} is {columns[j].levels[int(code)]!r}" for j, code in levels],
         )
 
-    def __call__(self, matrix: Array) -> tuple[Array, Array, Array]:
+    def __call__(self, matrix: Floats) -> tuple[Floats, Bools, Bools]:
         """Return standard scores (0 where there is no amount), flags for that, and level flags."""
         numbers = matrix[:, self._numbers]
         blank = np.isnan(numbers)
@@ -56,7 +56,7 @@ class Standardiser:
         scores = np.where(blank, 0.0, (numbers - self._centre) / self._scale)
         return scores, blank[:, self._gappy], matrix[:, self._level_column] == self._level_code
 
-    def points(self, matrix: Array) -> Array:
+    def points(self, matrix: Floats) -> Floats:
         """Place rows so that L1 distance is in scales, plus 1 for each level that differs."""
         numbers, blanks, levels = self(matrix)
         return np.hstack([numbers, blanks, levels / 2])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array, Batch
+from ..arrays import Array, Batch, Floats, Ints
 from ..problem.problem import Problem
 from ..problem.query import Query
 from .standard import Standardiser
@@ -16,7 +16,10 @@ _FAR = 6.0  # standard scores of columns that stay are cut off here
 
 @dataclass
 class Points(Batch):
-    """`own` has a standard score for each amount, and a flag for each level of the rest."""
+    """`own` has a standard score for each amount, and a flag for each level of the rest.
+
+    In training, the fields are tensors.
+    """
 
     own: Array
     low: Array  # the least and the most that each entry of `own` may become
@@ -31,10 +34,8 @@ class Tabular:
 
     def __init__(self, problem: Problem) -> None:
         self._space = space = problem.space
-        own, moving = (
-            {j for columns in space.columns for j in columns},
-            set(problem.formulas.moving),
-        )
+        own = {j for columns in space.columns for j in columns}
+        moving = set(problem.formulas.moving)
         self._fixed = Standardiser(problem, set(range(len(problem.schema.columns))) - moving)
         self._following = Standardiser(problem, moving - own)
         sizes = [max(len(feature.levels), 1) for feature in space.features]
@@ -47,14 +48,18 @@ class Tabular:
         self._centre = np.array([profile.centre for profile in profiles])
         self._scale = np.array([profile.scale for profile in profiles])
 
-    def entries(self, values: Array) -> Array:
+    def entries(self, values: Floats) -> Floats:
         """Restate features' values, which lie along the last axis."""
         each = values[..., self.feature]
-        return np.where(self.amount, (each - self._centre) / self._scale, each == self._level)
+        return np.asarray(
+            np.where(self.amount, (each - self._centre) / self._scale, each == self._level)
+        )
 
     def __call__(self, query: Query) -> Points:
-        blank, start = query.blank[:, self.feature], query.start[:, self.feature]
-        own, movable = np.where(blank, 0.0, self.entries(query.start)), query.low <= query.high
+        blank = query.blank[:, self.feature]
+        start = query.start[:, self.feature]
+        own = np.where(blank, 0.0, self.entries(query.start))
+        movable = query.low <= query.high
         ends = [
             np.where(movable[:, self.feature], self.entries(end), own)
             for end in (query.low, query.high)
@@ -71,9 +76,11 @@ class Tabular:
         )
         return Points(own, low, high, price, np.hstack([fixed, query.blank]), following)
 
-    def values(self, query: Query, row: Array, points: Points, wanted: Array) -> Array:
+    def values(self, query: Query, row: Ints, points: Points, wanted: Floats) -> Floats:
         """Return the permitted values nearest `wanted`, for the features that it moves most."""
-        space, start, own = self._space, query.start[row], points.own[row]
+        space = self._space
+        start = query.start[row]
+        own = points.own[row]
         ideal = (self._centre + self._scale * wanted)[:, self._firsts[:-1]]
         values = space.nearest(space.every, np.clip(ideal, query.low[row], query.high[row]))
         values = np.where(abs(values - ideal) < abs(start - ideal), values, start)

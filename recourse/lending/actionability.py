@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..arrays import Array, numbered
+from ..arrays import Bools, Floats, Ints, numbered
 from ..envs.thresholds import Thresholds
 from ..envs.transition import Moves, arrived, score_moves
 from ..problem.query import Query
@@ -29,7 +29,7 @@ class Leverage:
         self._typical = space.nearest(space.every, typical)
         self._counts = np.array([len(feature.levels) for feature in space.features])
 
-    def __call__(self, query: Query, wanted: Array) -> Array:
+    def __call__(self, query: Query, wanted: Bools) -> Bools:
         """Mark which of the `wanted` features (applicants by features) could help."""
         helps = np.zeros_like(wanted)
         wanted = wanted & (query.low <= query.high)
@@ -48,7 +48,7 @@ class Leverage:
             helps[row[better], feature[better]] = True
         return helps
 
-    def _backdrop(self, query: Query, row: Array, feature: Array, beside_others: bool) -> Array:
+    def _backdrop(self, query: Query, row: Ints, feature: Ints, beside_others: bool) -> Floats:
         values = query.start[row]
         if beside_others:
             near = np.clip(self._typical, query.low[row], query.high[row])
@@ -56,13 +56,14 @@ class Leverage:
             values = np.where(moved & (self._space.every != feature[:, None]), near, values)
         return values
 
-    def _ends(self, query: Query, row: Array, feature: Array) -> tuple[Array, Array]:
+    def _ends(self, query: Query, row: Ints, feature: Ints) -> tuple[Ints, Floats]:
         ends = np.column_stack([query.low[row, feature], query.high[row, feature]])
         return np.repeat(np.arange(len(row)), 2), ends.ravel()
 
-    def _all(self, query: Query, row: Array, feature: Array) -> tuple[Array, Array]:
+    def _all(self, query: Query, row: Ints, feature: Ints) -> tuple[Ints, Floats]:
         """List every level, every threshold of a tree model, and else a spread of amounts."""
-        space, complete = self._space, self._thresholds.complete[feature]
+        space = self._space
+        complete = self._thresholds.complete[feature]
         levelled, level = numbered(self._counts[feature])
         stepped = np.flatnonzero(self._thresholds.known[feature])
         owner, stop = self._thresholds.within_reach(query, row[stepped], feature[stepped])
@@ -80,7 +81,7 @@ class Leverage:
         return pair[order], value[order]
 
 
-def _typical(values: Array, nominal: bool) -> float:
+def _typical(values: Floats, nominal: bool) -> float:
     if not len(values):
         return 0.0
     return float(np.bincount(values.astype(int)).argmax() if nominal else np.median(values))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Floats, Ints
 from ..errors import SettingError, is_number
 from ..problem.arguments import listed
 from ..problem.problem import Problem
@@ -15,7 +15,8 @@ class Codebook:
     """Numbers the lender's reasons, in their order, and then one for all that they leave out."""
 
     def __init__(self, problem: Problem, words: Words) -> None:
-        self._problem, self._words = problem, words
+        self._problem = problem
+        self._words = words
         self.codes: list[str] = []
         self.texts: list[str] = []
         self._usual = np.full(len(problem.schema.inputs), -1)
@@ -25,7 +26,7 @@ class Codebook:
             self._add_own(str(code), reason)
         self._add_the_rest()
 
-    def __call__(self, matrix: Array) -> Array:
+    def __call__(self, matrix: Floats) -> Ints:
         cells = matrix[:, : len(self._usual)]
         numbers = np.where(np.isnan(cells), self._missing, self._usual)
         for (j, value), number in self._special.items():
@@ -38,8 +39,10 @@ class Codebook:
         return len(self.codes) - 1
 
     def _add_own(self, code: str, reason: ReasonCode) -> None:
-        where, special = f"codes[{code!r}]", listed(f"codes[{code!r}]: special", reason.special)
-        number, columns = self._add(code, str(reason.text)), self._columns(where, reason)
+        where = f"codes[{code!r}]"
+        special = listed(f"codes[{code!r}]: special", reason.special)
+        number = self._add(code, str(reason.text))
+        columns = self._columns(where, reason)
         if not (reason.columns or special or reason.missing):
             raise SettingError(f"{where} needs columns, special or missing.")
         for j in columns:
@@ -56,7 +59,8 @@ class Codebook:
 
     def _columns(self, where: str, reason: ReasonCode) -> list[int]:
         """A column that the model does not take is passed over: code lists outlive models."""
-        space, schema = self._problem.space, self._problem.schema
+        space = self._problem.space
+        schema = self._problem.schema
         if not (names := self._words.find_all(where, reason.columns)):
             return list(range(len(schema.inputs)))
         members = {feature.name: feature.columns for feature in space.features}
@@ -71,7 +75,8 @@ class Codebook:
         return [float(column.codes[v]) for v in values if v in column.codes]
 
     def _add_the_rest(self) -> None:
-        problem, words = self._problem, self._words
+        problem = self._problem
+        words = self._words
         owner = {column: f.name for f in problem.space.features for column in f.columns}
         numbers: dict[tuple[str, str], int] = {}
 

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from ..arrays import Array
+from ..arrays import Bools, Floats, Ints
 from ..errors import SettingError
 from ..plans.check import Checked
 from ..plans.export import Entry, plain_value
@@ -72,7 +73,8 @@ class Decisions:
         """A line for each input row: `plans.summary`, the reasons, and the plans in words."""
         columns: dict[str, Any] = {"message": self._messages}
         if self._desk.reasoner is not None and self._found is not None:
-            found, book = self._found, self._desk.reasoner.book
+            found = self._found
+            book = self._desk.reasoner.book
             row = self._query.position[found.row]
             rank = np.arange(len(row)) - np.searchsorted(row, row)
             texts, codes = (np.array(own, object)[found.number] for own in (book.texts, book.codes))
@@ -82,7 +84,8 @@ class Decisions:
             columns["cannot_change"] = self._joined(row, codes, ~found.can_change)
         plan, steps = self._steps()
         own = self._checked.row
-        row, rank = self._query.position[own[plan]], plan - np.searchsorted(own, own[plan])
+        row = self._query.position[own[plan]]
+        rank = plan - np.searchsorted(own, own[plan])
         texts = np.array([self._desk.words.step(*step[:3]) for step in steps], object)
         for place in range(self._query.n_plans):
             columns[f"plan_{place + 1}" if place else "plan"] = self._joined(
@@ -92,9 +95,11 @@ class Decisions:
             **{n: np.array(cells, object) for n, cells in columns.items()}
         )
 
-    def _joined(self, row: Array, texts: Array, kept: Array) -> Array:
+    def _joined(self, row: Ints, texts: NDArray[np.object_], kept: Bools) -> NDArray[np.object_]:
         """Join each row's texts. `row` is sorted."""
-        cells, row, texts = np.full(len(self), "", object), row[kept], texts[kept]
+        cells = np.full(len(self), "", object)
+        row = row[kept]
+        texts = texts[kept]
         first = np.diff(row, prepend=-1) > 0
         texts[~first] = "; " + texts[~first]
         if len(row):
@@ -192,14 +197,16 @@ class Decisions:
         book = self._desk.reasoner.book
         columns = self._query.position[found.row], found.number, found.shortfall, found.can_change
         for row, number, shortfall, can in zip(*(c.tolist() for c in columns), strict=True):
-            code, text = book.codes[number], book.texts[number]
+            code = book.codes[number]
+            text = book.texts[number]
             reasons[row].append(
                 {"code": code, "text": text, "shortfall": shortfall, "can_change": can}
             )
         return reasons
 
     def _plans(self, ranges: bool) -> list[list[Entry]]:
-        words, checked = self._desk.words, self._checked
+        words = self._desk.words
+        checked = self._checked
         plans: list[list[Entry]] = [[] for _ in range(len(self))]
         flat = [
             {"cost": cost, "score": score, "steps": [], "follows": []}
@@ -222,14 +229,17 @@ class Decisions:
             ]
         return plans
 
-    def _steps(self) -> tuple[Array, list[tuple[Any, Any, Any, float]]]:
+    def _steps(self) -> tuple[Ints, list[tuple[Any, Any, Any, float]]]:
         """List each step's plan; and its feature, both values, and any part not due to an effect.
 
         An applicant is told where a feature must end up, with what the other steps do to it.
         """
-        checked, problem = self._checked, self._desk.problem
-        space, (plan, feature) = problem.space, checked.steps_in_order()
-        start, final = self._query.start[checked.row[plan], feature], checked.values[plan, feature]
+        checked = self._checked
+        problem = self._desk.problem
+        space = problem.space
+        plan, feature = checked.steps_in_order()
+        start = self._query.start[checked.row[plan], feature]
+        final = checked.values[plan, feature]
         pushed = np.isin(feature, problem.formulas.pushed)
         own = np.where(pushed, final - start, 0.0)
         final[pushed] = checked.matrix[plan, space.column[feature]][pushed]
@@ -239,13 +249,14 @@ class Decisions:
         ]
 
     @cached_property
-    def _far_ends(self) -> Array:
+    def _far_ends(self) -> Floats:
         """Found once, so that notices and records promise the same."""
         return self._desk.ranges.far_ends(self._query, self._checked)
 
     def _ends(self, ranges: bool) -> list[Any]:
         """List the far end of each step's range, or None, in the order of `plans.steps`."""
-        checked, space = self._checked, self._desk.problem.space
+        checked = self._checked
+        space = self._desk.problem.space
         plan, feature = checked.steps_in_order()
         if not (ranges and len(checked)):
             return [None] * len(plan)

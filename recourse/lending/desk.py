@@ -44,8 +44,10 @@ class Desk:
     ) -> None:
         if not isinstance(method, Method):
             raise SettingError(f"Desk takes a fitted method, not {type(method).__name__}.")
-        self.method, self.problem = method, method.problem
-        self.against, self.top = against, require_count("top", top, 0)
+        self.method = method
+        self.problem = method.problem
+        self.against = against
+        self.top = require_count("top", top, 0)
         self.words = Words(self.problem, wording)
         self.reasoner = Reasoner(self.problem, self.words, against, top) if top else None
 
@@ -77,7 +79,8 @@ class Desk:
         limits = RowLimits.of_call(frame.index, freeze, bounds)
         query, found = make_query(self.problem, frame, limits.freeze, limits.bounds, n_plans)
         if faults:
-            query, found = query.select(~np.isin(query.position, list(faults))), found | faults
+            query = query.select(~np.isin(query.position, list(faults)))
+            found = found | faults
         plans = self.method.answer(query, found)
         checked = plans.checked
         reasons = None

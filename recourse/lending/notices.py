@@ -71,7 +71,8 @@ class Letterhead:
 
     def notices(self, entries: list[Entry], rows: pd.DataFrame) -> list[Notice]:
         common = {"lender": self.lender, "date": datetime.date.today().isoformat()}
-        cells, notices = rows.to_numpy(object, na_value=""), []
+        cells = rows.to_numpy(object, na_value="")
+        notices = []
         for row, entry in enumerate(entries):
             if entry["reasons"]:
                 # The status is left out, so that no template can say that approval is impossible.

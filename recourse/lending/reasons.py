@@ -7,11 +7,13 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from sklearn.utils import gen_batches
 
-from ..arrays import Array, Batch, Bools, Floats, Ints
+from ..arrays import Batch, Bools, Floats, Ints
 from ..attribution.background import enough, or_nearest
 from ..attribution.settling import SettlingShapley
 from ..attribution.units import natural_unit
+from ..density.training import training_rows
 from ..errors import SettingError, require_count
 from ..problem.problem import Problem
 from ..problem.profile import blank
@@ -25,10 +27,12 @@ from .wording import Wording, Words
 Against = Literal["cut_off", "average"]
 
 MOST_REFERENCE_ROWS = 100_000
-_NEAR_SHARE, _NEAR_AT_LEAST = 0.1, 30  # of the approved rows
+_NEAR_SHARE = 0.1  # of the approved rows
+_NEAR_AT_LEAST = 30
 _STANDARD_ERRORS = 2.5  # by which two shortfalls must differ for their order to be settled
 # Two shortfalls are tied once their difference is known to within this share of the largest.
-_TIED_FOR_FIRST, _TIED = 0.002, 0.01
+_TIED_FOR_FIRST = 0.002
+_TIED = 0.01
 _ROUGH = 0.03  # the most standard error of a reason's shortfall, as a share of the largest
 _MINOR = 0.5  # an error below this share of its rival's adds too little doubt to be worth sampling
 _ROWS = 2_048  # ranked at once
@@ -38,10 +42,10 @@ _ROWS = 2_048  # ranked at once
 class Found(Batch):
     """Reasons, by applicant and then by rank."""
 
-    row: Array
-    number: Array  # in the codebook
-    shortfall: Array
-    can_change: Array
+    row: Ints
+    number: Ints  # in the codebook
+    shortfall: Floats
+    can_change: Bools
 
 
 class Reasoner:
@@ -50,7 +54,8 @@ class Reasoner:
     def __init__(self, problem: Problem, words: Words, against: Against, top: int) -> None:
         if against not in ("cut_off", "average"):
             raise SettingError(f"against must be 'cut_off' or 'average', not {against!r}.")
-        self.problem, self.top = problem, require_count("top", top)
+        self.problem = problem
+        self.top = require_count("top", top)
         self.book = Codebook(problem, words)
         scored, near = _groups(problem)
         group = near if against == "cut_off" else scored
@@ -59,7 +64,7 @@ class Reasoner:
         columns = range(len(problem.schema.inputs))
         self._moves = np.array([[j in own for own in problem.formulas.touched] for j in columns])
 
-    def __call__(self, query: Query, verdict: Verdict, helps: Array | None = None) -> Found:
+    def __call__(self, query: Query, verdict: Verdict, helps: Bools | None = None) -> Found:
         """`helps` marks the features that are already known to help each applicant."""
         helps = np.zeros(query.start.shape, bool) if helps is None else helps
         denied = np.flatnonzero(verdict.denied)
@@ -74,18 +79,19 @@ class Reasoner:
         values = self._shapley(query.select(denied), verdict[denied], doubts)
         harms[denied] = direction[denied] * values
         parts = []
-        for first in range(0, max(len(denied), 1), _ROWS):
-            row = denied[first : first + _ROWS]
-            parts.append(found := self._ranked(query.select(row), harms[row], helps[row]))
+        for part in gen_batches(max(len(denied), 1), _ROWS):
+            row = denied[part]
+            found = self._ranked(query.select(row), harms[row], helps[row])
             found.row = row[found.row]
+            parts.append(found)
         return Found.join(parts)
 
-    def _by_reason(self, numbers: Array, cells: Array) -> Array:
+    def _by_reason(self, numbers: Ints, cells: Floats) -> Floats:
         """Add up each row's `cells` under the reasons that `numbers` gives them."""
         count = len(self.book.codes)
         places = numbers + count * np.arange(len(cells))[:, None]
         totals = np.bincount(places.ravel(), cells.ravel(), len(cells) * count)
-        return totals.reshape(len(cells), count)
+        return totals.reshape(len(cells), count).astype(float, copy=False)
 
     def _doubts(self, numbers: Ints, harms: Floats, errors: Floats) -> Bools:
         """Mark the cells for which more sampling could change a row's reasons, order or sizes."""
@@ -111,7 +117,7 @@ class Reasoner:
         places = np.take_along_axis(order.argsort(axis=1), numbers, axis=1)
         return np.take_along_axis(in_doubt, places, axis=1)
 
-    def _ranked(self, query: Query, harms: Array, helps: Array) -> Found:
+    def _ranked(self, query: Query, harms: Floats, helps: Bools) -> Found:
         numbers = self.book(query.origin)
         totals = self._by_reason(numbers, np.nan_to_num(harms))
         # Shortfalls that differ by rounding alone are equal, and go in the codebook's order.
@@ -122,12 +128,13 @@ class Reasoner:
         # A missing or special cell stays as it is, even if a change reaches its column.
         cells = (numbers[row] == number[:, None]) & ~self._blank(query.origin)[row]
         levers = cells @ self._moves
-        wanted, settled = np.zeros_like(helps), (levers & helps[row]).any(axis=1)
+        wanted = np.zeros_like(helps)
+        settled = (levers & helps[row]).any(axis=1)
         np.logical_or.at(wanted, row[~settled], levers[~settled])
         helps = helps | self._leverage(query, wanted)
         return Found(row, number, totals[row, number], (levers & helps[row]).any(axis=1))
 
-    def _blank(self, matrix: Array) -> Array:
+    def _blank(self, matrix: Floats) -> Bools:
         profiles = self.problem.definition.profiles[: len(self._moves)]
         return np.column_stack([blank(matrix[:, j], p.special) for j, p in enumerate(profiles)])
 
@@ -146,7 +153,7 @@ class Reasoner:
 
 def _groups(problem: Problem) -> tuple[Query, Query]:
     """Return the training rows that the model scores, and those that only just pass."""
-    query, _ = make_query(problem, problem.sample(MOST_REFERENCE_ROWS))
+    query = training_rows(problem, MOST_REFERENCE_ROWS)
     verdict = query.own_verdict()
     gap = problem.judge.goal.band.gap(verdict.measure)
     approved = np.flatnonzero(verdict.met)

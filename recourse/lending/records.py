@@ -3,18 +3,144 @@
 from __future__ import annotations
 
 import datetime
+import hashlib
+import json
+import pickle
 import sys
-from functools import cache
+from contextlib import suppress
+from dataclasses import asdict
+from functools import cache, cached_property
 from importlib.metadata import version
+from typing import Any
+from weakref import WeakKeyDictionary
 
+import numpy as np
 import pandas as pd
 
+from ..arrays import Floats
 from ..models.model import last_step, library
 from ..plans.export import Entry, plain_value
+from ..problem.fingerprint import Fingerprint, synthetic_cases
 from ..problem.problem import Problem
-from .origin import Origin, digest
+from ..problem.spec import ProblemSpec
 
 FORMAT = 2
+
+
+_TERMS = ("rules", "derived", "effects", "protected", "max_changes", "change_cost", "cost")
+_LIMITS = (
+    "name", "kind", "columns", "weight", "direction", "low", "high", "step", "max_change", "scale",
+    "levels", "closed", "transitions",
+)  # fmt: skip
+
+_CASES: WeakKeyDictionary[Problem, Floats] = WeakKeyDictionary()
+# The hash of each model's pickle, at a time when the model was seen to match the problem's copy.
+_COPIED_STATES: WeakKeyDictionary[Problem, bytes] = WeakKeyDictionary()
+
+
+def digest(content: Any) -> str:
+    text = json.dumps(content, sort_keys=True, separators=(",", ":"), default=str)
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def problem_fingerprint(definition: ProblemSpec) -> str:
+    """Hash what decides whether a plan is allowed and what it costs. Old records depend on this."""
+    features = [[getattr(feature, name) for name in _LIMITS] for feature in definition.features]
+    special = [profile.special for profile in definition.profiles]
+    stated = [getattr(definition, name) for name in _TERMS]
+    terms = [asdict(definition.target), *stated, features, special]
+    if definition.outliers is not None:
+        terms.append(definition.outliers.share)
+    if later := _later_limits(definition):
+        terms.append(later)
+    return digest(terms)
+
+
+def _later_limits(definition: ProblemSpec) -> list[Any]:
+    """List the limits that format 1 did not know, so that a problem with none keeps its hash."""
+    limits: list[Any] = [[f.name, f.values] for f in definition.features if f.values]
+    limits += [[f.name, "%", f.max_percent] for f in definition.features if f.max_percent]
+    followers = {target for _, target, _ in definition.effects} | set(dict(definition.derived))
+    for column, domain in zip(definition.columns, definition.domains, strict=True):
+        if column.name in followers and (domain.floor, domain.ceiling) != (None, None):
+            stops = column.name in definition.stopping
+            limits.append([column.name, domain.floor, domain.ceiling, stops])
+    return limits
+
+
+def _fresh_fingerprint(problem: Problem, cases: Floats) -> Fingerprint:
+    """Score the cases again, and read the model's numbers again unless they cannot have changed.
+
+    Copying a model takes many times as long as pickling it, and an equal pickle has equal numbers.
+    """
+    state = None
+    if problem.copy is not None:
+        with suppress(Exception):  # a pipeline may hold something that cannot be pickled
+            state = hashlib.sha256(pickle.dumps(problem.model)).digest()
+    unchanged = state is not None and state == _COPIED_STATES.get(problem)
+    fingerprint = Fingerprint.of(problem.judge, cases, copy=problem.copy if unchanged else None)
+    if state is not None and fingerprint.structure == problem.copy_hash:
+        _COPIED_STATES[problem] = state
+    return fingerprint
+
+
+class Origin:
+    """The fingerprints of a problem and of its model, to write in records or check them by.
+
+    Args:
+        model_sha256: The hash of the model's file, if it came from one.
+        fresh: Whether to take the model's fingerprint again, in case it was changed in place.
+    """
+
+    def __init__(self, problem: Problem, model_sha256: str | None, *, fresh: bool = False) -> None:
+        self._problem = problem
+        if problem not in _CASES:
+            _CASES[problem] = synthetic_cases(problem.definition)
+        cases = _CASES[problem]
+        model = _fresh_fingerprint(problem, cases) if fresh else problem.fingerprint
+        self.fields: Entry = {
+            "model": {
+                "sha256": model_sha256,
+                "structure": model.structure,
+                "cases": hashlib.sha256(cases.astype("<f8").tobytes()).hexdigest()[:16],
+                "sums": model.sums(),
+            },
+            "problem": problem_fingerprint(problem.definition),
+            "target": asdict(problem.target),
+        }
+
+    def faults(self, record: Entry) -> list[str]:
+        """Say how a record's origin differs from this one."""
+        own = self.fields
+        faults = []
+        if not self._is_same_model(record["model"]):
+            faults.append("It was made with another model.")
+        if (record["problem"], record["target"]) != (own["problem"], own["target"]):
+            faults.append("It was made with another target or other limits.")
+        return faults
+
+    def _is_same_model(self, recorded: Entry) -> bool:
+        own = self.fields["model"]
+        tolerance = self._problem.judge.tolerance
+        same_file = own["sha256"] is not None and recorded["sha256"] == own["sha256"]
+        if "sums" not in recorded:  # format 1
+            difference = np.subtract(recorded["scores"], self._probe_averages)
+            return same_file or bool(np.all(np.abs(difference) <= tolerance))
+        same_structure = own["structure"] is not None and recorded["structure"] == own["structure"]
+        if recorded["cases"] != own["cases"]:  # other training data, so the sums say nothing
+            return same_file or same_structure
+        if not same_structure and None not in (recorded["structure"], own["structure"]):
+            return False
+        # Rounding errors of mixed signs mostly cancel in a sum.
+        return bool(np.allclose(recorded["sums"], own["sums"], rtol=0, atol=4 * tolerance))
+
+    @cached_property
+    def _probe_averages(self) -> Floats:
+        judge = self._problem.judge
+        scores = np.nan_to_num(judge(judge.probes).score)
+        waves = np.cos(np.arange(4)[:, None] * np.arange(len(scores)))
+        averages: Floats = (waves * scores).mean(axis=1)
+        return averages
 
 
 @cache
@@ -38,7 +164,8 @@ class Recorder:
 
     def records(self, entries: list[Entry], rows: pd.DataFrame, settings: Entry) -> list[Entry]:
         """Only the columns that the decision rests on are kept."""
-        names, records = list(map(str, self._names)), []
+        names = list(map(str, self._names))
+        records = []
         for entry, cells in zip(entries, rows[self._names].to_numpy(object).tolist(), strict=True):
             applicant = dict(zip(names, map(plain_value, cells), strict=True))
             record = {**self._common, **settings, **entry, "applicant": applicant}

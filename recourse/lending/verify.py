@@ -17,9 +17,8 @@ from ..problem.problem import Problem
 from ..problem.query import Query, make_query
 from ..problem.released import as_released
 from ..problem.scoring import Verdict
-from .origin import Origin, digest
 from .ranges.search import Ranges
-from .records import FORMAT
+from .records import FORMAT, Origin, digest
 from .row_limits import RowLimits
 
 Complaints = list[list[str]]  # for each record
@@ -198,7 +197,7 @@ def _check_plans(
         else:
             ends[i] = _far_ends(problem, plan, values[i])
     ranged = np.flatnonzero((ends != values).any(axis=1))
-    holds = ~np.isnan(ends[ranged]).any(axis=1)
+    holds = np.isnan(ends[ranged]).sum(axis=1) == 0
     if holds.any():
         tried = ranged[holds]
         holds[holds] = Ranges(problem).hold(query, row[tried], values[tried], ends[tried])
@@ -236,12 +235,14 @@ def _far_ends(problem: Problem, plan: Entry, values: Floats) -> Floats:
 
 def _values(query: Query, row: int, plan: Entry) -> Floats:
     """Return the features' values after a plan, with NaN if the problem has no such step."""
-    problem, values = query.problem, query.start[row].copy()
+    problem = query.problem
+    values: Floats = query.start[row].copy()
     space = problem.space
     for step in plan["steps"]:
         if step["feature"] not in space.names:
             return values * np.nan
-        i, after = space.names.index(step["feature"]), step["after"]
+        i = space.names.index(step["feature"])
+        after = step["after"]
         if step["before"] != plain_value(space.label(i, values[i])):
             values[i] = np.nan
         elif not space.numeric[i]:

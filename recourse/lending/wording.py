@@ -103,7 +103,8 @@ class Words:
         return self._levels.get(name, {}).get(text, text)
 
     def amount(self, name: Name, value: float, digits: int) -> str:
-        text, unit = amount(value, digits), self.unit(name)
+        text = amount(value, digits)
+        unit = self.unit(name)
         if unit in _BEFORE_THE_NUMBER:
             return f"{'-' * (value < 0)}{unit}{text.lstrip('-')}"
         return f"{text}{' ' * (unit not in ('', '%'))}{unit}"

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy.stats import binomtest
 
-from ..arrays import Array
-from ..attribution.mixer import Mixer
+from ..arrays import Bools, Floats, Ints
+from ..attribution.game import Mixer
 from ..attribution.plot import shown
 from ..density.quantiles import amounts
 from ..errors import SettingError, is_number, require_count
@@ -18,7 +18,8 @@ from ..problem.problem import Problem
 from ..problem.query import Query
 from .panel import usable
 
-_TRIALS, _TRAINING = 400, 10_000
+_TRIALS = 400
+_TRAINING = 10_000
 _COLUMNS = [
     "rule",
     "approved",
@@ -34,7 +35,7 @@ _COLUMNS = [
 class _Condition:
     column: int
     text: str
-    holds: Array  # for every row
+    holds: Bools  # for every row
 
     def implies(self, other: _Condition) -> bool:
         return self.column == other.column and bool(other.holds[self.holds].all())
@@ -69,7 +70,8 @@ def anchors(
     """
     if not (is_number(precision) and 0 < precision < 1):
         raise SettingError(f"precision must lie between 0 and 1, not be {precision!r}.")
-    query, longest = usable(problem, rows), require_count("max_conditions", max_conditions)
+    query = usable(problem, rows)
+    longest = require_count("max_conditions", max_conditions)
     data = usable(problem, problem.sample(_TRAINING), "data")
     order = np.random.default_rng(0).permutation(len(data))
     trials, spare = np.split(order, [min(_TRIALS, (len(data) + 1) // 2)])
@@ -83,7 +85,8 @@ def anchors(
 class _Search:
     def __init__(self, query: Query, trials: Query, held: Query) -> None:
         parts = query, trials, held
-        self._mix, self._met = Mixer(*parts), np.concatenate([p.own_verdict().met for p in parts])
+        self._mix = Mixer(*parts)
+        self._met = np.concatenate([p.own_verdict().met for p in parts])
         _, self._trials, self._held = np.split(
             np.arange(len(self._met)), np.cumsum([len(query), len(trials)])
         )
@@ -92,7 +95,8 @@ class _Search:
         self._codes = [pd.factorize(cells)[0] for _, cells in self._mix.frame.items()]
 
     def anchor(self, row: int, wanted: float, longest: int) -> list[Any]:
-        rule, options = list[_Condition](), self._conditions(row)
+        rule = list[_Condition]()
+        options = self._conditions(row)
         reached = self._precisions(row, [], [rule])[0]
         while options and len(rule) < longest and self._lowest(reached) < wanted:
             shares = self._precisions(row, rule, [[option] for option in options])
@@ -119,7 +123,8 @@ class _Search:
         """A number's side of each quartile; for anything else, its own value."""
         found = []
         for j, (name, cells) in enumerate(self._mix.frame.items()):
-            held, known = self._amounts[:, j], self._amounts[self._trials, j]
+            held = self._amounts[:, j]
+            known = self._amounts[self._trials, j]
             if np.isnan(held[row]) or not self._numbers[j] or np.isnan(known).all():
                 found.append(
                     _Condition(
@@ -138,7 +143,7 @@ class _Search:
 
     def _precisions(
         self, row: int, rule: list[_Condition], extras: list[list[_Condition]]
-    ) -> Array:
+    ) -> Floats:
         """Where a trial row breaks a condition, it gets the cell of one that keeps it."""
         picks = np.tile(self._trials, (len(self._codes), len(extras), 1))
         for k, extra in enumerate(extras):
@@ -146,10 +151,12 @@ class _Search:
                 keeps = self._meeting([c for c in (*rule, *extra) if c.column == j], self._trials)
                 picks[j, k, ~keeps] = np.resize([*self._trials[keeps], row], np.sum(~keeps))
         met = self._mix(picks.reshape(len(picks), -1)).met
-        return (met == self._met[row]).reshape(len(extras), -1).mean(axis=1)
+        return np.asarray((met == self._met[row]).reshape(len(extras), -1).mean(axis=1))
 
-    def _meeting(self, rule: list[_Condition], rows: Array) -> Array:
-        return np.all([np.ones(len(rows), bool), *(own.holds[rows] for own in rule)], axis=0)
+    def _meeting(self, rule: list[_Condition], rows: Ints) -> Ints:
+        return np.asarray(
+            np.all([np.ones(len(rows), bool), *(own.holds[rows] for own in rule)], axis=0)
+        )
 
-    def _lowest(self, share: Array) -> Array:
+    def _lowest(self, share: Floats) -> Floats:
         return share - 1.645 * np.sqrt(share * (1 - share) / len(self._trials))

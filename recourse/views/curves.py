@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array
-from ..attribution.columns import position
+from ..arrays import Bools, Floats, Ints
+from ..attribution.method import position
 from ..errors import SettingError, require_count
 from ..problem.problem import Problem
 from ..problem.profile import COMMON
@@ -90,7 +90,8 @@ def ale(problem: Problem, rows: Any, column: Any, *, points: int = 20, most: int
 def ice_of(panel: Panel, j: int, points: int = 20) -> View:
     if not len(donor := grid(panel, j, points)):
         raise SettingError(f"column: no value of {panel.cells.columns[j]!r} is in {COMMON} rows.")
-    scores, (index, kind) = panel.swapped(j, donor[:, None]), _axis(panel, j, donor)
+    scores = panel.swapped(j, donor[:, None])
+    index, kind = _axis(panel, j, donor)
     lines = pd.DataFrame(scores.T, panel.query.source.index[panel.query.position], index)
     table = with_interval("score", *panel.means(scores), index)
     return View(table, "Individual curves and their mean", panel.unit, kind, lines)
@@ -111,7 +112,8 @@ def ale_of(panel: Panel, j: int, points: int = 20, fewest: int = 1) -> View:
         raise SettingError(
             f"column: {panel.cells.columns[j]!r} has no order. Use partial_dependence."
         )
-    donor, own = grid(panel, j, points), panel.amounts[: panel.count, j]
+    donor = grid(panel, j, points)
+    own = panel.amounts[: panel.count, j]
     donor = donor[_full_bins(_bins(panel.amounts[donor, j], own).sum(axis=1), fewest)]
     inside = _bins(panel.amounts[donor, j], own)
     inside &= inside.sum(axis=1, keepdims=True) >= fewest
@@ -120,7 +122,7 @@ def ale_of(panel: Panel, j: int, points: int = 20, fewest: int = 1) -> View:
     effect, resampled = panel.means(np.where(inside, rise, np.nan))
     effects = np.vstack([effect, np.where(np.isnan(resampled), effect, resampled)])
     curves = np.pad(effects.cumsum(axis=1), ((0, 0), (1, 0)))
-    shares = np.vstack(panel.means(inside * 1.0))
+    shares = np.vstack(panel.means(inside.astype(float)))
     middles = (curves[:, 1:] + curves[:, :-1]) / 2
     curves -= ((middles * shares).sum(axis=1) / np.maximum(shares.sum(axis=1), 1e-300))[:, None]
     index, kind = _axis(panel, j, donor)
@@ -128,7 +130,7 @@ def ale_of(panel: Panel, j: int, points: int = 20, fewest: int = 1) -> View:
     return View(table, "Accumulated local effects", f"Effect on {panel.unit}", kind)
 
 
-def _full_bins(sizes: Array, fewest: int) -> list[int]:
+def _full_bins(sizes: Ints, fewest: int) -> list[int]:
     """Choose edges with at least `fewest` applicants between them; all, if there are too few."""
     edges = [int(np.argmax(sizes > 0))]
     held = 0
@@ -140,13 +142,13 @@ def _full_bins(sizes: Array, fewest: int) -> list[int]:
     return edges if len(edges) > 1 else list(range(len(sizes) + 1))
 
 
-def _bins(edges: Array, held: Array) -> Array:
+def _bins(edges: Floats, held: Floats) -> Bools:
     """Mark, for each bin, the amounts in it."""
     upper = np.maximum(np.searchsorted(edges, held), 1)
-    return (upper == np.arange(1, len(edges))[:, None]) & (held >= edges[0])
+    return np.asarray((upper == np.arange(1, len(edges))[:, None]) & (held >= edges[0]))
 
 
-def grid(panel: Panel, j: int, points: int) -> Array:
+def grid(panel: Panel, j: int, points: int) -> Ints:
     """Pick a donor for each of a spread of amounts, or else for each of the commonest levels."""
     if len(steps := _steps(panel, j, require_count("points", points, 2))) > 1:
         return steps
@@ -156,7 +158,7 @@ def grid(panel: Panel, j: int, points: int) -> Array:
     return panel.donors[first[commonest]]  # a rarer level could be somebody's name
 
 
-def _steps(panel: Panel, j: int, points: int) -> Array:
+def _steps(panel: Panel, j: int, points: int) -> Ints:
     """Leave out rare levels and the most extreme amounts, by which a person could be known."""
     known = panel.donors[~np.isnan(panel.amounts[panel.donors, j])]
     held = panel.amounts[known, j]
@@ -164,14 +166,15 @@ def _steps(panel: Panel, j: int, points: int) -> Array:
     kept = count >= COMMON
     if panel.problem.schema.inputs[j].kind == "number":
         kept = np.minimum(count.cumsum(), count[::-1].cumsum()[::-1]) >= COMMON
-    values, first = values[kept], first[kept]
+    values = values[kept]
+    first = first[kept]
     if len(values) > points:
         wanted = np.quantile(held, np.linspace(0.01, 0.99, points), method="nearest")
         place = np.unique(np.searchsorted(values, wanted).clip(max=len(values) - 1))
         first = first[place if len(place) > 1 else [0, -1]]  # nearly all may have one value
-    return known[first]
+    return np.asarray(known[first])
 
 
-def _axis(panel: Panel, j: int, donor: Array) -> tuple[pd.Index, Any]:
+def _axis(panel: Panel, j: int, donor: Ints) -> tuple[pd.Index, Any]:
     index = pd.Index(panel.cells.iloc[donor, j].tolist(), name=panel.cells.columns[j])
     return index, ("curve" if has_order(panel, j) and index.dtype.kind in "iuf" else "levels")

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import gen_batches
 
-from ..arrays import Array
-from ..attribution.columns import input_names, position
+from ..arrays import Floats
+from ..attribution.method import input_names, position
 from ..errors import DataError, SettingError, require_count
 from ..problem.narrowing import by_row
 from ..problem.problem import Problem
@@ -51,7 +51,7 @@ def importance(
     return importance_of(panel, require_count("repeats", repeats), _truth(panel, outcomes))
 
 
-def importance_of(panel: Panel, repeats: int, truth: Array | None = None) -> View:
+def importance_of(panel: Panel, repeats: int, truth: Floats | None = None) -> View:
     width = panel.cells.shape[1]
     before = _loss(panel, panel.own.score, truth)
     rises = np.empty((width, panel.count))
@@ -95,7 +95,8 @@ def no_importance_test(
         >>> rc.views.no_importance_test(problem, data, "housing", shuffles=19)
         0.05
     """
-    panel, shuffles = Panel(usable(problem, rows), most, seed), require_count("shuffles", shuffles)
+    panel = Panel(usable(problem, rows), most, seed)
+    shuffles = require_count("shuffles", shuffles)
     truth = _truth(panel, outcomes)
     unread = {*problem.definition.data_columns} - {*input_names(problem)}
     if isinstance(column, Hashable) and column in unread:
@@ -111,23 +112,25 @@ def no_importance_test(
     return float((1 + np.sum(rise <= problem.judge.rounding)) / (1 + shuffles))
 
 
-def _loss(panel: Panel, scores: Array, truth: Array | None) -> Array:
+def _loss(panel: Panel, scores: Floats, truth: Floats | None) -> Floats:
     return abs(scores - panel.own.score) if truth is None else (scores - truth) ** 2
 
 
-def _truth(panel: Panel, outcomes: Any) -> Array | None:
+def _truth(panel: Panel, outcomes: Any) -> Floats | None:
     """Return what each applicant's score would be in a perfect model, or NaN."""
     if outcomes is None:
         return None
-    source, goal = panel.query.source, panel.problem.judge.goal
+    source = panel.query.source
+    goal = panel.problem.judge.goal
     if not (isinstance(outcomes, Hashable) or np.ndim(outcomes) == 1):
         raise SettingError("outcomes must be the name of a column, or one value for each row.")
     if np.ndim(outcomes) == 0 and outcomes not in source.columns:
         raise SettingError(f"outcomes: the rows have no column {outcomes!r}.")
     given = by_row("outcomes", outcomes, source.index) if np.ndim(outcomes) else source[outcomes]
-    known, classes = given.iloc[panel.query.position], panel.problem.definition.classes
+    known = given.iloc[panel.query.position]
+    classes = panel.problem.definition.classes
     if classes is None and known.dtype.kind in "iufb" and known.notna().any():
-        return known.to_numpy(float, na_value=np.nan)
+        return np.asarray(known.to_numpy(float, na_value=np.nan))
     labelled = known.notna().any() and known.dropna().isin(classes or ()).all()
     if labelled and panel.problem.definition.form != "decisions":
         return np.where(known.isna(), np.nan, known.isin([goal.target.label]))

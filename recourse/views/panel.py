@@ -8,17 +8,20 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import gen_batches
 
-from ..arrays import Array, Floats, Ints
+from ..arrays import Floats, Ints
 from ..attribution.background import enough, scored
-from ..attribution.mixer import Mixer
+from ..attribution.game import Mixer
 from ..density.quantiles import amounts
+from ..density.training import training_rows
 from ..errors import DataError, SettingError, require_count
 from ..evaluation.bootstrap import Bootstrap
 from ..problem.problem import Problem
 from ..problem.query import Query, make_query
 from ..problem.schema import as_frame
 
-_DONORS, _CELLS, _MOST_UNSCORED = 5_000, 2_000_000, 0.05
+_DONORS = 5_000
+_CELLS = 2_000_000
+_MOST_UNSCORED = 0.05
 
 
 def usable(problem: Problem, rows: Any, field: str = "rows") -> Query:
@@ -32,7 +35,7 @@ def usable(problem: Problem, rows: Any, field: str = "rows") -> Query:
 
 def training_donors(problem: Problem) -> Query:
     """Return the training rows that lend their cells."""
-    return enough(scored(make_query(problem, problem.sample(_DONORS))[0]))
+    return enough(scored(training_rows(problem, _DONORS)))
 
 
 class Panel:
@@ -43,17 +46,17 @@ class Panel:
     """
 
     def __init__(self, query: Query, most: int, seed: int = 0, donors: Query | None = None) -> None:
-        self.problem, self.rng = (
-            query.problem,
-            np.random.default_rng(require_count("seed", seed, 0)),
-        )
+        self.problem = query.problem
+        self.rng = np.random.default_rng(require_count("seed", seed, 0))
         drawn = self.rng.permutation(len(query))[: require_count("most", most)]
         self.query = query.select(np.sort(drawn))
         lending = donors
         if lending is None:
             lending = self.query if self.problem.data is None else training_donors(self.problem)
-        self.mix, self.count = Mixer(self.query, lending), len(self.query)
-        self.cells, self.donors = self.mix.frame, self.count + np.arange(len(lending))
+        self.mix = Mixer(self.query, lending)
+        self.count = len(self.query)
+        self.cells = self.mix.frame
+        self.donors = self.count + np.arange(len(lending))
         self.amounts = amounts(self.problem, np.vstack([self.query.origin, lending.origin]))
         self.own = self.query.own_verdict()
         self.resamples = Bootstrap(self.count).counts
@@ -76,15 +79,15 @@ class Panel:
         swapping = np.broadcast_to(leader[column], len(donor)).repeat(self.count)
         donor = np.broadcast_to(donor, (len(donor), self.count)).ravel()
         own = np.arange(len(donor)) % self.count
-        scores = np.empty(len(donor))
+        flat = np.empty(len(donor))
         for part in gen_batches(len(donor), max(_CELLS // width, 1)):
             picks = (np.where(swapping[part] == j, donor[part], own[part]) for j in leader[:width])
-            scores[part] = self.mix(picks).score
-        scores = scores.reshape(-1, self.count)
+            flat[part] = self.mix(picks).score
+        scores = flat.reshape(-1, self.count)
         scores[np.isnan(scores).mean(axis=1) > _MOST_UNSCORED] = np.nan
         return scores
 
-    def means(self, table: Array) -> tuple[Array, Array]:
+    def means(self, table: Floats) -> tuple[Floats, Floats]:
         """Average each line over applicants, leaving out NaN: as they are, and in each resample."""
         weights = np.vstack([np.ones(self.count), self.resamples])
         with np.errstate(invalid="ignore"):
@@ -92,6 +95,6 @@ class Panel:
         return means[0], means[1:]
 
 
-def with_interval(name: str, figures: Array, resampled: Array, index: pd.Index) -> pd.DataFrame:
+def with_interval(name: str, figures: Floats, resampled: Floats, index: pd.Index) -> pd.DataFrame:
     low, high = pd.DataFrame(resampled).quantile([0.025, 0.975]).to_numpy()
     return pd.DataFrame({name: figures, "low": low, "high": high}, index)

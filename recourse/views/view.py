@@ -11,8 +11,10 @@ import pandas as pd
 from ..attribution.plot import shown
 from ..plans.view import printable
 
-_BLUE, _GREY = "#1f5fa8", "#9aa4b1"
-_MOST_BARS, _MOST_LINES = 20, 100
+_BLUE = "#1f5fa8"
+_GREY = "#9aa4b1"
+_MOST_BARS = 20
+_MOST_LINES = 100
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -71,7 +73,8 @@ class View:
         axis.invert_yaxis()
 
     def _curve(self, axis: Any) -> None:
-        (figure, low, high), index = self.table.to_numpy().T, self.table.index
+        figure, low, high = self.table.to_numpy().T
+        index = self.table.index
         place = index.to_numpy(float) if self.kind == "curve" else np.arange(len(index))
         if self.lines is not None:
             axis.plot(place, self.lines.head(_MOST_LINES).T.to_numpy(), _GREY, alpha=0.4, lw=0.7)

@@ -7,8 +7,8 @@ from fairlearn.metrics import demographic_parity_difference, equalized_odds_diff
 from scipy import stats
 
 import recourse as rc
-from recourse.lending.audit.drift import stability
 from recourse.lending.audit.groups import holm, permutation_test
+from recourse.lending.audit.validation import stability
 from recourse.testing.loans import loan_model, loan_problem, loan_score, loans
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import recourse as rc
-from recourse.lending.origin import digest
+from recourse.lending.records import digest
 from recourse.testing.loans import denied_loans, loan_problem
 
 

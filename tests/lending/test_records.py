@@ -3,7 +3,7 @@ import json
 import pytest
 
 import recourse as rc
-from recourse.lending.origin import digest, problem_fingerprint
+from recourse.lending.records import digest, problem_fingerprint
 from recourse.testing.loans import loan_features, loan_problem, loans
 
 

@@ -13,7 +13,7 @@ import recourse as rc
 from helpers import quick_ppo
 from recourse.app.service.api import make_app
 from recourse.app.service.guard import Access
-from recourse.lending.origin import problem_fingerprint
+from recourse.lending.records import problem_fingerprint
 from recourse.testing.toys import grid
 
 DATA = grid(income=range(-100, 301, 10), need=[1, 10, 29, 30, 58, 59])

@@ -12,7 +12,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 from ...errors import FileError, needs
-from ...lending.origin import digest
+from ...lending.records import digest
 from ...plans.method import Method
 from ...problem.fingerprint import Fingerprint, synthetic_cases
 from ...threads import cores, parallel_map, using

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...arrays import Array
+from ...arrays import Ints
 from ...errors import DataError, SettingError, require_count, suggest
 from ...evaluation.metrics import judge_for
 from ...plans.check import Checked
@@ -22,12 +22,11 @@ from ...problem.schema import Faults, as_frame
 from ...solvers.auto import Auto
 from . import groups
 from .disclosure import limits_in_words
-from .drift import drift
 from .fairness import fairness, favourable
 from .influence import influence
 from .model_views import model_views
 from .report import Audit
-from .validation import fidelity, optimality
+from .validation import drift, fidelity, optimality
 
 
 def audit(
@@ -71,12 +70,15 @@ def audit(
     if not isinstance(problem, Problem):
         raise SettingError(f"audit takes a Problem first, not {type(problem).__name__}.")
     check_helper("method", method)
-    small, proofs = require_count("small", small, 0), require_count("proofs", proofs, 0)
+    small = require_count("small", small, 0)
+    proofs = require_count("proofs", proofs, 0)
     frame, _ = as_frame(rows, "rows", problem.definition.data_columns)
     columns = _groupings(frame, problem.definition.protected if by is None else by)
     query, faults = _scored(problem, frame, faults or {})
     members = {str(n): groups.grouped(n, c.iloc[query.position]) for n, c in columns.items()}
-    verdict, rates, parity = query.own_verdict(), None, None
+    verdict = query.own_verdict()
+    rates = None
+    parity = None
     if outcomes is not None:
         known = _column(frame, "outcomes", outcomes).iloc[query.position]
         rates, parity = fairness(members, verdict.met, favourable(known, good, problem.target))
@@ -153,7 +155,7 @@ def _settled(
     method: Method, query: Query, summary: pd.DataFrame, plans: Checked
 ) -> tuple[pd.DataFrame, Checked]:
     """Let a solver find or rule out a plan for those whom the method left without one."""
-    left: Array = np.flatnonzero(summary["status"] == "not_found")
+    left: Ints = np.flatnonzero(summary["status"] == "not_found")
     if isinstance(method, Auto) or not len(left):
         return summary, plans
     lines, more = _solved(Auto().fit(query.problem), query.select(left))

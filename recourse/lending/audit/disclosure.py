@@ -14,7 +14,8 @@ from ...problem.problem import Problem
 from ...problem.profile import COMMON
 from ...problem.schema import plain
 
-OTHERS, RARE = "(others)", "(rare)"
+OTHERS = "(others)"
+RARE = "(rare)"
 
 
 def too_few(count: Any) -> Any:

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...arrays import Array
+from ...arrays import Bools, Floats
 from ...errors import SettingError, needs, suggest
 from ...problem.target import Target
 from .disclosure import withheld
 
 
-def favourable(outcomes: pd.Series, good: Any, target: Target) -> Array:
+def favourable(outcomes: pd.Series, good: Any, target: Target) -> Floats:
     """Return 1 for a good outcome, 0 for a bad one, and NaN where it is not known."""
     seen = outcomes.dropna().unique().tolist()
     label = target.label if good is None else good
@@ -38,7 +38,7 @@ def _spelled(value: Any) -> str:
 
 
 def fairness(
-    by: Mapping[str, pd.Categorical], approved: Array, good: Array
+    by: Mapping[str, pd.Categorical], approved: Bools, good: Floats
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return the rates of each group, and for each grouping the usual measures of parity."""
     with needs("fairlearn", extra="fairness"):
@@ -53,7 +53,8 @@ def fairness(
     }
     known = ~np.isnan(good)
     pair = {"y_true": good[known].astype(int), "y_pred": approved[known].astype(int)}
-    tables, parity = {}, {}
+    tables = {}
+    parity = {}
     for name, groups in by.items():
         members = np.asarray(groups)[known]
         frame = metrics.MetricFrame(metrics=rates, **pair, sensitive_features=members)
@@ -75,7 +76,7 @@ def fairness(
     return pd.concat(tables, names=["by", "group"]), pd.DataFrame(parity).T.rename_axis("by")
 
 
-def _withhold(rates: pd.DataFrame, groups: pd.Categorical, good: Array) -> None:
+def _withhold(rates: pd.DataFrame, groups: pd.Categorical, good: Floats) -> None:
     """Blank the rates that rest on a few people, and those from which such a rate follows."""
     rates.loc[withheld(groups, ~np.isnan(good)), :] = np.nan
     by_outcome = ["true_positive_rate", "false_positive_rate", "accuracy"]
@@ -85,7 +86,7 @@ def _withhold(rates: pd.DataFrame, groups: pd.Categorical, good: Array) -> None:
 def _where_defined(rate: Any, outcome: int) -> Any:
     """fairlearn says 0 for a group that has no such outcome, which would look like a wide gap."""
 
-    def defined(truth: Array, decided: Array) -> float:
+    def defined(truth: Floats, decided: Floats) -> float:
         return float(rate(truth, decided, pos_label=1)) if np.any(truth == outcome) else np.nan
 
     return defined

@@ -9,15 +9,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...arrays import Array
+from ...arrays import Floats, Ints
 from ...errors import SettingError
 from ...evaluation.bootstrap import Bootstrap
 from ...problem.profile import coarse
 from .disclosure import pooled, withheld
 
-MOST_GROUPS, _MOST_NUMBERS = 50, 12  # numbers with more values than that are cut into quartiles
+MOST_GROUPS = 50
+_MOST_NUMBERS = 12  # numbers with more values are cut into quartiles
 MISSING = "(missing)"
-_SHUFFLES, _BINS = 9_999, 200
+_SHUFFLES = 9_999
+_BINS = 200
 
 
 def grouped(name: Any, cells: pd.Series) -> pd.Categorical:
@@ -32,7 +34,7 @@ def grouped(name: Any, cells: pd.Series) -> pd.Categorical:
     return _with_missing(held.codes, labels)
 
 
-def _quartiles(values: Array) -> pd.Categorical:
+def _quartiles(values: Floats) -> pd.Categorical:
     """Cut at rounded quartiles, and name no ends, since exact ones are somebody's values."""
     tops = np.unique(coarse(values[~np.isnan(values)], 3))
     edges = [f"{top + 0.0:,.10g}" for top in tops]
@@ -41,16 +43,17 @@ def _quartiles(values: Array) -> pd.Categorical:
     return _with_missing(np.where(np.isnan(values), -1, np.searchsorted(tops, values)), labels)
 
 
-def _with_missing(codes: Array, labels: list[str]) -> pd.Categorical:
+def _with_missing(codes: Ints, labels: list[str]) -> pd.Categorical:
     named = np.array([*labels, MISSING], object)[codes]
     groups = pd.Categorical(named, list(dict.fromkeys([*labels, MISSING])))
     return pooled(groups.remove_unused_categories())
 
 
-def measures(summary: pd.DataFrame) -> dict[str, Array]:
+def measures(summary: pd.DataFrame) -> dict[str, Floats]:
     """Return each measure for each row, NaN where it does not apply."""
     status = summary["status"].to_numpy()
-    denied, planned = status != "already_met", np.isin(status, ["found", "optimal"])
+    denied = status != "already_met"
+    planned = np.isin(status, ["found", "optimal"])
     return {
         "approval_rate": 1.0 * ~denied,
         "with_recourse": np.where(denied, planned, np.nan),
@@ -60,12 +63,14 @@ def measures(summary: pd.DataFrame) -> dict[str, Array]:
 
 
 def compare(
-    by: Mapping[str, pd.Categorical], values: Mapping[str, Array], small: int, seed: int
+    by: Mapping[str, pd.Categorical], values: Mapping[str, Floats], small: int, seed: int
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return a line for each group, and one for each gap."""
-    bootstrap, rng = Bootstrap(len(values["cost"])), np.random.default_rng(seed)
+    bootstrap = Bootstrap(len(values["cost"]))
+    rng = np.random.default_rng(seed)
     denied = values["approval_rate"] == 0
-    lines, gaps = [], []
+    lines = []
+    gaps = []
     for name, groups in by.items():
         largest = int(np.bincount(groups.codes).argmax())
         shown = {
@@ -101,13 +106,14 @@ def _with_ends(name: str) -> tuple[str, str, str]:
     return name, f"{name}_low", f"{name}_high"
 
 
-def permutation_test(first: Array, second: Array, rng: np.random.Generator) -> float:
+def permutation_test(first: Floats, second: Floats, rng: np.random.Generator) -> float:
     """Return how often shuffling the two groups gives as wide a gap between their means.
 
     A shuffle only decides how many of each value a group gets, so that is what is drawn. Many
     distinct values are first pooled into narrow bins, which makes the cost independent of size.
     """
-    first, second = first[~np.isnan(first)], second[~np.isnan(second)]
+    first = first[~np.isnan(first)]
+    second = second[~np.isnan(second)]
     if not (len(first) and len(second)):
         return np.nan
     both = np.concatenate([first, second])

@@ -7,23 +7,26 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from ...arrays import Array
+from ...arrays import Bools, Floats
 from ...models.columns import Name
 from ...problem.profile import COMMON
 from ...problem.query import Query
 from ..protected import scored_columns
 from .disclosure import too_few
 
-_ROWS, _VALUES = 2_000, 12  # applicants tried, and values that each is given
+_ROWS = 2_000  # applicants tried
+_VALUES = 12  # that each is given
 
 
 def influence(query: Query, names: Iterable[Name]) -> pd.DataFrame:
     """Give applicants other people's values of each column, and see what the model says."""
     problem = query.problem
     query = query.select(np.random.default_rng(0).permutation(len(query))[:_ROWS])
-    scored, lines = scored_columns(problem), {}
+    scored = scored_columns(problem)
+    lines = {}
     for name in names:
-        shifts, flips = np.zeros((1, len(query))), np.zeros((1, len(query)), bool)
+        shifts = np.zeros((1, len(query)))
+        flips = np.zeros((1, len(query)), bool)
         if name in scored:
             shifts, flips = _swapped(query, name)
         shift = np.sort(shifts.max(axis=0))
@@ -39,11 +42,14 @@ def influence(query: Query, names: Iterable[Name]) -> pd.DataFrame:
     return pd.DataFrame.from_dict(lines, "index", columns=columns).rename_axis("column")
 
 
-def _swapped(query: Query, name: Name) -> tuple[Array, Array]:
+def _swapped(query: Query, name: Name) -> tuple[Floats, Bools]:
     """Return, by value and applicant, how far the score moves and whether the decision does."""
-    problem, j = query.problem, query.problem.schema.position[name]
-    source, own = query.source.iloc[query.position], query.own_verdict()
-    shifts, flips = [np.zeros(len(query))], [np.zeros(len(query), bool)]
+    problem = query.problem
+    j = query.problem.schema.position[name]
+    source = query.source.iloc[query.position]
+    own = query.own_verdict()
+    shifts = [np.zeros(len(query))]
+    flips = [np.zeros(len(query), bool)]
     for donor in _donors(source[name]):
         rows = source.copy(deep=False)
         rows[name] = source[name].take([donor] * len(source)).array

@@ -14,7 +14,9 @@ from ...views.importance import importance_of
 from ...views.panel import Panel, training_donors
 from ...views.view import View
 
-_ROWS, _CELLS, _SHOWN = 500, 4_000_000, 3
+_ROWS = 500
+_CELLS = 4_000_000
+_SHOWN = 3
 
 
 def model_views(query: Query) -> list[View]:

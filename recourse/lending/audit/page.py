@@ -34,7 +34,8 @@ def _drawn(audit: Audit) -> Figure:
     measures = [
         name for name in ("approval_rate", "with_recourse", "cost", "survival") if name in table
     ]
-    axes, place = figure.subplots(1, len(measures), sharey=True), np.arange(len(table))
+    axes = figure.subplots(1, len(measures), sharey=True)
+    place = np.arange(len(table))
     colours = np.where(table["small"], "#9aa4b1", "#1f5fa8").tolist()
     for axis, name in zip(axes, measures, strict=True):
         axis.axvline(audit.groups[name].iloc[0], color="#9aa4b1", linestyle=":")
@@ -53,10 +54,12 @@ def _drawn(audit: Audit) -> Figure:
 
 def _views(audit: Audit) -> Figure:
     ranking, *curves = audit.views
-    lines, top = max((len(curves) + 1) // 2, 1), 1.2 + 0.2 * min(len(ranking.table), 20)
+    lines = max((len(curves) + 1) // 2, 1)
+    top = 1.2 + 0.2 * min(len(ranking.table), 20)
     figure = Figure(figsize=(10, top + 3.2 * lines), layout="constrained")
     halves = figure.add_gridspec(2, height_ratios=[top, 3.2 * lines])
-    above, below = figure.add_subfigure(halves[0]), figure.add_subfigure(halves[1])
+    above = figure.add_subfigure(halves[0])
+    below = figure.add_subfigure(halves[1])
     ranking.plot(above.subplots())
     for place, view in enumerate(curves, 1):
         view.plot(below.add_subplot(lines, 2, place))

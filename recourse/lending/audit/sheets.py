@@ -21,7 +21,8 @@ MEASURES = {
     "cost": ("Cost", "Mean cost of the best plan found"),
     "survival": ("Survive", "Share of the plans that the second model approves"),
 }
-SIGNIFICANT, MUCH_DRIFT = 0.05, 0.25
+SIGNIFICANT = 0.05
+MUCH_DRIFT = 0.25
 _DRIFT_SHOWN = 15
 
 
@@ -96,7 +97,8 @@ def _measures(audit: Audit) -> list[str]:
 
 
 def _groups(audit: Audit, by: str) -> Sheet:
-    measures, whole = _measures(audit), by == audit.groups.index[0][0]
+    measures = _measures(audit)
+    whole = by == audit.groups.index[0][0]
     lines = [
         [
             Cell(f"{group}{' (small)' * line['small']}"),
@@ -116,7 +118,8 @@ def _gaps(audit: Audit, by: str) -> Sheet:
         chance = "" if math.isnan(line["p_adjusted"]) else f"p {_chance(line['p_adjusted'])}"
         return Cell(text, "; ".join(filter(None, [interval, chance])))
 
-    gaps, measures = audit.gaps.xs(by), _measures(audit)
+    gaps = audit.gaps.xs(by)
+    measures = _measures(audit)
     lines = [
         [Cell(group), *(cell(m, gaps.xs(group).loc[m]) for m in measures)]
         for group in gaps.index.unique("group")
@@ -174,7 +177,8 @@ def _statuses(audit: Audit) -> Sheet:
 
 
 def _checks(audit: Audit) -> Sheet:
-    copy, best = audit.fidelity, audit.optimality
+    copy = audit.fidelity
+    best = audit.optimality
     lines = {"Exact copy of the model": Cell(copy["copy"])}
     if "rows_compared" in copy:
         lines["Largest difference in score"] = Cell(f"{copy['largest_difference']:.1e}")

@@ -1,4 +1,4 @@
-"""How far the copy and the method can be trusted on these rows."""
+"""Checks for model validation: of the copy, of the method, and of drift from the training data."""
 
 from __future__ import annotations
 
@@ -7,12 +7,15 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from ...arrays import Array
+from ...arrays import Floats
+from ...density.training import training_rows
 from ...evaluation.bootstrap import Bootstrap
 from ...evaluation.optimum import bracket
 from ...plans.check import PROVED, Checked
 from ...problem.fidelity import disagrees
+from ...problem.profile import COMMON, blank
 from ...problem.query import Query
+from .disclosure import too_few
 
 
 def fidelity(query: Query, plans: Checked) -> pd.Series:
@@ -32,7 +35,7 @@ def fidelity(query: Query, plans: Checked) -> pd.Series:
     return pd.Series(figures, dtype=object)
 
 
-def optimality(denied: Query, cost: Array, count: int) -> pd.Series:
+def optimality(denied: Query, cost: Floats, count: int) -> pd.Series:
     """Bracket how far the method's costs lie above the optima, on `count` rows.
 
     `cost` is NaN where the method has no plan. Rows with no proof count too, since it is on those
@@ -59,3 +62,51 @@ def optimality(denied: Query, cost: Array, count: int) -> pd.Series:
         "gap_at_least": at_least[0],
     }
     return pd.Series(figures, dtype=object)
+
+
+_TRAINING_ROWS = 100_000
+_BINS = 10
+SCORE = "(score)"
+
+
+def drift(query: Query, score: Floats) -> pd.DataFrame:
+    """Return the population stability index of the score and of each column, largest first."""
+    problem = query.problem
+    training = training_rows(problem, _TRAINING_ROWS)
+    before = training.own_verdict().score
+    lines = {SCORE: (stability(before[~np.isnan(before)], score, (), False), np.nan, np.nan)}
+    for j, column in enumerate(problem.schema.inputs):
+        if column.kind != "opaque":
+            old = training.origin[:, j]
+            new = query.origin[:, j]
+            special = problem.definition.profiles[j].special
+            index = stability(old, new, special, column.kind == "level")
+            lines[str(column.name)] = (index, _missing_share(old), _missing_share(new))
+    table = pd.DataFrame.from_dict(lines, "index", columns=["psi", "missing_before", "missing_now"])
+    return table.rename_axis("column").sort_values("psi", ascending=False, kind="stable")
+
+
+def _missing_share(cells: Floats) -> float:
+    missing = np.isnan(cells)
+    return np.nan if too_few(missing.sum()) else float(missing.mean())
+
+
+def stability(old: Floats, new: Floats, special: tuple[float, ...], levels: bool) -> float:
+    """Amounts are binned at the old deciles. Each level, code or gap has its own bin.
+
+    Bins that only a few rows fall in are taken together.
+    """
+    both = np.concatenate([old, new])
+    state = blank(both, special) | levels
+    known = old[~state[: len(old)]]
+    edges = np.quantile(known, np.arange(1, _BINS) / _BINS, method="lower") if len(known) else []
+    bins = np.searchsorted(np.unique(edges), both)
+    bins[state] = _BINS + np.unique(both[state], return_inverse=True)[1]
+    counts = np.array(
+        [np.bincount(part, minlength=bins.max() + 1) for part in np.split(bins, [len(old)])]
+    )
+    sparse = counts.max(axis=0) < COMMON
+    counts = np.column_stack([counts[:, ~sparse], counts[:, sparse].sum(axis=1)])
+    counts = np.maximum(counts[:, counts.any(axis=0)], 0.5)  # an empty bin would make it infinite
+    before, after = counts / counts.sum(axis=1, keepdims=True)
+    return float(np.sum((after - before) * np.log(after / before)))

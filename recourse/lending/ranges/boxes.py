@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...arrays import Batch, Bools, Floats, Ints
+from ...attribution.game import slices
 from ...problem.problem import Problem
 from ...problem.query import Query
 from .amounts import Amounts
@@ -57,8 +58,8 @@ class Prover:
         fails[fails] = ~self._succeeds(query, boxes.row[fails], boxes.near[fails])
         wide = boxes[~fails & (boxes.near != boxes.far).any(axis=1)]
         halves = [wide[:0]]
-        for first in range(0, len(wide), _AT_ONCE):
-            part = wide[first : first + _AT_ONCE]
+        for batch in slices(len(wide), _AT_ONCE):
+            part = wide[batch]
             with np.errstate(all="ignore"):
                 doubts, splits = self._doubts(query, part)
             unproved = doubts.any(axis=1)

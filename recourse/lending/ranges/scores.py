@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ...arrays import Array, Batch, Floats, Ints
+from ...arrays import Batch, Floats, Ints
 from ...kernels import inner_kernel, kernel
 from ...models.copies.copy import Copy
 from ...models.copies.network import Network
@@ -131,7 +133,7 @@ def tree_bounds(trees: Ensemble, cells: Interval) -> tuple[Interval, Splits]:
 
 
 @kernel
-def _walk(first: Array, last: Array, nodes: Nodes, roots: Array) -> Array:
+def _walk(first: NDArray[np.int32], last: NDArray[np.int32], nodes: Nodes, roots: Ints) -> Any:
     """`first` and `last` hold each box's bins. Return its bounds, and its most telling split."""
     count = len(first)
     low = np.zeros(count)
@@ -153,7 +155,9 @@ def _walk(first: Array, last: Array, nodes: Nodes, roots: Array) -> Array:
 
 
 @inner_kernel
-def _walk_tree(first: Array, last: Array, nodes: Nodes, root: int, stack: Array) -> Array:
+def _walk_tree(
+    first: NDArray[np.int32], last: NDArray[np.int32], nodes: Nodes, root: int, stack: Ints
+) -> Any:
     """Return the least and the greatest leaf, and the first node and bin at which the box parts."""
     least = np.inf
     most = -np.inf
@@ -183,7 +187,7 @@ def _walk_tree(first: Array, last: Array, nodes: Nodes, root: int, stack: Array)
 
 
 @inner_kernel
-def _parting_bin(nodes: Nodes, node: int, first: int, last: int, left: bool) -> Array:
+def _parting_bin(nodes: Nodes, node: int, first: int, last: int, left: bool) -> Any:
     """Return the last bin that goes the same way as the first, or -1 if all do."""
     if nodes.subset[node] < 0:
         return nodes.last_left[node] if first <= nodes.last_left[node] < last else -1

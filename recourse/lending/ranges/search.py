@@ -10,6 +10,7 @@ from __future__ import annotations
 import numpy as np
 
 from ...arrays import Bools, Floats, Ints
+from ...attribution.game import slices
 from ...plans.check import Checked
 from ...problem.fidelity import disagrees
 from ...problem.problem import Problem
@@ -49,8 +50,7 @@ class Ranges:
     def far_ends(self, query: Query, plans: Checked) -> Floats:
         """Return, like `plans.values`, the far end of each range: the value itself if none."""
         ends = np.array(plans.values)
-        for first in range(0, len(plans), _PLANS_AT_ONCE):
-            part = slice(first, first + _PLANS_AT_ONCE)
+        for part in slices(len(plans), _PLANS_AT_ONCE):
             alone = self._valid_part(plans.values[part], self._ends_alone(query, plans[part]))
             together = self._kept_together(query, plans[part], alone)
             confirmed = self._confirmed(query, plans.row[part], plans.values[part], together)
@@ -62,8 +62,7 @@ class Ranges:
         holds: Bools = np.all(self._valid_part(values, ends) == ends, axis=1)
         ends = self._amounts.held(self._problem.space.every, ends)
         holds &= self._confirmed(query, row, values, ends)
-        for first in range(0, len(row), _PLANS_AT_ONCE):
-            part = slice(first, first + _PLANS_AT_ONCE)
+        for part in slices(len(row), _PLANS_AT_ONCE):
             # These boxes are not cut where they were when the ends were found, so allow more.
             holds[part] &= self._proved(query, row[part], values[part], ends[part], 16 * BUDGET)
         return holds
