@@ -21,7 +21,7 @@ from ..problem.schema import as_frame
 from .background import OnBackground, scored
 from .coalitions import mean_and_error
 from .game import Game, subsets
-from .method import input_names
+from .output import input_names
 
 Worth = Callable[[Bools], Floats]  # the background's mean output for each of some coalitions
 _MOST_INTERACTING = 40  # columns

@@ -14,7 +14,7 @@ from ..density.quantiles import amounts
 from ..errors import needs
 from ..problem.query import Query
 from ..problem.schema import Faults
-from .method import input_names
+from .output import input_names
 from .plot import plot_values, shown
 
 if TYPE_CHECKING:

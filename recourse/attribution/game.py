@@ -18,7 +18,7 @@ from ..models.copies.network import Network, forward
 from ..problem.query import Query
 from ..problem.scoring import Verdict
 from .encoded import SwitchedMixes
-from .output import Output
+from .output import Output, input_names
 
 _CELLS = 2_000_000  # that are scored at once
 _CELLS_IN_CACHE = 65_536
@@ -212,7 +212,7 @@ class Mixer:
     def __init__(self, *parts: Query) -> None:
         self._judge = parts[0].problem.judge
         schema = parts[0].problem.schema
-        names = [column.name for column in schema.inputs]
+        names = input_names(parts[0].problem)
         given = [part.source[names].iloc[part.position].astype(object) for part in parts]
         cells = np.vstack([part.origin for part in parts])
         self.frame = schema.decode(cells, pd.concat(given), np.arange(len(cells)))

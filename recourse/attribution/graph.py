@@ -21,7 +21,7 @@ from ..problem.query import Query
 from .background import OnBackground
 from .coalitions import shapley_weights
 from .game import subsets
-from .method import position
+from .output import position
 
 _MOST_PLAYERS = 10  # in a neighbourhood, the nearest first
 

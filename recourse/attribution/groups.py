@@ -17,7 +17,7 @@ from .attributions import Attributions
 from .background import OnBackground
 from .coalitions import by_mixing, by_orders, check_budget
 from .game import Game
-from .method import input_names, position
+from .output import input_names, position
 
 
 class GroupShapley(OnBackground):

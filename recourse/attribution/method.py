@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from ..arrays import Batch, Floats
-from ..errors import SettingError, require_count, suggest
+from ..errors import SettingError, require_count
 from ..plans.fitting import Fittable
 from ..plans.plans import Plans
 from ..problem.fidelity import disagrees
-from ..problem.problem import Problem
 from ..problem.query import Query, make_query
 from ..problem.schema import as_frame
 from ..problem.scoring import Verdict
@@ -151,17 +149,6 @@ class Attributor(Fittable, ABC):
 def check_attributor(setting: str, method: object) -> None:
     if not isinstance(method, Attributor):
         raise SettingError(
-            f"{setting} must be an attribution method, such as CounterfactualSHAP(), not {method!r}."
+            f"{setting} must be an attribution method, such as CounterfactualSHAP(), "
+            f"not {method!r}."
         )
-
-
-def input_names(problem: Problem) -> list[Any]:
-    return [column.name for column in problem.schema.inputs]
-
-
-def position(problem: Problem, setting: str, name: Any) -> int:
-    if not isinstance(name, Hashable):
-        raise SettingError(f"{setting} takes the name of a column, not a {type(name).__name__}.")
-    if name not in (names := input_names(problem)):
-        raise SettingError(f"{setting}: the model takes no column {name!r}. {suggest(name, names)}")
-    return names.index(name)

@@ -1,6 +1,9 @@
-"""The number that attributions add up to."""
+"""The number that attributions add up to, and the columns among which it is shared out."""
 
 from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import Any
 
 import numpy as np
 from scipy.special import logit
@@ -9,6 +12,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 from ..arrays import Edits, Floats
+from ..errors import SettingError, suggest
 from ..models.copies.copy import Copy
 from ..models.model import last_step
 from ..problem.problem import Problem
@@ -102,3 +106,15 @@ def _plane(points: Floats, heights: Floats) -> Floats | None:
     plane = np.linalg.lstsq(terms, heights)[0]
     plane = np.where(abs(plane - plane.round()) < 1e-9, plane.round(), plane)  # mostly 1, 0 or -1
     return plane if np.allclose(terms @ plane, heights, 1e-9, 1e-9) else None
+
+
+def input_names(problem: Problem) -> list[Any]:
+    return [column.name for column in problem.schema.inputs]
+
+
+def position(problem: Problem, field: str, name: Any) -> int:
+    if not isinstance(name, Hashable):
+        raise SettingError(f"{field} takes the name of a column, not a {type(name).__name__}.")
+    if name not in (names := input_names(problem)):
+        raise SettingError(f"{field}: the model takes no column {name!r}. {suggest(name, names)}")
+    return names.index(name)

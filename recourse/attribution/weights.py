@@ -14,7 +14,7 @@ from ..errors import ProblemError
 from ..models.copies.network import Network
 from ..problem.problem import Problem
 from .encoded import Encoded
-from .method import input_names
+from .output import input_names
 
 _LARGEST = 10  # columns in an interaction
 

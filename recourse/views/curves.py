@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Bools, Floats, Ints
-from ..attribution.method import position
+from ..attribution.output import position
 from ..errors import SettingError, require_count
 from ..problem.problem import Problem
 from ..problem.profile import COMMON

@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.utils import gen_batches
 
 from ..arrays import Floats
-from ..attribution.method import input_names, position
+from ..attribution.output import input_names, position
 from ..errors import DataError, SettingError, require_count
 from ..problem.narrowing import by_row
 from ..problem.problem import Problem
