@@ -60,7 +60,9 @@ def by_mixing(
     exact = cheap[applicant] | (players <= max(np.log2(spend / size), 2))
     for n in np.unique(players[players > 0]).tolist():
         repeats = needed if budget is None or spend // size >= 2 * needed * (n + 1) else 1
-        allowance = Allowance(size, max(spend // size, 2 * repeats * (n + 1)), repeats, seed)
+        allowance = Allowance(
+            size, mixes=max(spend // size, 2 * repeats * (n + 1)), repeats=repeats, seed=seed
+        )
         for enumerated, mixes in ((True, 2 ** min(n, 62)), (False, allowance.mixes)):
             chosen = np.flatnonzero((players == n) & (exact == enumerated))
             for pair in (chosen[part] for part in slices(len(chosen), game.pairs_at_once(mixes))):

@@ -41,7 +41,12 @@ class Differentiable:
         if squashed and output.unit == "log-odds" and _squashes_last(body):
             body = body[:-1]
             squashed = False  # undoing it afterwards would defeat DeepLIFT's rule
-        head = _Head(weights, problem.judge.goal.column, output.unit == "log-odds", squashed)
+        head = _Head(
+            weights,
+            label=problem.judge.goal.column,
+            odds=output.unit == "log-odds",
+            squashed=squashed,
+        )
         self.module = torch.nn.Sequential(body, head)
         self.width = width
         self.background = self.encode(reference)

@@ -117,7 +117,7 @@ class CoRTX(_OfShapley):
     def learn(self, examples: Query, points: Floats) -> Layers:
         encoder = self._encoder(examples, points)
         some = examples.select(slice(max(int(_LABELLED * len(examples)), 1)))
-        engine = Engine(self.reference, 1, self.seed, "antithetic")
+        engine = Engine(self.reference, budget=1, seed=self.seed, sampling="antithetic")
         totals = self.totals(some)
         parts = (some.select(part) for part in slices(len(some), BATCH))
         labels = np.vstack([engine(part, self.everyone(part))[0] for part in parts]) / self.spread

@@ -109,7 +109,7 @@ class Attributor(Fittable, ABC):
         frame, _ = as_frame(rows, "rows", problem.definition.data_columns)
         query, faults = make_query(problem, frame)
         shares = self.table(query, query.own_verdict())
-        return Attributions(query, faults, shares, Output(problem).unit, self)
+        return Attributions(query, faults, shares, Output(problem).unit, method=self)
 
     def table(self, query: Query, verdict: Verdict) -> Shares:
         """Return a line for each row of the query's source, NaN where there is no score."""

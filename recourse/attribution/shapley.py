@@ -46,7 +46,7 @@ class _AgainstBackground(Attributor):
 
     def _against(self, query: Query, background: Ints) -> Shares:
         values, base, errors = self._engine(query, background)
-        return Shares(values, base, mean_amounts(self._amounts[background]), errors)
+        return Shares(values, base, towards=mean_amounts(self._amounts[background]), errors=errors)
 
 
 class Shapley(_AgainstBackground):
@@ -91,7 +91,12 @@ class Shapley(_AgainstBackground):
             return super().attribute(query)
         towards = np.repeat(self._towards, len(query), axis=0)
         values = self._pool(query.origin)[:, : towards.shape[1]]
-        return Shares(values, np.full(len(query), self._base), towards, np.zeros(values.shape))
+        return Shares(
+            values,
+            base=np.full(len(query), self._base),
+            towards=towards,
+            errors=np.zeros(values.shape),
+        )
 
     def _background(self, query: Query) -> Ints:
         size = len(self._engine.reference)

@@ -74,7 +74,9 @@ class Tabular:
         fixed, following = (
             part.points(query.origin).clip(-_FAR, _FAR) for part in (self._fixed, self._following)
         )
-        return Points(own, low, high, price, np.hstack([fixed, query.blank]), following)
+        return Points(
+            own, low, high, price, fixed=np.hstack([fixed, query.blank]), following=following
+        )
 
     def values(self, query: Query, row: Ints, points: Points, wanted: Floats) -> Floats:
         """Return the permitted values nearest `wanted`, for the features that it moves most."""

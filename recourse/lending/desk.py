@@ -88,7 +88,9 @@ class Desk:
             planned = np.zeros(query.start.shape, bool)
             np.logical_or.at(planned, checked.row, checked.step > 0)
             reasons = self.reasoner(query, plans.verdict, planned)
-        return Decisions(self, query, checked, plans, reasons, limits)
+        return Decisions(
+            desk=self, query=query, checked=checked, plans=plans, reasons=reasons, limits=limits
+        )
 
     @cached_property
     def ranges(self) -> Ranges:

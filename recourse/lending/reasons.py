@@ -132,7 +132,9 @@ class Reasoner:
         settled = (levers & helps[row]).any(axis=1)
         np.logical_or.at(wanted, row[~settled], levers[~settled])
         helps = helps | self._leverage(query, wanted)
-        return Found(row, number, totals[row, number], (levers & helps[row]).any(axis=1))
+        return Found(
+            row, number, shortfall=totals[row, number], can_change=(levers & helps[row]).any(axis=1)
+        )
 
     def _blank(self, matrix: Floats) -> Bools:
         profiles = self.problem.definition.profiles[: len(self._moves)]
@@ -192,6 +194,6 @@ def reasons(
     """
     if not isinstance(problem, Problem):
         raise SettingError(f"reasons takes a Problem first, not {type(problem).__name__}.")
-    reasoner = Reasoner(problem, Words(problem, wording), against, top)
+    reasoner = Reasoner(problem, words=Words(problem, wording), against=against, top=top)
     query, _ = make_query(problem, as_frame(rows, "rows", problem.definition.data_columns)[0])
     return reasoner.table(query, reasoner(query, query.own_verdict()))

@@ -94,7 +94,9 @@ def ice_of(panel: Panel, j: int, points: int = 20) -> View:
     index, kind = _axis(panel, j, donor)
     lines = pd.DataFrame(scores.T, panel.query.source.index[panel.query.position], index)
     table = with_interval("score", *panel.means(scores), index)
-    return View(table, "Individual curves and their mean", panel.unit, kind, lines)
+    return View(
+        table, title="Individual curves and their mean", meaning=panel.unit, kind=kind, lines=lines
+    )
 
 
 def partial_dependence_of(panel: Panel, j: int, points: int = 20) -> View:
@@ -127,7 +129,9 @@ def ale_of(panel: Panel, j: int, points: int = 20, fewest: int = 1) -> View:
     curves -= ((middles * shares).sum(axis=1) / np.maximum(shares.sum(axis=1), 1e-300))[:, None]
     index, kind = _axis(panel, j, donor)
     table = with_interval("effect", curves[0], curves[1:], index)
-    return View(table, "Accumulated local effects", f"Effect on {panel.unit}", kind)
+    return View(
+        table, title="Accumulated local effects", meaning=f"Effect on {panel.unit}", kind=kind
+    )
 
 
 def _full_bins(sizes: Ints, fewest: int) -> list[int]:

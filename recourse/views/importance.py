@@ -63,7 +63,7 @@ def importance_of(panel: Panel, repeats: int, truth: Floats | None = None) -> Vi
     table = with_interval("importance", *panel.means(rises), panel.cells.columns.rename("column"))
     meaning = f"Mean shift in {panel.unit}" if truth is None else "Rise in mean squared error"
     table = table.sort_values("importance", ascending=False, kind="stable")
-    return View(table, "Permutation importance", meaning, "ranking")
+    return View(table, title="Permutation importance", meaning=meaning, kind="ranking")
 
 
 def no_importance_test(

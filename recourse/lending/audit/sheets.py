@@ -109,7 +109,9 @@ def _groups(audit: Audit, by: str) -> Sheet:
     ]
     header = ["Group", "Rows", "Denied", *(MEASURES[m][0] for m in measures)]
     meanings = dict(MEASURES[m] for m in measures) if whole else {}
-    return Sheet("Everyone" if whole else f"By {by}", header, lines, meanings)
+    return Sheet(
+        title="Everyone" if whole else f"By {by}", header=header, lines=lines, meanings=meanings
+    )
 
 
 def _gaps(audit: Audit, by: str) -> Sheet:
@@ -126,7 +128,12 @@ def _gaps(audit: Audit, by: str) -> Sheet:
     ]
     meaning = "How often shuffled groups differ as much, adjusted (Holm) for the number of groups"
     title = f"Gaps by {by}, against {gaps['against'].iloc[0]}"
-    return Sheet(title, ["Group", *(MEASURES[m][0] for m in measures)], lines, {"p": meaning})
+    return Sheet(
+        title,
+        header=["Group", *(MEASURES[m][0] for m in measures)],
+        lines=lines,
+        meanings={"p": meaning},
+    )
 
 
 def _table(title: str, table: pd.DataFrame, columns: dict[str, Any], meanings: Any = ()) -> Sheet:
@@ -136,7 +143,12 @@ def _table(title: str, table: pd.DataFrame, columns: dict[str, Any], meanings: A
         + [Cell(write(value)) for write, value in zip(columns.values(), line, strict=True)]
         for name, *line in table.itertuples()
     ]
-    return Sheet(title, [str(table.index.names[-1]).capitalize(), *columns], lines, dict(meanings))
+    return Sheet(
+        title,
+        header=[str(table.index.names[-1]).capitalize(), *columns],
+        lines=lines,
+        meanings=dict(meanings),
+    )
 
 
 def _influence(audit: Audit) -> Sheet:
