@@ -74,7 +74,8 @@ class Agent(SearchMethod):
         device: str,
     ) -> None:
         super().__init__(beam=beam, tighten=tighten, device=device)
-        self.seed, self.steps = require_count("seed", seed, 0), require_count("steps", steps)
+        self.seed = require_count("seed", seed, 0)
+        self.steps = require_count("steps", steps)
         if self.seed >= 2**32:
             raise SettingError(f"seed must be under 2**32, not {seed}.")
         self.patience = None if patience is None else require_count("patience", patience)
@@ -85,13 +86,17 @@ class Agent(SearchMethod):
         self.hidden = hidden
         if not (is_number(learning_rate) and learning_rate > 0):
             raise SettingError(f"learning_rate must be a number above 0, not {learning_rate!r}.")
-        self.learning_rate, self.reward, self.progress = float(learning_rate), reward, progress
+        self.learning_rate = float(learning_rate)
+        self.reward = reward
+        self.progress = progress
         if guide is not None:
             check_attributor("guide", guide)
         check_helper("teacher", teacher)
         if not (callback is None or callable(callback)):
             raise SettingError(f"callback must be a function, not {callback!r}.")
-        self.guide, self.teacher, self.callback = guide, teacher, callback
+        self.guide = guide
+        self.teacher = teacher
+        self.callback = callback
 
     @abstractmethod
     def train(self, config: TrainConfig) -> tuple[Weights, pd.DataFrame]:
@@ -113,7 +118,8 @@ class Agent(SearchMethod):
         return self.follow(self._weights, observe)
 
     def _config(self, applicants: Query, actions: Actions, steps: int, rate: float) -> TrainConfig:
-        problem, teacher = applicants.problem, self.teacher
+        problem = applicants.problem
+        teacher = self.teacher
         reward = rewards.default() if self.reward is None else self.reward
         if self.guide is not None:
             reward = reward + rewards.Attributed(self.guide)
@@ -167,7 +173,8 @@ class Agent(SearchMethod):
         if not isinstance(problem, Problem):
             raise SettingError(f"fine_tune takes a Problem, not {type(problem).__name__}.")
         steps = max(self.steps // _TUNING_SHARE, 1) if steps is None else steps
-        began, actions = time.perf_counter(), Actions(problem)
+        began = time.perf_counter()
+        actions = Actions(problem)
         rows = denied_rows(problem, actions) if around is None else neighbourhood(problem, around)
         agent = copy.copy(self)
         agent.teacher = self.teacher and self.teacher.fitted_to(problem)
@@ -180,8 +187,11 @@ class Agent(SearchMethod):
         return agent
 
     def _holding(self, weights: Weights, curve: pd.DataFrame, actions: Actions) -> Self:
-        self._weights, self._curve, self._actions = weights, curve, actions
-        self._guide, self._problem = self._following(actions.problem, actions), actions.problem
+        self._weights = weights
+        self._curve = curve
+        self._actions = actions
+        self._guide = self._following(actions.problem, actions)
+        self._problem = actions.problem
         return self
 
     @property
@@ -212,7 +222,8 @@ class Agent(SearchMethod):
             >>> rc.load("agent.rc", model).steps
             1000
         """
-        problem, settings = self.problem, {name: plain(getattr(self, name)) for name in self.saved}
+        problem = self.problem
+        settings = {name: plain(getattr(self, name)) for name in self.saved}
         settings["hidden"] = list(map(int, self.hidden))
         stored = storage.Stored(
             self.kind, settings, self._actions.shares, self._weights, self._curve

@@ -15,7 +15,9 @@ from ..tensors import namespace
 from .generative import Generative
 from .training_data import BATCH, TrainingData, amounts_of, as_shares, distances
 
-_NOISE, _DRAFTS, _WINDOWS = 4, 6, 10
+_NOISE = 4
+_DRAFTS = 6
+_WINDOWS = 10
 _STAYING = 2.0  # added to the logit of the level that an applicant has
 _MARGIN, _VALIDITY, _REALISM = 0.15, 8.0, 0.3  # beside a weight of 1 on the cost
 _FREEZE_RATE = 0.15
@@ -43,8 +45,11 @@ class CGAN(Generative):
     kind = "cgan"
 
     def train(self, examples: TrainingData) -> dict[str, Layers]:
-        rng, points, game = examples.rng, examples.points, _Contest(examples)
-        width, fixed = points.own.shape[1], points.fixed.shape[1]
+        rng = examples.rng
+        points = examples.points
+        game = _Contest(examples)
+        width = points.own.shape[1]
+        fixed = points.fixed.shape[1]
         first = {
             "encoder": fresh(rng, [3 * width + fixed + points.following.shape[1], HIDDEN, HIDDEN]),
             "decoder": fresh(rng, [HIDDEN + _NOISE, HIDDEN, width], last=0.1),
@@ -58,10 +63,8 @@ class CGAN(Generative):
     def drafts(self, networks: Mapping[str, Layers], tabular: Tabular, points: Points) -> Array:
         """All applicants get the same noise, so that a plan does not depend on its batch."""
         coder = Autoencoder.of(networks)
-        codes, draws = (
-            _codes(coder, points),
-            np.random.default_rng(self.seed).normal(size=(_DRAFTS, _NOISE)),
-        )
+        codes = _codes(coder, points)
+        draws = np.random.default_rng(self.seed).normal(size=(_DRAFTS, _NOISE))
         outputs = (coder.decode(codes, np.tile(draw, (len(codes), 1))) for draw in draws)
         return np.array([_entries(tabular, points, own) - points.own for own in outputs])
 
@@ -85,16 +88,20 @@ def _entries(tabular: Tabular, points: Points, outputs: Array) -> Array:
 
 class _Contest:
     def __init__(self, examples: TrainingData) -> None:
-        self._examples, self._chances = examples, _umbrella(examples)
+        self._examples = examples
+        self._chances = _umbrella(examples)
 
     def generator_loss(self, networks: Mapping[str, Layers]) -> Any:
         import torch
 
-        examples, rng, tabular = self._examples, self._examples.rng, self._examples.tabular
+        examples = self._examples
+        rng = self._examples.rng
+        tabular = self._examples.tabular
         points = self._with_frozen(
             examples.batch(rng.choice(examples.denied, BATCH, p=self._chances))
         )
-        coder, amount = Autoencoder.of(networks), amounts_of(tabular, points.own)
+        coder = Autoencoder.of(networks)
+        amount = amounts_of(tabular, points.own)
         outputs = coder.decode(_codes(coder, points), tensor(rng.normal(size=(BATCH, _NOISE))))
         entries = _entries(
             tabular, points, outputs + ~amount * tensor(rng.gumbel(size=outputs.shape))
@@ -126,12 +133,14 @@ class _Contest:
 
     def _with_frozen(self, points: Points) -> Points:
         """Freeze some features at random, so that `freeze` and further plans work later."""
-        rng, tabular = self._examples.rng, self._examples.tabular
+        rng = self._examples.rng
+        tabular = self._examples.tabular
         chance = _FREEZE_RATE * rng.integers(2, size=(BATCH, 1))
         frozen = (
             tensor((rng.random((BATCH, tabular.members.shape[1])) < chance)[:, tabular.feature]) > 0
         )
-        xp, has = namespace(points.own), points.own.abs().sum(1, keepdim=True) > 0
+        xp = namespace(points.own)
+        has = points.own.abs().sum(1, keepdim=True) > 0
         return replace(
             points,
             **{n: xp.where(frozen & has, points.own, getattr(points, n)) for n in ("low", "high")},
@@ -140,7 +149,8 @@ class _Contest:
 
 def _umbrella(examples: TrainingData) -> Array:
     """Weigh up rare applicants: the emptier their window of oddness or of gap, the more."""
-    points, weights = examples.points[examples.denied], np.ones(len(examples.denied))
+    points = examples.points[examples.denied]
+    weights = np.ones(len(examples.denied))
     entries = np.hstack([points.own, points.fixed])
     for measure in (
         abs(entries - entries.mean(axis=0)).mean(axis=1),

@@ -64,7 +64,8 @@ class TrainConfig:
 
 def neighbourhood(problem: Problem, row: Any) -> Query:
     """Return an applicant many times: half as they are, and half with their amounts jittered."""
-    query, space = given_rows(problem, row, "around"), problem.space
+    query = given_rows(problem, row, "around")
+    space = problem.space
     if len(query) != 1:
         raise DataError(f"around takes one applicant, not {len(query)}.")
     if not len(can_act(query)):

@@ -19,7 +19,8 @@ from .training_data import BATCH, TrainingData, amounts_of, as_shares, distances
 _FREE, _TIED = 6, 2  # latent numbers that say nothing of the score, and that follow it
 _LATENT = _FREE + _TIED
 _SPREAD = 0.3  # of the tied ones, around the row's lead over the target
-_RECONSTRUCTION, _DISGUISE = 6.0, 4.0
+_RECONSTRUCTION = 6.0
+_DISGUISE = 4.0
 _LEADS, _MASKS = (0.2, 0.7), 4  # past the target, to aim at
 
 
@@ -44,8 +45,11 @@ class CSVAE(Generative):
     kind = "csvae"
 
     def train(self, examples: TrainingData) -> dict[str, Layers]:
-        rng, points, lesson = examples.rng, examples.points, _Lesson(examples)
-        width, fixed = points.own.shape[1], points.fixed.shape[1]
+        rng = examples.rng
+        points = examples.points
+        lesson = _Lesson(examples)
+        width = points.own.shape[1]
+        fixed = points.fixed.shape[1]
         first = {
             "encoder": fresh(rng, [width + fixed, HIDDEN, 2 * _LATENT], last=0.3),
             "decoder": fresh(rng, [_LATENT + fixed, HIDDEN, width]),
@@ -62,7 +66,8 @@ class CSVAE(Generative):
         """A draft is the difference of two decodings, so that what the code leaves out stays."""
         coder = Autoencoder.of(networks)
         codes = _means(coder, points)
-        base, tied = _decoded(coder, tabular, points, codes), np.arange(_LATENT) >= _FREE
+        base = _decoded(coder, tabular, points, codes)
+        tied = np.arange(_LATENT) >= _FREE
         short = np.maximum(distances(networks["stand-in"], points, points.own), 0)[:, None]
         offsets = [tied * (short + lead) for lead in _LEADS]
         slopes = _slopes(networks, tabular, points, codes)
@@ -88,7 +93,9 @@ def _slopes(
     networks: Mapping[str, Layers], tabular: Tabular, points: Points, codes: Array
 ) -> Array:
     """Return how the distance to success changes along each latent number, within the limits."""
-    coder, stand_in, step = Autoencoder.of(networks), networks["stand-in"], 0.3
+    coder = Autoencoder.of(networks)
+    stand_in = networks["stand-in"]
+    step = 0.3
     base = _decoded(coder, tabular, points, codes)
 
     def after(offset: Array) -> Array:
@@ -120,19 +127,21 @@ class _Lesson:
     def coder_loss(self, networks: Mapping[str, Layers]) -> Any:
         import torch
 
-        examples, rng, coder = self._examples, self._examples.rng, Autoencoder.of(networks)
+        examples = self._examples
+        rng = self._examples.rng
+        coder = Autoencoder.of(networks)
         row = rng.integers(len(examples.gap), size=BATCH)
-        points, lead = examples.batch(row), tensor(-examples.gap[row])
+        points = examples.batch(row)
+        lead = tensor(-examples.gap[row])
         mean, log_spread = coder.encode(points.own, points.fixed).split(_LATENT, 1)
         codes = mean + log_spread.exp() * tensor(rng.normal(size=mean.shape))
-        decoded, amount = (
-            _decoded(coder, examples.tabular, points, codes),
-            amounts_of(examples.tabular, mean),
-        )
+        decoded = _decoded(coder, examples.tabular, points, codes)
+        amount = amounts_of(examples.tabular, mean)
         squared = torch.nn.functional.huber_loss(decoded, points.own, "none")
         error = torch.where(amount, squared, -points.own * (decoded.abs() + 1e-6).log() / 3).sum(1)
         tied = tensor(np.arange(_LATENT) >= _FREE)
-        prior, spread = tied * lead[:, None], 1 + tied * (_SPREAD - 1)
+        prior = tied * lead[:, None]
+        spread = 1 + tied * (_SPREAD - 1)
         divergence = ((2 * log_spread).exp() + (mean - prior) ** 2) / (2 * spread**2) - log_spread
         # The free part should leave the adversary nothing better to say than the average.
         self._seen = codes[:, :_FREE].detach(), lead

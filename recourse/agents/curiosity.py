@@ -6,7 +6,8 @@ import torch
 from stable_baselines3.common.torch_layers import create_mlp
 from torch import Tensor, nn
 
-_HIDDEN, _OUTPUTS = [64], 16
+_HIDDEN = [64]
+_OUTPUTS = 16
 
 
 class Curiosity:

@@ -36,7 +36,8 @@ def nudges_for(observations: Array, amounts: Array) -> Array:
 
 def q_values(observations: Array, outputs: Array, nudges: Array) -> Array:
     """`outputs` are the values network's, in the order of `value_names`."""
-    xp, count = namespace(nudges), nudges.shape[1]
+    xp = namespace(nudges)
+    count = nudges.shape[1]
     merits = observations[:, -2 * count : -count]
     curves = xp.reshape(outputs[:, 2 + count :], (-1, len(BUMPS), count))
     centres = xp.astype(like(BUMPS, nudges), nudges.dtype)[:, None]

@@ -19,7 +19,8 @@ _TRAILING = 0.05  # how far the target networks move towards the trained ones at
 _AMOUNTS_RATE = 0.5  # of the learning rate: amounts follow values, so they must learn more slowly
 _RESTRAINT = 0.0005  # on nudges, against chasing the values' errors
 _TEMPERATURE = 0.05  # turns values into choices, to compare with a teacher's
-_CHOICE_LESSON, _AMOUNT_LESSON = 0.02, 0.1
+_CHOICE_LESSON = 0.02
+_AMOUNT_LESSON = 0.1
 
 
 class Networks(nn.Module):
@@ -71,12 +72,10 @@ class Learner:
         curiosity: float,
         demonstrations: Demonstrations | None,
     ) -> None:
-        self.networks, self._rate, self._curiosity, self._lessons = (
-            networks,
-            rate,
-            curiosity,
-            demonstrations,
-        )
+        self.networks = networks
+        self._rate = rate
+        self._curiosity = curiosity
+        self._lessons = demonstrations
         self._trailing = copy.deepcopy(networks).requires_grad_(False)
         groups = [{"params": part.parameters()} for part in (networks.values, networks.amounts)]
         self._optimizer = torch.optim.Adam(groups, fused=True)
@@ -89,7 +88,8 @@ class Learner:
         `left` is the share of training to come. Curiosity and lessons fade out by halfway, so that
         the second half learns from the reward alone.
         """
-        rate, early = self._rate * max(left, 0.05), max(2 * left - 1, 0.0)
+        rate = self._rate * max(left, 0.05)
+        early = max(2 * left - 1, 0.0)
         if curiosity := self._curiosity * early:
             self._new_state.learn(batch.following)
             self._new_amounts.learn(torch.cat([batch.observations, batch.nudges], 1))
@@ -112,7 +112,8 @@ class Learner:
 
     @torch.no_grad()
     def _targets(self, batch: Transitions, curiosity: float) -> Tensor:
-        following, reward = batch.following, batch.reward
+        following = batch.following
+        reward = batch.reward
         if curiosity:  # centred, or else longer plans would earn more
             reward = reward + curiosity * (self._new_state(following) - 1)
         nudges = self._trailing.nudges(following)

@@ -17,7 +17,8 @@ from .teaching import make_demonstrations
 from .training import exported, monitored, put_into
 from .weights import Weights
 
-ENVS, BATCH = 512, 256
+ENVS = 512
+BATCH = 256
 _UPDATES_A_ROUND = 3  # a round is one step of every episode
 _ROUNDS_A_LINE = 8  # of the learning curve
 _REMEMBERED = 80_000
@@ -27,9 +28,11 @@ _RANDOM_FEATURES, _NUDGE_NOISE = 0.25, 1.0  # at first; both fade to a fifth
 def train(config: TrainConfig, curiosity: float) -> tuple[Weights, pd.DataFrame]:
     episodes = Episodes(config.problem, ENVS, **config.settings)
     episodes.reset(np.random.default_rng(config.seed))
-    rounds, returns = -(-config.steps // ENVS), np.zeros(ENVS)
+    rounds = -(-config.steps // ENVS)
+    returns = np.zeros(ENVS)
     with monitored(config) as monitor:
-        replay, ended = Replay(min(rounds * ENVS, _REMEMBERED)), []
+        replay = Replay(min(rounds * ENVS, _REMEMBERED))
+        ended = []
         learner = _learner(config, episodes, curiosity)
         for done in range(1, rounds + 1):
             left = 1 - (done - 1) / rounds
@@ -53,7 +56,8 @@ def train(config: TrainConfig, curiosity: float) -> tuple[Weights, pd.DataFrame]
 
 
 def _learner(config: TrainConfig, episodes: Episodes, curiosity: float) -> Learner:
-    features, width = [str(name) for name in config.problem.space.names], episodes.observer.size
+    features = [str(name) for name in config.problem.space.names]
+    width = episodes.observer.size
     networks = Networks(width, features, config.hidden)
     if config.start is not None:
         put_into(_layers(networks), config.start.fitted_into(_weights(networks, episodes)))
@@ -64,7 +68,8 @@ def _learner(config: TrainConfig, episodes: Episodes, curiosity: float) -> Learn
 @torch.no_grad()
 def _step(episodes: Episodes, networks: Networks, boldness: float) -> tuple[Transitions, Result]:
     """Act in every episode: with noise on the amounts, and now and then on a random feature."""
-    observations, masks = _tensor(episodes.observe()), _tensor(episodes.mask)
+    observations = _tensor(episodes.observe())
+    masks = _tensor(episodes.mask)
     nudges = networks.nudges(observations)
     values = networks.q(observations, nudges)
     at_random = torch.rand(ENVS, 1) < boldness * _RANDOM_FEATURES

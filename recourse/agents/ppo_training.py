@@ -77,7 +77,8 @@ class _Watcher(BaseCallback):
 
     def __init__(self, monitor: Monitor, weights: Callable[[], Weights]) -> None:
         super().__init__()
-        self._monitor, self._weights = monitor, weights
+        self._monitor = monitor
+        self._weights = weights
         self._ended: list[dict[str, Any]] = []
         self._improving = True
 
@@ -86,7 +87,8 @@ class _Watcher(BaseCallback):
         return self._improving
 
     def _on_rollout_end(self) -> None:
-        ended, self._ended = self._ended, []
+        ended = self._ended
+        self._ended = []
         returns = np.array([info["episode"]["r"] for info in ended])
         succeeded, costs = (
             np.array([info[key] for info in ended]) for key in ("is_success", "cost")

@@ -27,7 +27,8 @@ class Replay:
     """Holds the latest `capacity` transitions, and draws those with large errors more often."""
 
     def __init__(self, capacity: int) -> None:
-        self._priority, self._added = torch.zeros(capacity), 0
+        self._priority = torch.zeros(capacity)
+        self._added = 0
         self._held: Transitions
 
     def add(self, new: Transitions) -> None:

@@ -61,7 +61,8 @@ def write(path: FilePath, stored: Stored, problem: Problem) -> None:
     arrays["curve"] = np.ascontiguousarray(stored.curve.to_numpy(float))
     for name, layers in stored.weights.networks.items():
         for i, (weights, biases) in enumerate(layers):
-            arrays[f"{name}.{i}.weights"], arrays[f"{name}.{i}.biases"] = weights, biases
+            arrays[f"{name}.{i}.weights"] = weights
+            arrays[f"{name}.{i}.biases"] = biases
     header = {
         "kind": stored.kind,
         "settings": stored.settings,

@@ -40,24 +40,29 @@ def make_demonstrations(
     """Walk each plan in a random order, since any of its changes is a right next one."""
     if teacher is None:
         return None
-    pool, rng = episodes.denied, np.random.default_rng(seed)
+    pool = episodes.denied
+    rng = np.random.default_rng(seed)
     plans = working(pool.query, Findings.of(teacher.propose(pool.query), pool.query, teacher).plans)
     plans = cheapest(pool.query, plans)
-    state, goal, parts = pool.root[plans.row], plans.values, []
+    state = pool.root[plans.row]
+    goal = plans.values
+    parts = []
     while len(state):
         parts.append(_lessons_at(episodes, state, goal))
         feature = np.argmax((goal != state.values) * (1 + rng.random(goal.shape)), axis=1)
         each = np.arange(len(state))
         state = apply_moves(pool.query, state, Moves(each, feature, goal[each, feature]))
         going = (goal != state.values).any(axis=1) & ~state.solved
-        state, goal = state[going], goal[going]
+        state = state[going]
+        goal = goal[going]
     if not any(map(len, parts)):
         return None
     return Demonstrations(*map(torch.as_tensor, vars(Demonstrations.join(parts)).values()))
 
 
 def _lessons_at(episodes: Episodes, state: State, goal: Array) -> Demonstrations:
-    action_table, actions = episodes.denied.action_table, episodes.actions
+    action_table = episodes.denied.action_table
+    actions = episodes.actions
     masks = action_table.mask(state)
     features = actions.any_by_feature(masks)
     right = (goal != state.values) & features
@@ -71,7 +76,8 @@ def _lessons_at(episodes: Episodes, state: State, goal: Array) -> Demonstrations
         )
         off *= np.where(past < 0, 4, 1)
         nearest = np.column_stack([a + off[:, a:b].argmin(axis=1) for a, b in actions.spans])
-        chosen, right = right, np.zeros_like(masks)
+        chosen = right
+        right = np.zeros_like(masks)
         np.put_along_axis(right, nearest, chosen, axis=1)
     count = right.sum(axis=1, keepdims=True)
     amounts = amounts_of(action_table.query, state.row[:, None], episodes.problem.space.every, goal)

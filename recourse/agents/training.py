@@ -25,7 +25,8 @@ class Monitor:
     """Records the learning curve, moves the progress bar, and sees when the return levels off."""
 
     def __init__(self, config: TrainConfig, bar: Progress) -> None:
-        self._config, self._bar = config, bar
+        self._config = config
+        self._bar = bar
         self._task = bar.add_task("Training", total=config.steps)
         self._lines: list[tuple[int, float, float, float]] = []
 
@@ -48,10 +49,12 @@ class Monitor:
     @property
     def levelled(self) -> bool:
         """Compare means over `patience` updates, since a single update's return is noisy."""
-        patience, returns = self._config.patience, [line[1] for line in self._lines]
+        patience = self._config.patience
+        returns = [line[1] for line in self._lines]
         if patience is None or len(returns) < 2 * patience:
             return False
-        recent, earlier = returns[-patience:], returns[-2 * patience : -patience]
+        recent = returns[-patience:]
+        earlier = returns[-2 * patience : -patience]
         return bool(np.mean(recent) - np.mean(earlier) < 0.005 * self._config.unit)
 
     @property

@@ -18,7 +18,9 @@ from ..problem.query import make_query
 from ..tensors import like, namespace
 
 BATCH = 256
-_MOST_ROWS, _TRIALS_A_STEP, _FARTHEST = 20_000, 32, 4.0
+_MOST_ROWS = 20_000
+_TRIALS_A_STEP = 32
+_FARTHEST = 4.0
 
 
 class TrainingData:
@@ -27,9 +29,13 @@ class TrainingData:
         self._query = query = query.select(np.isfinite(query.own_gap))
         if not len(query):
             raise ProblemError("The model scores no row of the data. Use Greedy.")
-        self.rng, self.steps, self.device = np.random.default_rng(seed), steps, device
-        self.tabular, self.change_cost = Tabular(problem), problem.space.change_cost
-        self.points, self.gap = self.tabular(query), query.own_gap.clip(-_FARTHEST, _FARTHEST)
+        self.rng = np.random.default_rng(seed)
+        self.steps = steps
+        self.device = device
+        self.tabular = Tabular(problem)
+        self.change_cost = problem.space.change_cost
+        self.points = self.tabular(query)
+        self.gap = query.own_gap.clip(-_FARTHEST, _FARTHEST)
         self.points.own = self.points.own.clip(-2 * _FARTHEST, 2 * _FARTHEST)
         everyone = np.arange(len(query))
         # With no such rows the networks learn little, and the shared search does the work.
@@ -66,16 +72,16 @@ class TrainingData:
 
     def _trials(self) -> tuple[Array, Array]:
         """Change a few features of some rows: half to an approved row's value, half to any."""
-        query, rng, count = self._query, self.rng, _TRIALS_A_STEP * self.steps
+        query = self._query
+        rng = self.rng
+        count = _TRIALS_A_STEP * self.steps
         row = np.where(
             rng.random(count) < 0.7,
             rng.choice(self.denied, count),
             rng.integers(len(query), size=count),
         )
-        values, chance = (
-            query.start[row],
-            rng.uniform(0, min(5 / query.start.shape[1], 1), (count, 1)),
-        )
+        values = query.start[row]
+        chance = rng.uniform(0, min(5 / query.start.shape[1], 1), (count, 1))
         trial, feature = np.nonzero(
             (rng.random(values.shape) < chance) & (query.low <= query.high)[row]
         )

@@ -42,7 +42,8 @@ class Weights:
         for name, layers in self.networks.items():
             (weights, biases), *later = layers
             layers = [(_matched(weights, self.inputs, new.inputs), biases), *later]
-            (weights, biases), names = layers[-1], (self.outputs[name], new.outputs[name])
+            (weights, biases) = layers[-1]
+            names = (self.outputs[name], new.outputs[name])
             last = _matched(weights.T, *names).T.copy(), _matched(biases, *names)
             networks[name] = [*layers[:-1], last]
         return Weights(networks, new.inputs, new.outputs)

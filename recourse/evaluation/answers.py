@@ -92,7 +92,8 @@ class Applicants:
 
     def _as_given(self, table: pd.DataFrame) -> pd.DataFrame:
         """Undo what a CSV file does to dates, and to text that looks like numbers."""
-        schema, table = self.query.problem.schema, table.copy(deep=False)
+        schema = self.query.problem.schema
+        table = table.copy(deep=False)
         for name in table.columns.intersection(self.given.columns):
             own = self.given[name]
             if name not in schema.position or own.dtype == table[name].dtype:

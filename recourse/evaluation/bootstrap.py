@@ -6,7 +6,8 @@ import numpy as np
 
 from ..arrays import Array
 
-RESAMPLES, _BLOCKS = 1_000, 1_000
+RESAMPLES = 1_000
+_BLOCKS = 1_000
 Estimate = tuple[float, float, float]  # a figure, and the ends of its 95% interval
 
 
@@ -18,7 +19,8 @@ class Bootstrap:
     """
 
     def __init__(self, applicants: int) -> None:
-        rng, blocks = np.random.default_rng(0), min(applicants, _BLOCKS)
+        rng = np.random.default_rng(0)
+        blocks = min(applicants, _BLOCKS)
         self._block = rng.permutation(applicants) % blocks
         self._draws = _counts(rng, blocks)
 

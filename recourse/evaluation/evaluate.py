@@ -81,10 +81,13 @@ def evaluate(
     if not isinstance(problem, Problem):
         raise SettingError(f"evaluate takes a Problem first, not {type(problem).__name__}.")
     _check(methods, baseline, time_limit, noise)
-    seed_list, proofs = _seeds(seeds), require_count("proofs", proofs, 0)
-    n_plans, singles = require_count("n_plans", n_plans), require_count("singles", singles, 0)
+    seed_list = _seeds(seeds)
+    proofs = require_count("proofs", proofs, 0)
+    n_plans = require_count("n_plans", n_plans)
+    singles = require_count("singles", singles, 0)
     applicants = Applicants(problem, rows)
-    query, notes = applicants.query, _notes(applicants, metrics)
+    query = applicants.query
+    notes = _notes(applicants, metrics)
     names, own = measures.chosen(metrics, len(query))
     wanted = _metrics(query, names, own, noise, retrained, check_device(device))
     terms = Terms(applicants, n_plans, tighten, time_limit, singles)
@@ -200,8 +203,10 @@ def _columns(
     method: str, run: Run, terms: Terms, metrics: dict[str, measures.Metric], notes: list[str]
 ) -> dict[str, Array]:
     """Measure one run. A metric that fails is noted, so that the runs are not lost to it."""
-    query, first = terms.applicants.query, tables.firsts(run.judged)
-    columns, valid = tables.own_columns(run, len(query)), first[first.valid]
+    query = terms.applicants.query
+    first = tables.firsts(run.judged)
+    columns = tables.own_columns(run, len(query))
+    valid = first[first.valid]
     if terms.n_plans > 1:
         columns |= measures.variety(query, run.judged)
     for name, metric in metrics.items() if len(valid) else ():

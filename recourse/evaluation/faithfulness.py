@@ -25,7 +25,8 @@ from ..problem.problem import Problem
 from ..problem.query import Query, make_query
 from ..problem.schema import as_frame
 
-_EXACT_BUDGET, _MOST_REMOVED = 2**20, 20
+_EXACT_BUDGET = 2**20
+_MOST_REMOVED = 20
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -84,23 +85,24 @@ def evaluate_attributions(
         )
     for name, method in methods.items():
         check_attributor(f"methods[{name!r}]", method)
-    exact, top = (
-        Shapley(background=background, budget=_EXACT_BUDGET).fit(problem),
-        require_count("top", top),
-    )
+    exact = Shapley(background=background, budget=_EXACT_BUDGET).fit(problem)
+    top = require_count("top", top)
     frame, _ = as_frame(rows, "rows", problem.definition.data_columns)
     whole = exact.explain(frame)
     known = whole.values.notna().all(axis=1).to_numpy()
     if not known.any():
         raise DataError(f"rows: none has Shapley values. {''.join(whole.messages[:1])}".strip())
-    frame, truth = frame[known], whole.values.to_numpy()[known]
+    frame = frame[known]
+    truth = whole.values.to_numpy()[known]
     true_costs = _costs(exact, frame, top)
     masking = _Masking(make_query(problem, frame)[0], reference_rows(problem, background))
-    lines, curves = {}, {}
+    lines = {}
+    curves = {}
     for name, given in methods.items():
         method = given.fitted_to(problem)
         result, rate = _timed(method, frame)
-        ranks, costs = masking.ranks(result), _costs(method, frame, top)
+        ranks = masking.ranks(result)
+        costs = _costs(method, frame, top)
         curves[name] = masking.removal(ranks)
         values = result.values.fillna(0).to_numpy()  # giving a row no values must not excuse it
         lines[name] = {
@@ -115,14 +117,16 @@ def evaluate_attributions(
                 1.0 * (costs < true_costs) - (costs > true_costs)
             ).mean(),
         }
-    table, removal = pd.DataFrame(lines).T, pd.DataFrame(curves).rename_axis("Columns masked")
+    table = pd.DataFrame(lines).T
+    removal = pd.DataFrame(curves).rename_axis("Columns masked")
     blur = relative_error(truth + whole.errors.to_numpy()[known], truth)
     return AttributionReport(table.rename_axis("method"), removal, blur, len(frame))
 
 
 def relative_error(values: Any, truth: Any) -> float:
     """The mean over rows of the l2 error, as a share of the l2 size of the true values."""
-    values, truth = np.asarray(values), np.asarray(truth)
+    values = np.asarray(values)
+    truth = np.asarray(truth)
     size = np.linalg.norm(truth, axis=1)
     return float(
         pd.Series(np.linalg.norm(values - truth, axis=1) / np.where(size > 0, size, np.nan)).mean()
@@ -158,8 +162,10 @@ class _Masking:
     """Outputs are turned so that each row lies above the background's mean."""
 
     def __init__(self, query: Query, reference: Query) -> None:
-        problem, output = query.problem, Output(query.problem)
-        self._game, self._own = make_game(query, reference, output), output.of(query)
+        problem = query.problem
+        output = Output(query.problem)
+        self._game = make_game(query, reference, output)
+        self._own = output.of(query)
         self._side = np.where(self._own < output.of(reference).mean(), -1, 1)
         self._standardise = Standardiser(problem, set(range(self._game.width)))
         self._applicants, self._others = self._points(query), self._points(reference)

@@ -38,7 +38,8 @@ def _alarm(seconds: float) -> Iterator[None]:
     def ring(*_: Any) -> None:
         raise Overrun
 
-    began, handler = time.perf_counter(), signal.signal(signal.SIGALRM, ring)
+    began = time.perf_counter()
+    handler = signal.signal(signal.SIGALRM, ring)
     due, every = signal.setitimer(signal.ITIMER_REAL, seconds, 1.0)  # again, if it is swallowed
     try:
         yield
@@ -53,7 +54,8 @@ def _alarm(seconds: float) -> Iterator[None]:
 @contextmanager
 def watching(model: Any) -> Iterator[Tally]:
     """Count calls of the model's own methods. A plain function cannot be watched."""
-    tally, held = Tally(), getattr(model, "__dict__", {})
+    tally = Tally()
+    held = getattr(model, "__dict__", {})
     names = [name for name in _CALLS if hasattr(type(model), name) and hasattr(model, name)]
     names = [name for name in names if name not in held and isinstance(held, dict)]
     busy: list[str] = []
@@ -69,7 +71,10 @@ class _Counted:
     """A class and not a closure, so that a method may still copy or pickle the model."""
 
     def __init__(self, model: Any, name: str, tally: Tally, busy: list[str]) -> None:
-        self._model, self.__name__, self._tally, self._busy = model, name, tally, busy
+        self._model = model
+        self.__name__ = name
+        self._tally = tally
+        self._busy = busy
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if not self._busy:  # `predict` may call `predict_proba`

@@ -21,7 +21,8 @@ from .referee import Judged
 
 BUILT_IN = ("gap", "plausibility", "noise")
 MOST_ROWS_FOR_ALL = 10_000
-_DRAWS, _CELLS = 20, 4_000_000
+_DRAWS = 20
+_CELLS = 4_000_000
 
 Metric = Callable[[Judged], Mapping[str, Array]]
 
@@ -30,7 +31,8 @@ def chosen(metrics: Any, count: int) -> tuple[list[str], dict[str, Any]]:
     """Return the names of the built-in metrics that are wanted, and the user's functions."""
     usual = list(BUILT_IN) if count <= MOST_ROWS_FOR_ALL else []
     if metrics is None or isinstance(metrics, Mapping):
-        names, own = usual, {str(name): function for name, function in (metrics or {}).items()}
+        names = usual
+        own = {str(name): function for name, function in (metrics or {}).items()}
     else:
         listed = list(metrics) if isinstance(metrics, list | tuple | set) else [metrics]
         names = [item for item in listed if isinstance(item, str)]
@@ -47,7 +49,8 @@ def chosen(metrics: Any, count: int) -> tuple[list[str], dict[str, Any]]:
 
 class Plausible:
     def __init__(self, query: Query, device: str) -> None:
-        self._problem, self._device = query.problem, device
+        self._problem = query.problem
+        self._device = device
 
     @cached_property
     def _measures(self) -> Plausibility:
@@ -59,19 +62,19 @@ class Plausible:
 
 def noisy(query: Query, noise: float, answers: Judged) -> Mapping[str, Array]:
     """The share of tries still approved when each changed amount is missed by a random error."""
-    space, size = query.problem.space, max(_CELLS // (_DRAWS * query.origin.shape[1]), 1)
+    space = query.problem.space
+    size = max(_CELLS // (_DRAWS * query.origin.shape[1]), 1)
     scale = noise * np.array([feature.scale for feature in space.features])
     # An applicant meets the same errors whichever method advised them.
     errors = np.random.default_rng(0).normal(size=(997, _DRAWS, len(space))) * scale
     shares = []
     for first in range(0, len(answers), size):
         part = answers[first : first + size]
-        row, values = np.repeat(part.row, _DRAWS), np.repeat(part.values, _DRAWS, axis=0)
+        row = np.repeat(part.row, _DRAWS)
+        values = np.repeat(part.values, _DRAWS, axis=0)
         error = errors[part.row % len(errors)].reshape(values.shape)
-        start, missed = (
-            query.start[row],
-            values + space.nearest(space.every, error),
-        )
+        start = query.start[row]
+        missed = values + space.nearest(space.every, error)
         missed = missed.clip(np.minimum(space.low, start), np.maximum(space.high, start))
         matrix, defined = query.apply(
             row, np.where((values != start) & space.numeric, missed, values)
@@ -94,7 +97,8 @@ def retrained_metric(query: Query, models: list[Any]) -> Metric:
 
 def judge_for(query: Query, native: Any, field: str) -> Judge:
     """Put the problem's target to another model."""
-    problem, schema = query.problem, query.problem.schema
+    problem = query.problem
+    schema = query.problem.schema
     sample = schema.decode(query.origin[:200], query.source, query.position[:200])
     try:
         container = containers(native, problem.definition.container)[0]
@@ -129,11 +133,13 @@ def variety(query: Query, judged: Judged) -> Mapping[str, Array]:
     valid = judged[judged.valid]
     lines = np.unique(np.column_stack([valid.row, valid.values]), axis=0)
     row = lines[:, 0].astype(int)
-    changed, count = lines[:, 1:] != query.start[row], np.bincount(row, minlength=len(query))
+    changed = lines[:, 1:] != query.start[row]
+    count = np.bincount(row, minlength=len(query))
     total = np.zeros(len(query))
     for apart in range(1, count.max()):
         first = np.flatnonzero(row[apart:] == row[:-apart])
-        one, other = changed[first], changed[first + apart]
+        one = changed[first]
+        other = changed[first + apart]
         np.add.at(total, row[first], np.sum(one != other, axis=1) / np.sum(one | other, axis=1))
     diversity = total / np.maximum(count * (count - 1) / 2, 1)
     return {

@@ -21,7 +21,8 @@ def draw(report: Report, figure: Any) -> Any:
     figure.set(size_inches=(12 if has_gaps else 10, 3.8), layout_engine="constrained")
     speed, validity, *gaps = figure.subplots(1, 3 if has_gaps else 2)
     validity.set(title="Validity against cost", xlabel="Mean cost", ylabel="Validity")
-    names, marks = list(report.table.index), []
+    names = list(report.table.index)
+    marks = []
     for i, name in enumerate(names):
         cost, valid, rate = (
             _span(report, name, c) for c in ("proximity", "validity", "rows_per_second")

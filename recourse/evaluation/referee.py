@@ -48,8 +48,10 @@ def referee(query: Query, answers: Answers) -> Judged:
 
 def _judged(query: Query, answers: Answers) -> Judged:
     """Whatever is forgiven as rounding is put right first, so that it cannot sway the model."""
-    problem, own = query.problem, query.select(answers.row)
-    space, faults = problem.space, Faults()
+    problem = query.problem
+    own = query.select(answers.row)
+    space = problem.space
+    faults = Faults()
     matrix = own.origin
     if len(own):
         matrix, faults = problem.schema.encode(answers.table)
@@ -101,7 +103,8 @@ def _as_meant(query: Query, values: Array) -> Array:
 
 def _values(query: Query, matrix: Array, moved: Array, table: pd.DataFrame) -> tuple[Array, Array]:
     """Return what each feature was set to, and where that was from or to no usable value."""
-    space, formulas = query.problem.space, query.problem.formulas.unblocked()
+    space = query.problem.space
+    formulas = query.problem.formulas.unblocked()
     touched = np.column_stack([moved[:, columns].any(axis=1) for columns in space.columns])
     read = space.values(matrix, table, {})
     spoilt = touched & (np.isnan(read) | query.blank)
@@ -126,8 +129,10 @@ def _close(first: Array, second: Array, scale: Array) -> Array:
 
 def _limits(query: Query, values: Array) -> dict[str, Array]:
     """Mark the values that break each kind of limit."""
-    space, start = query.problem.space, query.start
-    features, change = space.features, values - start
+    space = query.problem.space
+    start = query.start
+    features = space.features
+    change = values - start
     sign = np.array([{"up": 1, "down": -1, "any": 0}[f.direction] for f in features])
     low, high, most = np.array([(f.low, f.high, f.max_change or np.inf) for f in features]).T
     percent = np.array([f.max_percent or 0.0 for f in features])
@@ -168,7 +173,8 @@ def _binding_steps(problem: Problem) -> Array:
 
 def _rebuilt(query: Query, values: Array, matrix: Array) -> tuple[Array, Array]:
     """Return the rows that `values` make, and mark the answers that say something else."""
-    problem, columns = query.problem, query.problem.formulas.moving
+    problem = query.problem
+    columns = query.problem.formulas.moving
     expected, defined = problem.formulas.apply(query.origin, query.start, values)
     scale = np.array([problem.definition.profiles[j].scale for j in columns])
     agrees = _close(matrix[:, columns], expected[:, columns], scale)
@@ -178,7 +184,8 @@ def _rebuilt(query: Query, values: Array, matrix: Array) -> tuple[Array, Array]:
 
 def _unencoded(query: Query, answers: Answers, moved: Array) -> Array:
     """Count the changes that the matrix cannot show: free text, unseen levels, other columns."""
-    problem, count = query.problem, np.zeros(len(query), int)
+    problem = query.problem
+    count = np.zeros(len(query), int)
     columns = {column.name: (j, column) for j, column in enumerate(problem.schema.columns)}
     for name in problem.definition.data_columns:
         if name not in answers.table.columns or name not in query.source.columns:

@@ -111,13 +111,15 @@ def _judge(run: Run, result: Any, terms: Terms, asked: bool) -> None:
 
 def _batch(run: Run, method: Any, terms: Terms) -> tuple[Any, Explain]:
     """Fill in the run. Return the method as fitted, and the way to call it."""
-    began, applicants = time.perf_counter(), terms.applicants
+    began = time.perf_counter()
+    applicants = terms.applicants
     method, earlier = fitted(method, run.seed, terms.problem)
     explain = _explainer(method, run.seed, terms.n_plans)
     if terms.singles:
         with suppress(Exception):  # compiling counts as fitting; a real fault will show again
             explain(applicants.rows(slice(-1, None)))
-    run.fit_seconds, rows = earlier + time.perf_counter() - began, applicants.rows()
+    run.fit_seconds = earlier + time.perf_counter() - began
+    rows = applicants.rows()
     with _counting(run, method, terms.problem):
         began = time.perf_counter()
         result = explain(rows)
@@ -171,7 +173,8 @@ def _counting(run: Run, method: Any, problem: Problem) -> Iterator[None]:
         yield
     spent = Tally(*(now - then for now, then in zip(astuple(ours), astuple(before), strict=True)))
     if seen.model_rows > spent.model_rows:
-        spent.model_calls, spent.model_rows = seen.model_calls, seen.model_rows
+        spent.model_calls = seen.model_calls
+        spent.model_rows = seen.model_rows
     run.tally = spent if spent.model_rows else None
 
 

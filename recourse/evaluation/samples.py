@@ -28,7 +28,9 @@ def samples(query: Query, answers: Mapping[str, Judged]) -> pd.DataFrame:
 def _described(query: Query, answers: Judged) -> tuple[str, float, str]:
     if not len(answers):
         return "no answer", np.nan, ""
-    space, old, new = query.problem.space, query.start[answers.row[0]], answers.values[0]
+    space = query.problem.space
+    old = query.start[answers.row[0]]
+    new = answers.values[0]
     amounts = {feature.name for feature in space.features if feature.kind == "numeric"}
     steps = [
         {

@@ -112,8 +112,10 @@ def work(runs: list[Run], applicants: int) -> dict[str, Estimate]:
 
 def payback(table: pd.DataFrame, method: str, other: str) -> float:
     """The rows from which `method` has taken no more time in all than `other`; inf if never."""
-    fit, speed = table["fit_seconds"], table["rows_per_second"]
-    extra, saved = fit[method] - fit[other], 1 / speed[other] - 1 / speed[method]
+    fit = table["fit_seconds"]
+    speed = table["rows_per_second"]
+    extra = fit[method] - fit[other]
+    saved = 1 / speed[other] - 1 / speed[method]
     if np.isnan(extra + saved) or method == other:
         return np.nan
     return float(np.ceil(max(extra, 0) / saved)) if saved > 0 else np.inf

@@ -14,8 +14,10 @@ from .referee import Judged, referee
 
 def tighter(query: Query, judged: Judged) -> Judged:
     """Replace each valid answer that tightening makes cheaper. None is mended or made worse."""
-    valid, space = np.flatnonzero(judged.valid), query.problem.space
-    own, values = query.select(judged.row[valid]), judged.values[valid]
+    valid = np.flatnonzero(judged.valid)
+    space = query.problem.space
+    own = query.select(judged.row[valid])
+    values = judged.values[valid]
     # Tightening works on the grid. Going a little further is the likelier to stay approved.
     further = np.where(
         values > own.start, space.ceil(space.every, values), space.floor(space.every, values)

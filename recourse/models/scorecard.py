@@ -149,7 +149,8 @@ def _check_header(lines: pd.DataFrame) -> None:
 
 
 def _add(bins: Bins, line: dict[str, Any]) -> None:
-    where, points = f"Scorecard: {line['feature']!r}", float(line["points"])
+    where = f"Scorecard: {line['feature']!r}"
+    points = float(line["points"])
     given = {k: v for k, v in line.items() if isinstance(v, tuple | list | set) or pd.notna(v)}
     held = given.get("bin", given.get("level"))
     if "low" in given or "high" in given:

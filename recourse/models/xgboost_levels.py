@@ -25,9 +25,9 @@ def stored_levels(booster: Any) -> dict[int, list[Any]]:
     if "c" not in (booster.feature_types or ()):
         return {}
     # `get_categories` would need pyarrow, which is optional.
-    forest = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]
-    trees = forest.get("gbtree", forest).get("model", {})  # dart keeps its trees one level down
-    columns = trees.get("cats", {}).get("enc", [])
+    text = booster.save_raw("json").decode(errors="replace")
+    _, found, rest = text.partition('"cats":')  # the trees around it are slow to parse
+    columns = json.JSONDecoder().raw_decode(rest)[0]["enc"] if found else []
     return {i: levels for i, column in enumerate(columns) if (levels := _levels(column))}
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 from ..errors import ProblemError
@@ -11,12 +12,11 @@ from ..plans.plans import Plans
 from ..problem.problem import Problem
 from ..problem.query import Query
 from .exact import fitted_start
-from .linear.method import MIP_NODES, LinearSearch
-from .mip.method import MIP
 from .tree.method import TreeSearch
 
 # Past these sizes a MIP takes seconds a row and seldom ends in a proof.
-_MOST_HIDDEN_UNITS, _MOST_NODES = 32, 20_000
+_MOST_HIDDEN_UNITS = 32
+_MOST_NODES = 20_000
 
 
 class Auto(Method):
@@ -54,13 +54,7 @@ class Auto(Method):
 
     def prepare(self, problem: Problem) -> None:
         self.chosen = start = fitted_start(self.start, problem)
-        solvers: list[Method] = [
-            TreeSearch(start=start, max_nodes=1_000),
-            LinearSearch(start=start),
-        ]
-        if _is_small(problem):
-            solvers.append(MIP(start=start, max_nodes=MIP_NODES))
-        for solver in solvers:
+        for solver in _solvers(problem, start):
             try:
                 self.chosen = solver.fit(problem)
                 return
@@ -69,6 +63,17 @@ class Auto(Method):
 
     def propose(self, query: Query) -> Proposals | Findings:
         return self.chosen.propose(query)
+
+
+def _solvers(problem: Problem, start: Method) -> Iterator[Method]:
+    yield TreeSearch(start=start, max_nodes=1_000)
+    # These import HiGHS and PuLP, which trees seldom need.
+    from .linear.method import MIP_NODES, LinearSearch
+    from .mip.method import MIP
+
+    yield LinearSearch(start=start)
+    if _is_small(problem):
+        yield MIP(start=start, max_nodes=MIP_NODES)
 
 
 def _is_small(problem: Problem) -> bool:

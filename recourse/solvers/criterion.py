@@ -71,10 +71,13 @@ def criterion(problem: Problem, safe: bool = False) -> Criterion | None:
 
     For proofs the cut-off is loosened by the copy's rounding error. `safe` tightens it instead.
     """
-    copy, judge, gap = problem.copy, problem.judge, problem.copy_gap
+    copy = problem.copy
+    judge = problem.judge
+    gap = problem.copy_gap
     if copy is None or gap is None or isinstance(copy.parts[0], Copy):
         return None
-    goal, margins = judge.goal, copy.margins(judge.probes)
+    goal = judge.goal
+    margins = copy.margins(judge.probes)
     tight = safe or (goal.strict and not judge.single)
     band = goal.band.narrowed(goal.target.margin + judge.rounding * (1 if tight else -1))
     unit = np.eye(margins.shape[1])
@@ -83,7 +86,8 @@ def criterion(problem: Problem, safe: bool = False) -> Criterion | None:
         size = 2.0 ** round(math.log2(gap.spread))
         return _within(unit[0], ends, size)
     margins = margins[np.isfinite(margins).all(axis=1)]
-    outputs, own = copy.link(margins), unit[goal.column]
+    outputs = copy.link(margins)
+    own = unit[goal.column]
     rivals = np.delete(unit, goal.column, axis=0)
     ties = TIE * (np.arange(len(rivals)) < goal.column)
     if np.allclose(outputs, softmax(margins, axis=1), rtol=0, atol=1e-12):

@@ -73,7 +73,8 @@ class ExactSolver(Method):
 
     def prepare(self, problem: Problem) -> None:
         self._starter = fitted_start(self.start, problem)
-        self._loose, self._safe = criterion(problem), criterion(problem, safe=True)
+        self._loose = criterion(problem)
+        self._safe = criterion(problem, safe=True)
         self._thresholds = Thresholds(problem)
 
     def propose(self, query: Query) -> Findings:
@@ -138,7 +139,8 @@ class ExactSolver(Method):
         return best, found_by
 
     def _why_impossible(self, query: Query) -> list[str]:
-        problem, count = query.problem, len(query)
+        problem = query.problem
+        count = len(query)
         assert problem.copy is not None
         assert self._loose is not None
         none = np.zeros((count, 0, query.start.shape[1]), bool)

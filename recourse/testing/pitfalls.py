@@ -281,7 +281,8 @@ def native_categories_in_any_order(fit: Fit, library: str) -> None:
     X = X.astype(dict.fromkeys(TEXTS, "category"))
     model.fit(X, y == "good")
     problem = rc.Problem(model, X, target=rc.Target(1), features=["debt", "savings", "housing"])
-    method, rows = fit(problem), X[model.predict(X) == 0][:20]
+    method = fit(problem)
+    rows = X[model.predict(X) == 0][:20]
     shuffled = rows.assign(
         **{c: rows[c].cat.reorder_categories(rows[c].cat.categories[::-1]) for c in TEXTS}
     )

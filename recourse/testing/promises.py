@@ -31,7 +31,8 @@ def plans_are_approved_and_keep_every_limit(trial: Trial) -> None:
     moved = (after != before) & before.notna()
     assert not moved[["age", "sex"]].any().any()
     assert moved.sum(axis=1).between(1, 3).all()
-    income, debt = after["income"][moved["income"]], after["debt"][moved["debt"]]
+    income = after["income"][moved["income"]]
+    debt = after["debt"][moved["debt"]]
     assert (income == income.round(1)).all()
     assert income.between(10, 90).all()
     assert (income - before["income"]).dropna().between(0, 25).all()
@@ -45,8 +46,10 @@ def plans_are_approved_and_keep_every_limit(trial: Trial) -> None:
 @on_loans
 def the_tables_agree_with_the_model_and_the_stated_cost(trial: Trial) -> None:
     method, rows, plans = trial
-    after, model = plans.counterfactuals, method.problem.model
-    before, summary = rows.loc[after.index], plans.summary.loc[after.index]
+    after = plans.counterfactuals
+    model = method.problem.model
+    before = rows.loc[after.index]
+    summary = plans.summary.loc[after.index]
     sizes = (after[["income", "debt", "late"]] - before[["income", "debt", "late"]]).abs().fillna(0)
     sizes /= [15, 1_500, 1.5]
     ranks = [table["savings"].map(SAVINGS.index).astype(int) for table in (after, before)]
@@ -140,7 +143,8 @@ def freeze_and_bounds_narrow_row_by_row(trial: Trial) -> None:
         freeze.loc[rows.index[row], feature] = True
     floor = rows["debt"] - 1_000
     answer = method.explain(rows, freeze=freeze[::-1], bounds={"debt": (floor, None)})
-    steps, after = answer.steps, answer.counterfactuals
+    steps = answer.steps
+    after = answer.counterfactuals
     assert len(after) >= len(rows) / 3
     assert not (steps["feature"] == steps["row"].map(first)).any()
     assert (after["debt"] >= floor[after.index]).all()
@@ -180,7 +184,8 @@ def global_random_state_and_inputs_are_left_alone(fit: Fit) -> None:
         return random.getstate(), numpy[1].tolist(), numpy[2], torch.get_rng_state().tolist()
 
     rows = denied_loans(loan_model("logit"), 5)
-    before, kept = states(), rows.copy()
+    before = states()
+    kept = rows.copy()
     after = fit(loan_problem()).explain(rows).counterfactuals
     after.iloc[:, 3] = 0
     assert states() == before

@@ -60,7 +60,8 @@ class Subject:
         if family not in self._trials:
             copied = family != "black box"
             problem = loan_problem(family if copied else "logit", rules=[RULE], exact_copy=copied)
-            method, rows = self.fit(problem), denied_loans(problem.model, 24)
+            method = self.fit(problem)
+            rows = denied_loans(problem.model, 24)
             self._trials[family] = Trial(method, rows, method.explain(rows))
         return self._trials[family]
 

@@ -47,7 +47,9 @@ def read_lightgbm(model: Any, inputs: list[Input]) -> Copy:
 
 
 def _lightgbm_tree(root: dict[str, Any], weight: float) -> Tree:
-    queue, lines, listed = [root], [], {}
+    queue = [root]
+    lines = []
+    listed = {}
     for i, node in enumerate(queue):
         if "leaf_value" in node:
             if "leaf_coeff" in node:
@@ -57,7 +59,8 @@ def _lightgbm_tree(root: dict[str, Any], weight: float) -> Tree:
         limit = node["threshold"]
         if node["decision_type"] == "==":
             listed[i] = [int(code) for code in str(limit).split("||")]
-            limit, missing_left = 0.0, False
+            limit = 0.0
+            missing_left = False
         elif node["missing_type"] == "Zero":
             raise NoCopy("LightGBM with zero_as_missing has no copy")
         else:  # NaN is read as 0 if training had none
@@ -93,11 +96,14 @@ def read_xgboost(model: Any, inputs: list[Input]) -> Copy:
         inputs = [_with_missing(missing, item, i, trees) for i, item in enumerate(inputs)]
     groups = np.array(forest["tree_info"])
     bases = np.ravel(json.loads(learner["learner_model_param"]["base_score"]))
-    objective, link = learner["objective"]["name"], VALUES
+    objective = learner["objective"]["name"]
+    link = VALUES
     if objective.endswith("logistic"):
-        bases, link = logit(bases), LOGITS if objective.startswith("binary") else expit
+        bases = logit(bases)
+        link = LOGITS if objective.startswith("binary") else expit
     elif objective.endswith(_LOG_LINKED):
-        bases, link = np.log(bases), np.exp
+        bases = np.log(bases)
+        link = np.exp
     elif objective.startswith("multi"):
         link = LOGITS
     ensembles = [
@@ -127,7 +133,8 @@ def _with_missing(missing: float, item: Input, feature: int, trees: list[Tree]) 
 
 
 def _xgboost_tree(dump: dict[str, Any]) -> Tree:
-    left, right = np.array(dump["left_children"]), np.array(dump["right_children"])
+    left = np.array(dump["left_children"])
+    right = np.array(dump["right_children"])
     conditions = np.array(dump["split_conditions"], np.float32)  # at a leaf, its value
     missing_left = np.array(dump["default_left"], bool)
     spans = zip(dump["categories_segments"], dump["categories_sizes"], strict=True)
@@ -175,7 +182,8 @@ def _catboost_tree(splits: list[Any], features: list[Any], leaves: Any, scale: f
     lines: list[NodeLine] = []
     for depth, split in enumerate(reversed(splits)):
         feature = features[split["float_feature_index"]]
-        column, border = feature["flat_feature_index"], float(np.float32(split["border"]))
+        column = feature["flat_feature_index"]
+        border = float(np.float32(split["border"]))
         missing_left = feature["nan_value_treatment"] != "AsTrue"
         for node in range(2**depth - 1, 2 ** (depth + 1) - 1):
             lines.append((column, border, 2 * node + 1, 2 * node + 2, missing_left, 0.0))

@@ -18,7 +18,8 @@ from .trees import Ensemble, Tree
 
 
 def read(model: Any, inputs: list[Input]) -> Copy:
-    name, module = type(model).__name__, type(model).__module__
+    name = type(model).__name__
+    module = type(model).__module__
     if module.startswith("sklearn") and name in _READERS:
         return _READERS[name](model, inputs)
     linear = ("sklearn.linear_model", "sklearn.svm", "sklearn.discriminant_analysis")

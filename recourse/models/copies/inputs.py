@@ -123,11 +123,13 @@ def as_single(values: Array) -> Array:
 def last_true(test: Callable[[Array], Array], count: int) -> Array:
     """Bisect the floats for the last at which each of `count` tests holds; -inf if at none."""
     top = np.float64(LARGEST).view(np.int64)
-    low, high = np.full(count, -top - 1), np.full(count, top + 1)
+    low = np.full(count, -top - 1)
+    high = np.full(count, top + 1)
     for _ in range(64):
         middle = (low >> 1) + (high >> 1) + (low & high & 1)
         holds = test(_as_float(middle))
-        low, high = np.where(holds, middle, low), np.where(holds, high, middle)
+        low = np.where(holds, middle, low)
+        high = np.where(holds, high, middle)
     return _as_float(low)
 
 

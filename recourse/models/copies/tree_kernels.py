@@ -58,7 +58,8 @@ class Scorer:
         return _find_bins(np.ascontiguousarray(matrix), self.columns, self.cuts, self.nodes.starts)
 
     def __call__(self, matrix: Array, edits: Edits | None = None) -> Array:
-        starts, bins = self.nodes.starts, self.bins(matrix)
+        starts = self.nodes.starts
+        bins = self.bins(matrix)
         if edits is None:
             row = np.arange(len(matrix))
             slot = new_bin = np.full(len(matrix), -1, np.int32)
@@ -84,7 +85,8 @@ def _block(nodes: Nodes, roots: Array, ends: Array, most_leaves: int) -> Block:
     line_of_bin = (np.cumsum(new_line) - 1).astype(np.int32)
     masks, values = _fill_masks(nodes, roots, line_of_bin, np.flatnonzero(new_line))
     if most_leaves <= 32:
-        masks, values = masks.astype(np.uint32), values[:, :32].copy()
+        masks = masks.astype(np.uint32)
+        values = values[:, :32].copy()
     differs = masks != np.roll(masks, 1, axis=0)
     splitters = np.nonzero(differs)[1].astype(np.uint8)
     return Block(line_of_bin, masks, values, splitters, np.cumsum(differs.sum(axis=1)))
@@ -103,10 +105,14 @@ def goes_left(nodes: Nodes, node: int, held: int) -> Array:
 def _fill_masks(nodes: Nodes, roots: Array, line_of_bin: Array, bin_of_line: Array) -> Array:
     masks = np.full((len(bin_of_line), len(roots)), ~np.uint64(0))
     values = np.zeros((len(roots), 64))
-    order, child = np.empty(128, np.int64), np.empty(128, np.int64)
+    order = np.empty(128, np.int64)
+    child = np.empty(128, np.int64)
     below = np.empty(128, np.uint64)
     for tree in range(len(roots)):
-        order[0], count, seen, leaves = roots[tree], 1, 0, 0
+        order[0] = roots[tree]
+        count = 1
+        seen = 0
+        leaves = 0
         while seen < count:  # breadth first, so that children follow their parent
             if nodes.slot[order[seen]] >= 0:
                 order[count], order[count + 1] = nodes.left[order[seen]], nodes.right[order[seen]]
@@ -114,17 +120,18 @@ def _fill_masks(nodes: Nodes, roots: Array, line_of_bin: Array, bin_of_line: Arr
                 count += 2
             seen += 1
         for i in range(count - 1, -1, -1):
-            node, slot = order[i], nodes.slot[order[i]]
+            node = order[i]
+            slot = nodes.slot[order[i]]
             if slot < 0:
-                below[i], values[tree, leaves] = (
-                    np.uint64(1) << np.uint64(leaves),
-                    nodes.value[node],
-                )
+                below[i] = np.uint64(1) << np.uint64(leaves)
+                values[tree, leaves] = nodes.value[node]
                 leaves += 1
                 continue
-            left, right = below[child[i]], below[child[i] + 1]
+            left = below[child[i]]
+            right = below[child[i] + 1]
             below[i] = left | right
-            first, last = line_of_bin[nodes.starts[slot]], line_of_bin[nodes.starts[slot + 1] - 1]
+            first = line_of_bin[nodes.starts[slot]]
+            last = line_of_bin[nodes.starts[slot + 1] - 1]
             for line in range(first, last + 1):
                 masks[line, tree] &= ~right if goes_left(nodes, node, bin_of_line[line]) else ~left
     return masks, values
@@ -150,7 +157,8 @@ def _find_bins(matrix: Array, columns: Array, cuts: Array, starts: Array) -> Arr
 
 @kernel
 def _edited_bins(column: Array, cell: Array, columns: Array, cuts: Array, starts: Array) -> Array:
-    slots, bins = np.empty(len(cell), np.int32), np.empty(len(cell), np.int32)
+    slots = np.empty(len(cell), np.int32)
+    bins = np.empty(len(cell), np.int32)
     slot_of = np.full(column.max() + 1 if len(column) else 0, -1)
     read = columns < len(slot_of)
     slot_of[columns[read]] = np.flatnonzero(read)
@@ -159,7 +167,9 @@ def _edited_bins(column: Array, cell: Array, columns: Array, cuts: Array, starts
         slots[i] = slot = slot_of[column[i]]
         if slot < 0:  # no tree reads the column
             continue
-        first, end, x = starts[slot], starts[slot + 1], cell[i]
+        first = starts[slot]
+        end = starts[slot + 1]
+        x = cell[i]
         held += 1 if x > cuts[held] else -1  # a search mostly steps to the next bin
         if not (first < held < end and cuts[held - 1] < x <= cuts[held]):
             held = bin_of(x, cuts, first, end)
@@ -190,8 +200,10 @@ def _add_by_masks(
             for tree in range(trees):
                 choices[tree] = reached[tree] | (nearly[tree] & ~masks[line, tree])
                 now[tree] = own[tree]
-        before, line = line, np.uint32(line_of_bin[new_bin[i]])
-        first, end = np.uint64(ends[min(before, line)]), np.uint64(ends[max(before, line)])
+        before = line
+        line = np.uint32(line_of_bin[new_bin[i]])
+        first = np.uint64(ends[min(before, line)])
+        end = np.uint64(ends[max(before, line)])
         if end - first < trees:
             for k in range(first, end):
                 tree = splitters[k]
@@ -236,15 +248,18 @@ def _add_by_descent(
     """Walk each row's path once. An edited row leaves it only at a split on the edited column."""
     fork = np.zeros(bins.shape[1] + 1, np.int64)  # each column's first node on the path
     walk = np.full(bins.shape[1] + 1, -1)  # on which walk that was set; the spare is for slot -1
-    walks, leaf = 0, 0
+    walks = 0
+    leaf = 0
     for root in roots:
         for i in range(len(total)):
             if i == 0 or row[i] != row[i - 1]:
-                walks, leaf = walks + 1, root
+                walks = walks + 1
+                leaf = root
                 while nodes.slot[leaf] >= 0:
                     split = nodes.slot[leaf]
                     if walk[split] != walks:
-                        walk[split], fork[split] = walks, leaf
+                        walk[split] = walks
+                        fork[split] = leaf
                     left = goes_left(nodes, leaf, bins[row[i], split])
                     leaf = nodes.left[leaf] if left else nodes.right[leaf]
             node = fork[slot[i]] if walk[slot[i]] == walks else leaf

@@ -76,12 +76,15 @@ class Ensemble:
         count = len(whole.feature)
         slots = {column: slot for slot, column in enumerate(self.cuts)}
         starts = np.cumsum([0, *(len(cuts) + 2 for cuts in self.cuts.values())])
-        slot, last_left = np.full(count, -1, np.int32), np.zeros(count, np.int32)
-        subset, missing_left = np.full(count, -1, np.int64), whole.missing_left.copy()
+        slot = np.full(count, -1, np.int32)
+        last_left = np.zeros(count, np.int32)
+        subset = np.full(count, -1, np.int64)
+        missing_left = whole.missing_left.copy()
         subsets = [np.zeros(starts[-1], bool)]  # a lead, so that no offset is negative
         size = int(starts[-1])
         for item, nodes in users:
-            cuts, start = self.cuts[item.column], starts[slots[item.column]]
+            cuts = self.cuts[item.column]
+            start = starts[slots[item.column]]
             slot[nodes] = slots[item.column]
             if isinstance(item, Line):
                 last_left[nodes] = start + np.searchsorted(cuts, raw_limit[nodes])
@@ -93,7 +96,8 @@ class Ensemble:
             subset[nodes] = size + which * len(values) - start
             subsets.append(sides.ravel())
             size += sides.size
-        left, right = whole.left.astype(np.int32), whole.right.astype(np.int32)
+        left = whole.left.astype(np.int32)
+        right = whole.right.astype(np.int32)
         return Nodes(
             slot, last_left, missing_left, subset, left, right, whole.value,
             np.concatenate(subsets), starts,

@@ -53,7 +53,9 @@ class Row:
     """`value` has the columns that can differ from `origin`."""
 
     def __init__(self, program: Program, query: Query, row: int, features: list[Encoded]) -> None:
-        self.program, self.query, self.features = program, query, features
+        self.program = program
+        self.query = query
+        self.features = features
         self.origin = query.origin[row]
         self._narrowed = query.narrowed_for(np.array([row]))
         self._unmoved = self.origin[None]
@@ -82,7 +84,8 @@ class Row:
                 self.value[j] = encoded.value if space.numeric[i] else by_case
 
     def _apply_effects(self, row: int) -> None:
-        query, space = self.query, self.query.problem.space
+        query = self.query
+        space = self.query.problem.space
         stepped = {int(space.column[i]): i for i in np.flatnonzero(~space.numeric).tolist()}
         for target, effects in groupby(
             query.problem.formulas.effects, key=lambda effect: effect[1]
@@ -91,19 +94,19 @@ class Row:
             if not moving or self._blank(target):
                 continue
             for source, _, rate in moving:
-                now, before = self.value[source], self.origin[source]
+                now = self.value[source]
+                before = self.origin[source]
                 if source in stepped:
-                    now, before = (
-                        self.features[stepped[source]].value,
-                        query.start[row, stepped[source]],
-                    )
+                    now = self.features[stepped[source]].value
+                    before = query.start[row, stepped[source]]
                 own = self.value.get(target, self.origin[target])
                 self.value[target] = total([(own, 1.0), (now, rate), (before, -rate)])
             self._partitions.pop(target, None)
             self._keep_limits(target)
         for i in query.problem.formulas.pushed:
             if len(self.features[i].taken) > 1:
-                changed, final = self.features[i].changed, self.value[space.column[i]]
+                changed = self.features[i].changed
+                final = self.value[space.column[i]]
                 self.program.at_most_if(changed, final, query.high[row, i])
                 self.program.at_most_if(changed, query.low[row, i], final)
 
@@ -222,13 +225,12 @@ class Row:
             self._require(cases, active)
             return
         if test.sign == "!=":
-            below, above = (
-                Comparison("<", test.left, test.right),
-                Comparison("<", test.right, test.left),
-            )
+            below = Comparison("<", test.left, test.right)
+            above = Comparison("<", test.right, test.left)
             self._require(Junction(False, (below, above)), active)
             return
-        left, right = self._linear(test.left), self._linear(test.right)
+        left = self._linear(test.left)
+        right = self._linear(test.right)
         if not (_is_finite(left) and _is_finite(right)):
             self.program.at_most(active, 0.0)
             return
@@ -248,13 +250,12 @@ class Row:
         """
         if j not in self._partitions:
             low, high = extent(self.value[j])
-            cuts, near = self.query.problem.cuts(j), _APART * max(abs(low), abs(high), 1e-3)
+            cuts = self.query.problem.cuts(j)
+            near = _APART * max(abs(low), abs(high), 1e-3)
             cuts = cuts[(cuts >= low - near) & (cuts <= high + near)]
-            taken, lows, highs = (
-                self.program.one_of(len(cuts) + 1),
-                cuts - near / 4,
-                cuts + near / 4,
-            )
+            taken = self.program.one_of(len(cuts) + 1)
+            lows = cuts - near / 4
+            highs = cuts + near / 4
             self.program.at_most(total(zip(taken, [low, *lows], strict=True)), self.value[j])
             self.program.at_most(self.value[j], total(zip(taken, [*highs, high], strict=True)))
             cells = np.append(cuts, np.nextafter(cuts[-1], np.inf) if len(cuts) else low)
@@ -271,7 +272,8 @@ class Row:
         for strict in self._strict:
             is_broken = strict.test.violation(final[None], self._unmoved)[0] > 0
             if value_of(strict.active) > 0.5 and is_broken:
-                strict.room, wrong = min(20 * strict.room, 0.5), True
+                strict.room = min(20 * strict.room, 0.5)
+                wrong = True
                 step = min(map(abs, strict.excess.values()), default=1.0)
                 self.program.at_most_if(strict.active, strict.excess, -strict.room * step)
         return wrong

@@ -54,7 +54,9 @@ class DACE(MIP):
         for name, value, least in (("lof_weight", lof_weight, 0), ("stretch", stretch, 1)):
             if not (is_number(value) and value >= least):
                 raise SettingError(f"{name} must be a number, {least} or more, not {value!r}.")
-        self.lof_weight, self.stretch, self.tighten = lof_weight, stretch, tighten
+        self.lof_weight = lof_weight
+        self.stretch = stretch
+        self.tighten = tighten
         self.prototypes = require_count("prototypes", prototypes)
 
     def prepare(self, problem: Problem) -> None:
@@ -70,7 +72,8 @@ class DACE(MIP):
 
 
 def _objective(measure: DaceCost, lof_weight: float, row: Row) -> Linear:
-    program, own = row.program, measure.standardise.points(row.origin[None])[0]
+    program = row.program
+    own = measure.standardise.points(row.origin[None])[0]
     shifts = _shifts(measure, row)
     terms = [(_size(program, total(zip(shifts, line, strict=True))), 1.0) for line in measure.root]
     terms += [(feature.changed, row.query.problem.space.change_cost) for feature in row.features]
@@ -81,9 +84,11 @@ def _objective(measure: DaceCost, lof_weight: float, row: Row) -> Linear:
 
 def _shifts(measure: DaceCost, row: Row) -> list[Linear]:
     """Return how far each coordinate that can move does."""
-    standardise, shifts = measure.standardise, list[Linear]()
+    standardise = measure.standardise
+    shifts = list[Linear]()
     for k in measure.moving.tolist():
-        j, code = int(standardise.columns[k]), standardise.codes[k]
+        j = int(standardise.columns[k])
+        code = standardise.codes[k]
         if j not in row.value or not standardise.rates[k]:
             shifts.append(0.0)
         elif np.isnan(code):
@@ -111,7 +116,8 @@ def _outlier_factor(
     program: Program, measure: DaceCost, own: Array, shifts: list[Linear]
 ) -> Linear:
     """Which of two centres is nearer is linear in the row, since the row's square cancels."""
-    away, moving = measure.centres - own, measure.moving
+    away = measure.centres - own
+    moving = measure.moving
     nearest = program.one_of(len(away), ordered=False)
     scores = [
         total([(line @ line, 1.0), *zip(shifts, -2 * line[moving], strict=True)]) for line in away

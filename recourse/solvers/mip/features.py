@@ -42,10 +42,14 @@ class Encoded:
 
 
 def encode_feature(program: Program, query: Query, row: int, i: int, limit: float) -> Encoded:
-    space, start = query.problem.space, query.start[row, i]
-    pieces, step = _pieces(query, row, i, limit), space.features[i].step
+    space = query.problem.space
+    start = query.start[row, i]
+    pieces = _pieces(query, row, i, limit)
+    step = space.features[i].step
     taken = program.one_of(len(pieces), ordered=not space.nominal[i])
-    steps, value, cost = [], [], []
+    steps = []
+    value = []
+    cost = []
     for (first, last, low, high), indicator in zip(pieces, taken, strict=True):
         count = round(abs(last - first) / step)
         rate = (high - low) / max(count, 1)
@@ -71,7 +75,9 @@ def encode_feature(program: Program, query: Query, row: int, i: int, limit: floa
 
 def _pieces(query: Query, row: int, i: int, limit: float) -> list[tuple[float, ...]]:
     """List the affordable pieces in order: the near and the far end of each, and their costs."""
-    space, formulas, start = query.problem.space, query.problem.formulas, query.start[row, i]
+    space = query.problem.space
+    formulas = query.problem.formulas
+    start = query.start[row, i]
     assert query.problem.copy is not None
     if space.features[i].values:
         nearest = farthest = np.array(space.features[i].values)
@@ -101,8 +107,11 @@ def _steps(program: Program, indicator: Linear, count: float, rate: float) -> Li
 
 def _runs(query: Query, row: int, i: int) -> tuple[Array, Array]:
     """Cut an amount's reach into runs, and return the near and the far end of each."""
-    problem, space = query.problem, query.problem.space
-    start, low, high = query.start[row, i], query.low[row, i], query.high[row, i]
+    problem = query.problem
+    space = query.problem.space
+    start = query.start[row, i]
+    low = query.low[row, i]
+    high = query.high[row, i]
     if low > high:
         return np.empty(0), np.empty(0)
     j = space.column[i]

@@ -64,7 +64,8 @@ class MIP(ExactSolver):
         if solver is not None and time_limit is not None:
             raise SettingError("time_limit is for the default solver. Set yours with timeLimit=.")
         self.max_nodes = require_count("max_nodes", max_nodes)
-        self.time_limit, self.solver = time_limit, solver
+        self.time_limit = time_limit
+        self.solver = solver
 
     def prepare(self, problem: Problem) -> None:
         if problem.copy is None:
@@ -91,7 +92,9 @@ class MIP(ExactSolver):
 def _solve_one(
     query: Query, task: Task, solver: Any, aim: Objective | None, row: int
 ) -> tuple[Array, float]:
-    limit, program, stop = task.limit[row] - _BETTER, Program(), stop_flag()
+    limit = task.limit[row] - _BETTER
+    program = Program()
+    stop = stop_flag()
     features = [encode_feature(program, query, row, i, limit) for i in range(query.start.shape[1])]
     cost = total((feature.cost, 1.0) for feature in features)
     if np.isfinite(limit):
@@ -106,7 +109,9 @@ def _solve_one(
     if (outliers := query.problem.formulas.outliers) is not None:
         program.at_most(outliers.floor, TreeEncoder(outliers.depth, columns, limit).margin)
     for _ in range(_MOST_REFINEMENTS):
-        result, values, rough = program.minimise(objective, solver, stop), None, False
+        result = program.minimise(objective, solver, stop)
+        values = None
+        rough = False
         if stop[0] or not result.found:
             break
         values = np.array([feature.solution(query, i) for i, feature in enumerate(features)])

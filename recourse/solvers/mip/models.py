@@ -44,7 +44,8 @@ def _rectified(row: Row, unit: Linear, low: float, high: float) -> Linear:
     if high <= 0 or low >= 0:
         return unit if low >= 0 else 0.0
     program = row.program
-    output, on = program.variable(0.0, high), program.flag()
+    output = program.variable(0.0, high)
+    on = program.flag()
     program.at_most(unit, output)
     program.at_most(output, total([(on, high)]))
     program.at_most(output, total([(unit, 1.0), (low, -1.0), (on, low)]))
@@ -57,7 +58,9 @@ class TreeEncoder:
     """
 
     def __init__(self, ensemble: Ensemble, row: Row, limit: float) -> None:
-        self.nodes, self.row, self.limit = ensemble.nodes, row, limit
+        self.nodes = ensemble.nodes
+        self.row = row
+        self.limit = limit
         self.columns = list(ensemble.cuts)
         self.bins = [
             ensemble.bins_of(j, row.partition(j).cells if j in row.value else row.origin[[j]])
@@ -79,7 +82,8 @@ class TreeEncoder:
         nodes = self.nodes
         while (slot := int(nodes.slot[node])) >= 0:
             every = (1 << len(self.bins[slot])) - 1
-            possible, left = cases.get(slot, every), self._left(node, self.bins[slot])
+            possible = cases.get(slot, every)
+            left = self._left(node, self.bins[slot])
             if possible & left and possible & ~left:
                 break
             node = nodes.left[node] if possible & left else nodes.right[node]

@@ -169,7 +169,8 @@ class Program:
         highs.cbMipInterrupt.subscribe(lambda event: event.interrupt(bool(stop[0])))
         with _own_scheduler():
             highs.run()
-        status, info = highs.getModelStatus(), highs.getInfo()
+        status = highs.getModelStatus()
+        info = highs.getInfo()
         if status == _Status.kInfeasible:
             return Result(False, np.inf)
         found = info.primal_solution_status == highspy.kSolutionStatusFeasible

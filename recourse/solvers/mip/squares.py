@@ -23,12 +23,14 @@ class Square:
         value: Linear,
         changed: Linear,
     ) -> None:
-        self._program, self._space, self._i, self._start = program, space, i, start
-        self._weight, self._scale = space.features[i].weight, space.features[i].scale
-        self._shift, self._changed = (
-            total([(value, 1 / self._scale), (start, -1 / self._scale)]),
-            changed,
-        )
+        self._program = program
+        self._space = space
+        self._i = i
+        self._start = start
+        self._weight = space.features[i].weight
+        self._scale = space.features[i].scale
+        self._shift = total([(value, 1 / self._scale), (start, -1 / self._scale)])
+        self._changed = changed
         low, high = (np.clip(end, space.low[i], space.high[i]) for end in extent(value))
         farthest = max(abs(low - start), abs(high - start)) / self._scale
         self.cost = program.variable(0.0, self._weight * farthest**2)

@@ -21,13 +21,16 @@ class TargetEncoder:
     def __init__(
         self, program: Program, margins: list[Linear], criterion: Criterion, best_effort: bool
     ) -> None:
-        self.program, self.criterion, self._best_effort = program, criterion, best_effort
+        self.program = program
+        self.criterion = criterion
+        self._best_effort = best_effort
         self._sides = [total(zip(margins, weights, strict=True)) for weights in criterion.weights]
         far = 2 * sum(max(map(abs, extent(term))) for term in self._sides or margins) + 10
         ends = [*np.abs(criterion.floors), abs(criterion.low), abs(criterion.high)]
         far += max((end for end in ends if end < 1e12), default=0.0)
         self.slack = program.variable(-2 * far, 0.0) if best_effort else 0.0
-        self._low, self._high = min(criterion.low, far), max(criterion.high, -far)
+        self._low = min(criterion.low, far)
+        self._high = max(criterion.high, -far)
         for side, floor in zip(self._sides, criterion.floors, strict=True):
             program.at_most(total([(min(floor, far), 1.0), (self.slack, 1.0)]), side)
         # Each rival's margin less the label's: the log-odds are minus their log-sum-exp.
@@ -61,7 +64,8 @@ class TargetEncoder:
         return bool(len(missed))
 
     def _refine_softmax(self) -> bool:
-        leads, slack = np.array([value_of(lead) for lead in self._leads]), value_of(self.slack)
+        leads = np.array([value_of(lead) for lead in self._leads])
+        slack = value_of(self.slack)
         odds = -logsumexp(leads)
         if odds < self._low + slack - _CLEAR / 10:
             self._add_tangent(softmax(leads))

@@ -35,10 +35,12 @@ def credit_leaves(
     `current` is each tree's value at `box.at`, and `weight` what a unit of it gains.
     """
     credit[:] = most[:] = 0.0
-    tree, count = -1, 0
+    tree = -1
+    count = 0
     for leaf in alive:
         if leaves.tree[leaf] != tree:
-            tree, count = leaves.tree[leaf], 0
+            tree = leaves.tree[leaf]
+            count = 0
         gain = weight[tree] * (leaves.value[leaf] - current[tree])
         if gain <= 0:
             continue
@@ -65,8 +67,10 @@ def _uncovered(
     """
     dearest = -1.0
     for k in range(leaves.first[leaf], leaves.first[leaf + 1]):
-        f, subset = leaves.needs[k, 0], leaves.needs[k, 3]
-        low, high = max(leaves.needs[k, 1], box.low[f]), min(leaves.needs[k, 2], box.high[f])
+        f = leaves.needs[k, 0]
+        subset = leaves.needs[k, 3]
+        low = max(leaves.needs[k, 1], box.low[f])
+        high = min(leaves.needs[k, 2], box.high[f])
         option = nearest(choices, leaves.pool, box.at[f], low, high, subset)
         if option == box.at[f]:
             continue
@@ -77,8 +81,10 @@ def _uncovered(
             dearest = choices.cost[option] - choices.cost[box.at[f]]
             if subset < 0 and choices.ordered[f]:  # credit all beyond too, to cover more leaves
                 low, high = (low, box.high[f]) if option > box.at[f] else (box.low[f], high)
-            given[count, 0], given[count, 1] = f, low
-            given[count, 2], given[count, 3] = high, subset
+            given[count, 0] = f
+            given[count, 1] = low
+            given[count, 2] = high
+            given[count, 3] = subset
     return gain
 
 
@@ -103,7 +109,8 @@ def _respond(choices: Choices, box: Box, credit: Array, price: float, picks: Arr
         profit = price * credit[best] - choices.cost[best]
         for option in range(box.low[f], box.high[f] + 1):
             if price * credit[option] - choices.cost[option] > profit:
-                best, profit = option, price * credit[option] - choices.cost[option]
+                best = option
+                profit = price * credit[option] - choices.cost[option]
         picks[f] = best
         gain += credit[best]
         cost += choices.cost[best] - choices.cost[box.at[f]]
@@ -145,9 +152,11 @@ def least_cost(
         if bound >= low_cost + price * (need - low_gain) - 1e-3 * bound:
             break
         if gain >= need:
-            high_gain, high_cost = gain, cost
+            high_gain = gain
+            high_cost = cost
         else:
-            low_gain, low_cost = gain, cost
+            low_gain = gain
+            low_cost = cost
     return bound, price
 
 
@@ -170,17 +179,22 @@ def shrink(
 @inner_kernel
 def best_split(choices: Choices, box: Box, credit: Array, price: float) -> Array:
     """Choose a feature, and the option from which on it is to move; -1 if no move has credit."""
-    feature, target, best = -1, -1, 0.0
+    feature = -1
+    target = -1
+    best = 0.0
     for f in range(len(box.at)):
         for option in range(box.low[f], box.high[f] + 1):
             if credit[option] > 1e-13 and option != box.at[f]:
                 extra = choices.cost[option] - choices.cost[box.at[f]]
                 score = (price + 1e-9) * credit[option] - extra
                 if feature < 0 or score > best:
-                    feature, target, best = f, option, score
+                    feature = f
+                    target = option
+                    best = score
     if feature < 0:
         return -1, -1
-    option, step = box.at[feature], 1 if target > box.at[feature] else -1
+    option = box.at[feature]
+    step = 1 if target > box.at[feature] else -1
     option += step
     while credit[option] < 0.5 * credit[target]:
         option += step

@@ -30,27 +30,42 @@ def search(
 
     Returns its cost (else `limit`), a bound under which there is no plan, and the nodes visited.
     """
-    width, trees, room = len(choices.home), len(forest.roots), len(choices.cost) + 2
+    width = len(choices.home)
+    trees = len(forest.roots)
+    room = len(choices.cost) + 2
     # A frame is a box, the span of `alive` with its parent's leaves, the margins of the trees
     # that have only one leaf left, and its parent's bound.
-    boxes, spans = np.empty((room, 2, width), np.int64), np.empty((room, 2), np.int64)
-    settled, floors = np.empty((room, len(forest.base))), np.zeros(room)
+    boxes = np.empty((room, 2, width), np.int64)
+    spans = np.empty((room, 2), np.int64)
+    settled = np.empty((room, len(forest.base)))
+    floors = np.zeros(room)
     alive = np.arange(4 * len(leaves.tree) + 1)
-    boxes[0, 0], boxes[0, 1] = choices.first[:-1], choices.first[1:] - 1
-    spans[0, 0], spans[0, 1], settled[0] = 0, len(leaves.tree), forest.base
-    at, picks = np.empty(width, np.int64), np.empty(width, np.int64)
-    current, most = np.zeros(trees), np.empty(trees)
-    margins, slope = np.empty(len(forest.base)), np.empty(len(forest.base))
-    credit, amounts = np.empty(room), np.empty(len(leaves.tree) + 1)
+    boxes[0, 0] = choices.first[:-1]
+    boxes[0, 1] = choices.first[1:] - 1
+    spans[0, 0] = 0
+    spans[0, 1] = len(leaves.tree)
+    settled[0] = forest.base
+    at = np.empty(width, np.int64)
+    picks = np.empty(width, np.int64)
+    current = np.zeros(trees)
+    most = np.empty(trees)
+    margins = np.empty(len(forest.base))
+    slope = np.empty(len(forest.base))
+    credit = np.empty(room)
+    amounts = np.empty(len(leaves.tree) + 1)
     given = np.empty((len(leaves.tree) + 1, 4), np.int64)
-    top, visited, wanted = 1, 0, -np.inf if aim.best_effort else 0.0
+    top = 1
+    visited = 0
+    wanted = -np.inf if aim.best_effort else 0.0
     while top and visited < budget and not stop[0]:
-        top, visited = top - 1, visited + 1
+        top = top - 1
+        visited = visited + 1
         box = Box(boxes[top, 0], boxes[top, 1], at)
         cost, changes = _cheapest_point(choices, box, aim.taken)
         if max(cost, floors[top]) >= limit - _CLOSE or changes > choices.max_changes:
             continue
-        first, end = spans[top, 0], spans[top, 1]
+        first = spans[top, 0]
+        end = spans[top, 1]
         if 2 * end - first > len(alive):
             alive = np.concatenate((alive, alive))
         left = choices.max_changes - changes
@@ -86,7 +101,9 @@ def search(
             extra, price = least_cost(choices, box, credit, need, left, picks)
         if cost + extra >= limit - _CLOSE:
             continue
-        spans[top, 0], spans[top, 1], floors[top] = end, last, max(floors[top], cost + extra)
+        spans[top, 0] = end
+        spans[top, 1] = last
+        floors[top] = max(floors[top], cost + extra)
         if not curved and shrink(choices, box, credit, price, limit - cost - extra, picks):
             top += 1  # its cheapest point has moved, so look at it afresh
             continue
@@ -113,16 +130,19 @@ def _split(
         floors[top],
     )
     if option > at[feature]:
-        boxes[top + 1, 0, feature], boxes[top, 1, feature] = option, option - 1
+        boxes[top + 1, 0, feature] = option
+        boxes[top, 1, feature] = option - 1
     else:
-        boxes[top + 1, 1, feature], boxes[top, 0, feature] = option, option + 1
+        boxes[top + 1, 1, feature] = option
+        boxes[top, 0, feature] = option + 1
     return 2
 
 
 @inner_kernel
 def _cheapest_point(choices: Choices, box: Box, taken: Array) -> Array:
     """Set `box.at`, and return its cost and changes; inf if it repeats an earlier plan."""
-    cost, changes = 0.0, 0
+    cost = 0.0
+    changes = 0
     for f in range(len(box.at)):
         box.at[f] = min(max(choices.home[f], box.low[f]), box.high[f])
         cost += choices.cost[box.at[f]]
@@ -146,13 +166,18 @@ def _filter(
         margins[k] = settled[k]
     last = run = end
     for i in range(first, end):
-        leaf, extra, changes, here = alive[i], 0.0, 0, True
+        leaf = alive[i]
+        extra = 0.0
+        changes = 0
+        here = True
         for k in range(leaves.first[leaf], leaves.first[leaf + 1]):
             f = leaves.needs[k, 0]
-            low, high = max(leaves.needs[k, 1], box.low[f]), min(leaves.needs[k, 2], box.high[f])
+            low = max(leaves.needs[k, 1], box.low[f])
+            high = min(leaves.needs[k, 2], box.high[f])
             option = nearest(choices, leaves.pool, box.at[f], low, high, leaves.needs[k, 3])
             if option < 0:
-                extra, here = np.inf, False
+                extra = np.inf
+                here = False
                 break
             extra += choices.cost[option] - choices.cost[box.at[f]]
             changes += choices.moved[option] - choices.moved[box.at[f]]
@@ -184,7 +209,8 @@ def _slack(criterion: Criterion, margins: Array, slope: Array) -> Array:
         for k in range(len(margins)):
             slack += criterion.weights[i, k] * margins[k]
         if slack < worst:
-            worst, slope[:] = slack, criterion.weights[i]
+            worst = slack
+            slope[:] = criterion.weights[i]
     if criterion.label < 0:
         return worst, False
     odds = _log_odds(margins, criterion.label, slope)

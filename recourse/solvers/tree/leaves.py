@@ -51,10 +51,14 @@ class Leaves(NamedTuple):
 
 
 def merged(ensembles: list[Ensemble], touched: list[list[int]]) -> Forest:
-    parts, roots, starts = [], [], [0]
+    parts = []
+    roots = []
+    starts = [0]
     node_count = subset_count = 0
     for ensemble in ensembles:
-        n, slots, bins = ensemble.nodes, len(starts) - 1, starts[-1]
+        n = ensemble.nodes
+        slots = len(starts) - 1
+        bins = starts[-1]
         subset = np.where(n.subset < 0, -1, n.subset + subset_count)
         parts.append((
             np.where(n.slot < 0, -1, n.slot + slots), n.last_left + bins, n.missing_left, subset,
@@ -63,7 +67,8 @@ def merged(ensembles: list[Ensemble], touched: list[list[int]]) -> Forest:
         ))  # fmt: skip
         roots.append(ensemble.roots[:-1] + node_count)
         starts += (n.starts[1:] + bins).tolist()
-        node_count, subset_count = node_count + len(n.slot), subset_count + bins + len(n.subsets)
+        node_count = node_count + len(n.slot)
+        subset_count = subset_count + bins + len(n.subsets)
     arrays = (
         np.concatenate(a).astype(like.dtype)
         for a, like in zip(zip(*parts, strict=True), ensembles[0].nodes, strict=False)
@@ -100,8 +105,11 @@ def nearest(choices: Choices, pool: Array, at: int, low: int, high: int, subset:
 @allocating_kernel
 def _option_bins(forest: Forest, choices: Choices, origin: Array, cells: Array) -> Array:
     """Return each slot's bin under each option (option 0 if none moves it), and if they rise."""
-    starts, width = forest.nodes.starts, len(forest.column)
-    offset, rising, size = np.empty(width, np.int64), np.ones(width, np.bool_), 0
+    starts = forest.nodes.starts
+    width = len(forest.column)
+    offset = np.empty(width, np.int64)
+    rising = np.ones(width, np.bool_)
+    size = 0
     for slot, f in enumerate(forest.owner):
         offset[slot] = size - (choices.first[f] if f >= 0 else 0)
         size += choices.first[f + 1] - choices.first[f] if f >= 0 else 1
@@ -123,23 +131,37 @@ def _divide(
     need: Array, sides: Array, pool: Array, used: int,
 ) -> int:  # fmt: skip
     """Fill `sides` with the parts of a condition that go left and right; return the pool in use."""
-    feature, low, high, subset = need[0], need[1], need[2], need[3]
+    feature = need[0]
+    low = need[1]
+    high = need[2]
+    subset = need[3]
     sides[0, 0] = sides[1, 0] = feature
     if rising and subset < 0 and nodes.subset[node] < 0:
         first_right = nodes.last_left[node] + 1
         split = first_not_below(first_right, bins, offset + low, offset + high + 1) - offset
-        sides[0, 1], sides[0, 2], sides[0, 3] = low, split - 1, -1
-        sides[1, 1], sides[1, 2], sides[1, 3] = split, high, -1
+        sides[0, 1] = low
+        sides[0, 2] = split - 1
+        sides[0, 3] = -1
+        sides[1, 1] = split
+        sides[1, 2] = high
+        sides[1, 3] = -1
         return used
     for side in range(2):
-        first, last, count, own = high + 1, low - 1, 0, used - low
+        first = high + 1
+        last = low - 1
+        count = 0
+        own = used - low
         for option in range(low, high + 1):
             allowed = subset < 0 or pool[subset + option]
             pool[own + option] = allowed and goes_left(nodes, node, bins[offset + option]) != side
             if pool[own + option]:
-                first, last, count = min(first, option), option, count + 1
+                first = min(first, option)
+                last = option
+                count = count + 1
         holes = count > 0 and count <= last - first
-        sides[side, 1], sides[side, 2], sides[side, 3] = first, last, own if holes else -1
+        sides[side, 1] = first
+        sides[side, 2] = last
+        sides[side, 3] = own if holes else -1
         used += (high - low + 1) * holes
     return used
 
@@ -147,22 +169,37 @@ def _divide(
 @kernel
 def reachable(forest: Forest, choices: Choices, origin: Array, cells: Array, limit: float) -> Array:
     """Walk the trees, and keep the leaves that cost less than `limit` to reach."""
-    nodes, options = forest.nodes, len(choices.cost)
+    nodes = forest.nodes
+    options = len(choices.cost)
     bins, offset, rising = _option_bins(forest, choices, origin, cells)
     room = len(nodes.slot)
-    tree_of, value, first = np.empty(room, np.int64), np.empty(room), np.zeros(room + 1, np.int64)
-    needs, pool, used = np.empty((1024, 4), np.int64), np.empty(8 * options, np.bool_), options
+    tree_of = np.empty(room, np.int64)
+    value = np.empty(room)
+    first = np.zeros(room + 1, np.int64)
+    needs = np.empty((1024, 4), np.int64)
+    pool = np.empty(8 * options, np.bool_)
+    used = options
     # A stack line is a node, its depth, the changes so far, and the condition that leads to it.
-    stack, spent = np.empty((options + 2, 7), np.int64), np.empty(options + 2)
-    path, sides = np.empty((options + 1, 4), np.int64), np.empty((2, 4), np.int64)
+    stack = np.empty((options + 2, 7), np.int64)
+    spent = np.empty(options + 2)
+    path = np.empty((options + 1, 4), np.int64)
+    sides = np.empty((2, 4), np.int64)
     need = np.empty(4, np.int64)
-    seen, costs, count = np.full(len(choices.home), -1), np.empty(room), 0
+    seen = np.full(len(choices.home), -1)
+    costs = np.empty(room)
+    count = 0
     for tree, root in enumerate(forest.roots):
-        stack[0, 0], stack[0, 1], stack[0, 2] = root, 0, choices.moved[choices.home].sum()
-        spent[0], top = choices.cost[choices.home].sum(), 1
+        stack[0, 0] = root
+        stack[0, 1] = 0
+        stack[0, 2] = choices.moved[choices.home].sum()
+        spent[0] = choices.cost[choices.home].sum()
+        top = 1
         while top:
             top -= 1
-            node, depth, changes, cost = stack[top, 0], stack[top, 1], stack[top, 2], spent[top]
+            node = stack[top, 0]
+            depth = stack[top, 1]
+            changes = stack[top, 2]
+            cost = spent[top]
             _copy_condition(stack[top, 3:], path[depth])
             while nodes.slot[node] >= 0:
                 slot = nodes.slot[node]
@@ -184,7 +221,9 @@ def reachable(forest: Forest, choices: Choices, origin: Array, cells: Array, lim
                 if first[count] + depth > len(needs):
                     needs = np.concatenate((needs, needs, np.empty((depth, 4), np.int64)))
                 first[count + 1] = _record(path, depth, needs, first[count], seen, count)
-                tree_of[count], value[count], costs[count] = tree, nodes.value[node], cost
+                tree_of[count] = tree
+                value[count] = nodes.value[node]
+                costs[count] = cost
                 count += 1
                 continue
             home = choices.home[need[0]]
@@ -215,12 +254,10 @@ def _condition_on(feature: int, path: Array, depth: int, choices: Choices, need:
         if path[step, 0] == feature:
             _copy_condition(path[step], need)
             return
-    need[0], need[1], need[2], need[3] = (
-        feature,
-        choices.first[feature],
-        choices.first[feature + 1] - 1,
-        -1,
-    )
+    need[0] = feature
+    need[1] = choices.first[feature]
+    need[2] = choices.first[feature + 1] - 1
+    need[3] = -1
 
 
 @inner_kernel
@@ -238,10 +275,8 @@ def _record(path: Array, depth: int, needs: Array, end: int, seen: Array, leaf: 
 def _cheapest_first(leaves: Leaves, costs: Array) -> Leaves:
     """Sort each tree's leaves by cost, which makes the bound tighter."""
     order = np.argsort(leaves.tree * (costs.max() + 1) + costs) if len(costs) else leaves.tree
-    first, needs = (
-        np.zeros(len(order) + 1, np.int64),
-        np.empty((leaves.first[len(order)], 4), np.int64),
-    )
+    first = np.zeros(len(order) + 1, np.int64)
+    needs = np.empty((leaves.first[len(order)], 4), np.int64)
     for i, leaf in enumerate(order):
         first[i + 1] = first[i] + leaves.first[leaf + 1] - leaves.first[leaf]
         for k in range(first[i + 1] - first[i]):

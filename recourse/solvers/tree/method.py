@@ -76,15 +76,18 @@ class TreeSearch(ExactSolver):
         self, query: Query, task: Task, options: Options, lanes: Array,
         offset: int, solved: Solved, i: int,
     ) -> None:  # fmt: skip
-        space, row = query.problem.space, offset + i
+        space = query.problem.space
+        row = offset + i
         first = lanes[i * len(space) : (i + 1) * len(space) + 1]
         if np.any(first[1:] == first[:-1]):  # a rule leaves some feature no value at all
             return
-        own, first = options[first[0] : first[-1]], first - first[0]
+        own = options[first[0] : first[-1]]
+        first = first - first[0]
         home = np.lexsort((own.moved, own.cost, own.lane))[first[:-1]]
         moved = own.moved.astype(np.int64)
         choices = Choices(first, own.cost, moved, home, ~space.nominal, query.problem.max_changes)
-        limit, best = float(task.limit[row]), np.full(len(space), -1)
+        limit = float(task.limit[row])
+        best = np.full(len(space), -1)
         leaves = reachable(self._forest, choices, query.origin[row], own.cells, limit)
         aim = Aim(task.criterion, np.ascontiguousarray(task.taken[row]), task.best_effort)
         solved.bound[row] = self._deepen(leaves, choices, aim, limit, best, stop_flag())
@@ -103,5 +106,6 @@ class TreeSearch(ExactSolver):
             trial = min(bound + 0.25 * (limit - bound), 1.5 * bound + choices.cost.max() / 20)
             cost, proved, visited = run(trial, budget - spent, best, stop)
             limit = cost if cost < trial else limit
-            bound, spent = max(bound, proved), spent + visited
+            bound = max(bound, proved)
+            spent = spent + visited
         return float(bound)

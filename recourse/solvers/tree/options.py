@@ -33,7 +33,8 @@ class OptionMaker:
     """Refuses problems in which one rule or column depends on two changeable features."""
 
     def __init__(self, problem: Problem) -> None:
-        space, formulas = problem.space, problem.formulas
+        space = problem.space
+        formulas = problem.formulas
         self.touched = [sorted(columns) for columns in formulas.touched]
         for j in formulas.moving:
             if sum(j in columns for columns in formulas.touched) > 1:
@@ -53,7 +54,8 @@ class OptionMaker:
             try:
                 self._turning_points(problem, i, problem.judge.probes[:1], None)
             except TooCurved:
-                feature, self._listed[i] = space.features[i], True
+                feature = space.features[i]
+                self._listed[i] = True
                 if (feature.high - feature.low) / feature.step > MOST_LISTED:
                     raise ProblemError(
                         f"TreeSearch cannot solve the formulas that read {feature.name!r}. Give "
@@ -62,7 +64,8 @@ class OptionMaker:
 
     def __call__(self, query: Query, limit: Array) -> Options:
         """List each applicant's options that cost less than `limit`."""
-        space, count = query.problem.space, query.start.shape[1]
+        space = query.problem.space
+        count = query.start.shape[1]
         parts = [self._at_thresholds(query)]
         for i in np.flatnonzero(~self._plain).tolist():
             values = self._candidates(query, i)
@@ -108,7 +111,8 @@ class OptionMaker:
         self, problem: Problem, i: int, origin: Array, narrowed: Array | None
     ) -> Array:
         """Find the amounts at which a split, a special code, a limit or a rule is met."""
-        formulas, profiles = problem.formulas, problem.definition.profiles
+        formulas = problem.formulas
+        profiles = problem.definition.profiles
         with np.errstate(all="ignore"):
             columns = follow(formulas, i, origin)
             found = [
@@ -128,7 +132,8 @@ class OptionMaker:
 
     def _fill_cells(self, query: Query, options: Options) -> Array:
         """Work out what each option does to the row, and say which keep the rules."""
-        formulas, space = query.problem.formulas, query.problem.space
+        formulas = query.problem.formulas
+        space = query.problem.space
         row, feature = np.divmod(options.lane, len(space))
         unmoved = query.origin[row, space.column[feature]]
         options.cells[:, 0] = np.where(options.moved, space.cell(feature, options.value), unmoved)
