@@ -3,26 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import array_api_compat
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
-from .arrays import Array
+if TYPE_CHECKING:
+    from torch import Tensor
+
+ArrayOrTensor = TypeVar("ArrayOrTensor", NDArray[Any], "Tensor")  # the same one throughout a call
 
 
-def namespace(array: Array) -> Any:
+def namespace(array: NDArray[Any] | Tensor) -> Any:
     """Return the library of an array or a tensor, with the functions that both have."""
     # NumPy follows the standard by itself, and is quicker without the wrapper.
     return np if isinstance(array, np.ndarray) else array_api_compat.array_namespace(array)
 
 
-def like(values: Array, other: Array) -> Array:
+def like(values: ArrayLike, other: ArrayOrTensor) -> ArrayOrTensor:
     """Put `values` in the library and on the device of `other`."""
     return namespace(other).asarray(values, device=other.device)
 
 
-def relu_layers(layers: Iterable[Sequence[Array]], hidden: Array) -> Array:
+def relu_layers(layers: Iterable[Sequence[ArrayOrTensor]], hidden: ArrayOrTensor) -> ArrayOrTensor:
     """Pass arrays or tensors through a ReLU and then each layer's weights and biases, in turn."""
     for weights, biases in layers:
         hidden = hidden.clip(min=0) @ weights + biases

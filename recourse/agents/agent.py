@@ -1,4 +1,4 @@
-"""What the agents share: settings, the course of training, fine-tuning and saving."""
+"""What the agents share: settings, training, fine-tuning and saving."""
 
 from __future__ import annotations
 
@@ -28,11 +28,16 @@ from ..search.guides import Guide
 from ..search.methods import SearchMethod
 from . import storage
 from .config import TrainConfig, neighbourhood
-from .curve import plot_curve
 from .weights import Weights
 
 _STUDIED_ROWS = 4_000  # a guide or a teacher works on each row, so it gets fewer
-_TUNING_SHARE, _TUNING_RATE = 8, 0.3  # of the steps and of the learning rate
+_TUNING_DIVISOR = 8  # fine-tuning takes an eighth of the steps
+_TUNING_RATE = 0.3  # of the learning rate
+_CURVE_TITLES = {
+    "reward": "Mean return",
+    "success": "Share that succeed",
+    "cost": "Cost of a success",
+}
 
 Callback = Callable[[int, "Agent"], object]
 
@@ -59,6 +64,7 @@ class Agent(SearchMethod):
 
     def __init__(
         self,
+        *,
         seed: int,
         steps: int,
         patience: int | None,
@@ -172,7 +178,7 @@ class Agent(SearchMethod):
     def tuned(self, start: Weights, problem: Problem, around: Any, steps: int | None) -> Self:
         if not isinstance(problem, Problem):
             raise SettingError(f"fine_tune takes a Problem, not {type(problem).__name__}.")
-        steps = max(self.steps // _TUNING_SHARE, 1) if steps is None else steps
+        steps = max(self.steps // _TUNING_DIVISOR, 1) if steps is None else steps
         began = time.perf_counter()
         actions = Actions(problem)
         rows = denied_rows(problem, actions) if around is None else neighbourhood(problem, around)
@@ -209,7 +215,16 @@ class Agent(SearchMethod):
         Example:
             >>> figure = agent.plot_learning_curve()
         """
-        return plot_curve(self.learning_curve)
+        from matplotlib import pyplot  # slow to import
+
+        curve = self.learning_curve
+        figure, axes = pyplot.subplots(1, len(_CURVE_TITLES), figsize=(10, 3), layout="constrained")
+        for axis, (column, title) in zip(axes, _CURVE_TITLES.items(), strict=True):
+            axis.plot(curve["steps"] / 1_000, curve[column])
+            axis.set(title=title, xlabel="Thousands of steps")
+            axis.grid(alpha=0.3)
+        figure.suptitle("Training episodes: the policy alone, exploring")
+        return figure
 
     def save(self, path: FilePath) -> None:
         """Write the agent and its problem, without the model or any rows, for `recourse.load`.

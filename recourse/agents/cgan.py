@@ -8,18 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Floats
 from ..density.autoencoder import HIDDEN, Autoencoder, Layers, fresh, run, tensor, train
 from ..density.tabular import Points, Tabular
-from ..tensors import namespace
+from ..tensors import ArrayOrTensor, namespace
 from .generative import Generative
-from .training_data import BATCH, TrainingData, amounts_of, as_shares, distances
+from .training_data import BATCH, TrainingData, amount_flags, as_shares, distances
 
 _NOISE = 4
 _DRAFTS = 6
 _WINDOWS = 10
 _STAYING = 2.0  # added to the logit of the level that an applicant has
-_MARGIN, _VALIDITY, _REALISM = 0.15, 8.0, 0.3  # beside a weight of 1 on the cost
+_MARGIN = 0.15  # past the target, to aim at
+_VALIDITY = 8.0  # this and the next weigh the loss, beside a weight of 1 on the cost
+_REALISM = 0.3
 _FREEZE_RATE = 0.15
 
 
@@ -60,7 +62,7 @@ class CGAN(Generative):
         trained = train(first, losses, self.steps, 2e-3, self.device)
         return {name: trained[name] for name in ("encoder", "decoder")}
 
-    def drafts(self, networks: Mapping[str, Layers], tabular: Tabular, points: Points) -> Array:
+    def drafts(self, networks: Mapping[str, Layers], tabular: Tabular, points: Points) -> Floats:
         """All applicants get the same noise, so that a plan does not depend on its batch."""
         coder = Autoencoder.of(networks)
         codes = _codes(coder, points)
@@ -69,15 +71,15 @@ class CGAN(Generative):
         return np.array([_entries(tabular, points, own) - points.own for own in outputs])
 
 
-def _codes(coder: Autoencoder, points: Points) -> Array:
+def _codes(coder: Autoencoder, points: Points) -> Floats:
     xp = namespace(points.own)
-    room = xp.tanh(points.own - points.low), xp.tanh(points.high - points.own)
-    return coder.encode(xp.clip(points.own, -8.0, 8.0), *room, points.fixed, points.following)
+    headroom = xp.tanh(points.own - points.low), xp.tanh(points.high - points.own)
+    return coder.encode(xp.clip(points.own, -8.0, 8.0), *headroom, points.fixed, points.following)
 
 
-def _entries(tabular: Tabular, points: Points, outputs: Array) -> Array:
+def _entries(tabular: Tabular, points: Points, outputs: ArrayOrTensor) -> ArrayOrTensor:
     """Read outputs as shifts of amounts within their limits, and as logits of allowed levels."""
-    amount = amounts_of(tabular, outputs)
+    amount = amount_flags(tabular, outputs)
     xp = namespace(outputs)
     allowed = xp.where(amount, 1.0, points.high)
     shares = as_shares(tabular, outputs + _STAYING * points.own, allowed)
@@ -101,7 +103,7 @@ class _Contest:
             examples.batch(rng.choice(examples.denied, BATCH, p=self._chances))
         )
         coder = Autoencoder.of(networks)
-        amount = amounts_of(tabular, points.own)
+        amount = amount_flags(tabular, points.own)
         outputs = coder.decode(_codes(coder, points), tensor(rng.normal(size=(BATCH, _NOISE))))
         entries = _entries(
             tabular, points, outputs + ~amount * tensor(rng.gumbel(size=outputs.shape))
@@ -147,7 +149,7 @@ class _Contest:
         )
 
 
-def _umbrella(examples: TrainingData) -> Array:
+def _umbrella(examples: TrainingData) -> Floats:
     """Weigh up rare applicants: the emptier their window of oddness or of gap, the more."""
     points = examples.points[examples.denied]
     weights = np.ones(len(examples.denied))

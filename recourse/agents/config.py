@@ -19,7 +19,8 @@ from ..problem.problem import Problem
 from ..problem.query import Query
 from .weights import Weights
 
-_NEIGHBOURS, _JITTER = 256, 0.1  # the second in units of a feature's scale
+_NEIGHBOURS = 256
+_JITTER = 0.1  # in units of a feature's scale
 _FREEZE_RATE = 0.2
 
 

@@ -9,19 +9,21 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Floats
 from ..density.autoencoder import HIDDEN, Autoencoder, Layers, fresh, run, tensor, train
 from ..density.tabular import Points, Tabular
-from ..tensors import namespace
+from ..tensors import ArrayOrTensor, namespace
 from .generative import Generative
-from .training_data import BATCH, TrainingData, amounts_of, as_shares, distances
+from .training_data import BATCH, TrainingData, amount_flags, as_shares, distances
 
-_FREE, _TIED = 6, 2  # latent numbers that say nothing of the score, and that follow it
+_FREE = 6  # latent numbers that say nothing of the score
+_TIED = 2  # and those that follow it
 _LATENT = _FREE + _TIED
 _SPREAD = 0.3  # of the tied ones, around the row's lead over the target
 _RECONSTRUCTION = 6.0
 _DISGUISE = 4.0
-_LEADS, _MASKS = (0.2, 0.7), 4  # past the target, to aim at
+_LEADS = (0.2, 0.7)  # past the target, to aim at
+_MASKS = 4
 
 
 class CSVAE(Generative):
@@ -47,7 +49,7 @@ class CSVAE(Generative):
     def train(self, examples: TrainingData) -> dict[str, Layers]:
         rng = examples.rng
         points = examples.points
-        lesson = _Lesson(examples)
+        objective = _Losses(examples)
         width = points.own.shape[1]
         fixed = points.fixed.shape[1]
         first = {
@@ -55,14 +57,17 @@ class CSVAE(Generative):
             "decoder": fresh(rng, [_LATENT + fixed, HIDDEN, width]),
             "adversary": fresh(rng, [_FREE, HIDDEN // 2, 1]),
         }
-        losses = {("encoder", "decoder"): lesson.coder_loss, ("adversary",): lesson.adversary_loss}
+        losses = {
+            ("encoder", "decoder"): objective.coder_loss,
+            ("adversary",): objective.adversary_loss,
+        }
         trained = train(first, losses, self.steps, device=self.device)
         kept = {name: trained[name] for name in ("encoder", "decoder")} | {
             "stand-in": examples.stand_in()
         }
         return kept | {"masks": [(_fisher_masks(kept, examples), np.zeros(_LATENT))]}
 
-    def drafts(self, networks: Mapping[str, Layers], tabular: Tabular, points: Points) -> Array:
+    def drafts(self, networks: Mapping[str, Layers], tabular: Tabular, points: Points) -> Floats:
         """A draft is the difference of two decodings, so that what the code leaves out stays."""
         coder = Autoencoder.of(networks)
         codes = _means(coder, points)
@@ -78,27 +83,29 @@ class CSVAE(Generative):
         return np.array([_decoded(coder, tabular, points, codes + o) - base for o in offsets])
 
 
-def _means(coder: Autoencoder, points: Points) -> Array:
+def _means(coder: Autoencoder, points: Points) -> Floats:
     return coder.encode(points.own.clip(-8, 8), points.fixed)[:, :_LATENT]
 
 
-def _decoded(coder: Autoencoder, tabular: Tabular, points: Points, codes: Array) -> Array:
+def _decoded(
+    coder: Autoencoder, tabular: Tabular, points: Points, codes: ArrayOrTensor
+) -> ArrayOrTensor:
     outputs = coder.decode(codes, points.fixed)
     return namespace(outputs).where(
-        amounts_of(tabular, outputs), outputs, as_shares(tabular, outputs)
+        amount_flags(tabular, outputs), outputs, as_shares(tabular, outputs)
     )
 
 
 def _slopes(
-    networks: Mapping[str, Layers], tabular: Tabular, points: Points, codes: Array
-) -> Array:
+    networks: Mapping[str, Layers], tabular: Tabular, points: Points, codes: Floats
+) -> Floats:
     """Return how the distance to success changes along each latent number, within the limits."""
     coder = Autoencoder.of(networks)
     stand_in = networks["stand-in"]
     step = 0.3
     base = _decoded(coder, tabular, points, codes)
 
-    def after(offset: Array) -> Array:
+    def after(offset: Floats) -> Floats:
         entries = points.own + _decoded(coder, tabular, points, codes + offset) - base
         return distances(stand_in, points, entries.clip(points.low, points.high))
 
@@ -107,7 +114,7 @@ def _slopes(
     )
 
 
-def _fisher_masks(networks: Mapping[str, Layers], examples: TrainingData) -> Array:
+def _fisher_masks(networks: Mapping[str, Layers], examples: TrainingData) -> Floats:
     """Deal the latent numbers into sets, by how much the score depends on each.
 
     The sets do not overlap, so their offsets are at right angles, which is what DiVE's term for
@@ -120,7 +127,7 @@ def _fisher_masks(networks: Mapping[str, Layers], examples: TrainingData) -> Arr
     return np.array([np.ones(_LATENT), *(np.isin(np.arange(_LATENT), own) for own in chunks)])
 
 
-class _Lesson:
+class _Losses:
     def __init__(self, examples: TrainingData) -> None:
         self._examples = examples
 
@@ -136,7 +143,7 @@ class _Lesson:
         mean, log_spread = coder.encode(points.own, points.fixed).split(_LATENT, 1)
         codes = mean + log_spread.exp() * tensor(rng.normal(size=mean.shape))
         decoded = _decoded(coder, examples.tabular, points, codes)
-        amount = amounts_of(examples.tabular, mean)
+        amount = amount_flags(examples.tabular, mean)
         squared = torch.nn.functional.huber_loss(decoded, points.own, "none")
         error = torch.where(amount, squared, -points.own * (decoded.abs() + 1e-6).log() / 3).sum(1)
         tied = tensor(np.arange(_LATENT) >= _FREE)

@@ -22,7 +22,7 @@ class Curiosity:
         self._usual = 1.0
 
     def _errors(self, inputs: Tensor) -> Tensor:
-        return (self._student(inputs) - self._fixed(inputs)).square().mean(1)  # type: ignore[no-any-return]
+        return (self._student(inputs) - self._fixed(inputs)).square().mean(1)
 
     def __call__(self, inputs: Tensor) -> Tensor:
         """Return the novelty, which is about 1 for inputs like those last learned."""

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from ..arrays import Array
+from ..arrays import Bools
 from ..attribution.method import Attributor
 from ..envs.observation import Observer
 from ..envs.rewards import Term
@@ -24,7 +26,9 @@ from .weights import Weights
 class Chooser:
     weights: Weights
 
-    def __call__(self, observations: Array, masks: Array) -> tuple[Array, Array]:
+    def __call__(
+        self, observations: NDArray[np.float32], masks: Bools
+    ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         nudges = self.weights.run("amounts", observations)
         values = q_values(observations, self.weights.run("values", observations), nudges)
         return values, amounts_from(observations, nudges)
@@ -78,9 +82,20 @@ class PDQN(Agent):
         device: str = "cpu",
     ) -> None:
         super().__init__(
-            seed, steps, patience, reward, guide, teacher, hidden, learning_rate, beam, tighten,
-            progress, callback, device,
-        )  # fmt: skip
+            seed=seed,
+            steps=steps,
+            patience=patience,
+            reward=reward,
+            guide=guide,
+            teacher=teacher,
+            hidden=hidden,
+            learning_rate=learning_rate,
+            beam=beam,
+            tighten=tighten,
+            progress=progress,
+            callback=callback,
+            device=device,
+        )
         if not (is_number(curiosity) and curiosity >= 0):
             raise SettingError(f"curiosity must be a number, 0 or more, not {curiosity!r}.")
         self.curiosity = float(curiosity)

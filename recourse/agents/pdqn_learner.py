@@ -14,13 +14,13 @@ from .hybrid import nudges_for, q_values, value_names
 from .replay import Transitions
 from .teaching import Demonstrations
 
-_FIRST_TRUST = 0.05  # in the merits, so that the untrained agent makes the greedy choice
+_FIRST_TRUST = 0.05  # in the gains per cost, so that the untrained agent chooses greedily
 _TRAILING = 0.05  # how far the target networks move towards the trained ones at each update
 _AMOUNTS_RATE = 0.5  # of the learning rate: amounts follow values, so they must learn more slowly
 _RESTRAINT = 0.0005  # on nudges, against chasing the values' errors
 _TEMPERATURE = 0.05  # turns values into choices, to compare with a teacher's
-_CHOICE_LESSON = 0.02
-_AMOUNT_LESSON = 0.1
+_CHOICE_IMITATION = 0.02
+_AMOUNT_IMITATION = 0.1
 
 
 class Networks(nn.Module):
@@ -36,7 +36,7 @@ class Networks(nn.Module):
             self.values[-1].get_parameter("bias")[1] = _FIRST_TRUST
 
     def q(self, observations: Tensor, nudges: Tensor) -> Tensor:
-        return q_values(observations, self.values(observations), nudges)  # type: ignore[no-any-return]
+        return q_values(observations, self.values(observations), nudges)
 
     def nudges(self, observations: Tensor) -> Tensor:
         """Return the nudges that the agent would act on, which keep amounts from -1 to 1."""
@@ -75,7 +75,7 @@ class Learner:
         self.networks = networks
         self._rate = rate
         self._curiosity = curiosity
-        self._lessons = demonstrations
+        self._demonstrations = demonstrations
         self._trailing = copy.deepcopy(networks).requires_grad_(False)
         groups = [{"params": part.parameters()} for part in (networks.values, networks.amounts)]
         self._optimizer = torch.optim.Adam(groups, fused=True)
@@ -85,7 +85,7 @@ class Learner:
     def update(self, batch: Transitions, weights: Tensor, left: float) -> Tensor:
         """Take one step on both networks, and return each transition's error.
 
-        `left` is the share of training to come. Curiosity and lessons fade out by halfway, so that
+        `left` is the share of training to come. Curiosity and imitation fade by halfway, so that
         the second half learns from the reward alone.
         """
         rate = self._rate * max(left, 0.05)
@@ -100,8 +100,8 @@ class Learner:
         errors: Tensor = taken[:, 0] - self._targets(batch, curiosity)
         loss = (weights * nn.functional.huber_loss(errors, 0 * errors, "none")).mean()
         loss = loss + self._amounts_loss(batch, outputs.detach(), curiosity)
-        if self._lessons is not None and early:
-            loss = loss + early * self._lesson_loss(self._lessons.drawn())
+        if self._demonstrations is not None and early:
+            loss = loss + early * self._imitation_loss(self._demonstrations.drawn())
         for group, share in zip(self._optimizer.param_groups, (1, _AMOUNTS_RATE), strict=True):
             group["lr"] = share * rate
         self._optimizer.zero_grad()
@@ -129,11 +129,11 @@ class Learner:
             worth += curiosity * self._new_amounts(torch.cat([batch.observations, probe], 1)).sum()
         (ascent,) = torch.autograd.grad(worth, probe)
         ascent = inverted(ascent, probe.detach(), *_limits(batch.observations, probe))
-        return (_RESTRAINT * nudges.square() - ascent * nudges).sum(1).mean()  # type: ignore[no-any-return]
+        return (_RESTRAINT * nudges.square() - ascent * nudges).sum(1).mean()
 
-    def _lesson_loss(self, batch: Demonstrations) -> Tensor:
+    def _imitation_loss(self, batch: Demonstrations) -> Tensor:
         nudges = self.networks.amounts(batch.observations)
         wanted = nudges_for(batch.observations, batch.amounts)
         off = (batch.shares * nn.functional.huber_loss(nudges, wanted, "none")).sum(1).mean()
         values = self.networks.q(batch.observations, nudges.detach())
-        return _CHOICE_LESSON * batch.surprise(values / _TEMPERATURE) + _AMOUNT_LESSON * off  # type: ignore[no-any-return]
+        return _CHOICE_IMITATION * batch.surprise(values / _TEMPERATURE) + _AMOUNT_IMITATION * off

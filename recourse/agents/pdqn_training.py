@@ -5,9 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 import torch
-from torch import Tensor
 
-from ..arrays import Array
 from ..envs.episodes import Episodes, Result
 from .config import TrainConfig
 from .hybrid import amounts_from, nudges_for
@@ -22,7 +20,9 @@ BATCH = 256
 _UPDATES_A_ROUND = 3  # a round is one step of every episode
 _ROUNDS_A_LINE = 8  # of the learning curve
 _REMEMBERED = 80_000
-_RANDOM_FEATURES, _NUDGE_NOISE = 0.25, 1.0  # at first; both fade to a fifth
+# Exploration at the start of training. Both fade to a fifth.
+_RANDOM_FEATURES = 0.25
+_NUDGE_NOISE = 1.0
 
 
 def train(config: TrainConfig, curiosity: float) -> tuple[Weights, pd.DataFrame]:
@@ -68,8 +68,8 @@ def _learner(config: TrainConfig, episodes: Episodes, curiosity: float) -> Learn
 @torch.no_grad()
 def _step(episodes: Episodes, networks: Networks, boldness: float) -> tuple[Transitions, Result]:
     """Act in every episode: with noise on the amounts, and now and then on a random feature."""
-    observations = _tensor(episodes.observe())
-    masks = _tensor(episodes.mask)
+    observations = torch.as_tensor(episodes.observe())
+    masks = torch.as_tensor(episodes.mask)
     nudges = networks.nudges(observations)
     values = networks.q(observations, nudges)
     at_random = torch.rand(ENVS, 1) < boldness * _RANDOM_FEATURES
@@ -81,14 +81,15 @@ def _step(episodes: Episodes, networks: Networks, boldness: float) -> tuple[Tran
         feature.cpu().numpy(), amounts[torch.arange(ENVS), feature].cpu().numpy()
     )
     transitions = Transitions(
-        observations, masks, feature, nudges_for(observations, amounts),
-        _tensor(result.reward).float(), _tensor(episodes.observe()), _tensor(episodes.mask),
-    )  # fmt: skip
+        observations=observations,
+        masks=masks,
+        feature=feature,
+        nudges=nudges_for(observations, amounts),
+        reward=torch.as_tensor(result.reward).float(),
+        following=torch.as_tensor(episodes.observe()),
+        following_masks=torch.as_tensor(episodes.mask),
+    )
     return transitions, result
-
-
-def _tensor(array: Array) -> Tensor:
-    return torch.as_tensor(array)
 
 
 def _layers(networks: Networks) -> dict[str, list[torch.nn.Module]]:

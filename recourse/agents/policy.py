@@ -1,4 +1,4 @@
-"""The policy network: it learns what to add to the merits that the observation ends with."""
+"""The policy network: it learns what to add to each action's gain per cost."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from ..envs.observation import MERIT_FLOOR
 
 
 class _Body(MlpExtractor):
-    """Runs on the observation without its merits, which bypass it."""
+    """Runs on the observation without the gains per cost at its end, which bypass it."""
 
     width: int
 
@@ -26,7 +26,7 @@ class _Body(MlpExtractor):
 
 
 class _Head(nn.Module):
-    """One output for each action, and one more: how far to trust the merits in this state."""
+    """One output for each action, and one more: how far to trust the gains per cost here."""
 
     def __init__(self, width: int, actions: int) -> None:
         super().__init__()
@@ -41,7 +41,7 @@ class _Head(nn.Module):
         return outputs[:, :-1] + outputs[:, -1:] * latent[:, width:]
 
 
-class MeritPolicy(MaskableActorCriticPolicy):
+class ResidualPolicy(MaskableActorCriticPolicy):
     """Starts out near the greedy choice, so that training goes to where greed is wrong."""
 
     def _build_mlp_extractor(self) -> None:
@@ -63,4 +63,4 @@ class MeritPolicy(MaskableActorCriticPolicy):
         }
 
     def logits(self, observations: Tensor) -> Tensor:
-        return self.action_net(self.mlp_extractor.forward_actor(observations))  # type: ignore[no-any-return]
+        return self.action_net(self.mlp_extractor.forward_actor(observations))

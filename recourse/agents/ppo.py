@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from ..arrays import Array
+from ..arrays import Bools
 from ..attribution.method import Attributor
 from ..envs.actions import Actions
 from ..envs.observation import Observer
@@ -26,7 +28,7 @@ from .weights import Weights
 class Actor:
     weights: Weights
 
-    def __call__(self, observations: Array, masks: Array) -> Array:
+    def __call__(self, observations: NDArray[np.float32], masks: Bools) -> NDArray[np.float32]:
         outputs = self.weights.run("actor", observations)
         return outputs[:, :-1] + outputs[:, -1:] * observations[:, len(self.weights.inputs) :]
 
@@ -78,9 +80,20 @@ class PPO(Agent):
         device: str = "cpu",
     ) -> None:
         super().__init__(
-            seed, steps, patience, reward, guide, teacher, hidden, learning_rate, beam, tighten,
-            progress, callback, device,
-        )  # fmt: skip
+            seed=seed,
+            steps=steps,
+            patience=patience,
+            reward=reward,
+            guide=guide,
+            teacher=teacher,
+            hidden=hidden,
+            learning_rate=learning_rate,
+            beam=beam,
+            tighten=tighten,
+            progress=progress,
+            callback=callback,
+            device=device,
+        )
 
     def train(self, config: TrainConfig) -> tuple[Weights, pd.DataFrame]:
         from .ppo_training import train  # brings in torch

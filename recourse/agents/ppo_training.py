@@ -16,15 +16,14 @@ from stable_baselines3.common.logger import Logger
 from ..envs.episodes import Episodes
 from ..envs.sb3 import RecourseVecEnv
 from .config import TrainConfig
-from .policy import MeritPolicy
+from .policy import ResidualPolicy
 from .teaching import Demonstrations, make_demonstrations
 from .training import Monitor, exported, monitored, put_into
 from .weights import Weights
 
-ENVS, ROLLOUT = 512, 8  # episodes are a few steps long, so rollouts are wide and short
-_IMITATION_BATCHES = (
-    300  # batches, all before training: later ones pull against the policy gradient
-)
+ENVS = 512
+ROLLOUT = 8  # episodes are a few steps long, so rollouts are wide and short
+_IMITATION_BATCHES = 300  # all before training: later ones pull against the policy gradient
 
 
 def train(config: TrainConfig) -> tuple[Weights, pd.DataFrame]:
@@ -32,7 +31,7 @@ def train(config: TrainConfig) -> tuple[Weights, pd.DataFrame]:
     episodes = env.env.episodes
     with monitored(config) as monitor:
         model = MaskablePPO(
-            MeritPolicy,
+            ResidualPolicy,
             env,
             learning_rate=lambda left: config.learning_rate * max(left, 0.1),
             n_steps=ROLLOUT,
@@ -47,7 +46,7 @@ def train(config: TrainConfig) -> tuple[Weights, pd.DataFrame]:
         )
         model.set_logger(Logger(None, []))  # the default one makes a folder
         policy = model.policy
-        assert isinstance(policy, MeritPolicy)
+        assert isinstance(policy, ResidualPolicy)
         if config.start is not None:
             put_into(policy.networks(), config.start.fitted_into(_weights(policy, episodes)))
         if demonstrations := make_demonstrations(config.teacher, episodes, config.seed):
@@ -57,13 +56,13 @@ def train(config: TrainConfig) -> tuple[Weights, pd.DataFrame]:
     return weights(), monitor.curve
 
 
-def _weights(policy: MeritPolicy, episodes: Episodes) -> Weights:
+def _weights(policy: ResidualPolicy, episodes: Episodes) -> Weights:
     inputs = episodes.observer.names[: -len(episodes.actions)]
     outputs = {"actor": [*episodes.actions.names, "trust"], "critic": ["value"]}
     return exported(policy.networks(), inputs, outputs)
 
 
-def _imitate(policy: MeritPolicy, demonstrations: Demonstrations, rate: float) -> None:
+def _imitate(policy: ResidualPolicy, demonstrations: Demonstrations, rate: float) -> None:
     optimizer = torch.optim.Adam(policy.parameters(), rate, fused=True)
     for _ in range(_IMITATION_BATCHES):
         batch = demonstrations.drawn()

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..errors import FileError, ModelError
 from ..files import FilePath
+from ..models.copies.copy import Copy
 from ..models.levels import level_lists
 from ..problem import hidden
 from ..problem.fingerprint import Fingerprint, synthetic_cases
@@ -46,6 +47,11 @@ def load(path: FilePath, model: Any, *, device: str = "cpu") -> Agent | Generati
         >>> rc.load("agent.rc", model).explain(denied).steps["after"].tolist()
         [40, 9]
     """
+    return open_agent(path, model, device=device, unchanged=not isinstance(model, Problem))
+
+
+def open_agent(path: FilePath, model: Any, *, device: str, unchanged: bool) -> Agent | Generative:
+    """Do as `load`. If the model is `unchanged` since its problem was built, reuse its copy."""
     stored, origin = storage.read(path)
     try:
         if isinstance(model, Problem):
@@ -53,7 +59,7 @@ def load(path: FilePath, model: Any, *, device: str = "cpu") -> Agent | Generati
             _check_same(path, origin, problem)
         else:
             problem = _restored(origin, model)
-        same = _is_same_model(origin, problem)
+        same = _is_same_model(origin, problem, copy=problem.copy if unchanged else None)
     except ModelError:
         same = False
     if not same:
@@ -93,7 +99,7 @@ def fine_tune(
     return agent.tuned(stored.weights, problem, None, steps)
 
 
-def _restored(origin: storage.Origin, model: Any) -> Problem:
+def _restored(origin: storage.TrainedFor, model: Any) -> Problem:
     definition = origin.definition
     if origin.fingerprint is None:
         return Problem.restore(upgraded(definition), model, origin.probes)
@@ -104,11 +110,11 @@ def _restored(origin: storage.Origin, model: Any) -> Problem:
     return Problem.restore(definition, model, probes)
 
 
-def _is_same_model(origin: storage.Origin, problem: Problem) -> bool:
+def _is_same_model(origin: storage.TrainedFor, problem: Problem, *, copy: Copy | None) -> bool:
     if origin.fingerprint is None:
         return problem.judge.agrees(origin.scores)
     rows = synthetic_cases(origin.definition)
-    found = Fingerprint.of(problem.judge, rows)
+    found = Fingerprint.of(problem.judge, rows, copy=copy)
     nameless = hidden.nameless_cells(problem.definition, rows).any(axis=1)
     if nameless.any():  # the copy knows these levels by their names
         found = replace(found, structure=None)
@@ -116,7 +122,7 @@ def _is_same_model(origin: storage.Origin, problem: Problem) -> bool:
     return found.matches(origin.fingerprint, tolerance=problem.judge.tolerance, rows=comparable)
 
 
-def _check_same(path: FilePath, origin: storage.Origin, problem: Problem) -> None:
+def _check_same(path: FilePath, origin: storage.TrainedFor, problem: Problem) -> None:
     saved = origin.definition
     given: ProblemSpec
     if origin.fingerprint is None:
@@ -137,5 +143,4 @@ def _check_same(path: FilePath, origin: storage.Origin, problem: Problem) -> Non
 def _untrained(path: FilePath, stored: storage.Stored, device: str) -> Agent | Generative:
     if stored.kind not in _KINDS:
         raise FileError(f"{path} holds a {stored.kind} agent, unknown here. Upgrade recourse.")
-    method: Agent | Generative = _KINDS[stored.kind](**stored.settings, device=device)
-    return method
+    return _KINDS[stored.kind](**stored.settings, device=device)

@@ -12,8 +12,9 @@ import numpy as np
 import pandas as pd
 import safetensors
 import safetensors.numpy
+from numpy.typing import NDArray
 
-from ..arrays import Array
+from ..arrays import Floats
 from ..errors import FileError
 from ..files import FilePath, write_atomically
 from ..problem import hidden
@@ -37,12 +38,12 @@ class Stored:
 
 
 @dataclass(frozen=True)
-class Origin:
+class TrainedFor:
     """The problem that an agent was trained for, and what its model said of synthetic rows."""
 
     definition: ProblemSpec
-    probes: Array
-    scores: Array  # of the probes
+    probes: Floats
+    scores: Floats  # of the probes
     fingerprint: Fingerprint | None  # format 2 has none
 
 
@@ -81,7 +82,7 @@ def write(path: FilePath, stored: Stored, problem: Problem) -> None:
     write_atomically(path, content, private=False)  # it holds nobody's data
 
 
-def read(path: FilePath) -> tuple[Stored, Origin]:
+def read(path: FilePath) -> tuple[Stored, TrainedFor]:
     header, arrays = _contents(path)
     networks = {
         name: [(arrays[f"{name}.{i}.weights"], arrays[f"{name}.{i}.biases"]) for i in range(count)]
@@ -92,17 +93,23 @@ def read(path: FilePath) -> tuple[Stored, Origin]:
     fingerprint = None
     if "fingerprint" in arrays:
         fingerprint = Fingerprint(structure=header["structure"], scores=arrays["fingerprint"])
-    origin = Origin(
+    origin = TrainedFor(
         definition=ProblemSpec.from_plain(header["problem"]),
         probes=arrays["probes"],
         scores=arrays["scores"],
         fingerprint=fingerprint,
     )
-    stored = Stored(header["kind"], header["settings"], tuple(header["shares"]), weights, curve)
+    stored = Stored(
+        kind=header["kind"],
+        settings=header["settings"],
+        shares=tuple(header["shares"]),
+        weights=weights,
+        curve=curve,
+    )
     return stored, origin
 
 
-def _contents(path: FilePath) -> tuple[dict[str, Any], dict[str, Array]]:
+def _contents(path: FilePath) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
     if not Path(path).is_file():
         raise FileError(f"There is no file {path}.")
     if Path(path).stat().st_size > MOST_BYTES:
@@ -129,7 +136,7 @@ def _check_format(path: FilePath, version: str | None) -> None:
         )
 
 
-def _digest(text: str, arrays: dict[str, Array]) -> str:
+def _digest(text: str, arrays: dict[str, NDArray[Any]]) -> str:
     digest = hashlib.sha256(text.encode())
     for name, array in sorted(arrays.items()):
         digest.update(f"{name}{array.shape}{array.dtype}".encode() + array.tobytes())

@@ -1,4 +1,4 @@
-"""A teacher's plans as lessons: states on the way, and the changes that are still to make."""
+"""A teacher's plans as demonstrations: states on the way, and the changes still to make."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..arrays import Array, Batch
+from ..arrays import Batch, Floats
 from ..envs.actions import amounts_of
 from ..envs.episodes import Episodes
 from ..envs.transition import Moves, State, apply_moves
@@ -20,10 +20,10 @@ BATCH = 256
 
 @dataclass
 class Demonstrations(Batch):
-    observations: Array
-    masks: Array
-    shares: Array  # of the right choice, for each action or, if they are hybrid, each feature
-    amounts: Array  # for each feature
+    observations: Tensor
+    masks: Tensor
+    shares: Tensor  # of the right choice, for each action or, if they are hybrid, each feature
+    amounts: Tensor  # for each feature
 
     def drawn(self) -> Demonstrations:
         return self[torch.randint(len(self), (BATCH,))]
@@ -31,7 +31,7 @@ class Demonstrations(Batch):
     def surprise(self, logits: Tensor) -> Tensor:
         """The cross-entropy of a policy's choices against the teacher's."""
         choices = logits.masked_fill(~self.masks, -1e9).log_softmax(1)
-        return -(choices * self.shares).sum(1).mean()  # type: ignore[no-any-return]
+        return -(choices * self.shares).sum(1).mean()
 
 
 def make_demonstrations(
@@ -40,18 +40,20 @@ def make_demonstrations(
     """Walk each plan in a random order, since any of its changes is a right next one."""
     if teacher is None:
         return None
-    pool = episodes.denied
+    denied = episodes.denied
     rng = np.random.default_rng(seed)
-    plans = working(pool.query, Findings.of(teacher.propose(pool.query), pool.query, teacher).plans)
-    plans = cheapest(pool.query, plans)
-    state = pool.root[plans.row]
+    plans = working(
+        denied.query, Findings.of(teacher.propose(denied.query), denied.query, teacher).plans
+    )
+    plans = cheapest(denied.query, plans)
+    state = denied.root[plans.row]
     goal = plans.values
     parts = []
     while len(state):
-        parts.append(_lessons_at(episodes, state, goal))
+        parts.append(_demonstrations_at(episodes, state, goal))
         feature = np.argmax((goal != state.values) * (1 + rng.random(goal.shape)), axis=1)
         each = np.arange(len(state))
-        state = apply_moves(pool.query, state, Moves(each, feature, goal[each, feature]))
+        state = apply_moves(denied.query, state, Moves(each, feature, goal[each, feature]))
         going = (goal != state.values).any(axis=1) & ~state.solved
         state = state[going]
         goal = goal[going]
@@ -60,7 +62,7 @@ def make_demonstrations(
     return Demonstrations(*map(torch.as_tensor, vars(Demonstrations.join(parts)).values()))
 
 
-def _lessons_at(episodes: Episodes, state: State, goal: Array) -> Demonstrations:
+def _demonstrations_at(episodes: Episodes, state: State, goal: Floats) -> Demonstrations:
     action_table = episodes.denied.action_table
     actions = episodes.actions
     masks = action_table.mask(state)

@@ -12,7 +12,7 @@ import torch
 from rich.progress import Progress
 from torch import nn
 
-from ..arrays import Array
+from ..arrays import Bools, Floats
 from ..devices import training_on, users_torch_settings
 from ..progress import progress_bar
 from .config import TrainConfig
@@ -30,7 +30,7 @@ class Monitor:
         self._task = bar.add_task("Training", total=config.steps)
         self._lines: list[tuple[int, float, float, float]] = []
 
-    def record(self, steps: int, returns: Array, succeeded: Array, costs: Array) -> None:
+    def record(self, steps: int, returns: Floats, succeeded: Bools, costs: Floats) -> None:
         """Take the episodes that have ended since the last call."""
         if not len(returns):
             return
@@ -74,7 +74,8 @@ def monitored(config: TrainConfig) -> Iterator[Monitor]:
 @contextmanager
 def _own_random_state() -> Iterator[None]:
     """stable-baselines3 seeds and draws from the global generators; put them back afterwards."""
-    python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
+    python_state = random.getstate()
+    numpy_state = np.random.get_state()  # noqa: NPY002
     try:
         with torch.random.fork_rng():
             yield

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Floats, Ints
 from ..density.autoencoder import HIDDEN, Layers, fresh, run, tensor, train
 from ..density.tabular import Points, Tabular
 from ..envs.actions import hybrid_moves
@@ -15,7 +15,7 @@ from ..envs.transition import arrived, start
 from ..errors import ProblemError
 from ..problem.problem import Problem
 from ..problem.query import make_query
-from ..tensors import like, namespace
+from ..tensors import ArrayOrTensor, like, namespace
 
 BATCH = 256
 _MOST_ROWS = 20_000
@@ -43,7 +43,7 @@ class TrainingData:
             everyone[own] if own.any() else everyone for own in (self.gap > 0, self.gap <= 0)
         )
 
-    def batch(self, row: Array) -> Points:
+    def batch(self, row: Ints) -> Points:
         return Points(*map(tensor, vars(self.points[row]).values()))
 
     def stand_in(self) -> Layers:
@@ -70,7 +70,7 @@ class TrainingData:
         first = {"stand-in": fresh(self.rng, [width, HIDDEN, HIDDEN, 1])}
         return train(first, {("stand-in",): error}, self.steps, device=self.device)["stand-in"]
 
-    def _trials(self) -> tuple[Array, Array]:
+    def _trials(self) -> tuple[Ints, Floats]:
         """Change a few features of some rows: half to an approved row's value, half to any."""
         query = self._query
         rng = self.rng
@@ -96,12 +96,14 @@ class TrainingData:
         return row, values
 
 
-def distances(stand_in: Layers, points: Points, entries: Array) -> Array:
+def distances(stand_in: Layers, points: Points, entries: ArrayOrTensor) -> ArrayOrTensor:
     parts = [entries, points.own, points.fixed, points.following]
     return run(stand_in, namespace(entries).concat(parts, axis=1))[:, 0]
 
 
-def as_shares(tabular: Tabular, logits: Array, allowed: Array | float = 1.0) -> Array:
+def as_shares(
+    tabular: Tabular, logits: ArrayOrTensor, allowed: ArrayOrTensor | float = 1.0
+) -> ArrayOrTensor:
     """Take the softmax over each feature's allowed levels. The entries of amounts are of no use."""
     xp = namespace(logits)
     members = xp.asarray(tabular.members, dtype=logits.dtype, device=logits.device)
@@ -109,5 +111,5 @@ def as_shares(tabular: Tabular, logits: Array, allowed: Array | float = 1.0) -> 
     return odds / (odds @ members @ members.T + 1e-20)
 
 
-def amounts_of(tabular: Tabular, other: Array) -> Array:
+def amount_flags(tabular: Tabular, other: ArrayOrTensor) -> ArrayOrTensor:
     return like(tabular.amount, other)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ..arrays import Array
 from ..models.copies.network import Layer, forward
 from ..problem.hidden import Renaming
 
@@ -17,7 +17,7 @@ class Weights:
     inputs: list[str]  # the name of each number that they read
     outputs: dict[str, list[str]]  # and of each that a network gives
 
-    def run(self, name: str, observations: Array) -> Array:
+    def run(self, name: str, observations: NDArray[np.float32]) -> NDArray[np.float32]:
         (weights, biases), *later = self.networks[name]
         return forward(later, observations[:, : len(weights)] @ weights + biases)
 
@@ -49,7 +49,7 @@ class Weights:
         return Weights(networks, new.inputs, new.outputs)
 
 
-def _matched(table: Array, old: list[str], new: list[str]) -> Array:
+def _matched(table: NDArray[np.float32], old: list[str], new: list[str]) -> NDArray[np.float32]:
     """Reorder lines named `old` to be those named `new`; a new name gets zeros."""
     place = {name: i for i, name in enumerate(old)}
     padded = np.concatenate([table, np.zeros_like(table[:1])])

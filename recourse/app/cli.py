@@ -16,11 +16,12 @@ from typer import Argument, Option
 from typer.core import TyperGroup
 
 from ..errors import RecourseError
-from .choices import AgentKind, AnyMethod
 from .options import (
     FILES,
+    AgentKind,
     AgentPath,
     AllowPickle,
+    AnyMethod,
     ApplicantsPath,
     Decimal,
     Device,
@@ -148,11 +149,20 @@ def fit(
     device: Device = "cpu",
     allow_pickle: AllowPickle = False,
 ) -> None:
-    """Train an agent, which then answers in a fraction of a millisecond a row."""
+    """Train an agent, which then guides the search for plans."""
     with _importing():
         from .commands.fit import run
 
-    run(problem, output, method, steps, seed, start, device, allow_pickle)
+    run(
+        problem,
+        output=output,
+        method=method,
+        steps=steps,
+        seed=seed,
+        start=start,
+        device=device,
+        allow_pickle=allow_pickle,
+    )
 
 
 @app.command()
@@ -204,14 +214,28 @@ def explain(
         from .outputs import Output
         from .tables.blocks import Source
 
-    request = Request(agent, method, plans or (3 if notices else 1), reasons, freeze or [], device)
+    request = Request(
+        agent=agent,
+        method=method,
+        n_plans=plans or (3 if notices else 1),
+        reasons=reasons,
+        freeze=freeze or [],
+        device=device,
+    )
     source = Source(applicants, decimal, sheet)
     outputs = Outputs(
         table=Output(output, Kind.PLANS) if output else None,
         records=Output(records, Kind.RECORDS) if records else None,
         notices=Output(notices, Kind.NOTICES) if notices else None,
     )
-    run(problem, source, request, outputs, Machines(jobs, scheduler), allow_pickle)
+    run(
+        problem,
+        source=source,
+        request=request,
+        outputs=outputs,
+        machines=Machines(jobs, scheduler),
+        allow_pickle=allow_pickle,
+    )
 
 
 @app.command()
@@ -248,7 +272,15 @@ def compare(
 
     entrants = Entrants(method or [], agent or [], answers or [])
     settings = {"n_plans": plans, "seeds": seeds, "time_limit": time_limit}
-    run(problem, Source(applicants, decimal, sheet), entrants, rows, settings, output, allow_pickle)
+    run(
+        problem,
+        source=Source(applicants, decimal, sheet),
+        entrants=entrants,
+        most_rows=rows,
+        settings=settings,
+        output=output,
+        allow_pickle=allow_pickle,
+    )
 
 
 @app.command()
@@ -280,7 +312,15 @@ def audit(
         from .tables.blocks import Source
 
     questions = Questions(by or [], outcome, good, second_model)
-    run(problem, Source(applicants, decimal, sheet), questions, agent, method, output, allow_pickle)
+    run(
+        problem,
+        source=Source(applicants, decimal, sheet),
+        asked=questions,
+        agent=agent,
+        method=method,
+        output=output,
+        allow_pickle=allow_pickle,
+    )
 
 
 @app.command()
@@ -315,7 +355,14 @@ def serve(
     with _importing():
         from .commands.serve import run
 
-    run(problem, agent, method, (host, port), allow_host or [], allow_pickle)
+    run(
+        problem,
+        agent=agent,
+        method=method,
+        address=(host, port),
+        names=allow_host or [],
+        allow_pickle=allow_pickle,
+    )
 
 
 @app.command()

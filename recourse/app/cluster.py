@@ -62,8 +62,8 @@ def _run(
     running = as_completed(loop=client.loop)
 
     def top_up() -> None:
-        room = 2 * max(sum(client.nthreads().values()), 1) - running.count()
-        for block in islice(blocks, max(room, 0)):
+        free_slots = 2 * max(sum(client.nthreads().values()), 1) - running.count()
+        for block in islice(blocks, max(free_slots, 0)):
             running.add(client.submit(_on_worker, name, *block, pure=False))
 
     try:

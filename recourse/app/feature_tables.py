@@ -79,8 +79,7 @@ def _feature(
         table["transitions"] = {
             levels.get(key(old), old): new for old, new in moves.items()
         }  # keys are text
-    spec: FeatureSpec = _KINDS[kind](**table)
-    return spec
+    return _KINDS[kind](**table)
 
 
 def _inferred(table: dict[str, Any], cells: Any, encoded: bool) -> str:

@@ -99,7 +99,7 @@ def _work_through(
 
 
 def _write(work: BlockProcessor, outputs: Outputs, kept: Checkpoint, count: int) -> None:
-    """Nothing takes its place until all is drafted."""
+    """Nothing takes its place until all is written."""
     if outputs.records is not None:
         with atomic_write(outputs.records.draft) as file:
             file.writelines(kept.parts("records", count))

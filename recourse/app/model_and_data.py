@@ -26,8 +26,7 @@ from .model_files.loading import Named, file_hash, is_code, load_model
 from .model_files.onnx_classifier import as_estimator
 from .model_files.onnx_file import OnnxModel
 from .model_files.probing import settle_spellings
-from .model_files.questions import Question
-from .model_files.reading import with_categories
+from .model_files.reading import Question, with_categories
 from .model_files.scorecard_file import SCORECARDS, read_table, scorecard_of, special_questions
 from .model_files.settling import Hints, check_hints, has_booster, settle_boosters
 from .own_scores import score

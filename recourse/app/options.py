@@ -1,14 +1,49 @@
-"""Arguments and options that several commands share."""
+"""The arguments, options and names of methods that commands share. It stays light, for --help."""
 
 from __future__ import annotations
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from .choices import Solver
+import recourse
+
+_CLASSES = (
+    "Auto", "Greedy", "TreeSearch", "LinearSearch", "MIP", "Prototype", "BayesOpt", "DACE",
+    "PPO", "PDQN", "CGAN", "CSVAE",
+)  # fmt: skip
+TAKE_A_START = ("auto", "treesearch", "linearsearch", "mip", "dace")
+
+
+class Solver(StrEnum):
+    auto = "auto"
+    greedy = "greedy"
+    treesearch = "treesearch"
+    linearsearch = "linearsearch"
+    mip = "mip"
+    prototype = "prototype"
+    bayesopt = "bayesopt"
+    dace = "dace"
+
+
+class AgentKind(StrEnum):
+    ppo = "ppo"
+    pdqn = "pdqn"
+    cgan = "cgan"
+    csvae = "csvae"
+
+
+AnyMethod = StrEnum("AnyMethod", [*Solver.__members__, *AgentKind.__members__])  # type: ignore[misc]
+
+
+def make(name: str, **settings: Any) -> Any:
+    """Settings that are None keep their defaults."""
+    given = {key: value for key, value in settings.items() if value is not None}
+    classes = {title.lower(): title for title in _CLASSES}
+    return getattr(recourse, classes[name])(**given)
+
 
 FILES = "Reading files"
 

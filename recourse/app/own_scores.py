@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from ..errors import ModelError, RecourseError
 from ..models.model import Model, containers, library, quoted
 from ..models.scorecard import Scorecard
-from .model_files.questions import toml_value
+from .model_files.reading import toml_value
 
 _ROWS = 10_000  # that are compared, beside one row of each level
 _MOST_LEVELS = 200
@@ -42,9 +42,9 @@ class Scored:
         """Mark the rows whose score is not the lender's. A blank of theirs is no difference."""
         theirs = own[self.rows.index].to_numpy(float)
         known = np.isfinite(theirs)
-        room = _rounding(theirs[known]) + _NOISE * _size(theirs[known])
+        tolerance = _rounding(theirs[known]) + _NOISE * _size(theirs[known])
         differs = np.zeros(len(theirs), bool)
-        differs[known] = ~(abs(self.by_label[label][known] - theirs[known]) <= room)
+        differs[known] = ~(abs(self.by_label[label][known] - theirs[known]) <= tolerance)
         return differs
 
 
@@ -55,7 +55,13 @@ def score(model: Any, rows: pd.DataFrame, label: Any) -> Scored:
     # The data may hold rows that the model refuses, most often for their gaps.
     for trial in (rows, rows.dropna(), rows.dropna().head(1)):
         try:
-            called = Model.inspect(model, containers(model, "pandas")[0], trial, label, True)
+            called = Model.inspect(
+                model,
+                container=containers(model, "pandas")[0],
+                sample=trial,
+                label=label,
+                bounded=True,
+            )
             width = called.outputs(trial).shape[1]
         except RecourseError:
             raise
@@ -124,8 +130,10 @@ def _rounding(scores: NDArray[np.float64]) -> NDArray[np.float64]:
     A column is written to a number of decimals or of significant digits. Zeros at the end may be
     lost, so the longest cell says which number.
     """
-    single = scores.astype(np.float32)
-    shortest = single if np.array_equal(single, scores) else scores  # 0.12 is not 0.11999999
+    as_float32 = scores.astype(np.float32)
+    shortest = (
+        as_float32 if np.array_equal(as_float32, scores) else scores
+    )  # 0.12 is not 0.11999999
     written = [Decimal(f"{float(str(value)):.12g}").normalize() for value in shortest]
     decimals = max([0, *(-int(number.as_tuple().exponent) for number in written)])
     digits = max([1, *(len(number.as_tuple().digits) for number in written)])

@@ -18,7 +18,7 @@ from .feature_tables import UNDECIDED
 from .finding_scores import find_scores, open_without_scores
 from .model_and_data import ModelAndData
 from .model_files.loading import is_code
-from .model_files.questions import toml_key, toml_value
+from .model_files.reading import toml_key, toml_value
 from .problem_keys import ProblemFile
 from .starter_columns import column_facts, made_columns
 from .tables.names import Spellings, as_text, key
@@ -62,9 +62,14 @@ def starter(keys: ProblemFile, output: Path, allow_pickle: bool) -> tuple[str, l
         given=_guesses(opened.others, labels) | given,
         questions=opened.questions,
         derived=derived,
-        target=target, labels=labels, columns=columns, sensitive=sensitive, undecided=UNDECIDED,
-        suspects=suspects, codes=sorted({code for codes in suspects for code in codes}),
-    )  # fmt: skip
+        target=target,
+        labels=labels,
+        columns=columns,
+        sensitive=sensitive,
+        undecided=UNDECIDED,
+        suspects=suspects,
+        codes=sorted({code for codes in suspects for code in codes}),
+    )
     return text, remarks + [
         f"Suspected special codes {list(codes)} in {', '.join(names)}."
         for codes, names in suspects.items()

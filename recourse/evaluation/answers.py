@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array
+from ..arrays import Bools, Ints
 from ..errors import DataError
 from ..plans.plans import Plans
 from ..problem.problem import Problem
@@ -20,18 +20,18 @@ from .credit import Credit
 
 @dataclass(frozen=True)
 class Answers:
-    row: Array  # the applicant of each, sorted; an applicant's first answer is the one that counts
+    row: Ints  # the applicant of each, sorted; an applicant's first answer is the one that counts
     table: pd.DataFrame
 
     @property
-    def rank(self) -> Array:
+    def rank(self) -> Ints:
         return np.arange(len(self.row)) - np.searchsorted(self.row, self.row)
 
-    def __getitem__(self, index: Array) -> Answers:
+    def __getitem__(self, index: Ints | Bools | slice) -> Answers:
         return Answers(self.row[index], self.table.iloc[index])
 
 
-class Applicants:
+class Cohort:
     """The rows that need a plan. `query` holds them alone, and `given` all rows."""
 
     def __init__(self, problem: Problem, rows: Any) -> None:
@@ -52,7 +52,7 @@ class Applicants:
     def __len__(self) -> int:
         return len(self.query)
 
-    def rows(self, which: Array | slice = slice(None)) -> Any:
+    def rows(self, which: Ints | list[int] | slice = slice(None)) -> Any:
         """Return a copy of applicants' rows, in the kind of table that the user gave."""
         position = self.query.position[which]
         if self._container != "pandas":
@@ -111,7 +111,7 @@ class Applicants:
     def _by_label(self, asked: bool) -> bool:
         return asked or self.given.index.is_unique
 
-    def _positions(self, table: pd.DataFrame, offered: Array, labelled: bool, asked: bool) -> Array:
+    def _positions(self, table: pd.DataFrame, offered: Ints, labelled: bool, asked: bool) -> Ints:
         if not labelled:
             self._check_length(len(table), len(offered))
             return offered
@@ -149,7 +149,7 @@ def _read_back(cells: pd.Series, known: pd.Series) -> pd.Series:
     )
 
 
-def _found(index: pd.Index, labels: pd.Index) -> Array:
+def _found(index: pd.Index, labels: pd.Index) -> Ints:
     position = index.get_indexer(labels) if len(labels) else np.empty(0, int)
     if (position < 0).any():
         raise DataError(

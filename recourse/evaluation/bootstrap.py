@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Bools, Floats
 
 RESAMPLES = 1_000
 _BLOCKS = 1_000
@@ -25,34 +25,34 @@ class Bootstrap:
         self._draws = _counts(rng, blocks)
 
     @property
-    def counts(self) -> Array:
+    def counts(self) -> Floats:
         """How often each resample holds each applicant."""
         return self._draws[:, self._block]
 
-    def ratio(self, above: Array, below: Array) -> Estimate:
+    def ratio(self, above: Floats, below: Floats | Bools) -> Estimate:
         if not below.sum():
             return np.nan, np.nan, np.nan
         return above.sum() / below.sum(), *_middle(self._drawn(above, below))
 
-    def mean(self, table: Array) -> Estimate:
+    def mean(self, table: Floats) -> Estimate:
         """The mean of the entries that are not NaN."""
         return self.ratio(*_sums(table))
 
-    def share(self, flags: Array) -> Estimate:
+    def share(self, flags: Bools) -> Estimate:
         """The mean of flags. Where all are alike, so is every resample, and the interval is
         Clopper and Pearson's instead: 20 successes of 20 do not show that none fail."""
-        value, low, high = self.mean(1.0 * flags)
+        value, low, high = self.mean(flags.astype(float))
         least = 0.025 ** (1 / flags.shape[1])
         return value, (least if value == 1 else low), (1 - least if value == 0 else high)
 
-    def difference(self, first: Array, second: Array) -> Estimate:
+    def difference(self, first: Floats, second: Floats) -> Estimate:
         """One such mean less another."""
         if np.isnan(first).all() or np.isnan(second).all():
             return np.nan, np.nan, np.nan
         drawn = self._drawn(*_sums(first)) - self._drawn(*_sums(second))
         return float(np.nanmean(first) - np.nanmean(second)), *_middle(drawn)
 
-    def _drawn(self, above: Array, below: Array) -> Array:
+    def _drawn(self, above: Floats, below: Floats | Bools) -> Floats:
         """Return the ratio in each resample, NaN where that holds nothing to count."""
         seeds = _counts(np.random.default_rng(1), len(above))
         top, bottom = (
@@ -60,11 +60,11 @@ class Bootstrap:
         )
         return np.divide(top, bottom, out=np.full(RESAMPLES, np.nan), where=bottom > 0)
 
-    def _by_block(self, table: Array) -> Array:
+    def _by_block(self, table: Floats | Bools) -> Floats:
         return np.column_stack([np.bincount(self._block, line) for line in table])
 
 
-def _sums(table: Array) -> tuple[Array, Array]:
+def _sums(table: Floats) -> tuple[Floats, Bools]:
     known = ~np.isnan(table)
     return np.where(known, table, 0.0), known
 
@@ -78,12 +78,12 @@ def statistic(values: list[float], quantile: float | None = None) -> Estimate:
     return figures[0], *_middle(figures[1:])
 
 
-def _counts(rng: np.random.Generator, size: int) -> Array:
+def _counts(rng: np.random.Generator, size: int) -> Floats:
     drawn = rng.integers(size, size=(RESAMPLES, size)) + size * np.arange(RESAMPLES)[:, None]
     return np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape).astype(float)
 
 
-def _middle(figures: Array) -> tuple[float, float]:
+def _middle(figures: Floats) -> tuple[float, float]:
     if np.isnan(figures).all():
         return np.nan, np.nan
     with np.errstate(invalid="ignore"):  # a user's metric may be infinite

@@ -6,7 +6,7 @@ import math
 from typing import NamedTuple
 
 
-class Column(NamedTuple):
+class ReportColumn(NamedTuple):
     title: str
     meaning: str
     group: str
@@ -14,80 +14,86 @@ class Column(NamedTuple):
 
 
 COLUMNS = {
-    "validity": Column(
+    "validity": ReportColumn(
         "Validity",
-        "Rows whose answer is on target and lawful, of all that need a plan",
+        "Rows whose answer is on target and breaks no limit, of all that need a plan",
         "Plans",
         True,
     ),
-    "own_validity": Column(
+    "own_validity": ReportColumn(
         "By itself",
         "Rows that the method's own pass solves, with no fallback; for a policy, with no search",
         "Plans",
         True,
     ),
-    "proximity": Column("Proximity", "Mean cost of the valid answers", "Plans"),
-    "sparsity": Column("Sparsity", "Mean number of features that they change", "Plans"),
-    "answered": Column("Answered", "Rows with any answer", "Plans", True),
-    "violations": Column("Violations", "Rows whose answer breaks a limit or a rule", "Plans", True),
-    "gap_at_least": Column(
+    "proximity": ReportColumn("Proximity", "Mean cost of the valid answers", "Plans"),
+    "sparsity": ReportColumn("Sparsity", "Mean number of features that they change", "Plans"),
+    "answered": ReportColumn("Answered", "Rows with any answer", "Plans", True),
+    "violations": ReportColumn(
+        "Violations", "Rows whose answer breaks a limit or a rule", "Plans", True
+    ),
+    "gap_at_least": ReportColumn(
         "At least", "Mean cost above the cheapest answers known", "Gap to the optimum", True
     ),
-    "gap": Column("At most", "Mean cost above the proved lower bounds", "Gap to the optimum", True),
-    "gap_proved": Column(
+    "gap": ReportColumn(
+        "At most", "Mean cost above the proved lower bounds", "Gap to the optimum", True
+    ),
+    "gap_proved": ReportColumn(
         "Proved",
         "Of the solved rows measured, those on which the two meet",
         "Gap to the optimum",
         True,
     ),
-    "rows_per_second": Column("Rows a second", "In one batch", "Latency"),
-    "single_ms": Column("One row, ms", "Median time of a one-row call", "Latency"),
-    "single_p99_ms": Column("99th pct., ms", "Its 99th percentile", "Latency"),
-    "fit_seconds": Column("Fit, s", "Fitting, and a first call", "Latency"),
-    "payback_rows": Column(
+    "rows_per_second": ReportColumn("Rows a second", "In one batch", "Latency"),
+    "single_ms": ReportColumn("One row, ms", "Median time of a one-row call", "Latency"),
+    "single_p99_ms": ReportColumn("99th pct., ms", "Its 99th percentile", "Latency"),
+    "fit_seconds": ReportColumn("Fit, s", "Fitting, and a first call", "Latency"),
+    "payback_rows": ReportColumn(
         "Pays back at",
         "Rows from which fitting and answering take less time than the baseline",
         "Latency",
     ),
-    "model_calls": Column("Model calls", "Calls of the real model, for the batch", "Work"),
-    "model_rows": Column(
+    "model_calls": ReportColumn("Model calls", "Calls of the real model, for the batch", "Work"),
+    "model_rows": ReportColumn(
         "Rows on model", "Rows scored on the real model, for each applicant", "Work"
     ),
-    "copy_rows": Column(
+    "copy_rows": ReportColumn(
         "Rows on copy", "Rows scored on the exact copy, for each applicant", "Work"
     ),
-    "discarded": Column("Discarded", "Proposals that the library's final check threw out", "Work"),
-    "neighbour_distance": Column(
+    "discarded": ReportColumn(
+        "Discarded", "Proposals that the library's final check threw out", "Work"
+    ),
+    "neighbour_distance": ReportColumn(
         "Neighbours", "Mean distance to the 5 nearest approved rows", "Plausibility"
     ),
-    "lof": Column(
+    "lof": ReportColumn(
         "LOF", "Local outlier factor among approved rows; about 1 is typical", "Plausibility"
     ),
-    "im1": Column(
+    "im1": ReportColumn(
         "IM1",
         "Error of the approved rows' autoencoder over that of the denied rows'",
         "Plausibility",
     ),
-    "im2": Column(
+    "im2": ReportColumn(
         "IM2",
         "How far the approved rows' autoencoder departs from that of all rows",
         "Plausibility",
     ),
-    "plans": Column(
+    "plans": ReportColumn(
         "Plans", "Distinct valid plans for a row that has any", "Diversity and robustness"
     ),
-    "diversity": Column(
+    "diversity": ReportColumn(
         "Diversity",
         "Mean Jaccard distance between their sets of features",
         "Diversity and robustness",
     ),
-    "noise_validity": Column(
+    "noise_validity": ReportColumn(
         "With noise",
         "Valid answers still approved when amounts are missed a little",
         "Diversity and robustness",
         True,
     ),
-    "retrained_validity": Column(
+    "retrained_validity": ReportColumn(
         "Retrained",
         "Valid answers that the retrained model approves",
         "Diversity and robustness",
@@ -96,8 +102,10 @@ COLUMNS = {
 }
 
 
-def column(name: str) -> Column:
-    return COLUMNS.get(name) or Column(name, "Its mean over the valid answers", "Your metrics")
+def column(name: str) -> ReportColumn:
+    return COLUMNS.get(name) or ReportColumn(
+        name, "Its mean over the valid answers", "Your metrics"
+    )
 
 
 def written(value: float, name: str = "") -> str:

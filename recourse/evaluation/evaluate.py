@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from ..arrays import Array
 from ..devices import check_device
 from ..errors import ModelError, SettingError, is_number, require_count, suggest
 from ..problem.problem import Problem
@@ -17,7 +17,7 @@ from ..problem.query import Query
 from ..progress import progress_bar
 from . import metrics as measures
 from . import tables
-from .answers import Applicants
+from .answers import Cohort
 from .bootstrap import Bootstrap
 from .columns import COLUMNS
 from .optimum import Bracket, bracket
@@ -85,11 +85,13 @@ def evaluate(
     proofs = require_count("proofs", proofs, 0)
     n_plans = require_count("n_plans", n_plans)
     singles = require_count("singles", singles, 0)
-    applicants = Applicants(problem, rows)
+    applicants = Cohort(problem, rows)
     query = applicants.query
     notes = _notes(applicants, metrics)
     names, own = measures.chosen(metrics, len(query))
-    wanted = _metrics(query, names, own, noise, retrained, check_device(device))
+    wanted = _metrics(
+        query, names, own, noise=noise, retrained=retrained, device=check_device(device)
+    )
     terms = Terms(applicants, n_plans, tighten, time_limit, singles)
     runs = _run_all(methods, seed_list, terms, progress)
     known = _bracket(query, runs, proofs) if "gap" in names else None
@@ -109,7 +111,9 @@ def evaluate(
             for name, method in methods.items()
             if lacks_rows(method, problem)
         ]
-    return _report(query, runs, columns, known, baseline, list(dict.fromkeys(notes)))
+    return _report(
+        query, runs, columns, known=known, baseline=baseline, notes=list(dict.fromkeys(notes))
+    )
 
 
 def _bracket(query: Query, runs: dict[str, list[Run]], sample_size: int) -> Bracket:
@@ -149,7 +153,7 @@ def _seeds(seeds: Any) -> list[int | None]:
     return [require_count("seeds", seed, 0) for seed in listed]
 
 
-def _notes(applicants: Applicants, metrics: Any) -> list[str]:
+def _notes(applicants: Cohort, metrics: Any) -> list[str]:
     notes = []
     if applicants.met or applicants.unusable:
         notes.append(
@@ -201,7 +205,7 @@ def _run_all(
 
 def _columns(
     method: str, run: Run, terms: Terms, metrics: dict[str, measures.Metric], notes: list[str]
-) -> dict[str, Array]:
+) -> dict[str, NDArray[Any]]:
     """Measure one run. A metric that fails is noted, so that the runs are not lost to it."""
     query = terms.applicants.query
     first = tables.firsts(run.judged)
@@ -212,14 +216,14 @@ def _columns(
     for name, metric in metrics.items() if len(valid) else ():
         try:
             columns |= {
-                k: tables.spread(valid.row, v, len(query)) for k, v in metric(valid).items()
+                k: tables.by_applicant(valid.row, v, len(query)) for k, v in metric(valid).items()
             }
         except Exception as error:
             notes.append(f"The metric {name} failed for {method}. {described(error)}")
     return columns
 
 
-def _stacked(runs: list[dict[str, Array]]) -> tables.Columns:
+def _stacked(runs: list[dict[str, NDArray[Any]]]) -> tables.Columns:
     absent = np.full(len(runs[0]["valid"]), np.nan)
     names = dict.fromkeys(name for run in runs for name in run)
     return {name: np.stack([run.get(name, absent) for run in runs]) for name in names}

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array
+from ..arrays import Bools, Floats, Ints
 from ..attribution.attributions import Attributions
 from ..attribution.background import reference_rows
 from ..attribution.game import make_game
@@ -133,7 +133,7 @@ def relative_error(values: Any, truth: Any) -> float:
     )
 
 
-def rank_accuracy(values: Array, truth: Array) -> float:
+def rank_accuracy(values: Floats, truth: Floats) -> float:
     """The share of ranks, by size, that hold the right column; the kth counts 1/k."""
     ours, theirs = (
         np.argsort(-abs(own).round(9), axis=1, kind="stable") for own in (values, truth)
@@ -152,7 +152,7 @@ def _timed(method: Attributor, frame: pd.DataFrame) -> tuple[Attributions, float
     return result, rate
 
 
-def _costs(method: Attributor, frame: pd.DataFrame, top: int) -> Array:
+def _costs(method: Attributor, frame: pd.DataFrame, top: int) -> Floats:
     """Return the cost of each denied row's induced plan, or inf."""
     summary = method.induce(frame, top).summary
     return summary["cost"][summary["status"] != "already_met"].fillna(np.inf).round(9).to_numpy()
@@ -168,19 +168,20 @@ class _Masking:
         self._own = output.of(query)
         self._side = np.where(self._own < output.of(reference).mean(), -1, 1)
         self._standardise = Standardiser(problem, set(range(self._game.width)))
-        self._applicants, self._others = self._points(query), self._points(reference)
+        self._applicants = self._points(query)
+        self._others = self._points(reference)
         data = self._points(make_query(problem, problem.sample(5_000))[0])
         self._coder = Autoencoder.fit(data, seed=0, code=min(data.shape[1] // 2 + 1, 12))
 
-    def _points(self, query: Query) -> Array:
+    def _points(self, query: Query) -> Floats:
         return self._standardise.points(query.origin).clip(-8, 8)
 
-    def ranks(self, result: Attributions) -> Array:
+    def ranks(self, result: Attributions) -> Ints:
         """Rank first the columns said to push a row furthest to its side of the mean."""
         push = result.values.to_numpy() * (self._side[:, None] if result.signed else 1)
         return np.argsort(-push, axis=1, kind="stable").argsort(axis=1)
 
-    def removal(self, ranks: Array) -> Array:
+    def removal(self, ranks: Ints) -> Floats:
         removed = np.arange(min(ranks.shape[1], _MOST_REMOVED) + 1)[:, None]
         left = [
             self._game.against_all(row, own >= removed).mean(axis=0)
@@ -188,7 +189,7 @@ class _Masking:
         ]
         return np.nanmean(self._side[:, None] * (self._own[:, None] - left), axis=0)
 
-    def oar(self, kept: Array) -> float:
+    def oar(self, kept: Bools) -> float:
         """After Fang et al. (2023): a resample counts by how well an autoencoder knows it."""
         held = []
         for row, own in enumerate(kept):

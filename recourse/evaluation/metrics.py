@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.utils import gen_batches
 
-from ..arrays import Array
+from ..arrays import Floats
 from ..density.plausibility import Plausibility
 from ..errors import ModelError, SettingError, suggest
 from ..models.model import Model, containers
@@ -17,14 +18,14 @@ from ..problem.query import Query
 from ..problem.schema import changed_rows
 from ..problem.scoring import Judge
 from ..problem.target import Goal
-from .referee import Judged
+from .referee import Assessment
 
 BUILT_IN = ("gap", "plausibility", "noise")
 MOST_ROWS_FOR_ALL = 10_000
 _DRAWS = 20
 _CELLS = 4_000_000
 
-Metric = Callable[[Judged], Mapping[str, Array]]
+Metric = Callable[[Assessment], Mapping[str, Floats]]
 
 
 def chosen(metrics: Any, count: int) -> tuple[list[str], dict[str, Any]]:
@@ -56,20 +57,20 @@ class Plausible:
     def _measures(self) -> Plausibility:
         return Plausibility(self._problem, self._device)
 
-    def __call__(self, answers: Judged) -> Mapping[str, Array]:
+    def __call__(self, answers: Assessment) -> Mapping[str, Floats]:
         return self._measures(answers.matrix)
 
 
-def noisy(query: Query, noise: float, answers: Judged) -> Mapping[str, Array]:
+def noisy(query: Query, noise: float, answers: Assessment) -> Mapping[str, Floats]:
     """The share of tries still approved when each changed amount is missed by a random error."""
     space = query.problem.space
-    size = max(_CELLS // (_DRAWS * query.origin.shape[1]), 1)
+    batch_size = max(_CELLS // (_DRAWS * query.origin.shape[1]), 1)
     scale = noise * np.array([feature.scale for feature in space.features])
     # An applicant meets the same errors whichever method advised them.
     errors = np.random.default_rng(0).normal(size=(997, _DRAWS, len(space))) * scale
     shares = []
-    for first in range(0, len(answers), size):
-        part = answers[first : first + size]
+    for chunk in gen_batches(len(answers), batch_size):
+        part = answers[chunk]
         row = np.repeat(part.row, _DRAWS)
         values = np.repeat(part.values, _DRAWS, axis=0)
         error = errors[part.row % len(errors)].reshape(values.shape)
@@ -86,7 +87,7 @@ def noisy(query: Query, noise: float, answers: Judged) -> Mapping[str, Array]:
 def retrained_metric(query: Query, models: list[Any]) -> Metric:
     judges = [judge_for(query, model, "retrained") for model in models]
 
-    def surviving(answers: Judged) -> Mapping[str, Array]:
+    def surviving(answers: Assessment) -> Mapping[str, Floats]:
         where = query.source, query.position[answers.row]
         return {
             "retrained_validity": np.mean([j(answers.matrix, *where).met for j in judges], axis=0)
@@ -118,8 +119,8 @@ def users_metric(query: Query, name: str, function: Callable[..., Any]) -> Metri
 
 
 def _call_users(
-    query: Query, name: str, function: Callable[..., Any], answers: Judged
-) -> Mapping[str, Array]:
+    query: Query, name: str, function: Callable[..., Any], answers: Assessment
+) -> Mapping[str, Floats]:
     before: pd.DataFrame = query.source.take(query.position[answers.row])
     after = changed_rows(query.problem.schema, before, query.origin[answers.row], answers.matrix)
     values = np.asarray(function(before, after), float)
@@ -128,7 +129,7 @@ def _call_users(
     return {name: values}
 
 
-def variety(query: Query, judged: Judged) -> Mapping[str, Array]:
+def variety(query: Query, judged: Assessment) -> Mapping[str, Floats]:
     """Count each applicant's distinct valid plans, and take the mean Jaccard distance of pairs."""
     valid = judged[judged.valid]
     lines = np.unique(np.column_stack([valid.row, valid.values]), axis=0)

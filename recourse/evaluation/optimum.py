@@ -12,7 +12,7 @@ from ..plans.check import PROVED
 from ..plans.proofs import Proofs
 from ..problem.query import Query
 from .bootstrap import Bootstrap, Estimate
-from .referee import Judged
+from .referee import Assessment
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,10 @@ class Bracket:
 
 
 def bracket(
-    query: Query, sample_size: int, answers: Iterable[Judged] = (), proofs: Iterable[Proofs] = ()
+    query: Query,
+    sample_size: int,
+    answers: Iterable[Assessment] = (),
+    proofs: Iterable[Proofs] = (),
 ) -> Bracket:
     """Gather what `answers` and `proofs` show, and let `Auto` try the rest of a random sample.
 

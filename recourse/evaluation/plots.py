@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib.ticker import FuncFormatter, NullFormatter, PercentFormatter
 
-from ..arrays import Array
+from ..arrays import Floats
 from ..plans.view import printable
 
 if TYPE_CHECKING:
@@ -92,12 +92,12 @@ def _draw_gaps(report: Report, axis: Any) -> None:
     axis.grid(alpha=0.3)
 
 
-def _span(report: Report, method: str, name: str) -> Array:
+def _span(report: Report, method: str, name: str) -> Floats:
     """Return a figure and the ends of its interval."""
     value = report.table.loc[method, name]
     return np.array([value, *report.intervals[name].loc[method].fillna(value)], float)
 
 
-def _mark(axis: Any, x: Array, y: Array, style: dict[str, str]) -> Any:
+def _mark(axis: Any, x: Floats, y: Floats, style: dict[str, str]) -> Any:
     axis.plot(x[1:], [y[0]] * 2, [x[0]] * 2, y[1:], color=style["color"], linewidth=1, alpha=0.6)
     return axis.plot(x[:1], y[:1], linestyle="", markersize=7, alpha=0.85, **style)[0]

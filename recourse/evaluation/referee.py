@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from sklearn.utils import gen_batches
 
-from ..arrays import Array, Batch
+from ..arrays import Batch, Bools, Floats, Ints
 from ..problem.problem import Problem
 from ..problem.query import Query
 from ..problem.resolve import Feature
@@ -24,29 +25,29 @@ _FORMULA_NOISE = 1e-6  # in a cell that another program worked out, perhaps in f
 
 
 @dataclass
-class Judged(Batch):
-    """A line for each answer."""
+class Assessment(Batch):
+    """What the referee found, with a line for each answer."""
 
-    row: Array
-    values: Array  # of the features
-    matrix: Array  # the changed row
-    score: Array
-    approved: Array
-    broken: Array  # a flag for each of `VIOLATIONS`
-    cost: Array  # NaN if it changes something that has no cost
-    changes: Array
+    row: Ints
+    values: Floats  # of the features
+    matrix: Floats  # the changed row
+    score: Floats
+    approved: Bools
+    broken: Bools  # a flag for each of `VIOLATIONS`
+    cost: Floats  # NaN if it changes something that has no cost
+    changes: Ints
 
     @property
-    def valid(self) -> Array:
+    def valid(self) -> Bools:
         return self.approved & ~self.broken.any(axis=1)
 
 
-def referee(query: Query, answers: Answers) -> Judged:
-    firsts = range(0, max(len(answers.row), 1), _ROWS)
-    return Judged.join([_judged(query, answers[first : first + _ROWS]) for first in firsts])
+def referee(query: Query, answers: Answers) -> Assessment:
+    chunks = gen_batches(max(len(answers.row), 1), _ROWS)
+    return Assessment.join([_assess(query, answers[chunk]) for chunk in chunks])
 
 
-def _judged(query: Query, answers: Answers) -> Judged:
+def _assess(query: Query, answers: Answers) -> Assessment:
     """Whatever is forgiven as rounding is put right first, so that it cannot sway the model."""
     problem = query.problem
     own = query.select(answers.row)
@@ -82,26 +83,37 @@ def _judged(query: Query, answers: Answers) -> Judged:
     cost = space.cost(space.every, own.start, values).sum(axis=1)
     cost[broken["immutable"] | broken["bad value"]] = np.nan
     flags = np.column_stack([broken[name] for name in VIOLATIONS])
-    return Judged(answers.row, values, matrix, score, approved & ~unreadable, flags, cost, changes)
+    return Assessment(
+        row=answers.row,
+        values=values,
+        matrix=matrix,
+        score=score,
+        approved=approved & ~unreadable,
+        broken=flags,
+        cost=cost,
+        changes=changes,
+    )
 
 
-def _snapped(cells: Array, exact: Array) -> Array:
+def _snapped(cells: Floats, exact: Floats) -> Floats:
     """Replace the cells that are `exact`, but for rounding or for passing through float32."""
     with np.errstate(over="ignore"):
         near = (abs(cells - exact) <= _NOISE * abs(exact)) | (cells == exact.astype(np.float32))
     return np.where(near, exact, cells)
 
 
-def _as_meant(query: Query, values: Array) -> Array:
+def _as_meant(query: Query, values: Floats) -> Floats:
     space = query.problem.space
     low, high = np.array([(f.low, f.high) for f in space.features]).T
     on_grid = space.nearest(space.every, values)
-    meant: Array = np.where(_binding_steps(query.problem), _snapped(values, on_grid), values)
+    meant = np.where(_binding_steps(query.problem), _snapped(values, on_grid), values)
     meant = _snapped(meant, meant.clip(low, high))
     return np.where(space.numeric & (values != query.start), meant, values)
 
 
-def _values(query: Query, matrix: Array, moved: Array, table: pd.DataFrame) -> tuple[Array, Array]:
+def _values(
+    query: Query, matrix: Floats, moved: Bools, table: pd.DataFrame
+) -> tuple[Floats, Bools]:
     """Return what each feature was set to, and where that was from or to no usable value."""
     space = query.problem.space
     formulas = query.problem.formulas.unblocked()
@@ -109,7 +121,7 @@ def _values(query: Query, matrix: Array, moved: Array, table: pd.DataFrame) -> t
     read = space.values(matrix, table, {})
     spoilt = touched & (np.isnan(read) | query.blank)
     usable = ~np.isnan(read) & ~query.blank
-    values: Array = np.where(usable, read, query.start)
+    values = np.where(usable, read, query.start)
     values[:, formulas.pushed] = query.start[:, formulas.pushed]
     for _ in 2 * formulas.pushed:  # take away what effects did, which may be a chain
         applied, _ = formulas.apply(query.origin, query.start, values)
@@ -122,12 +134,12 @@ def _values(query: Query, matrix: Array, moved: Array, table: pd.DataFrame) -> t
     return values, spoilt
 
 
-def _close(first: Array, second: Array, scale: Array) -> Array:
+def _close(first: Floats, second: Floats, scale: Floats | float) -> Bools:
     near = abs(first - second) <= _FORMULA_NOISE * (abs(second) + scale)
     return near | (np.isnan(first) & np.isnan(second))
 
 
-def _limits(query: Query, values: Array) -> dict[str, Array]:
+def _limits(query: Query, values: Floats) -> dict[str, Bools]:
     """Mark the values that break each kind of limit."""
     space = query.problem.space
     start = query.start
@@ -156,7 +168,7 @@ def _limits(query: Query, values: Array) -> dict[str, Array]:
     }
 
 
-def _binding_steps(problem: Problem) -> Array:
+def _binding_steps(problem: Problem) -> Bools:
     """A step for real numbers that nobody chose, or a very fine one, only stands in for them."""
 
     def binds(feature: Feature) -> bool:
@@ -171,7 +183,7 @@ def _binding_steps(problem: Problem) -> Array:
     return np.array([binds(feature) for feature in problem.space.features])
 
 
-def _rebuilt(query: Query, values: Array, matrix: Array) -> tuple[Array, Array]:
+def _rebuilt(query: Query, values: Floats, matrix: Floats) -> tuple[Floats, Bools]:
     """Return the rows that `values` make, and mark the answers that say something else."""
     problem = query.problem
     columns = query.problem.formulas.moving
@@ -182,7 +194,7 @@ def _rebuilt(query: Query, values: Array, matrix: Array) -> tuple[Array, Array]:
     return matrix, ~(defined & agrees.all(axis=1))
 
 
-def _unencoded(query: Query, answers: Answers, moved: Array) -> Array:
+def _unencoded(query: Query, answers: Answers, moved: Bools) -> Ints:
     """Count the changes that the matrix cannot show: free text, unseen levels, other columns."""
     problem = query.problem
     count = np.zeros(len(query), int)

@@ -17,14 +17,15 @@ from ..plans.plans import Plans
 from ..plans.proofs import Proofs
 from ..problem.problem import Problem
 from ..problem.scoring import Tally
-from .answers import Answers, Applicants
+from .answers import Answers, Cohort
 from .credit import Credit
 from .guard import Overrun, watching, within
-from .referee import Judged, referee
+from .referee import Assessment, referee
 from .refitting import accepted, fitted
 from .tightening import tighter
 
-_SINGLES_SECONDS, _FEWEST_SINGLES = 10.0, 5  # a slow method gets fewer one-row calls
+_SINGLES_SECONDS = 10.0  # a slow method gets fewer one-row calls
+_FEWEST_SINGLES = 5
 
 Explain = Callable[[Any], Any]
 
@@ -33,7 +34,7 @@ Explain = Callable[[Any], Any]
 class Terms:
     """What is the same for every method."""
 
-    applicants: Applicants
+    applicants: Cohort
     n_plans: int
     tighten: bool
     time_limit: float | None
@@ -46,7 +47,7 @@ class Terms:
 
 @dataclass
 class Run:
-    judged: Judged
+    judged: Assessment
     credit: Credit
     seed: int | None
     status: str = "ok"

@@ -9,12 +9,12 @@ import pandas as pd
 
 from ..plans.view import instruction
 from ..problem.query import Query
-from .referee import VIOLATIONS, Judged
+from .referee import VIOLATIONS, Assessment
 
 _SHOWN = 3
 
 
-def samples(query: Query, answers: Mapping[str, Judged]) -> pd.DataFrame:
+def samples(query: Query, answers: Mapping[str, Assessment]) -> pd.DataFrame:
     """Applicants are drawn at random, so that no method is shown at its best."""
     rows = np.sort(np.random.default_rng(0).permutation(len(query))[:_SHOWN])
     lines = [
@@ -25,7 +25,7 @@ def samples(query: Query, answers: Mapping[str, Judged]) -> pd.DataFrame:
     return pd.DataFrame(lines, columns=["id", "method", "verdict", "cost", "plan"])
 
 
-def _described(query: Query, answers: Judged) -> tuple[str, float, str]:
+def _described(query: Query, answers: Assessment) -> tuple[str, float, str]:
     if not len(answers):
         return "no answer", np.nan, ""
     space = query.problem.space

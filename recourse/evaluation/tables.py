@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from ..arrays import Array
+from ..arrays import Ints
 from ..problem.query import Query
 from .bootstrap import Bootstrap, Estimate, statistic
 from .optimum import Bracket
-from .referee import VIOLATIONS, Judged
+from .referee import VIOLATIONS, Assessment
 from .runs import Run
 
-Columns = dict[str, Array]  # each is (runs, applicants)
+Columns = dict[str, NDArray[Any]]  # each is (runs, applicants)
 
 # The columns of `Report.rows` that are not metrics.
 _OWN = {
@@ -26,29 +27,30 @@ _OWN = {
 RESERVED = {*_OWN, "method", "seed", "row", "status", "message"}
 
 
-def firsts(judged: Judged) -> Judged:
+def firsts(judged: Assessment) -> Assessment:
     """Keep each applicant's first answer."""
     return judged[np.diff(judged.row, prepend=-1) > 0]
 
 
-def spread(row: Array, values: Array, count: int, rest: Any = np.nan) -> Array:
+def by_applicant(row: Ints, values: NDArray[Any], count: int, rest: Any = np.nan) -> NDArray[Any]:
     table = np.full(count, rest)
     table[row] = values
     return table
 
 
-def own_columns(run: Run, count: int) -> dict[str, Array]:
+def own_columns(run: Run, count: int) -> dict[str, NDArray[Any]]:
     first = firsts(run.judged)
-    valid = spread(first.row, first.valid, count, False)
-    flags = {"answered": True, "approved": first.approved, "valid": first.valid}
+    valid = by_applicant(first.row, first.valid, count, False)
     numbers = {"cost": first.cost, "changes": first.changes, "score": first.score}
     kinds = first.broken @ (1 << np.arange(len(VIOLATIONS)))
     return {
-        **{name: spread(first.row, values, count, False) for name, values in flags.items()},
+        "answered": np.isin(np.arange(count), first.row),
+        "approved": by_applicant(first.row, first.approved, count, False),
+        "valid": valid,
         "own_valid": run.credit.own * valid,
         "found_by": run.credit.found_by,
-        "violation": spread(first.row, kinds, count, 0),  # a bit for each kind
-        **{name: spread(first.row, values, count) for name, values in numbers.items()},
+        "violation": by_applicant(first.row, kinds, count, 0),  # a bit for each kind
+        **{name: by_applicant(first.row, values, count) for name, values in numbers.items()},
     }
 
 

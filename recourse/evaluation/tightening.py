@@ -9,10 +9,10 @@ from ..problem.query import Query
 from ..problem.schema import changed_rows
 from ..search.tighten import tightened
 from .answers import Answers
-from .referee import Judged, referee
+from .referee import Assessment, referee
 
 
-def tighter(query: Query, judged: Judged) -> Judged:
+def tighter(query: Query, judged: Assessment) -> Assessment:
     """Replace each valid answer that tightening makes cheaper. None is mended or made worse."""
     valid = np.flatnonzero(judged.valid)
     space = query.problem.space

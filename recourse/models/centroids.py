@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Floats
 
 
 def by_distance(model: Any) -> bool:
@@ -16,7 +16,7 @@ def by_distance(model: Any) -> bool:
     return bool(np.allclose(model.class_prior_, 1 / len(model.classes_)))
 
 
-def planes(model: Any, plain: bool) -> tuple[Array, Array]:
+def planes(model: Any, plain: bool) -> tuple[Floats, Floats]:
     """Return weights and biases of each class's score, or of the second's lead over the first."""
     spread = model.within_class_std_dev_
     inverse = 1.0 if plain else np.where(spread != 0, spread, 1.0) ** -2.0

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array
+from ..arrays import Floats
 from ..errors import DataError, ModelError, is_number, suggest
 from . import optbinning_table
 from .columns import Name
@@ -25,7 +25,7 @@ class Bins:
     levels: dict[Any, float] = field(default_factory=dict)
     missing: float = np.nan
 
-    def points(self, cells: pd.Series) -> Array:
+    def points(self, cells: pd.Series) -> Floats:
         """Return each cell's points, or NaN where no bin holds it."""
         points = np.full(len(cells), np.nan)
         if self.ranges:
@@ -107,7 +107,7 @@ class Scorecard:
                 f"Pass special={codes} to Scorecard, or special=[] if optbinning was given none."
             )
 
-    def predict(self, rows: pd.DataFrame) -> Array:
+    def predict(self, rows: pd.DataFrame) -> Floats:
         """Score applicants.
 
         Args:
@@ -131,7 +131,7 @@ class Scorecard:
         return _without_noise(total + self.base)
 
 
-def _without_noise(total: Array) -> Array:
+def _without_noise(total: Floats) -> Floats:
     """Keep 15 digits, so that 0.1 and 0.7 points reach a cut-off of 0.8."""
     digits = 14 - np.floor(np.log10(np.maximum(np.abs(total), 1)))
     return np.where(digits > 0, np.rint(total * 10**digits) / 10**digits, total)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import Array
+from ..arrays import Floats
 from ..errors import ModelError
 
 _MODE_LOCK = threading.RLock()  # a call switches the module's mode, and back
@@ -46,7 +46,7 @@ class TorchCaller:
         exported = exported_part(self._module)
         self._batch_sizes = None if exported is None else _batch_sizes(exported)
 
-    def __call__(self, rows: Array) -> NDArray[Any]:
+    def __call__(self, rows: Floats) -> NDArray[Any]:
         """Return the module's outputs for a matrix."""
         torch = sys.modules["torch"]
         weight = next(self._module.parameters(), torch.empty(0))

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array, Floats
+from ..arrays import Bools, Floats
 from ..models.columns import Column
 from .schema import column_values
 
@@ -34,7 +34,7 @@ class Profile:
         return self.points[len(self.points) // 2]
 
 
-def blank(values: Array, special: tuple[float, ...]) -> Array:
+def blank(values: Floats, special: tuple[float, ...]) -> Bools:
     """Mark the cells that hold no amount: missing ones and special codes."""
     marked = values != values
     for code in special:

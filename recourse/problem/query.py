@@ -89,8 +89,7 @@ class Query:
         """The copy's margins for each applicant's own row."""
         assert self.problem.copy is not None
         self.problem.judge.tally.copy_rows += len(self)
-        margins: Floats = self.problem.copy.margins(self.origin)
-        return margins
+        return self.problem.copy.margins(self.origin)
 
     @cached_property
     def own_gap(self) -> Floats:

@@ -234,10 +234,18 @@ def _resolve_levels(
         declared = listed(f"{where}: levels", spec.levels)
         check_numbers(where, column, declared)
         levels = sorted({*seen, *declared})
-        feature = _nominal(column.name, "categorical", (column.name,), spec, levels)
+        feature = _nominal(
+            column.name, kind="categorical", columns=(column.name,), spec=spec, levels=levels
+        )
     else:
         spare = [v for v in column.levels if v not in seen and column.codes[v] not in special]
-        feature = _nominal(column.name, "categorical", (column.name,), spec, [*seen, *spare])
+        feature = _nominal(
+            column.name,
+            kind="categorical",
+            columns=(column.name,),
+            spec=spec,
+            levels=[*seen, *spare],
+        )
         if spec.levels is not None or spec.transitions is not None:
             spare = []  # the user has said which may be advised
 
@@ -289,7 +297,7 @@ def _resolve_onehot(name: Name, spec: OneHot, columns: list[Column], data: pd.Da
         levels.append(spec.dropped or "other")
     if len(set(levels)) != len(levels):
         raise ProblemError(f"{where}: a level is named twice. Give dropped= a name of its own.")
-    return _nominal(name, "onehot", names, spec, levels)
+    return _nominal(name, kind="onehot", columns=names, spec=spec, levels=levels)
 
 
 def _nominal(

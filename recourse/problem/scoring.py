@@ -287,8 +287,8 @@ class Gap:
         self._copy = copy
         self._on_margin = copy is not None and typical.ndim == 2 and typical.shape[1] == 1
         exact = judge.goal.band.narrowed(judge.goal.target.margin)
-        room = judge.rounding * (1 if noisy or judge.goal.strict else -1)
-        self.band = self.carried(exact.narrowed(room) if noisy or copy else exact)
+        allowance = judge.rounding * (1 if noisy or judge.goal.strict else -1)
+        self.band = self.carried(exact.narrowed(allowance) if noisy or copy else exact)
         self._exact = self.carried(exact) if noisy and not judge.goal.strict else None
         seen = self._position(typical)
         self.spread = float(np.std(seen[np.isfinite(seen)])) if np.isfinite(seen).any() else 0.0

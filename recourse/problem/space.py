@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array, Bools, Floats, Ints, clip
+from ..arrays import Bools, Floats, Ints, clip
 from .profile import Profile
 from .resolve import Feature
 from .schema import Faults, Schema, plain
@@ -187,7 +187,7 @@ class FeatureSpace:
             return 0.0
         return np.where(self._single[feature], abs(value) * 2.0**-24, 0.0)
 
-    def beyond(self, feature: Ints | int, value: Floats, sign: Floats | float) -> Array:
+    def beyond(self, feature: Ints | int, value: Floats, sign: Floats | float) -> Floats:
         """Return the first grid value past `value`: above it for the sign 1, below it for -1."""
         index = self.index(feature, value)
         short = (self.at(feature, index) - value) * sign <= 0

@@ -6,8 +6,9 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ..arrays import Array
+from ..arrays import Floats
 from ..errors import ProblemError, is_number, suggest
 from ..models.model import Model, last_step, layers
 from ..models.thresholds import own_threshold
@@ -85,7 +86,7 @@ class Band:
     low: float
     high: float
 
-    def gap(self, x: Array, side: int = 0) -> Array:
+    def gap(self, x: Floats, side: int = 0) -> Floats:
         """Return the distance outside, 0 or less inside. Side 1 drops `high`; -1 `low`."""
         if side > 0 or (self.high == np.inf and not side):
             return self.low - x
@@ -124,10 +125,10 @@ class Goal:
             )
         self.band = Band(-np.inf if low is None else low, np.inf if high is None else high)
 
-    def score(self, outputs: Array) -> Array:
+    def score(self, outputs: NDArray[Any]) -> Floats:
         return outputs[:, self.column].astype(float)
 
-    def measure(self, outputs: Array) -> Array:
+    def measure(self, outputs: NDArray[Any]) -> Floats:
         """Return the score or, where the label must be predicted, its lead over the best rival."""
         score = self.score(outputs)
         if not self.by_prediction or outputs.shape[1] <= 2:

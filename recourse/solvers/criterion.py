@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logit, softmax
 
-from ..arrays import Array, Floats
+from ..arrays import Floats
 from ..models.copies.copy import Copy
 from ..problem.problem import Problem
 from ..problem.target import TIE, Band
@@ -17,24 +17,24 @@ _HUGE = 1e25  # an end of a band this far out is no limit, or cannot be reached
 _HARD = 2.0**10
 
 
-class Criterion(NamedTuple):
+class MarginTarget(NamedTuple):
     """Met when `weights @ margins >= floors` and, if `label` is not -1, when the log-odds of that
     class under a softmax lie between `low` and `high`."""
 
-    weights: Array
-    floors: Array
+    weights: Floats
+    floors: Floats
     label: int = -1
     low: float = -np.inf
     high: float = np.inf
 
-    def with_floor(self, floor: float) -> Criterion:
+    def with_floor(self, floor: float) -> MarginTarget:
         """Add a margin that must reach `floor`. It weighs so much that no best effort trades it."""
         weights = np.pad(self.weights, ((0, 1), (0, 1)))
         weights[-1, -1] = _HARD
         return self._replace(weights=weights, floors=np.append(self.floors, _HARD * floor))
 
 
-class Interval(NamedTuple):
+class BoundedSum(NamedTuple):
     """Met when `weights @ margins` lies between `low` and `high`."""
 
     weights: Floats
@@ -42,16 +42,16 @@ class Interval(NamedTuple):
     high: float
 
 
-def as_interval(criterion: Criterion) -> Interval | None:
+def as_bounded_sum(criterion: MarginTarget) -> BoundedSum | None:
     """Restate a criterion as limits on one sum of the margins, or return None if it has several."""
     count = criterion.weights.shape[1]
     if criterion.label >= 0:
         if count != 2:
             return None
         lead = np.where(np.arange(2) == criterion.label, 1.0, -1.0)  # which is the log-odds
-        return Interval(lead, criterion.low, criterion.high)
+        return BoundedSum(lead, criterion.low, criterion.high)
     if not len(criterion.floors):
-        return Interval(np.zeros(count), -np.inf, np.inf)
+        return BoundedSum(np.zeros(count), -np.inf, np.inf)
     # The first weight that counts is made 1, so that loose and safe criteria share their sum.
     leading = np.argmax(criterion.weights[0] != 0)
     factors = criterion.weights[:, leading]
@@ -59,14 +59,14 @@ def as_interval(criterion: Criterion) -> Interval | None:
     if not np.array_equal(np.outer(factors, weights), criterion.weights):
         return None
     ends = criterion.floors / factors
-    return Interval(
+    return BoundedSum(
         weights,
         low=ends[factors > 0].max(initial=-np.inf),
         high=ends[factors < 0].min(initial=np.inf),
     )
 
 
-def criterion(problem: Problem, safe: bool = False) -> Criterion | None:
+def criterion(problem: Problem, safe: bool = False) -> MarginTarget | None:
     """Return None if the copy's link allows no proof.
 
     For proofs the cut-off is loosened by the copy's rounding error. `safe` tightens it instead.
@@ -88,23 +88,29 @@ def criterion(problem: Problem, safe: bool = False) -> Criterion | None:
     margins = margins[np.isfinite(margins).all(axis=1)]
     outputs = copy.link(margins)
     own = unit[goal.column]
-    rivals = np.delete(unit, goal.column, axis=0)
-    ties = TIE * (np.arange(len(rivals)) < goal.column)
+    others = np.delete(unit, goal.column, axis=0)
+    ties = TIE * (np.arange(len(others)) < goal.column)
     if np.allclose(outputs, softmax(margins, axis=1), rtol=0, atol=1e-12):
         low, high = logit(np.clip([band.low, band.high], 0, 1)).tolist()
         if goal.by_prediction:
-            return Criterion(own - rivals, min(low, _HUGE) + ties)
-        return Criterion(unit[:0], np.empty(0), goal.column, min(low, _HUGE), max(high, -_HUGE))
+            return MarginTarget(own - others, min(low, _HUGE) + ties)
+        return MarginTarget(
+            weights=unit[:0],
+            floors=np.empty(0),
+            label=goal.column,
+            low=min(low, _HUGE),
+            high=max(high, -_HUGE),
+        )
     if not np.array_equal(outputs, margins):
         return None
     if not goal.by_prediction:
         return _within(own, band, 1.0)
     if goal.probability:
-        return Criterion((1 - band.low) * own - band.low * rivals, ties / 2)
-    return Criterion((own - rivals) / 2, band.low + ties / 2)
+        return MarginTarget((1 - band.low) * own - band.low * others, ties / 2)
+    return MarginTarget((own - others) / 2, band.low + ties / 2)
 
 
-def _within(weights: Array, band: Band, size: float) -> Criterion:
+def _within(weights: Floats, band: Band, size: float) -> MarginTarget:
     floors = np.minimum([band.low, -band.high], _HUGE)
     kept = floors > -_HUGE
-    return Criterion(np.array([weights, -weights])[kept] / size, floors[kept] / size)
+    return MarginTarget(np.array([weights, -weights])[kept] / size, floors[kept] / size)

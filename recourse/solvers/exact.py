@@ -8,17 +8,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import Array, Batch, Bools, Floats, Ints
+from ..arrays import Batch, Bools, Floats, Ints
 from ..envs.thresholds import Thresholds
 from ..envs.transition import arrived
 from ..plans.check import PROVED, cheapest, nested, working
 from ..plans.method import Findings, Method, Proposals, check_helper, helper_for
 from ..plans.passes import SOLVER, START
+from ..problem.cases import is_linear_by_cases
+from ..problem.expressions import Expression, Where, columns_of, is_linear, walk
 from ..problem.problem import Problem
 from ..problem.query import Query
 from ..search.methods import Greedy
 from ..search.tighten import tighten
-from .criterion import Criterion, criterion
+from .criterion import MarginTarget, criterion
 from .infeasibility import obstacles
 
 _SPARE_ROUNDS = 32  # for plans on only some of a cheaper plan's features, which are not reported
@@ -28,9 +30,9 @@ _SPARE_ROUNDS = 32  # for plans on only some of a cheaper plan's features, which
 class Task:
     """What to solve for each applicant of a query."""
 
-    criterion: Criterion
-    limit: Array  # only cheaper plans are wanted
-    taken: Array  # (applicants, sets, features): no plan may change all of a set
+    criterion: MarginTarget
+    limit: Floats  # only cheaper plans are wanted
+    taken: Bools  # (applicants, sets, features): no plan may change all of a set
     best_effort: bool = False  # get as near the target as can be, at any cost
 
     def select(self, row: Ints | slice) -> Task:
@@ -38,9 +40,11 @@ class Task:
 
 
 @dataclass
-class Solved(Batch):
-    values: Array  # NaN if nothing under the limit was found
-    bound: Array  # no plan is cheaper; for a best effort, inf if no plan gets nearer
+class Incumbents(Batch):
+    """For each applicant, the best plan that one solve found, and its bound."""
+
+    values: Floats  # NaN if nothing under the limit was found
+    bound: Floats  # no plan is cheaper; for a best effort, inf if no plan gets nearer
 
 
 @dataclass(frozen=True)
@@ -68,7 +72,7 @@ class ExactSolver(Method):
         return type(self).__module__.startswith("recourse.")  # a subclass may claim anything
 
     @abstractmethod
-    def solve(self, query: Query, task: Task) -> Solved:
+    def solve(self, query: Query, task: Task) -> Incumbents:
         """Find each applicant's cheapest plan, or as good a bound as the budget allows."""
 
     def prepare(self, problem: Problem) -> None:
@@ -117,7 +121,9 @@ class ExactSolver(Method):
             wanting = plans.row[count[plans.row] < query.n_plans]
         return Solutions(Proposals.join(found), bounds[0], proved)
 
-    def _cheapest(self, query: Query, seed: Array, taken: Array) -> tuple[Solved, NDArray[np.str_]]:
+    def _cheapest(
+        self, query: Query, seed: Floats, taken: Bools
+    ) -> tuple[Incumbents, NDArray[np.str_]]:
         """Return the solver's plans, or the seeds where it has none, and which each is."""
         assert self._loose is not None
         assert self._safe is not None
@@ -129,7 +135,7 @@ class ExactSolver(Method):
             # within rounding of that edge, unless the model itself is noisier than that.
             again = self.solve(query.select(edge), Task(self._safe, limit[edge], taken[edge]))
             noisy = query.problem.judge.single and not self._thresholds.stepped
-            best[edge] = Solved(again.values, best.bound[edge] if noisy else again.bound)
+            best[edge] = Incumbents(again.values, best.bound[edge] if noisy else again.bound)
             best.values[_failing(query, best.values)] = np.nan
         found_by = np.where(np.isnan(best.values[:, 0]), START, SOLVER)
         best.values = np.where(np.isnan(best.values), seed, best.values)
@@ -171,7 +177,7 @@ def _costs(query: Query, row: Ints, values: Floats) -> Floats:
     return np.where(np.isnan(values[:, 0]), np.inf, query.cost(row, np.nan_to_num(values)))
 
 
-def _seed(query: Query, seeds: Proposals, taken: Array) -> Array:
+def _seed(query: Query, seeds: Proposals, taken: Bools) -> Floats:
     """Return each applicant's cheapest seed that no earlier plan rules out, or NaN."""
     values = np.full(query.start.shape, np.nan)
     if not len(seeds):
@@ -183,6 +189,27 @@ def _seed(query: Query, seeds: Proposals, taken: Array) -> Array:
     return values
 
 
-def _failing(query: Query, values: Array) -> Array:
+def _failing(query: Query, values: Floats) -> Ints:
     row = np.flatnonzero(~np.isnan(values[:, 0]))
     return np.setdiff1d(row, working(query, Proposals(row, values[row])).row) if len(row) else row
+
+
+def curved_formula(problem: Problem) -> str | None:
+    """Name the first derived column or rule that the MIP cannot take, if there is one."""
+    formulas = problem.formulas
+    moving = set(formulas.moving)
+    # A derived cell is recomputed only if an input moves. The programme takes that to be so when a
+    # feature behind it changes, which is false of an input that has a flat stretch or a fold.
+    inputs = {source for j, _, _ in formulas.derived for source in formulas.sources[j]}
+    for j, formula, _ in formulas.derived:
+        fits = is_linear(formula, moving, kinks=j not in inputs)
+        if not fits or (j in inputs and _has_branches(formula, moving)):
+            return f"derived[{problem.schema.columns[j].name!r}]"
+    for text, rule, _ in formulas.rules:
+        if not is_linear_by_cases(rule, moving):
+            return f"the rule {text!r}"
+    return None
+
+
+def _has_branches(formula: Expression, moving: set[int]) -> bool:
+    return any(isinstance(part, Where) and columns_of(part) & moving for part in walk(formula))

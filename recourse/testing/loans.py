@@ -44,12 +44,16 @@ def loans(count: int = 500, seed: int = 0) -> tuple[pd.DataFrame, Any]:
             "sex": rng.choice(["f", "m"], count),
         }
     )
-    merit = (
-        rows["income"] / 15 - rows["debt"] / 1_500 - rows["late"] / 2 + rows["age"] / 50
-        + rows["savings"].map(SAVINGS.index).astype(float) / 2 + (rows["housing"] == "own")
-    )  # fmt: skip
+    quality = (
+        rows["income"] / 15
+        - rows["debt"] / 1_500
+        - rows["late"] / 2
+        + rows["age"] / 50
+        + rows["savings"].map(SAVINGS.index).astype(float) / 2
+        + (rows["housing"] == "own")
+    )
     rows.loc[rng.random(count) < 0.05, "income"] = np.nan
-    return rows, np.where(merit + rng.normal(0, 0.7, count) > 1.8, "good", "bad")
+    return rows, np.where(quality + rng.normal(0, 0.7, count) > 1.8, "good", "bad")
 
 
 def pipeline(last: Any, scaler: Any = None, encoder: Any = None) -> Any:

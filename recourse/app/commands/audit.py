@@ -30,22 +30,38 @@ class Questions:
 
 
 def run(
-    path: Path, source: Source, asked: Questions, agent: Path | None, method: str | None,
-    output: Path | None, allow_pickle: bool,
-) -> None:  # fmt: skip
+    path: Path,
+    source: Source,
+    asked: Questions,
+    agent: Path | None,
+    method: str | None,
+    output: Path | None,
+    allow_pickle: bool,
+) -> None:
     inputs = [*problem_inputs(path), source.path, agent]
     if asked.second_model:
         inputs.append(model_file(asked.second_model, Path()))
     with report_writer(output, Kind.AUDIT, _WRITERS, inputs) as write:
-        report = _audit(opened(path, allow_pickle), source, asked, agent, method, allow_pickle)
+        report = _audit(
+            opened(path, allow_pickle),
+            source=source,
+            asked=asked,
+            agent=agent,
+            method=method,
+            allow_pickle=allow_pickle,
+        )
         typer.echo(report)
         write(report)
 
 
 def _audit(
-    setup: Setup, source: Source, asked: Questions, agent: Path | None, method: str | None,
+    setup: Setup,
+    source: Source,
+    asked: Questions,
+    agent: Path | None,
+    method: str | None,
     allow_pickle: bool,
-) -> Audit:  # fmt: skip
+) -> Audit:
     by = asked.by or list(map(str, setup.problem.definition.protected))
     outcome = asked.outcome or setup.keys.outcome
     extra = [*by, *filter(None, [asked.outcome])]
@@ -58,10 +74,14 @@ def _audit(
     with progress_bar(True) as bar:
         bar.add_task(f"Auditing {len(found.rows):,} rows", total=None)
         report = audit(
-            setup.problem, found.rows, by=[names.find(name) for name in by],
-            method=fitted_method(setup, agent, method), good=asked.good, second_model=second,
+            setup.problem,
+            found.rows,
+            by=[names.find(name) for name in by],
+            method=fitted_method(setup, agent, method),
+            good=asked.good,
+            second_model=second,
             outcomes=outcome if outcome and found.rows[outcome].notna().any() else None,
             faults=found.faults,
-        )  # fmt: skip
+        )
     tell(reading_remarks(found))
     return report

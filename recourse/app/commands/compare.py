@@ -13,13 +13,13 @@ import recourse
 
 from ...errors import FileError
 from ...evaluation.report import Report
-from ..choices import make
+from ..options import make
 from ..output_kinds import Kind
 from ..problem_file import Setup
 from ..tables.applicants import read_all
 from ..tables.blocks import Source
 from ..work import reading_remarks
-from .shared import opened, problem_inputs, report_writer, tell
+from .shared import opened, problem_inputs, report_writer, saved_agent, tell
 
 _WRITERS = {
     ".html": "to_html",
@@ -38,9 +38,14 @@ class Entrants:
 
 
 def run(
-    path: Path, source: Source, entrants: Entrants, most_rows: int | None, settings: dict[str, Any],
-    output: Path | None, allow_pickle: bool,
-) -> None:  # fmt: skip
+    path: Path,
+    source: Source,
+    entrants: Entrants,
+    most_rows: int | None,
+    settings: dict[str, Any],
+    output: Path | None,
+    allow_pickle: bool,
+) -> None:
     inputs = [*problem_inputs(path), source.path, *entrants.agents, *entrants.answers]
     with report_writer(output, Kind.COMPARISON, _WRITERS, inputs) as write:
         report = _compare(opened(path, allow_pickle), source, entrants, most_rows, settings)
@@ -55,17 +60,15 @@ def _compare(
     most_rows: int | None,
     settings: dict[str, Any],
 ) -> Report:
-    rows = _sound_rows(setup, source).iloc[:most_rows]
-    methods: dict[str, Any] = {
-        str(file): recourse.load(file, setup.problem) for file in entrants.agents
-    }
+    rows = _readable_rows(setup, source).iloc[:most_rows]
+    methods: dict[str, Any] = {str(file): saved_agent(file, setup) for file in entrants.agents}
     methods |= {
         name: make(name) for name in map(str, entrants.methods or ["greedy", "prototype", "auto"])
     }
     for file in entrants.answers:
         if setup.keys.id is None:
             raise FileError(f"{file} is matched to the applicants by ID. Give id in {setup.path}.")
-        answers = _sound_rows(setup, Source(file, source.decimal))
+        answers = _readable_rows(setup, Source(file, source.decimal))
         methods[str(file)] = answers = answers[answers.index.isin(rows.index)]
         if answers.empty:
             raise FileError(f"No ID in {file} is an applicant's. Has it lost leading zeros?")
@@ -73,7 +76,7 @@ def _compare(
     return recourse.evaluate(setup.problem, methods, rows, **settings)
 
 
-def _sound_rows(setup: Setup, source: Source) -> pd.DataFrame:
+def _readable_rows(setup: Setup, source: Source) -> pd.DataFrame:
     found = read_all(source, setup.column_parser(source.decimal))
     tell([f"{fault} It is left out." for fault in list(found.faults.values())[:3]])
     tell(reading_remarks(found))

@@ -6,16 +6,22 @@ from pathlib import Path
 
 import recourse
 
-from ..choices import make
+from ..options import make
 from ..output_kinds import Kind
 from ..outputs import Output, claimed, publish
 from .shared import opened, problem_inputs, tell
 
 
 def run(
-    path: Path, output: Path, method: str, steps: int | None, seed: int, start: Path | None,
-    device: str, allow_pickle: bool,
-) -> None:  # fmt: skip
+    path: Path,
+    output: Path,
+    method: str,
+    steps: int | None,
+    seed: int,
+    start: Path | None,
+    device: str,
+    allow_pickle: bool,
+) -> None:
     saved = Output(output, Kind.AGENT)
     # `start` is no input here, since fine-tuning an agent in place is ordinary.
     with claimed([saved], inputs=problem_inputs(path)):

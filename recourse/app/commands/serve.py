@@ -14,9 +14,13 @@ from .shared import fitted_method, opened, tell
 
 
 def run(
-    path: Path, agent: Path | None, method: str | None, address: tuple[str, int], names: list[str],
+    path: Path,
+    agent: Path | None,
+    method: str | None,
+    address: tuple[str, int],
+    names: list[str],
     allow_pickle: bool,
-) -> None:  # fmt: skip
+) -> None:
     with needs("FastAPI and uvicorn", extra="serve"):
         from ..service.api import make_app
         from ..service.server import MOST_CONNECTIONS, make_server, stop_at_once

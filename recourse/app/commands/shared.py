@@ -8,15 +8,13 @@ from pathlib import Path
 
 import typer
 
-import recourse
-
 from ...devices import CPU
 from ...errors import SettingError
 from ...plans.method import Method
 from ...plans.view import printable
 from ...progress import progress_bar
-from ..choices import TAKE_A_START, make
 from ..model_files.loading import is_code
+from ..options import TAKE_A_START, make
 from ..output_kinds import Kind
 from ..outputs import Output, by_suffix, claimed, publish
 from ..problem_file import Setup, open_setup
@@ -77,13 +75,18 @@ def report_writer(
         yield write
 
 
+def saved_agent(path: Path, setup: Setup, device: str = CPU) -> Method:
+    from ...agents.saving import open_agent  # most runs need no agent's code
+
+    return open_agent(path, setup.problem, device=device, unchanged=True)
+
+
 def fitted_method(setup: Setup, agent: Path | None, name: str | None, device: str = CPU) -> Method:
     if agent is not None and name not in (None, *TAKE_A_START):
         raise SettingError(f"{name} cannot start from an agent. Drop --agent or --method.")
     if device != CPU and agent is None:
         raise SettingError("--device scores a network for an agent's search. Give --agent too.")
-    start = None if agent is None else recourse.load(agent, setup.problem, device=device)
+    start = None if agent is None else saved_agent(agent, setup, device)
     if start is not None and name is None:
         return start
-    method: Method = make(name or "auto", start=start).fit(setup.problem)
-    return method
+    return make(name or "auto", start=start).fit(setup.problem)

@@ -63,7 +63,9 @@ def _predictor_in_bounds(predictor: Any, width: int) -> bool:
     listed = nodes["bitset_idx"][split & (nodes["is_categorical"] != 0)]
     if len(nodes) == 0 or not _all_below(listed, len(predictor.raw_left_cat_bitsets)):
         return False
-    return _splits_in_bounds(split, nodes["left"], nodes["right"], nodes["feature_idx"], width)
+    return _splits_in_bounds(
+        split, left=nodes["left"], right=nodes["right"], feature=nodes["feature_idx"], width=width
+    )
 
 
 def _splits_in_bounds(

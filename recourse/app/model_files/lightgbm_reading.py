@@ -16,8 +16,7 @@ import pandas as pd
 from ...errors import FileError
 from ..tables.names import Spellings, is_blank
 from .parts import Sources
-from .questions import levels_question
-from .reading import Reading, is_text, levels_in
+from .reading import Reading, is_text, levels_in, levels_question
 
 _Places = tuple[int, ...]  # the position of each list's column
 

@@ -18,7 +18,7 @@ from ..tables.blocks import Block, Source, read_whole
 from ..tables.header import Wanted
 from ..tables.names import as_text
 from ..tables.numbers import Numbers, readings
-from .questions import Question, toml_value
+from .reading import Question, toml_value
 
 SCORECARDS = (".csv", ".tsv", ".xlsx")
 

@@ -21,8 +21,7 @@ from ...models.xgboost_levels import stored_levels
 from ...problem.profile import suspected_codes
 from .boosters import CANNOT_HOLD_LEVELS
 from .parts import Sources
-from .questions import Question, levels_question
-from .reading import Reading, is_text, levels_in, with_categories
+from .reading import Question, Reading, is_text, levels_in, levels_question, with_categories
 from .xgboost_dump import XGBoostDump, booster_of, garbled
 
 _FROM_PANDAS = {"int", "float", "i"}  # the types that XGBoost infers; a user writes "q"

@@ -37,9 +37,10 @@ def training_rows(
     amounts = [
         name
         for name in block.cells
-        if name not in {*texts, *levels.texts} and not any(isinstance(v, str) for v in known[name])
+        if name not in {*texts, *levels.texts}
+        and not any(isinstance(v, str) for v in known[name])
         and _looks_numeric(block.cells[name])
-    ]  # fmt: skip
+    ]
     numbers = Numbers(decimal)
     columns = {}
     for name, cells in block.cells.items():

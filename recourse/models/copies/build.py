@@ -12,7 +12,7 @@ import pandas as pd
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.pipeline import Pipeline
 
-from ...arrays import Array
+from ...arrays import Floats
 from ..centroids import planes
 from ..columns import Column
 from ..model import Form, Model, last_step, layers, library
@@ -91,7 +91,7 @@ def _read(model: Any, inputs: list[Any], form: Form) -> Copy:
     return from_sklearn.read(model, readable(inputs))
 
 
-def _last_column(link: Link, margins: Array) -> Array:
+def _last_column(link: Link, margins: Floats) -> Floats:
     return link(margins)[:, -1:]
 
 

@@ -10,7 +10,7 @@ import sklearn
 from scipy.special import logit
 from sklearn.utils.fixes import parse_version
 
-from ...arrays import Array
+from ...arrays import Floats
 from .copy import PROBABILITIES, VALUES, Copy, Link
 
 # Up to 1.9, calibration takes the decision function if there is one, and else the probabilities
@@ -43,7 +43,7 @@ def _source(inner: Copy, member: Any) -> Link:
     return partial(_logits, inner, member.method)
 
 
-def _logits(inner: Copy, method: str, margins: Array) -> Array:
+def _logits(inner: Copy, method: str, margins: Floats) -> Floats:
     probabilities = inner.link(margins)
     if np.array_equal(probabilities[:, -1], margins[:, -1], equal_nan=True):
         # The margins are a forest's votes. Where all trees agree, our sum misses 1 by a rounding
@@ -59,7 +59,7 @@ def _logits(inner: Copy, method: str, margins: Array) -> Array:
     return logs - logs.mean(axis=1, keepdims=True)
 
 
-def _calibrate(source: Link, calibrators: list[Any], margins: Array) -> Array:
+def _calibrate(source: Link, calibrators: list[Any], margins: Floats) -> Floats:
     scores = source(margins)
     if hasattr(calibrators[0], "beta_"):  # temperature scaling takes all classes at once
         return calibrators[0].predict(scores)

@@ -5,16 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ...arrays import Array, Edits
+from ...arrays import Edits, Floats
 from ..model import per_class
 from .inputs import Input, Table
 from .network import Layer, Network
 from .trees import Ensemble, from_tables
 
-Link = Callable[[Array], Array]
+Link = Callable[[Floats], NDArray[Any]]
 LOGITS: Link = partial(per_class, form="logits")
 PROBABILITIES: Link = partial(per_class, form="probabilities")
 DECISIONS: Link = partial(per_class, form="decisions")
@@ -32,14 +34,14 @@ class Copy:
     link: Link
     single: bool = False  # whether the model adds in float32
 
-    def margins(self, matrix: Array, edits: Edits | None = None) -> Array:
+    def margins(self, matrix: Floats, edits: Edits | None = None) -> Floats:
         """Score the rows of `matrix`, or else those that `edits` make of them."""
         results = [part(matrix, edits) for part in self.parts]
         if isinstance(self.parts[0], Copy):
             return np.mean(results, axis=0)
         return results[0] if len(results) == 1 else np.concatenate(results, axis=1)
 
-    def __call__(self, matrix: Array, edits: Edits | None = None) -> Array:
+    def __call__(self, matrix: Floats, edits: Edits | None = None) -> Floats:
         return self.link(self.margins(matrix, edits))
 
     @property
@@ -72,7 +74,7 @@ class Copy:
         """The columns on which the output depends."""
         return {column for body in self.bodies for column in body.read}
 
-    def cuts(self, column: int) -> Array:
+    def cuts(self, column: int) -> Floats:
         """Return the last raw value before each jump of the output."""
         return np.unique(np.concatenate([body.cuts.get(column, []) for body in self.bodies]))
 
@@ -94,7 +96,13 @@ def dense(inputs: list[Input], layers: list[Layer], link: Link) -> Copy:
     ensembles = [
         from_tables(
             [
-                Table(column, False, cuts, values[:, k], column in network.nominal)
+                Table(
+                    column=column,
+                    single=False,
+                    cuts=cuts,
+                    values=values[:, k],
+                    nominal=column in network.nominal,
+                )
                 for column, cuts, values in network.tables
             ],
             base,

@@ -143,10 +143,19 @@ def _xgboost_tree(dump: dict[str, Any]) -> Tree:
         for node, (start, size) in zip(dump["categories_nodes"], spans, strict=True)
     }
     for node in listed:  # listed categories go right
-        left[node], right[node], missing_left[node] = right[node], left[node], ~missing_left[node]
+        left[node], right[node] = right[node], left[node]
+        missing_left[node] = ~missing_left[node]
     feature = np.where(left < 0, -1, dump["split_indices"])
     below = np.nextafter(conditions, np.float32(-np.inf))  # the test is x < condition
-    return Tree(feature, below, left, right, missing_left, conditions, listed)
+    return Tree(
+        feature=feature,
+        threshold=below,
+        left=left,
+        right=right,
+        missing_left=missing_left,
+        value=conditions,
+        listed=listed,
+    )
 
 
 def read_catboost(model: Any, inputs: list[Input]) -> Copy:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from ...arrays import Array
+from ...arrays import Floats
 from .copy import DECISIONS, LOGITS, PROBABILITIES, VALUES, Copy, Link, dense
 from .inputs import Input, NoCopy, as_single
 from .preprocessing import follow
@@ -40,7 +40,7 @@ def _linear(model: Any, inputs: list[Input]) -> Copy:
     return dense(inputs, [layer], _shares if one_against_rest else LOGITS)
 
 
-def _shares(margins: Array) -> Array:
+def _shares(margins: Floats) -> Floats:
     each = expit(margins)
     return each / each.sum(axis=1, keepdims=True)
 
@@ -57,7 +57,7 @@ def _perceptron(model: Any, inputs: list[Input]) -> Copy:
     return dense(inputs, list(zip(model.coefs_, model.intercepts_, strict=True)), link)
 
 
-def _tree(fitted: Any, value: Array) -> Tree:
+def _tree(fitted: Any, value: Floats) -> Tree:
     feature = np.where(fitted.children_left < 0, -1, fitted.feature)
     sides = (fitted.children_left, fitted.children_right)
     return Tree(feature, fitted.threshold, *sides, fitted.missing_go_to_left, value)
@@ -92,7 +92,7 @@ def _boosting(model: Any, inputs: list[Input]) -> Copy:
     return Copy(ensembles, partial(scaled_logits, 2 if model.loss == "exponential" else 1))
 
 
-def scaled_logits(factor: float, margins: Array) -> Array:
+def scaled_logits(factor: float, margins: Floats) -> Floats:
     return LOGITS(factor * margins)
 
 

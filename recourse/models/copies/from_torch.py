@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from scipy.special import expit
 
-from ...arrays import Array
+from ...arrays import Floats
 from ..model import Form
 from ..torch_modules import as_module, exported_part
 from .copy import LOGITS, VALUES, Copy, dense
@@ -56,7 +56,7 @@ def _steps(module: Any) -> list[tuple[str, Any]]:
     return steps
 
 
-def _affine(part: Any, width: int) -> tuple[Array, Array]:
+def _affine(part: Any, width: int) -> tuple[Floats, Floats]:
     basis = torch.cat([torch.zeros(1, width), torch.eye(width)]).double()
     with torch.no_grad():
         image = part.cpu().double()(basis).numpy()

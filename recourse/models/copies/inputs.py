@@ -7,15 +7,16 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ...arrays import Array
+from ...arrays import Bools, Floats, Ints
 from ..columns import Column
 
 LARGEST = float(np.finfo(np.float64).max)
 NOT_ENCODED = "which has too many values to encode"
 UNSEEN = "\N{REPLACEMENT CHARACTER}unseen"
 
-Step = Callable[[Array], Array]
+Step = Callable[[NDArray[Any]], NDArray[Any]]
 
 
 class NoCopy(Exception):
@@ -30,7 +31,7 @@ class Line:
     single: bool
     steps: tuple[Step, ...] = ()
 
-    def __call__(self, raw: Array) -> Array:
+    def __call__(self, raw: NDArray[Any]) -> NDArray[Any]:
         with np.errstate(over="ignore"):
             for step in self.steps:
                 raw = step(raw)
@@ -39,22 +40,22 @@ class Line:
     def then(self, step: Step) -> Line:
         return replace(self, steps=(*self.steps, step))
 
-    def last_at_most(self, limits: Array) -> Array:
+    def last_at_most(self, limits: Floats) -> Floats:
         """Return for each limit the largest raw value whose image does not pass it."""
         return last_true(lambda raw: self(raw) <= limits, len(limits))
 
-    def cut_at(self, edges: Array) -> Table:
+    def cut_at(self, edges: Floats) -> Table:
         """Tabulate for a reader that is constant on each edge and between edges."""
         edges = np.asarray(edges, float)
         return self.cut_after(np.concatenate([np.nextafter(edges, -np.inf), edges]))
 
-    def cut_after(self, limits: Array) -> Table:
+    def cut_after(self, limits: Floats) -> Table:
         """Tabulate for a reader that only asks whether its input is at most each of `limits`."""
         cuts = np.unique(self.last_at_most(limits))
         points = np.concatenate([cuts, np.nextafter(cuts[-1:], np.inf) if len(cuts) else [0.0]])
         return Table(self.column, self.single, cuts, self(np.append(points, np.nan)))
 
-    def as_levels(self, levels: Array) -> Table:
+    def as_levels(self, levels: NDArray[Any]) -> Table:
         return replace(self.cut_at(levels), nominal=True)
 
 
@@ -67,18 +68,18 @@ class Table:
 
     column: int
     single: bool
-    cuts: Array
-    values: Array
+    cuts: Floats
+    values: NDArray[Any]
     nominal: bool = False  # the model reads the column as a category
     pandas_category: bool = False
 
-    def __call__(self, raw: Array) -> Array:
+    def __call__(self, raw: NDArray[Any]) -> NDArray[Any]:
         return self.values[np.where(np.isnan(raw), -1, np.searchsorted(self.cuts, raw))]
 
     def then(self, step: Step) -> Table:
         return self.holding(step(self.values))
 
-    def holding(self, values: Array) -> Table:
+    def holding(self, values: NDArray[Any]) -> Table:
         return replace(self, values=values, pandas_category=False)
 
     def recoded(self, categories: Any) -> Table:
@@ -106,7 +107,14 @@ def raw_input(position: int, column: Column) -> Input | Opaque:
     ends = [np.nan if numbers else UNSEEN, None if column.blank_is_none else np.nan]
     values = np.fromiter([*column.levels, *ends], object)
     cuts = np.arange(len(column.levels), dtype=float)
-    return Table(position, False, cuts, values, True, column.dtype == "category")
+    return Table(
+        column=position,
+        single=False,
+        cuts=cuts,
+        values=values,
+        nominal=True,
+        pandas_category=column.dtype == "category",
+    )
 
 
 def readable(inputs: list[Any]) -> list[Input]:
@@ -116,11 +124,11 @@ def readable(inputs: list[Any]) -> list[Input]:
     return inputs
 
 
-def as_single(values: Array) -> Array:
+def as_single(values: NDArray[Any]) -> Floats:
     return values.astype(np.float32).astype(float)
 
 
-def last_true(test: Callable[[Array], Array], count: int) -> Array:
+def last_true(test: Callable[[Floats], Bools], count: int) -> Floats:
     """Bisect the floats for the last at which each of `count` tests holds; -inf if at none."""
     top = np.float64(LARGEST).view(np.int64)
     low = np.full(count, -top - 1)
@@ -133,5 +141,5 @@ def last_true(test: Callable[[Array], Array], count: int) -> Array:
     return _as_float(low)
 
 
-def _as_float(rank: Array) -> Array:
+def _as_float(rank: Ints) -> Floats:
     return np.copysign(np.abs(rank).view(np.float64), rank)

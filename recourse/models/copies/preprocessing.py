@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.compose import ColumnTransformer
 from sklearn.feature_selection import SelectorMixin
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from ...arrays import Array
 from ...errors import is_number
 from .inputs import Input, Line, NoCopy, Table, readable
 
@@ -62,7 +62,7 @@ def _impute(step: Any, inputs: list[Input]) -> list[Input]:
     return [*filled, *(_missing_flag(inputs[i]) for i in flagged)]
 
 
-def _fill(value: Any, blank: Any, cells: Array) -> Array:
+def _fill(value: Any, blank: Any, cells: NDArray[Any]) -> NDArray[Any]:
     # With the default marker, scikit-learn fills NaN and leaves None.
     missing = cells != cells if isinstance(blank, float) else pd.isna(cells)
     return np.where(missing, value, cells)
@@ -94,7 +94,7 @@ def _scale(step: Any, inputs: list[Input]) -> list[Input]:
     return inputs
 
 
-def _apply(operation: Any, operand: float, single: bool, cells: Array) -> Array:
+def _apply(operation: Any, operand: float, single: bool, cells: NDArray[Any]) -> NDArray[Any]:
     dtype = np.float32 if single else np.float64
     return operation(cells.astype(dtype), operand).astype(dtype).astype(float)
 

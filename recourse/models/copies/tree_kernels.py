@@ -8,41 +8,44 @@ the two are looked at again.
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
+from numpy.typing import NDArray
 
-from ...arrays import Array, Edits, first_not_below
+from ...arrays import Bools, Edits, Floats, Ints, first_not_below
 from ...kernels import inner_kernel, kernel
 
 BLOCK = 128  # trees that share a table of masks; one table for all would grow quadratically
 
 
 class Nodes(NamedTuple):
-    slot: Array  # which of the ensemble's columns a node splits, or -1 at a leaf
-    last_left: Array  # the last bin that goes left
-    missing_left: Array
-    subset: Array  # if not -1, bin b goes left when subsets[subset + b] is set
-    left: Array
-    right: Array
-    value: Array
-    subsets: Array
-    starts: Array  # each column's first bin
+    slot: NDArray[np.int32]  # which of the ensemble's columns a node splits, or -1 at a leaf
+    last_left: NDArray[np.int32]  # the last bin that goes left
+    missing_left: Bools
+    subset: Ints  # if not -1, bin b goes left when subsets[subset + b] is set
+    left: NDArray[np.int32]
+    right: NDArray[np.int32]
+    value: Floats
+    subsets: Bools
+    starts: Ints  # each column's first bin
 
 
-class Block(NamedTuple):
+class MaskBlock(NamedTuple):
     """Masks for some trees, with one line for each run of bins that they treat alike."""
 
-    line_of_bin: Array
-    masks: Array  # (lines, trees)
-    values: Array  # (trees, leaves)
-    splitters: Array  # line by line, the trees whose mask differs from that of the line before
-    ends: Array  # of each line's splitters
+    line_of_bin: NDArray[np.int32]
+    masks: NDArray[np.unsignedinteger[Any]]  # (lines, trees)
+    values: Floats  # (trees, leaves)
+    splitters: NDArray[
+        np.uint8
+    ]  # line by line, the trees whose mask differs from that of the line before
+    ends: Ints  # of each line's splitters
 
 
 class Scorer:
-    def __init__(self, nodes: Nodes, roots: Array, cuts: dict[int, Array]) -> None:
+    def __init__(self, nodes: Nodes, roots: Ints, cuts: dict[int, Floats]) -> None:
         self.nodes = nodes
         self.columns = np.array(list(cuts), np.int64)
         self.cuts = np.concatenate([[], *(np.append(c, [np.inf, np.nan]) for c in cuts.values())])
@@ -54,10 +57,10 @@ class Scorer:
             for trees in (small[i : i + BLOCK] for i in range(0, len(small), BLOCK))
         ]
 
-    def bins(self, matrix: Array) -> Array:
+    def bins(self, matrix: Floats) -> NDArray[np.int32]:
         return _find_bins(np.ascontiguousarray(matrix), self.columns, self.cuts, self.nodes.starts)
 
-    def __call__(self, matrix: Array, edits: Edits | None = None) -> Array:
+    def __call__(self, matrix: Floats, edits: Edits | None = None) -> Floats:
         starts = self.nodes.starts
         bins = self.bins(matrix)
         if edits is None:
@@ -74,7 +77,7 @@ class Scorer:
         return total
 
 
-def _block(nodes: Nodes, roots: Array, ends: Array, most_leaves: int) -> Block:
+def _block(nodes: Nodes, roots: Ints, ends: Ints, most_leaves: int) -> MaskBlock:
     members = np.concatenate([np.arange(*span) for span in zip(roots, ends, strict=True)])
     splits = members[nodes.slot[members] >= 0]
     new_line = np.zeros(nodes.starts[-1], bool)
@@ -89,11 +92,11 @@ def _block(nodes: Nodes, roots: Array, ends: Array, most_leaves: int) -> Block:
         values = values[:, :32].copy()
     differs = masks != np.roll(masks, 1, axis=0)
     splitters = np.nonzero(differs)[1].astype(np.uint8)
-    return Block(line_of_bin, masks, values, splitters, np.cumsum(differs.sum(axis=1)))
+    return MaskBlock(line_of_bin, masks, values, splitters, np.cumsum(differs.sum(axis=1)))
 
 
 @inner_kernel
-def goes_left(nodes: Nodes, node: int, held: int) -> Array:
+def goes_left(nodes: Nodes, node: int, held: int) -> bool:
     if nodes.subset[node] >= 0:
         return nodes.subsets[nodes.subset[node] + held]
     if held == nodes.starts[nodes.slot[node] + 1] - 1:
@@ -102,7 +105,9 @@ def goes_left(nodes: Nodes, node: int, held: int) -> Array:
 
 
 @kernel
-def _fill_masks(nodes: Nodes, roots: Array, line_of_bin: Array, bin_of_line: Array) -> Array:
+def _fill_masks(
+    nodes: Nodes, roots: Ints, line_of_bin: NDArray[np.int32], bin_of_line: Ints
+) -> tuple[NDArray[np.uint64], Floats]:
     masks = np.full((len(bin_of_line), len(roots)), ~np.uint64(0))
     values = np.zeros((len(roots), 64))
     order = np.empty(128, np.int64)
@@ -115,7 +120,8 @@ def _fill_masks(nodes: Nodes, roots: Array, line_of_bin: Array, bin_of_line: Arr
         leaves = 0
         while seen < count:  # breadth first, so that children follow their parent
             if nodes.slot[order[seen]] >= 0:
-                order[count], order[count + 1] = nodes.left[order[seen]], nodes.right[order[seen]]
+                order[count] = nodes.left[order[seen]]
+                order[count + 1] = nodes.right[order[seen]]
                 child[seen] = count
                 count += 2
             seen += 1
@@ -138,12 +144,12 @@ def _fill_masks(nodes: Nodes, roots: Array, line_of_bin: Array, bin_of_line: Arr
 
 
 @inner_kernel
-def bin_of(x: float, cuts: Array, first: int, end: int) -> int:
+def bin_of(x: float, cuts: Floats, first: int, end: int) -> int:
     return end - 1 if np.isnan(x) else first_not_below(x, cuts, first, end - 2)
 
 
 @kernel
-def _find_bins(matrix: Array, columns: Array, cuts: Array, starts: Array) -> Array:
+def _find_bins(matrix: Floats, columns: Ints, cuts: Floats, starts: Ints) -> NDArray[np.int32]:
     bins = np.empty((len(matrix), len(columns)), np.int32)
     for row in range(len(matrix)):
         for slot in range(len(columns)):
@@ -156,7 +162,9 @@ def _find_bins(matrix: Array, columns: Array, cuts: Array, starts: Array) -> Arr
 
 
 @kernel
-def _edited_bins(column: Array, cell: Array, columns: Array, cuts: Array, starts: Array) -> Array:
+def _edited_bins(
+    column: Ints, cell: Floats, columns: Ints, cuts: Floats, starts: Ints
+) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
     slots = np.empty(len(cell), np.int32)
     bins = np.empty(len(cell), np.int32)
     slot_of = np.full(column.max() + 1 if len(column) else 0, -1)
@@ -179,14 +187,20 @@ def _edited_bins(column: Array, cell: Array, columns: Array, cuts: Array, starts
 
 @kernel
 def _add_by_masks(
-    total: Array, bins: Array, row: Array, slot: Array, new_bin: Array, block: Block
+    total: Floats,
+    bins: NDArray[np.int32],
+    row: Ints,
+    slot: NDArray[np.int32],
+    new_bin: NDArray[np.int32],
+    block: MaskBlock,
 ) -> None:
     line_of_bin, masks, values, splitters, ends = block
     trees = masks.shape[1]
     reached = np.empty(trees, masks.dtype)  # the leaf that no column rules out
     nearly = np.empty(trees, masks.dtype)  # the leaves that at most one column rules out
     choices = np.empty(trees, masks.dtype)  # those that the edited column alone decides between
-    own, now = np.empty(trees), np.empty(trees)  # each tree's value, before and after the edit
+    own = np.empty(trees)  # each tree's value before the edit
+    now = np.empty(trees)  # and after it
     line = np.uint32(0)
     for i in range(len(total)):
         new_row = i == 0 or row[i] != row[i - 1]
@@ -215,12 +229,12 @@ def _add_by_masks(
 
 
 @inner_kernel
-def _lowest(mask: int) -> Array:
+def _lowest(mask: int) -> np.uint8:
     return np.uint8(trailing_zeros(mask))  # unsigned, so that indexing needs no check for a sign
 
 
 @inner_kernel
-def _sum(values: Array) -> float:
+def _sum(values: Floats) -> float:
     total = 0.0
     for i in range(len(values)):
         total += values[i]
@@ -228,7 +242,13 @@ def _sum(values: Array) -> float:
 
 
 @inner_kernel
-def _locate(bins: Array, block: Block, reached: Array, nearly: Array, own: Array) -> None:
+def _locate(
+    bins: NDArray[np.int32],
+    block: MaskBlock,
+    reached: NDArray[np.unsignedinteger[Any]],
+    nearly: NDArray[np.unsignedinteger[Any]],
+    own: Floats,
+) -> None:
     """Fill `reached`, `nearly` and each tree's `own` value for one row."""
     for tree in range(len(own)):
         reached[tree] = nearly[tree] = np.iinfo(block.masks.dtype).max
@@ -243,7 +263,13 @@ def _locate(bins: Array, block: Block, reached: Array, nearly: Array, own: Array
 
 @kernel
 def _add_by_descent(
-    total: Array, bins: Array, row: Array, slot: Array, new_bin: Array, nodes: Nodes, roots: Array
+    total: Floats,
+    bins: NDArray[np.int32],
+    row: Ints,
+    slot: NDArray[np.int32],
+    new_bin: NDArray[np.int32],
+    nodes: Nodes,
+    roots: Ints,
 ) -> None:
     """Walk each row's path once. An edited row leaves it only at a split on the edited column."""
     fork = np.zeros(bins.shape[1] + 1, np.int64)  # each column's first node on the path

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ...arrays import Array, Edits
+from ...arrays import Bools, Edits, Floats, Ints
 from .inputs import Input, Line, Table
 from .tree_kernels import Nodes, Scorer
 
@@ -22,12 +24,12 @@ class Tree:
     the listed categories.
     """
 
-    feature: Array
-    threshold: Array
-    left: Array
-    right: Array
-    missing_left: Array
-    value: Array
+    feature: Ints
+    threshold: Floats
+    left: Ints
+    right: Ints
+    missing_left: Bools
+    value: NDArray[Any]
     listed: dict[int, list[int]] = field(default_factory=dict)
 
 
@@ -59,10 +61,10 @@ class Ensemble:
         self.nodes = self._restated(whole, [(inputs[i], n) for i, n in users.items()], raw_limit)
         self.scorer = Scorer(self.nodes, self.roots, self.cuts)
 
-    def __call__(self, matrix: Array, edits: Edits | None = None) -> Array:
+    def __call__(self, matrix: Floats, edits: Edits | None = None) -> Floats:
         return (self.scorer(matrix, edits) + self.base)[:, None]
 
-    def bins_of(self, column: int, cells: Array) -> list[int]:
+    def bins_of(self, column: int, cells: Floats) -> list[int]:
         """Return the bins of some values of one column."""
         cuts = self.cuts[column]
         own = np.where(np.isnan(cells), len(cuts) + 1, np.searchsorted(cuts, cells))
@@ -72,7 +74,7 @@ class Ensemble:
     def quick(self) -> bool:
         return not len(self.scorer.deep)
 
-    def _restated(self, whole: Tree, users: list[tuple[Input, Array]], raw_limit: Array) -> Nodes:
+    def _restated(self, whole: Tree, users: list[tuple[Input, Ints]], raw_limit: Floats) -> Nodes:
         count = len(whole.feature)
         slots = {column: slot for slot, column in enumerate(self.cuts)}
         starts = np.cumsum([0, *(len(cuts) + 2 for cuts in self.cuts.values())])
@@ -99,24 +101,33 @@ class Ensemble:
         left = whole.left.astype(np.int32)
         right = whole.right.astype(np.int32)
         return Nodes(
-            slot, last_left, missing_left, subset, left, right, whole.value,
-            np.concatenate(subsets), starts,
-        )  # fmt: skip
+            slot=slot,
+            last_left=last_left,
+            missing_left=missing_left,
+            subset=subset,
+            left=left,
+            right=right,
+            value=whole.value,
+            subsets=np.concatenate(subsets),
+            starts=starts,
+        )
 
 
-def _joined(trees: list[Tree], roots: Array) -> Tree:
-    def chain(name: str, dtype: type) -> Array:
+def _joined(trees: list[Tree], roots: Ints) -> Tree:
+    def chain(name: str, dtype: type) -> NDArray[Any]:
         return np.concatenate([getattr(tree, name) for tree in trees]).astype(dtype)
 
     shift = np.repeat(roots[:-1], np.diff(roots))
     return Tree(
-        chain("feature", int),
-        chain("threshold", float),
-        chain("left", int) + shift,
-        chain("right", int) + shift,
-        chain("missing_left", bool),
-        chain("value", float),
-        {r + n: v for tree, r in zip(trees, roots, strict=False) for n, v in tree.listed.items()},
+        feature=chain("feature", int),
+        threshold=chain("threshold", float),
+        left=chain("left", int) + shift,
+        right=chain("right", int) + shift,
+        missing_left=chain("missing_left", bool),
+        value=chain("value", float),
+        listed={
+            r + n: v for tree, r in zip(trees, roots, strict=False) for n, v in tree.listed.items()
+        },
     )
 
 
@@ -131,7 +142,7 @@ def _with_categories(whole: Tree, inputs: list[Input]) -> list[Input]:
     ]
 
 
-def _sides(whole: Tree, nodes: Array, values: Array) -> tuple[Array, Array]:
+def _sides(whole: Tree, nodes: Ints, values: Floats) -> tuple[Bools, Ints]:
     """Return the distinct ways in which `nodes` send `values` left, and each node's way."""
     ways: dict[tuple[float, bool, tuple[int, ...] | None], int] = {}
     which = np.empty(len(nodes), int)
@@ -152,7 +163,7 @@ def from_tables(tables: list[Table], base: float) -> Ensemble:
     return Ensemble([_lookup(i, t.values) for i, t in enumerate(tables)], positions, base)
 
 
-def _lookup(feature: int, points: Array) -> Tree:
+def _lookup(feature: int, points: Floats) -> Tree:
     """Make a balanced tree that finds `points[i]` from i."""
     spans = [(0, len(points) - 1)]
     lines: list[NodeLine] = []
@@ -168,4 +179,11 @@ def _lookup(feature: int, points: Array) -> Tree:
 
 def tree_of(lines: list[NodeLine]) -> Tree:
     feature, threshold, left, right, missing_left, value = map(np.array, zip(*lines, strict=True))
-    return Tree(feature, threshold, left, right, missing_left, value)
+    return Tree(
+        feature=feature,
+        threshold=threshold,
+        left=left,
+        right=right,
+        missing_left=missing_left,
+        value=value,
+    )

@@ -78,10 +78,10 @@ def _matches(sample: Sample, anchors: Floats, expected: Floats) -> list[tuple[in
         order = np.argsort(keys)
         wanted = results[first] / results[first + 1]
         error = slack[first : first + 2] / np.abs(results[first : first + 2])  # relative
-        room = 2 * np.abs(wanted) * error.sum(axis=0)
-        usable = np.flatnonzero(np.isfinite(wanted + room))
-        begin = np.searchsorted(keys[order], (wanted - room)[usable], side="left")
-        end = np.searchsorted(keys[order], (wanted + room)[usable], side="right")
+        tolerance = 2 * np.abs(wanted) * error.sum(axis=0)
+        usable = np.flatnonzero(np.isfinite(wanted + tolerance))
+        begin = np.searchsorted(keys[order], (wanted - tolerance)[usable], side="left")
+        end = np.searchsorted(keys[order], (wanted + tolerance)[usable], side="right")
         owner, offset = numbered(np.minimum(end - begin, _MOST_MATCHES // max(len(usable), 1) + 1))
         result = usable[owner]
         partner = order[begin[owner] + offset]

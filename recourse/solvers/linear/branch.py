@@ -99,16 +99,32 @@ def search(
             top -= 1
             if floors[top] >= limit - CLOSE:
                 continue
-            bound, share = _relax(pieces, demands, row, boxes[top], scratch, limit)
+            bound, share = _relax(
+                pieces, demands, row, box=boxes[top], scratch=scratch, limit=limit
+            )
             if bound >= limit - CLOSE:
                 continue
             if share == 0:
                 limit = bound
                 _keep(scratch.short, best[row])
                 continue
-            limit = _complete(pieces, demands, row, boxes[top], scratch.short, limit, best[row])
+            limit = _complete(
+                pieces,
+                demands,
+                row,
+                box=boxes[top],
+                point=scratch.short,
+                limit=limit,
+                best=best[row],
+            )
             if bound < limit - CLOSE:
-                _split(boxes[top], boxes[top + 1], scratch, demands.taken[row], share)
+                _split(
+                    box=boxes[top],
+                    top=boxes[top + 1],
+                    scratch=scratch,
+                    taken=demands.taken[row],
+                    share=share,
+                )
                 floors[top] = max(floors[top], bound)
                 floors[top + 1] = floors[top]
                 top += 2
@@ -130,7 +146,7 @@ def furthest(
     for row in range(len(best)):
         sign = 1.0 if demands.least[row] > 0 else -1.0
         need = demands.least[row] if sign > 0 else -demands.most[row]
-        _, gain = _respond(pieces, demands, row, box, sign, 0.0, scratch.trial)
+        _, gain = _respond(pieces, demands, row, box, price=sign, thrift=0.0, point=scratch.trial)
         _keep(scratch.trial, best[row])
         bounds[row] = np.inf if sign * gain < need else 0.0
 
@@ -151,7 +167,9 @@ def _relax(
     Returns the bound, and how far from `scratch.short` to `scratch.enough` the target lies. That
     share is 0 if the box's cheapest point, which is then `scratch.short`, is on target already.
     """
-    short_cost, short_gain = _respond(pieces, demands, row, box, 0.0, 1.0, scratch.short)
+    short_cost, short_gain = _respond(
+        pieces, demands, row, box, price=0.0, thrift=1.0, point=scratch.short
+    )
     if short_cost >= limit - CLOSE or _repeats(demands.taken[row], scratch.short, -1):
         return np.inf, 0.0
     if demands.least[row] <= short_gain <= demands.most[row]:
@@ -160,7 +178,9 @@ def _relax(
     # From here on, gains count towards the nearer end of the target.
     sign = 1.0 if short_gain < demands.least[row] else -1.0
     need = demands.least[row] if sign > 0 else -demands.most[row]
-    enough_cost, enough_gain = _respond(pieces, demands, row, box, sign, 0.0, scratch.enough)
+    enough_cost, enough_gain = _respond(
+        pieces, demands, row, box, price=sign, thrift=0.0, point=scratch.enough
+    )
     short_gain *= sign
     enough_gain *= sign
     if enough_gain < need:
@@ -170,7 +190,9 @@ def _relax(
     for _ in range(_MOST_PRICES):
         # At this price the two points pay alike. If no other pays more, it is the best price.
         price = max(enough_cost - short_cost, 0.0) / (enough_gain - short_gain)
-        cost, gain = _respond(pieces, demands, row, box, sign * price, 1.0, scratch.trial)
+        cost, gain = _respond(
+            pieces, demands, row, box, price=sign * price, thrift=1.0, point=scratch.trial
+        )
         gain *= sign
         bound = max(bound, cost + price * (need - gain))
         if bound >= min(limit - CLOSE, short_cost + price * (need - short_gain) - _BEST_PRICE):

@@ -13,8 +13,8 @@ from ...plans.method import Method, Proposals
 from ...problem.problem import Problem
 from ...problem.query import Query
 from ...threads import in_threads, stop_flag
-from ..criterion import as_interval
-from ..exact import ExactSolver, Solutions, Solved, Task
+from ..criterion import as_bounded_sum
+from ..exact import ExactSolver, Incumbents, Solutions, Task
 from ..mip.method import MIP
 from .branch import Demands, Scratch, furthest, search
 from .pieces import PieceMaker, values_at
@@ -59,7 +59,7 @@ class LinearSearch(ExactSolver):
                 f"LinearSearch needs a linear model, not a {problem.copy.describe()}. Use Auto."
             )
         super().prepare(problem)
-        interval = None if self._loose is None else as_interval(self._loose)
+        interval = None if self._loose is None else as_bounded_sum(self._loose)
         if interval is None:
             raise ProblemError(
                 "LinearSearch needs a target on one score, not among several classes. Use Auto."
@@ -87,10 +87,10 @@ class LinearSearch(ExactSolver):
         plans.row = left[plans.row]
         return Solutions(Proposals.join([found.plans, plans]), found.bound, found.proved)
 
-    def solve(self, query: Query, task: Task) -> Solved:
+    def solve(self, query: Query, task: Task) -> Incumbents:
         size = max(_RUNS_AT_ONCE // len(self._pieces.feature), 1)
         chunks = gen_batches(len(query), size)
-        solved = Solved.join(list(in_threads(partial(self._relaxed, query, task), chunks)))
+        solved = Incumbents.join(list(in_threads(partial(self._relaxed, query, task), chunks)))
         row = np.flatnonzero(~np.isnan(solved.values[:, 0]))
         matrix, defined = query.apply(row, solved.values[row])
         forbidden = row[~defined | (query.violation(row, matrix) > 0)]
@@ -102,11 +102,11 @@ class LinearSearch(ExactSolver):
                 solved[left] = self._mip.solve(query.select(left), task.select(left))
         return solved
 
-    def _relaxed(self, query: Query, task: Task, chunk: slice) -> Solved:
+    def _relaxed(self, query: Query, task: Task, chunk: slice) -> Incumbents:
         """Solve for some applicants, as if nothing but the features' own limits bound a plan."""
         query = query.select(chunk)
         task = task.select(chunk)
-        interval = as_interval(task.criterion)
+        interval = as_bounded_sum(task.criterion)
         assert interval is not None
         # Only beside a second end can a change that leads away from the target be of use.
         pieces, known = self._pieces(
@@ -129,4 +129,4 @@ class LinearSearch(ExactSolver):
             search(pieces, demands, scratch, positions, bounds, stop_flag())
         positions[~known] = np.nan
         bounds[~known] = 0.0
-        return Solved(values_at(query, positions), bounds)
+        return Incumbents(values_at(query, positions), bounds)

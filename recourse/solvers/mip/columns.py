@@ -8,7 +8,7 @@ from itertools import groupby
 
 import numpy as np
 
-from ...arrays import Array
+from ...arrays import Floats
 from ...problem.cases import split_moving_where
 from ...problem.expressions import (
     KINKS,
@@ -24,8 +24,8 @@ from ...problem.expressions import (
 from ...problem.profile import blank
 from ...problem.program import ROUNDING, Op
 from ...problem.query import Query
-from .features import Encoded
-from .program import Linear, Program, extent, total, value_of
+from .features import EncodedFeature
+from .program import IntegerProgram, Linear, extent, total, value_of
 
 _APART = 1e-6  # of a column's size: how near a cut the solver may put a value on the wrong side
 
@@ -34,9 +34,9 @@ _APART = 1e-6  # of a column's size: how near a cut the solver may put a value o
 class Partition:
     """Cases of which one holds, in each of which the model's splits treat a column alike."""
 
-    cells: Array  # a value of the column in each case
+    cells: Floats  # a value of the column in each case
     taken: list[Linear]
-    least_cost: Array
+    least_cost: Floats
     feature: int | None = None  # whose pieces the cases are
     near: float = 0.0  # how close to a cut a computed value may be mistaken
 
@@ -46,13 +46,15 @@ class _Strict:
     test: Comparison
     active: Linear
     excess: Linear
-    room: float = 1e-6  # from equality, in the smallest step that `excess` can take
+    clearance: float = 1e-6  # from equality, in the smallest step that `excess` can take
 
 
 class Row:
     """`value` has the columns that can differ from `origin`."""
 
-    def __init__(self, program: Program, query: Query, row: int, features: list[Encoded]) -> None:
+    def __init__(
+        self, program: IntegerProgram, query: Query, row: int, features: list[EncodedFeature]
+    ) -> None:
         self.program = program
         self.query = query
         self.features = features
@@ -262,23 +264,23 @@ class Row:
             self._partitions[j] = Partition(cells, taken, np.zeros(len(taken)), near=near)
         return self._partitions[j]
 
-    def refine(self, final: Array) -> bool:
+    def refine(self, final: Floats) -> bool:
         """Cut off a solution whose true row, `final`, is on the wrong side of a rule or a cut."""
         return self._part_rules(final) | self._part_cases(final)
 
-    def _part_rules(self, final: Array) -> bool:
+    def _part_rules(self, final: Floats) -> bool:
         """Keep a strict rule from equality by the least room that the solver respects."""
         wrong = False
         for strict in self._strict:
             is_broken = strict.test.violation(final[None], self._unmoved)[0] > 0
             if value_of(strict.active) > 0.5 and is_broken:
-                strict.room = min(20 * strict.room, 0.5)
+                strict.clearance = min(20 * strict.clearance, 0.5)
                 wrong = True
                 step = min(map(abs, strict.excess.values()), default=1.0)
-                self.program.at_most_if(strict.active, strict.excess, -strict.room * step)
+                self.program.at_most_if(strict.active, strict.excess, -strict.clearance * step)
         return wrong
 
-    def _part_cases(self, final: Array) -> bool:
+    def _part_cases(self, final: Floats) -> bool:
         wrong = False
         for j, cases in self._partitions.items():
             if cases.feature is not None:

@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from ...arrays import Array
+from ...arrays import Floats
 from ...density.dace import DaceCost
 from ...errors import SettingError, is_number, require_count
 from ...plans.method import Method
 from ...problem.problem import Problem
 from ...problem.query import Query
-from ..exact import Solved, Task
+from ..exact import Incumbents, Task
 from .columns import Row
 from .method import MIP
-from .program import Linear, Program, extent, total
+from .program import IntegerProgram, Linear, extent, total
 
 
 class DACE(MIP):
@@ -63,12 +63,12 @@ class DACE(MIP):
         super().prepare(problem)
         self.measure = DaceCost(problem, self.prototypes)
 
-    def solve(self, query: Query, task: Task) -> Solved:
+    def solve(self, query: Query, task: Task) -> Incumbents:
         if task.best_effort:
             return super().solve(query, task)
         wider = replace(task, limit=self.stretch * task.limit + 1e-6)
         solved = self.minimise(query, wider, partial(_objective, self.measure, self.lof_weight))
-        return Solved(solved.values, np.where(np.isinf(solved.bound), np.inf, np.nan))
+        return Incumbents(solved.values, np.where(np.isinf(solved.bound), np.inf, np.nan))
 
 
 def _objective(measure: DaceCost, lof_weight: float, row: Row) -> Linear:
@@ -104,7 +104,7 @@ def _shifts(measure: DaceCost, row: Row) -> list[Linear]:
     return shifts
 
 
-def _size(program: Program, term: Linear) -> Linear:
+def _size(program: IntegerProgram, term: Linear) -> Linear:
     """Return what is at least the absolute value, and so equal to it once minimised."""
     size = program.variable(0.0, max(map(abs, extent(term))))
     program.at_most(term, size)
@@ -113,7 +113,7 @@ def _size(program: Program, term: Linear) -> Linear:
 
 
 def _outlier_factor(
-    program: Program, measure: DaceCost, own: Array, shifts: list[Linear]
+    program: IntegerProgram, measure: DaceCost, own: Floats, shifts: list[Linear]
 ) -> Linear:
     """Which of two centres is nearer is linear in the row, since the row's square cancels."""
     away = measure.centres - own

@@ -11,23 +11,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...arrays import Array
+from ...arrays import Floats
 from ...problem.query import Query
-from .program import Linear, Program, total, value_of
+from .program import IntegerProgram, Linear, total, value_of
 from .squares import Square
 
 _FINEST = 2e-7  # a step that costs less than this is left continuous, and rounded afterwards
 
 
 @dataclass
-class Encoded:
+class EncodedFeature:
     """A feature's pieces. Each starts at `nearest` and runs `steps` grid steps further."""
 
-    nearest: Array
-    least_cost: Array
+    nearest: Floats
+    least_cost: Floats
     taken: list[Linear]  # indicators
     steps: list[Linear]
-    signs: Array
+    signs: Floats
     changed: Linear
     value: Linear
     cost: Linear
@@ -41,7 +41,9 @@ class Encoded:
         return float(space.at(i, space.index(i, self.nearest[piece]) + self.signs[piece] * steps))
 
 
-def encode_feature(program: Program, query: Query, row: int, i: int, limit: float) -> Encoded:
+def encode_feature(
+    program: IntegerProgram, query: Query, row: int, i: int, limit: float
+) -> EncodedFeature:
     space = query.problem.space
     start = query.start[row, i]
     pieces = _pieces(query, row, i, limit)
@@ -66,9 +68,20 @@ def encode_feature(program: Program, query: Query, row: int, i: int, limit: floa
     firsts, _, lows, _ = map(np.array, zip(*pieces, strict=True))
     signs = np.sign(firsts - start)
     changed = total([(1.0, 1.0), (taken[int(np.flatnonzero(signs == 0)[0])], -1.0)])
-    encoded = Encoded(firsts, lows, taken, steps, signs, changed, total(value), total(cost))
+    encoded = EncodedFeature(
+        nearest=firsts,
+        least_cost=lows,
+        taken=taken,
+        steps=steps,
+        signs=signs,
+        changed=changed,
+        value=total(value),
+        cost=total(cost),
+    )
     if space.squared[i] and not all(isinstance(own, float) for own in steps):
-        encoded.square = Square(program, space, i, start, encoded.value, changed)
+        encoded.square = Square(
+            program=program, space=space, i=i, start=start, value=encoded.value, changed=changed
+        )
         encoded.cost = total([(encoded.square.cost, 1.0), (changed, space.change_cost)])
     return encoded
 
@@ -94,7 +107,7 @@ def _pieces(query: Query, row: int, i: int, limit: float) -> list[tuple[float, .
     return sorted([(start, start, 0.0, 0.0), *map(tuple, moves.tolist())])
 
 
-def _steps(program: Program, indicator: Linear, count: float, rate: float) -> Linear:
+def _steps(program: IntegerProgram, indicator: Linear, count: float, rate: float) -> Linear:
     """Return how many of `count` steps are taken along a piece: none unless it is chosen."""
     if count <= 0:
         return 0.0
@@ -105,7 +118,7 @@ def _steps(program: Program, indicator: Linear, count: float, rate: float) -> Li
     return steps
 
 
-def _runs(query: Query, row: int, i: int) -> tuple[Array, Array]:
+def _runs(query: Query, row: int, i: int) -> tuple[Floats, Floats]:
     """Cut an amount's reach into runs, and return the near and the far end of each."""
     problem = query.problem
     space = query.problem.space

@@ -9,19 +9,18 @@ from typing import Any
 import numpy as np
 import pulp
 
-from ...arrays import Array
+from ...arrays import Bools, Floats
 from ...errors import ProblemError, SettingError, is_number, require_count
 from ...models.copies.network import Network
 from ...plans.method import Method
 from ...problem.problem import Problem
 from ...problem.query import Query
 from ...threads import in_threads, stop_flag
-from ..curvature import curved_formula
-from ..exact import ExactSolver, Solved, Task
+from ..exact import ExactSolver, Incumbents, Task, curved_formula
 from .columns import Row
-from .features import Encoded, encode_feature
+from .features import EncodedFeature, encode_feature
 from .models import TreeEncoder, network_margins
-from .program import Linear, Program, default_solver, set_up_for_proofs, total, value_of
+from .program import IntegerProgram, Linear, default_solver, set_up_for_proofs, total, value_of
 from .target import TargetEncoder
 
 _BETTER = 5e-7  # than the starting plan; within the 1e-6 to which optimality is claimed
@@ -79,27 +78,27 @@ class MIP(ExactSolver):
             )
         super().prepare(problem)
 
-    def solve(self, query: Query, task: Task) -> Solved:
+    def solve(self, query: Query, task: Task) -> Incumbents:
         return self.minimise(query, task, None)
 
-    def minimise(self, query: Query, task: Task, aim: Objective | None) -> Solved:
+    def minimise(self, query: Query, task: Task, aim: Objective | None) -> Incumbents:
         """`aim` makes an objective to use in place of the cost."""
         solver = set_up_for_proofs(self.solver or default_solver(self.max_nodes, self.time_limit))
         answers = in_threads(partial(_solve_one, query, task, solver, aim), range(len(query)))
-        return Solved(*map(np.array, zip(*answers, strict=True)))
+        return Incumbents(*map(np.array, zip(*answers, strict=True)))
 
 
 def _solve_one(
     query: Query, task: Task, solver: Any, aim: Objective | None, row: int
-) -> tuple[Array, float]:
+) -> tuple[Floats, float]:
     limit = task.limit[row] - _BETTER
-    program = Program()
+    program = IntegerProgram()
     stop = stop_flag()
     features = [encode_feature(program, query, row, i, limit) for i in range(query.start.shape[1])]
     cost = total((feature.cost, 1.0) for feature in features)
     if np.isfinite(limit):
         program.at_most(cost, limit)
-    program.at_most(_changes(features, np.ones(len(features))), query.problem.max_changes)
+    program.at_most(_changes(features, np.ones(len(features), bool)), query.problem.max_changes)
     for earlier in task.taken[row]:
         program.at_most(_changes(features, earlier), earlier.sum() - 1)
     columns = Row(program, query, row, features)
@@ -133,7 +132,7 @@ def _solve_one(
     return values, np.inf if result.bound >= reached and not rough else 0.0
 
 
-def _changes(features: list[Encoded], among: Array) -> Linear:
+def _changes(features: list[EncodedFeature], among: Bools) -> Linear:
     return total((f.changed, 1.0) for f, counted in zip(features, among, strict=True) if counted)
 
 

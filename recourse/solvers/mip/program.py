@@ -13,7 +13,7 @@ import highspy
 import numpy as np
 import pulp
 
-from ...arrays import Array
+from ...arrays import Bools, Floats
 
 Linear: TypeAlias = Any  # a number, or a PuLP variable or expression
 _Status = highspy.HighsModelStatus
@@ -33,7 +33,7 @@ _OPTIONS = {
 
 
 @dataclass(frozen=True)
-class Result:
+class Solution:
     found: bool  # whether the variables now hold a solution
     bound: float  # on the objective: inf if there is no solution, -inf if nothing is known
 
@@ -75,7 +75,7 @@ def _own_scheduler() -> Iterator[None]:
         highspy.Highs.resetThreadScheduler(True)
 
 
-class Program:
+class IntegerProgram:
     def __init__(self) -> None:
         self.lp = pulp.LpProblem("recourse")
         self.lp.setObjective(total([]))
@@ -129,7 +129,7 @@ class Program:
         return indicators
 
     @_own_scheduler()
-    def extents(self, terms: list[Linear]) -> Array:
+    def extents(self, terms: list[Linear]) -> Floats:
         """Bound each term over the linear relaxation of the model so far."""
         ends = np.array([extent(term) for term in terms]).reshape(-1, 2)
         undecided = np.flatnonzero((ends[:, 0] < 0) & (ends[:, 1] > 0))
@@ -156,13 +156,13 @@ class Program:
         solver.buildSolverModel(self.lp)
         return self.lp.solverModel
 
-    def minimise(self, objective: Linear, solver: Any, stop: Array) -> Result:
+    def minimise(self, objective: Linear, solver: Any, stop: Bools) -> Solution:
         objective = total([(objective, 1.0)])
         self.lp.setObjective(objective)
         if not self.feasible:
-            return Result(False, np.inf)
+            return Solution(False, np.inf)
         if not self.lp.variables():
-            return Result(True, objective.constant)
+            return Solution(True, objective.constant)
         if not isinstance(solver, pulp.HiGHS):
             return self._by_other(objective, copy.copy(solver))
         highs = self._load(solver)
@@ -172,7 +172,7 @@ class Program:
         status = highs.getModelStatus()
         info = highs.getInfo()
         if status == _Status.kInfeasible:
-            return Result(False, np.inf)
+            return Solution(False, np.inf)
         found = info.primal_solution_status == highspy.kSolutionStatusFeasible
         for variable, value in zip(
             self.lp.variables(), highs.getSolution().col_value, strict=False
@@ -183,9 +183,9 @@ class Program:
             bound = info.mip_dual_bound if status in cut_short else -np.inf
         else:
             bound = info.objective_function_value if status == _Status.kOptimal else -np.inf
-        return Result(found, bound + objective.constant)  # HiGHS leaves the constant out
+        return Solution(found, bound + objective.constant)  # HiGHS leaves the constant out
 
-    def _by_other(self, objective: Linear, solver: Any) -> Result:
+    def _by_other(self, objective: Linear, solver: Any) -> Solution:
         """Other solvers give no bound through PuLP, so ask for better until there is none."""
         best: dict[Any, float] = {}
         bound = np.inf
@@ -199,7 +199,7 @@ class Program:
         for variable, value in best.items():
             variable.varValue = value
         proved = status == pulp.LpStatusInfeasible and not solver.timeLimit
-        return Result(bool(best), bound if proved else -np.inf)
+        return Solution(bool(best), bound if proved else -np.inf)
 
 
 def default_solver(max_nodes: int, time_limit: float | None) -> Any:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import numpy as np
 
 from ...problem.space import FeatureSpace
-from .program import Linear, Program, extent, total, value_of
+from .program import IntegerProgram, Linear, extent, total, value_of
 
 _FIRST_CHORDS = 25
 
@@ -16,7 +16,7 @@ _FIRST_CHORDS = 25
 class Square:
     def __init__(
         self,
-        program: Program,
+        program: IntegerProgram,
         space: FeatureSpace,
         i: int,
         start: float,

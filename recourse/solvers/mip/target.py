@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from ...arrays import Array
-from ..criterion import Criterion
-from .program import Linear, Program, extent, total, value_of
+from ...arrays import Floats
+from ..criterion import MarginTarget
+from .program import IntegerProgram, Linear, extent, total, value_of
 
 _CLEAR = 1e-6  # a margin that the solver's tolerance cannot swallow
 
@@ -19,7 +19,11 @@ class TargetEncoder:
     """
 
     def __init__(
-        self, program: Program, margins: list[Linear], criterion: Criterion, best_effort: bool
+        self,
+        program: IntegerProgram,
+        margins: list[Linear],
+        criterion: MarginTarget,
+        best_effort: bool,
     ) -> None:
         self.program = program
         self.criterion = criterion
@@ -43,7 +47,7 @@ class TargetEncoder:
             for shares in np.eye(len(self._leads)):
                 self._add_tangent(shares)
 
-    def refine(self, true_margins: Array) -> bool:
+    def refine(self, true_margins: Floats) -> bool:
         """Cut off the solution if it misses the target after all, and say whether it did."""
         criterion = self.criterion
         if self._leads and self._refine_softmax():
@@ -75,12 +79,12 @@ class TargetEncoder:
             return False
         return True
 
-    def _add_tangent(self, shares: Array) -> None:
+    def _add_tangent(self, shares: Floats) -> None:
         entropy = -float(np.sum(shares[shares > 0] * np.log(shares[shares > 0])))
         plane = total([*zip(self._leads, shares, strict=True), (entropy, 1.0), (self.slack, 1.0)])
         self.program.at_most(plane, -self._low)
 
-    def _add_corner(self, log_shares: Array) -> None:
+    def _add_corner(self, log_shares: Floats) -> None:
         """If the rivals together reach a total, one of them reaches its share of that total."""
         flags = self.program.one_of(len(self._leads), ordered=False)
         for flag, lead, log_share in zip(flags, self._leads, log_shares, strict=True):

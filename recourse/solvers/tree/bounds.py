@@ -12,24 +12,32 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import Array
+from ...arrays import Bools, Floats, Ints
 from ...kernels import inner_kernel
-from .leaves import Choices, Leaves, nearest
+from .leaves import Choices, Leaves, cheapest_option
 
 
 class Box(NamedTuple):
     """For each feature: its lowest and highest option, and the cheapest between them."""
 
-    low: Array
-    high: Array
-    at: Array
+    low: Ints
+    high: Ints
+    at: Ints
 
 
 @inner_kernel
 def credit_leaves(
-    leaves: Leaves, choices: Choices, box: Box, alive: Array, current: Array, weight: Array,
-    credit: Array, most: Array, given: Array, amounts: Array,
-) -> None:  # fmt: skip
+    leaves: Leaves,
+    choices: Choices,
+    box: Box,
+    alive: Ints,
+    current: Floats,
+    weight: Floats,
+    credit: Floats,
+    most: Floats,
+    given: Ints,
+    amounts: Floats,
+) -> None:
     """Fill `credit` for each option, and `most` with the best gain of each tree.
 
     `current` is each tree's value at `box.at`, and `weight` what a unit of it gains.
@@ -47,7 +55,14 @@ def credit_leaves(
         most[tree] = max(most[tree], gain)
         gain = _uncovered(leaves, choices, box, leaf, gain, given, amounts, count)
         if gain > 0:
-            _add(credit, leaves.pool, given[count, 1], given[count, 2], given[count, 3], gain)
+            _add(
+                steps=credit,
+                subsets=leaves.subsets,
+                low=given[count, 1],
+                high=given[count, 2],
+                subset=given[count, 3],
+                gain=gain,
+            )
             amounts[count] = gain
             count += 1
     total = 0.0
@@ -58,9 +73,15 @@ def credit_leaves(
 
 @inner_kernel
 def _uncovered(
-    leaves: Leaves, choices: Choices, box: Box, leaf: int, gain: float,
-    given: Array, amounts: Array, count: int,
-) -> float:  # fmt: skip
+    leaves: Leaves,
+    choices: Choices,
+    box: Box,
+    leaf: int,
+    gain: float,
+    given: Ints,
+    amounts: Floats,
+    count: int,
+) -> float:
     """Take from a leaf's gain the `count` credits already given to the moves that it needs.
 
     Line `count` of `given` gets its dearest move, as a condition.
@@ -71,7 +92,9 @@ def _uncovered(
         subset = leaves.needs[k, 3]
         low = max(leaves.needs[k, 1], box.low[f])
         high = min(leaves.needs[k, 2], box.high[f])
-        option = nearest(choices, leaves.pool, box.at[f], low, high, subset)
+        option = cheapest_option(
+            choices, leaves.subsets, at=box.at[f], low=low, high=high, subset=subset
+        )
         if option == box.at[f]:
             continue
         for i in range(count):
@@ -89,19 +112,21 @@ def _uncovered(
 
 
 @inner_kernel
-def _add(steps: Array, pool: Array, low: int, high: int, subset: int, gain: float) -> None:
+def _add(steps: Floats, subsets: Bools, low: int, high: int, subset: int, gain: float) -> None:
     """Add to a range of options, kept as differences between neighbours."""
     if subset < 0:
         steps[low] += gain
         steps[high + 1] -= gain
         return
     for option in range(low, high + 1):
-        steps[option] += gain * pool[subset + option]
-        steps[option + 1] -= gain * pool[subset + option]
+        steps[option] += gain * subsets[subset + option]
+        steps[option + 1] -= gain * subsets[subset + option]
 
 
 @inner_kernel
-def _respond(choices: Choices, box: Box, credit: Array, price: float, picks: Array) -> Array:
+def _respond(
+    choices: Choices, box: Box, credit: Floats, price: float, picks: Ints
+) -> tuple[float, float]:
     """Pick what each feature would do if a unit of gain paid `price`; return gain and cost."""
     gain = cost = 0.0
     for f in range(len(picks)):
@@ -118,7 +143,7 @@ def _respond(choices: Choices, box: Box, credit: Array, price: float, picks: Arr
 
 
 @inner_kernel
-def _forgone(choices: Choices, box: Box, credit: Array, changes_left: int, picks: Array) -> float:
+def _forgone(choices: Choices, box: Box, credit: Floats, changes_left: int, picks: Ints) -> float:
     """Return the credit of the picks that are new changes, but for the `changes_left` best."""
     new = 0
     for f in range(len(picks)):
@@ -138,10 +163,10 @@ def _forgone(choices: Choices, box: Box, credit: Array, changes_left: int, picks
 
 @inner_kernel
 def least_cost(
-    choices: Choices, box: Box, credit: Array, need: float, changes_left: int, picks: Array
-) -> Array:
+    choices: Choices, box: Box, credit: Floats, need: float, changes_left: int, picks: Ints
+) -> tuple[float, float]:
     """Return a lower bound on the added cost of gaining `need`, and the price that gives it."""
-    high_gain, high_cost = _respond(choices, box, credit, 1e15, picks)
+    high_gain, high_cost = _respond(choices, box, credit, price=1e15, picks=picks)
     if high_gain - _forgone(choices, box, credit, changes_left, picks) < need:
         return np.inf, 0.0
     low_gain = low_cost = bound = price = 0.0
@@ -162,7 +187,7 @@ def least_cost(
 
 @inner_kernel
 def shrink(
-    choices: Choices, box: Box, credit: Array, price: float, spare: float, picks: Array
+    choices: Choices, box: Box, credit: Floats, price: float, spare: float, picks: Ints
 ) -> bool:
     """Cut off the options that would raise the bound by `spare`. Say whether `box.at` went too."""
     moved = False
@@ -177,7 +202,7 @@ def shrink(
 
 
 @inner_kernel
-def best_split(choices: Choices, box: Box, credit: Array, price: float) -> Array:
+def best_split(choices: Choices, box: Box, credit: Floats, price: float) -> tuple[int, int]:
     """Choose a feature, and the option from which on it is to move; -1 if no move has credit."""
     feature = -1
     target = -1

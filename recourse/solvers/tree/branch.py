@@ -6,39 +6,45 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import Array
+from ...arrays import Bools, Floats, Ints
 from ...kernels import allocating_kernel, inner_kernel, kernel
-from ..criterion import Criterion
+from ..criterion import MarginTarget
 from .bounds import Box, best_split, credit_leaves, least_cost, shrink
-from .leaves import Choices, Forest, Leaves, nearest
+from .leaves import Choices, Forest, Leaves, cheapest_option
 
 _CLOSE = 1e-9  # a plan must be cheaper, or a score better, by this much to count
 
 
 class Aim(NamedTuple):
-    criterion: Criterion
-    taken: Array
+    criterion: MarginTarget
+    taken: Bools
     best_effort: bool
 
 
 @kernel
 def search(
-    forest: Forest, leaves: Leaves, choices: Choices, aim: Aim,
-    limit: float, budget: int, best: Array, stop: Array,
-) -> Array:  # fmt: skip
+    forest: Forest,
+    leaves: Leaves,
+    choices: Choices,
+    aim: Aim,
+    limit: float,
+    budget: int,
+    best: Ints,
+    stop: Bools,
+) -> tuple[float, float, int]:
     """Put the options of the cheapest plan under `limit` in `best`.
 
     Returns its cost (else `limit`), a bound under which there is no plan, and the nodes visited.
     """
     width = len(choices.home)
     trees = len(forest.roots)
-    room = len(choices.cost) + 2
+    capacity = len(choices.cost) + 2
     # A frame is a box, the span of `alive` with its parent's leaves, the margins of the trees
     # that have only one leaf left, and its parent's bound.
-    boxes = np.empty((room, 2, width), np.int64)
-    spans = np.empty((room, 2), np.int64)
-    settled = np.empty((room, len(forest.base)))
-    floors = np.zeros(room)
+    boxes = np.empty((capacity, 2, width), np.int64)
+    spans = np.empty((capacity, 2), np.int64)
+    settled = np.empty((capacity, len(forest.base)))
+    floors = np.zeros(capacity)
     alive = np.arange(4 * len(leaves.tree) + 1)
     boxes[0, 0] = choices.first[:-1]
     boxes[0, 1] = choices.first[1:] - 1
@@ -51,7 +57,7 @@ def search(
     most = np.empty(trees)
     margins = np.empty(len(forest.base))
     slope = np.empty(len(forest.base))
-    credit = np.empty(room)
+    credit = np.empty(capacity)
     amounts = np.empty(len(leaves.tree) + 1)
     given = np.empty((len(leaves.tree) + 1, 4), np.int64)
     top = 1
@@ -79,10 +85,10 @@ def search(
             first,
             end,
             spare,
-            left,
-            settled[top],
-            margins,
-            current,
+            changes_left=left,
+            settled=settled[top],
+            margins=margins,
+            current=current,
         )
         slack, curved = _slack(aim.criterion, margins, slope)
         if slack >= wanted:
@@ -93,18 +99,33 @@ def search(
             wanted = slack + _CLOSE * (1 + abs(slack))
         weight = slope[forest.margin]
         live = alive[end:last]
-        credit_leaves(leaves, choices, box, live, current, weight, credit, most, given, amounts)
-        need, extra, price = (wanted - slack) * (1 - 1e-9), np.inf, 1.0  # sums of credits round too
+        credit_leaves(
+            leaves,
+            choices,
+            box,
+            alive=live,
+            current=current,
+            weight=weight,
+            credit=credit,
+            most=most,
+            given=given,
+            amounts=amounts,
+        )
+        need = (wanted - slack) * (1 - 1e-9)  # sums of credits round too
+        extra = np.inf
+        price = 1.0
         if curved and _best_case(forest, aim.criterion, margins, slope, most) >= wanted:
             extra = 0.0
         elif not curved and most.sum() >= need:
-            extra, price = least_cost(choices, box, credit, need, left, picks)
+            extra, price = least_cost(choices, box, credit, need, changes_left=left, picks=picks)
         if cost + extra >= limit - _CLOSE:
             continue
         spans[top, 0] = end
         spans[top, 1] = last
         floors[top] = max(floors[top], cost + extra)
-        if not curved and shrink(choices, box, credit, price, limit - cost - extra, picks):
+        if not curved and shrink(
+            choices, box, credit, price, spare=limit - cost - extra, picks=picks
+        ):
             top += 1  # its cheapest point has moved, so look at it afresh
             continue
         feature, option = best_split(choices, box, credit, price)
@@ -114,21 +135,26 @@ def search(
 
 @inner_kernel
 def _split(
-    boxes: Array, spans: Array, settled: Array, floors: Array,
-    top: int, at: Array, feature: int, option: int,
-) -> int:  # fmt: skip
+    boxes: Ints,
+    spans: Ints,
+    settled: Floats,
+    floors: Floats,
+    top: int,
+    at: Ints,
+    feature: int,
+    option: int,
+) -> int:
     """Replace frame `top` by its halves, the one that moves on top. Return how many there are."""
     if feature < 0:
         return 0
     for f in range(len(at)):
-        boxes[top + 1, 0, f], boxes[top + 1, 1, f] = boxes[top, 0, f], boxes[top, 1, f]
+        boxes[top + 1, 0, f] = boxes[top, 0, f]
+        boxes[top + 1, 1, f] = boxes[top, 1, f]
     for k in range(settled.shape[1]):
         settled[top + 1, k] = settled[top, k]
-    spans[top + 1, 0], spans[top + 1, 1], floors[top + 1] = (
-        spans[top, 0],
-        spans[top, 1],
-        floors[top],
-    )
+    spans[top + 1, 0] = spans[top, 0]
+    spans[top + 1, 1] = spans[top, 1]
+    floors[top + 1] = floors[top]
     if option > at[feature]:
         boxes[top + 1, 0, feature] = option
         boxes[top, 1, feature] = option - 1
@@ -139,7 +165,7 @@ def _split(
 
 
 @inner_kernel
-def _cheapest_point(choices: Choices, box: Box, taken: Array) -> Array:
+def _cheapest_point(choices: Choices, box: Box, taken: Bools) -> tuple[float, int]:
     """Set `box.at`, and return its cost and changes; inf if it repeats an earlier plan."""
     cost = 0.0
     changes = 0
@@ -158,9 +184,19 @@ def _cheapest_point(choices: Choices, box: Box, taken: Array) -> Array:
 
 @inner_kernel
 def _filter(
-    forest: Forest, leaves: Leaves, choices: Choices, box: Box, alive: Array, first: int, end: int,
-    spare: float, changes_left: int, settled: Array, margins: Array, current: Array,
-) -> int:  # fmt: skip
+    forest: Forest,
+    leaves: Leaves,
+    choices: Choices,
+    box: Box,
+    alive: Ints,
+    first: int,
+    end: int,
+    spare: float,
+    changes_left: int,
+    settled: Floats,
+    margins: Floats,
+    current: Floats,
+) -> int:
     """Copy past `end` the leaves still within reach, and score `box.at`. Return where they end."""
     for k in range(len(margins)):
         margins[k] = settled[k]
@@ -174,7 +210,9 @@ def _filter(
             f = leaves.needs[k, 0]
             low = max(leaves.needs[k, 1], box.low[f])
             high = min(leaves.needs[k, 2], box.high[f])
-            option = nearest(choices, leaves.pool, box.at[f], low, high, leaves.needs[k, 3])
+            option = cheapest_option(
+                choices, leaves.subsets, at=box.at[f], low=low, high=high, subset=leaves.needs[k, 3]
+            )
             if option < 0:
                 extra = np.inf
                 here = False
@@ -197,7 +235,7 @@ def _filter(
 
 
 @allocating_kernel
-def _slack(criterion: Criterion, margins: Array, slope: Array) -> Array:
+def _slack(criterion: MarginTarget, margins: Floats, slope: Floats) -> tuple[float, bool]:
     """Return by how much the worst condition holds, and put its gradient in `slope`.
 
     That tangent overestimates the condition elsewhere, unless it is flagged as curved.
@@ -222,18 +260,18 @@ def _slack(criterion: Criterion, margins: Array, slope: Array) -> Array:
 
 
 @allocating_kernel
-def _log_odds(margins: Array, label: int, slope: Array) -> float:
-    rivals = margins.copy()
-    rivals[label] = -np.inf
-    shares = np.exp(rivals - rivals.max())
+def _log_odds(margins: Floats, label: int, slope: Floats) -> float:
+    others = margins.copy()
+    others[label] = -np.inf
+    shares = np.exp(others - others.max())
     slope[:] = -shares / shares.sum()
     slope[label] = 1.0
-    return float(margins[label] - rivals.max() - np.log(shares.sum()))
+    return float(margins[label] - others.max() - np.log(shares.sum()))
 
 
 @allocating_kernel
 def _best_case(
-    forest: Forest, criterion: Criterion, margins: Array, slope: Array, most: Array
+    forest: Forest, criterion: MarginTarget, margins: Floats, slope: Floats, most: Floats
 ) -> float:
     """Return the slack of the upper limit on the log-odds if every tree gave its best."""
     hoped = margins.copy()

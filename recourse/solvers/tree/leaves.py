@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import Array, first_not_below
+from ...arrays import Bools, Floats, Ints, first_not_below
 from ...kernels import allocating_kernel, inner_kernel, kernel
 from ...models.copies.tree_kernels import Nodes, bin_of, goes_left
 from ...models.copies.trees import Ensemble
@@ -16,23 +16,23 @@ class Forest(NamedTuple):
     """The ensembles of all margins as one. A slot is a column of one ensemble."""
 
     nodes: Nodes
-    cuts: Array
-    roots: Array
-    margin: Array  # that each tree adds to
-    base: Array
-    column: Array  # of each slot
-    owner: Array  # the feature that moves the slot, or -1
-    place: Array  # of the slot's column among that feature's cells
+    cuts: Floats
+    roots: Ints
+    margin: Ints  # that each tree adds to
+    base: Floats
+    column: Ints  # of each slot
+    owner: Ints  # the feature that moves the slot, or -1
+    place: Ints  # of the slot's column among that feature's cells
 
 
 class Choices(NamedTuple):
     """One applicant's options. Those of feature f are first[f] to first[f + 1]."""
 
-    first: Array
-    cost: Array
-    moved: Array
-    home: Array  # each feature's cheapest option
-    ordered: Array  # whether a feature's options lie along a line
+    first: Ints
+    cost: Floats
+    moved: Ints
+    home: Ints  # each feature's cheapest option
+    ordered: Bools  # whether a feature's options lie along a line
     max_changes: int
 
 
@@ -40,70 +40,74 @@ class Leaves(NamedTuple):
     """Leaf i needs the conditions first[i] to first[i + 1].
 
     A condition is a line of `needs`: a feature, its lowest and highest option, and either -1 or
-    an offset s, in which case only the options o with pool[s + o] set will do.
+    an offset s, in which case only the options o with subsets[s + o] set will do.
     """
 
-    tree: Array
-    value: Array
-    first: Array
-    needs: Array
-    pool: Array
+    tree: Ints
+    value: Floats
+    first: Ints
+    needs: Ints
+    subsets: Bools
 
 
 def merged(ensembles: list[Ensemble], touched: list[list[int]]) -> Forest:
+    """Join ensembles, numbering their nodes, slots and bins through all of them."""
     parts = []
     roots = []
-    starts = [0]
-    node_count = subset_count = 0
+    node_count = slot_count = bin_count = subset_count = 0
     for ensemble in ensembles:
-        n = ensemble.nodes
-        slots = len(starts) - 1
-        bins = starts[-1]
-        subset = np.where(n.subset < 0, -1, n.subset + subset_count)
-        parts.append((
-            np.where(n.slot < 0, -1, n.slot + slots), n.last_left + bins, n.missing_left, subset,
-            n.left + node_count, n.right + node_count, n.value,
-            np.append(np.zeros(bins, bool), n.subsets),
-        ))  # fmt: skip
+        nodes = ensemble.nodes
+        part = nodes._replace(
+            slot=np.where(nodes.slot < 0, -1, nodes.slot + slot_count),
+            last_left=nodes.last_left + bin_count,
+            subset=np.where(nodes.subset < 0, -1, nodes.subset + subset_count),
+            left=nodes.left + node_count,
+            right=nodes.right + node_count,
+            subsets=np.append(np.zeros(bin_count, bool), nodes.subsets),
+            starts=nodes.starts[:-1] + bin_count,
+        )
+        parts.append(part)
         roots.append(ensemble.roots[:-1] + node_count)
-        starts += (n.starts[1:] + bins).tolist()
-        node_count = node_count + len(n.slot)
-        subset_count = subset_count + bins + len(n.subsets)
-    arrays = (
-        np.concatenate(a).astype(like.dtype)
-        for a, like in zip(zip(*parts, strict=True), ensembles[0].nodes, strict=False)
-    )
+        node_count += len(nodes.slot)
+        slot_count += len(part.starts)
+        bin_count += int(nodes.starts[-1])
+        subset_count += len(part.subsets)
+    joined = Nodes._make(map(np.concatenate, zip(*parts, strict=True)))
     columns = [column for ensemble in ensembles for column in ensemble.cuts]
     owners = {j: (i, k) for i, own in enumerate(touched) for k, j in enumerate(own)}
     owner, place = np.array([owners.get(j, (-1, 0)) for j in columns], int).reshape(-1, 2).T.copy()
     return Forest(
-        Nodes(*arrays, np.array(starts)),  # type: ignore[call-arg]
-        np.concatenate([ensemble.scorer.cuts for ensemble in ensembles]),
-        np.concatenate(roots),
-        np.repeat(np.arange(len(roots)), list(map(len, roots))),
-        np.array([ensemble.base for ensemble in ensembles], float),
-        np.array(columns, int),
-        owner,
-        place,
+        nodes=joined._replace(starts=np.append(joined.starts, bin_count)),
+        cuts=np.concatenate([ensemble.scorer.cuts for ensemble in ensembles]),
+        roots=np.concatenate(roots),
+        margin=np.repeat(np.arange(len(roots)), list(map(len, roots))),
+        base=np.array([ensemble.base for ensemble in ensembles], float),
+        column=np.array(columns, int),
+        owner=owner,
+        place=place,
     )
 
 
 @inner_kernel
-def nearest(choices: Choices, pool: Array, at: int, low: int, high: int, subset: int) -> int:
+def cheapest_option(
+    choices: Choices, subsets: Bools, at: int, low: int, high: int, subset: int
+) -> int:
     """Return the cheapest option that a condition allows, or -1. `at` wins a tie."""
     if subset < 0:
         return min(max(at, low), high) if low <= high else -1
-    if low <= at <= high and pool[subset + at]:
+    if low <= at <= high and subsets[subset + at]:
         return at
     best = -1
     for option in range(low, high + 1):
-        if pool[subset + option] and (best < 0 or choices.cost[option] < choices.cost[best]):
+        if subsets[subset + option] and (best < 0 or choices.cost[option] < choices.cost[best]):
             best = option
     return best
 
 
 @allocating_kernel
-def _option_bins(forest: Forest, choices: Choices, origin: Array, cells: Array) -> Array:
+def _option_bins(
+    forest: Forest, choices: Choices, origin: Floats, cells: Floats
+) -> tuple[Ints, Ints, Bools]:
     """Return each slot's bin under each option (option 0 if none moves it), and if they rise."""
     starts = forest.nodes.starts
     width = len(forest.column)
@@ -127,10 +131,20 @@ def _option_bins(forest: Forest, choices: Choices, origin: Array, cells: Array) 
 
 @inner_kernel
 def _divide(
-    nodes: Nodes, node: int, bins: Array, offset: int, rising: bool,
-    need: Array, sides: Array, pool: Array, used: int,
-) -> int:  # fmt: skip
-    """Fill `sides` with the parts of a condition that go left and right; return the pool in use."""
+    nodes: Nodes,
+    node: int,
+    bins: Ints,
+    offset: int,
+    rising: bool,
+    need: Ints,
+    sides: Ints,
+    subsets: Bools,
+    used: int,
+) -> int:
+    """Fill `sides` with the parts of a condition that go left and right.
+
+    Return how much of `subsets` is now in use.
+    """
     feature = need[0]
     low = need[1]
     high = need[2]
@@ -152,9 +166,11 @@ def _divide(
         count = 0
         own = used - low
         for option in range(low, high + 1):
-            allowed = subset < 0 or pool[subset + option]
-            pool[own + option] = allowed and goes_left(nodes, node, bins[offset + option]) != side
-            if pool[own + option]:
+            allowed = subset < 0 or subsets[subset + option]
+            subsets[own + option] = (
+                allowed and goes_left(nodes, node, bins[offset + option]) != side
+            )
+            if subsets[own + option]:
                 first = min(first, option)
                 last = option
                 count = count + 1
@@ -167,17 +183,19 @@ def _divide(
 
 
 @kernel
-def reachable(forest: Forest, choices: Choices, origin: Array, cells: Array, limit: float) -> Array:
+def reachable(
+    forest: Forest, choices: Choices, origin: Floats, cells: Floats, limit: float
+) -> Leaves:
     """Walk the trees, and keep the leaves that cost less than `limit` to reach."""
     nodes = forest.nodes
     options = len(choices.cost)
     bins, offset, rising = _option_bins(forest, choices, origin, cells)
-    room = len(nodes.slot)
-    tree_of = np.empty(room, np.int64)
-    value = np.empty(room)
-    first = np.zeros(room + 1, np.int64)
+    capacity = len(nodes.slot)
+    tree_of = np.empty(capacity, np.int64)
+    value = np.empty(capacity)
+    first = np.zeros(capacity + 1, np.int64)
     needs = np.empty((1024, 4), np.int64)
-    pool = np.empty(8 * options, np.bool_)
+    subsets = np.empty(8 * options, np.bool_)
     used = options
     # A stack line is a node, its depth, the changes so far, and the condition that leads to it.
     stack = np.empty((options + 2, 7), np.int64)
@@ -186,7 +204,7 @@ def reachable(forest: Forest, choices: Choices, origin: Array, cells: Array, lim
     sides = np.empty((2, 4), np.int64)
     need = np.empty(4, np.int64)
     seen = np.full(len(choices.home), -1)
-    costs = np.empty(room)
+    costs = np.empty(capacity)
     count = 0
     for tree, root in enumerate(forest.roots):
         stack[0, 0] = root
@@ -207,11 +225,19 @@ def reachable(forest: Forest, choices: Choices, origin: Array, cells: Array, lim
                 if f < 0:
                     left = goes_left(nodes, node, bins[offset[slot]])
                 else:
-                    if used + 2 * options > len(pool):
-                        pool = np.concatenate((pool, pool))
+                    if used + 2 * options > len(subsets):
+                        subsets = np.concatenate((subsets, subsets))
                     _condition_on(f, path, depth, choices, need)
                     used = _divide(
-                        nodes, node, bins, offset[slot], rising[slot], need, sides, pool, used
+                        nodes,
+                        node,
+                        bins,
+                        offset=offset[slot],
+                        rising=rising[slot],
+                        need=need,
+                        sides=sides,
+                        subsets=subsets,
+                        used=used,
                     )
                     left = sides[0, 1] <= sides[0, 2]
                     if left and sides[1, 1] <= sides[1, 2]:
@@ -220,16 +246,27 @@ def reachable(forest: Forest, choices: Choices, origin: Array, cells: Array, lim
             if nodes.slot[node] < 0:
                 if first[count] + depth > len(needs):
                     needs = np.concatenate((needs, needs, np.empty((depth, 4), np.int64)))
-                first[count + 1] = _record(path, depth, needs, first[count], seen, count)
+                first[count + 1] = _record(
+                    path, depth, needs, end=first[count], seen=seen, leaf=count
+                )
                 tree_of[count] = tree
                 value[count] = nodes.value[node]
                 costs[count] = cost
                 count += 1
                 continue
             home = choices.home[need[0]]
-            old = nearest(choices, pool, home, need[1], need[2], need[3])
+            old = cheapest_option(
+                choices, subsets, at=home, low=need[1], high=need[2], subset=need[3]
+            )
             for side in range(2):
-                new = nearest(choices, pool, home, sides[side, 1], sides[side, 2], sides[side, 3])
+                new = cheapest_option(
+                    choices,
+                    subsets,
+                    at=home,
+                    low=sides[side, 1],
+                    high=sides[side, 2],
+                    subset=sides[side, 3],
+                )
                 stack[top, 0] = nodes.right[node] if side else nodes.left[node]
                 stack[top, 1] = depth + 1
                 _copy_condition(sides[side], stack[top, 3:])
@@ -237,19 +274,19 @@ def reachable(forest: Forest, choices: Choices, origin: Array, cells: Array, lim
                 spent[top] = cost + choices.cost[new] - choices.cost[old]
                 top += spent[top] < limit and stack[top, 2] <= choices.max_changes
     return _cheapest_first(
-        Leaves(tree_of[:count], value[:count], first, needs, pool), costs[:count]
+        Leaves(tree_of[:count], value[:count], first, needs, subsets), costs[:count]
     )
 
 
 @inner_kernel
-def _copy_condition(source: Array, target: Array) -> None:
+def _copy_condition(source: Ints, target: Ints) -> None:
     """Assigning a slice takes several times as long, since it checks for overlap."""
     for field in range(4):
         target[field] = source[field]
 
 
 @inner_kernel
-def _condition_on(feature: int, path: Array, depth: int, choices: Choices, need: Array) -> None:
+def _condition_on(feature: int, path: Ints, depth: int, choices: Choices, need: Ints) -> None:
     for step in range(depth, 0, -1):
         if path[step, 0] == feature:
             _copy_condition(path[step], need)
@@ -261,7 +298,7 @@ def _condition_on(feature: int, path: Array, depth: int, choices: Choices, need:
 
 
 @inner_kernel
-def _record(path: Array, depth: int, needs: Array, end: int, seen: Array, leaf: int) -> int:
+def _record(path: Ints, depth: int, needs: Ints, end: int, seen: Ints, leaf: int) -> int:
     """Keep the last, and so the narrowest, condition on each feature."""
     for step in range(depth, 0, -1):
         if seen[path[step, 0]] != leaf:
@@ -272,7 +309,7 @@ def _record(path: Array, depth: int, needs: Array, end: int, seen: Array, leaf: 
 
 
 @allocating_kernel
-def _cheapest_first(leaves: Leaves, costs: Array) -> Leaves:
+def _cheapest_first(leaves: Leaves, costs: Floats) -> Leaves:
     """Sort each tree's leaves by cost, which makes the bound tighter."""
     order = np.argsort(leaves.tree * (costs.max() + 1) + costs) if len(costs) else leaves.tree
     first = np.zeros(len(order) + 1, np.int64)
@@ -282,4 +319,4 @@ def _cheapest_first(leaves: Leaves, costs: Array) -> Leaves:
         for k in range(first[i + 1] - first[i]):
             for field in range(4):
                 needs[first[i] + k, field] = leaves.needs[leaves.first[leaf] + k, field]
-    return Leaves(leaves.tree[order], leaves.value[order], first, needs, leaves.pool)
+    return Leaves(leaves.tree[order], leaves.value[order], first, needs, leaves.subsets)

@@ -7,15 +7,14 @@ from functools import partial
 
 import numpy as np
 
-from ...arrays import Array
+from ...arrays import Bools, Ints
 from ...errors import ProblemError, require_count
 from ...models.copies.trees import Ensemble
 from ...plans.method import Method
 from ...problem.problem import Problem
 from ...problem.query import Query
 from ...threads import in_threads, stop_flag
-from ..curvature import curved_formula
-from ..exact import ExactSolver, Solved, Task
+from ..exact import ExactSolver, Incumbents, Task, curved_formula
 from .branch import Aim, search
 from .leaves import Choices, Leaves, merged, reachable
 from .options import OptionMaker, Options
@@ -60,10 +59,10 @@ class TreeSearch(ExactSolver):
                 "TreeSearch takes no outlier limit beside a bound among several classes. Use MIP."
             )
 
-    def solve(self, query: Query, task: Task) -> Solved:
+    def solve(self, query: Query, task: Task) -> Incumbents:
         if (outliers := query.problem.formulas.outliers) is not None:
             task = replace(task, criterion=task.criterion.with_floor(outliers.floor))
-        solved = Solved(np.full(query.start.shape, np.nan), task.limit.copy())
+        solved = Incumbents(np.full(query.start.shape, np.nan), task.limit.copy())
         for first in range(0, len(query), _CHUNK):
             rows = np.arange(first, min(first + _CHUNK, len(query)))
             options = self._options(query.select(rows), task.limit[rows])
@@ -73,9 +72,15 @@ class TreeSearch(ExactSolver):
         return solved
 
     def _solve_one(
-        self, query: Query, task: Task, options: Options, lanes: Array,
-        offset: int, solved: Solved, i: int,
-    ) -> None:  # fmt: skip
+        self,
+        query: Query,
+        task: Task,
+        options: Options,
+        lanes: Ints,
+        offset: int,
+        solved: Incumbents,
+        i: int,
+    ) -> None:
         space = query.problem.space
         row = offset + i
         first = lanes[i * len(space) : (i + 1) * len(space) + 1]
@@ -85,7 +90,14 @@ class TreeSearch(ExactSolver):
         first = first - first[0]
         home = np.lexsort((own.moved, own.cost, own.lane))[first[:-1]]
         moved = own.moved.astype(np.int64)
-        choices = Choices(first, own.cost, moved, home, ~space.nominal, query.problem.max_changes)
+        choices = Choices(
+            first=first,
+            cost=own.cost,
+            moved=moved,
+            home=home,
+            ordered=~space.nominal,
+            max_changes=query.problem.max_changes,
+        )
         limit = float(task.limit[row])
         best = np.full(len(space), -1)
         leaves = reachable(self._forest, choices, query.origin[row], own.cells, limit)
@@ -95,7 +107,7 @@ class TreeSearch(ExactSolver):
             solved.values[row] = own.value[best]
 
     def _deepen(
-        self, leaves: Leaves, choices: Choices, aim: Aim, limit: float, best: Array, stop: Array
+        self, leaves: Leaves, choices: Choices, aim: Aim, limit: float, best: Ints, stop: Bools
     ) -> float:
         """Search. If most of the budget goes without a proof, spend the rest on the bound."""
         run = partial(search, self._forest, leaves, choices, aim)

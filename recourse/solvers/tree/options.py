@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...arrays import Array, Batch
+from ...arrays import Batch, Bools, Floats, Ints
 from ...envs.thresholds import Thresholds
 from ...errors import ProblemError
 from ...problem.expressions import all_of, columns_of, comparisons_of
 from ...problem.problem import Problem
 from ...problem.query import Query
-from ..curvature import curved_formula
-from .ratios import TooCurved, combine, evaluate, follow
+from ..exact import curved_formula
+from .ratios import TooCurved, as_function, combine, moved_columns
 
 MOST_LISTED = 2_000  # grid values that are simply listed, whatever formulas read them
 
@@ -22,11 +22,11 @@ MOST_LISTED = 2_000  # grid values that are simply listed, whatever formulas rea
 class Options(Batch):
     """Sorted by applicant and feature, and so that cost rises on both sides of the cheapest."""
 
-    lane: Array  # applicant * features + feature
-    value: Array
-    cost: Array
-    moved: Array
-    cells: Array  # of the columns that the feature touches, in their order
+    lane: Ints  # applicant * features + feature
+    value: Floats
+    cost: Floats
+    moved: Bools
+    cells: Floats  # of the columns that the feature touches, in their order
 
 
 class OptionMaker:
@@ -62,7 +62,7 @@ class OptionMaker:
                         f"it a step that leaves at most {MOST_LISTED:,} values, or use Greedy."
                     ) from None
 
-    def __call__(self, query: Query, limit: Array) -> Options:
+    def __call__(self, query: Query, limit: Floats) -> Options:
         """List each applicant's options that cost less than `limit`."""
         space = query.problem.space
         count = query.start.shape[1]
@@ -87,15 +87,21 @@ class OptionMaker:
             (np.diff(lane[order], prepend=-1) > 0) | (np.diff(key[order], prepend=np.nan) != 0)
         ]
         cells = np.zeros((len(order), max(map(len, self.touched))))
-        options = Options(lane[order], value[order], cost[order], (value != start)[order], cells)
+        options = Options(
+            lane=lane[order],
+            value=value[order],
+            cost=cost[order],
+            moved=(value != start)[order],
+            cells=cells,
+        )
         return options[self._fill_cells(query, options)]
 
-    def _at_thresholds(self, query: Query) -> tuple[Array, Array]:
+    def _at_thresholds(self, query: Query) -> tuple[Ints, Floats]:
         row, feature = np.nonzero((query.low <= query.high) & self._plain)
         owner, value = self._thresholds.within_reach(query, row, feature)
         return (row * len(self._plain) + feature)[owner], value
 
-    def _candidates(self, query: Query, i: int) -> Array:
+    def _candidates(self, query: Query, i: int) -> Floats:
         """Return a line of values for each applicant, some of them not permitted."""
         space = query.problem.space
         if self._listed[i]:
@@ -108,13 +114,13 @@ class OptionMaker:
         return space.at(i, np.hstack([index - 1, index, index + 1]))
 
     def _turning_points(
-        self, problem: Problem, i: int, origin: Array, narrowed: Array | None
-    ) -> Array:
+        self, problem: Problem, i: int, origin: Floats, narrowed: Floats | None
+    ) -> Floats:
         """Find the amounts at which a split, a special code, a limit or a rule is met."""
         formulas = problem.formulas
         profiles = problem.definition.profiles
         with np.errstate(all="ignore"):
-            columns = follow(formulas, i, origin)
+            columns = moved_columns(formulas, i, origin)
             found = [
                 ratio.solutions(np.append(problem.cuts(j), profiles[j].special))
                 for j, ratio in columns.items()
@@ -125,12 +131,12 @@ class OptionMaker:
             for k in self._rules.get(i, []):
                 restated = [rule for rule, _ in formulas.rules.restatements(k, origin)]
                 for test in comparisons_of(all_of(formulas.rules[k].condition, *restated)):
-                    sides = [evaluate(side, columns, origin) for side in (test.left, test.right)]
+                    sides = [as_function(side, columns, origin) for side in (test.left, test.right)]
                     if not all(isinstance(side, np.ndarray) for side in sides):
                         found.append(combine("-", *sides).solutions(np.zeros(1)))
         return np.hstack(found)
 
-    def _fill_cells(self, query: Query, options: Options) -> Array:
+    def _fill_cells(self, query: Query, options: Options) -> Bools:
         """Work out what each option does to the row, and say which keep the rules."""
         formulas = query.problem.formulas
         space = query.problem.space

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...arrays import Array
+from ...arrays import Floats
 from ...problem.expressions import RISING, Call, Cell, Expression, columns_of
 from ...problem.formulas import Formulas
 from ...problem.program import Op
@@ -20,13 +20,13 @@ class TooCurved(Exception):
 class Ratio:
     """(a * x + b) / (c * x + d), for each applicant. It is a straight line unless `curved`."""
 
-    a: Array
-    b: Array
-    c: Array = 0.0
-    d: Array = 1.0
+    a: Floats | float
+    b: Floats | float
+    c: Floats | float = 0.0
+    d: Floats | float = 1.0
     curved: bool = False
 
-    def solutions(self, levels: Array) -> Array:
+    def solutions(self, levels: Floats) -> Floats:
         """Return, for each applicant, where the function equals each level, and then its pole."""
         a, b, c, d = (
             np.reshape(v, (-1, 1)) for v in np.broadcast_arrays(self.a, self.b, self.c, self.d)
@@ -41,7 +41,7 @@ class Rising:
     inner: Ratio
     function: Op
 
-    def solutions(self, levels: Array) -> Array:
+    def solutions(self, levels: Floats) -> Floats:
         """As for a ratio. The function's own domain may end where the ratio is 0 or -1."""
         inner = self.inner
         return np.hstack(
@@ -53,10 +53,10 @@ _INVERSES = {Op.EXP: np.log, Op.LOG: np.exp, Op.LOG1P: np.expm1, Op.SQRT: np.squ
 _SIGNS = {Op.ADD: "+", Op.SUBTRACT: "-", Op.MULTIPLY: "*", Op.DIVIDE: "/"}
 _ENDS = np.array([0.0, -1.0])
 
-Value = Ratio | Rising | Array  # an array where the feature has no part
+Value = Ratio | Rising | Floats | np.float64  # numbers where the feature has no part
 
 
-def follow(formulas: Formulas, feature: int, origin: Array) -> dict[int, Ratio | Rising]:
+def moved_columns(formulas: Formulas, feature: int, origin: Floats) -> dict[int, Ratio | Rising]:
     """Return each column that an amount moves, as a function of the amount's new value."""
     own = int(formulas.space.column[feature])
     columns: dict[int, Ratio | Rising] = {own: Ratio(np.ones(len(origin)), np.zeros(len(origin)))}
@@ -66,7 +66,9 @@ def follow(formulas: Formulas, feature: int, origin: Array) -> dict[int, Ratio |
             columns[target] = combine("+", columns.get(target, origin[:, target]), shift)
     for j, formula, _ in formulas.derived:
         if columns.keys() & formulas.sources[j]:
-            columns[j] = evaluate(formula, columns, origin)
+            derived = as_function(formula, columns, origin)
+            assert isinstance(derived, Ratio | Rising)  # since it reads a column that moves
+            columns[j] = derived
     read = {source for source, _, _ in formulas.effects}
     read |= {j for *_, inputs in (*formulas.derived, *formulas.rules) for j in inputs}
     if columns.keys() & formulas.stopping & read:  # what reads it bends where it stops
@@ -74,14 +76,14 @@ def follow(formulas: Formulas, feature: int, origin: Array) -> dict[int, Ratio |
     return columns
 
 
-def evaluate(node: Expression, columns: dict[int, Ratio | Rising], origin: Array) -> Value:
+def as_function(node: Expression, columns: dict[int, Ratio | Rising], origin: Floats) -> Value:
     if not columns_of(node) & columns.keys():
         return node(origin)
     if isinstance(node, Cell):
         return columns[node.column]
     if not isinstance(node, Call):
         raise TooCurved
-    arguments = [evaluate(argument, columns, origin) for argument in node.arguments]
+    arguments = [as_function(argument, columns, origin) for argument in node.arguments]
     if node.function in _SIGNS:
         return combine(_SIGNS[node.function], *arguments)
     if node.function in RISING and isinstance(arguments[0], Ratio):
@@ -102,12 +104,13 @@ def combine(sign: str, left: Value, right: Value) -> Ratio:
         if sign == "+":
             return Ratio(left.a + right.a, left.b + right.b)
         return Ratio(left.a, left.b, right.a, right.b, curved=True)
-    if sign == "/" and isinstance(right, Ratio):
-        return Ratio(left * right.c, left * right.d, right.a, right.b, curved=True)
-    f: Ratio
-    k: Array
-    f, k = (left, right) if isinstance(left, Ratio) else (right, left)
+    if not isinstance(left, Ratio):
+        assert isinstance(right, Ratio)
+        if sign == "/":
+            return Ratio(left * right.c, left * right.d, right.a, right.b, curved=True)
+        return combine(sign, right, left)  # a sum or a product, whose sides can be swapped
+    assert not isinstance(right, Ratio)
     if sign == "+":
-        return Ratio(f.a + k * f.c, f.b + k * f.d, f.c, f.d, f.curved)
-    k = np.reciprocal(k) if sign == "/" else k
-    return Ratio(f.a * k, f.b * k, f.c, f.d, f.curved)
+        return replace(left, a=left.a + right * left.c, b=left.b + right * left.d)
+    factor = np.reciprocal(right) if sign == "/" else right
+    return replace(left, a=left.a * factor, b=left.b * factor)
