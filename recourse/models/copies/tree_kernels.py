@@ -71,7 +71,7 @@ class Scorer:
             slot, new_bin = _edited_bins(column, cell, self.columns, self.cuts, starts)
         total = np.zeros(len(row))
         for block in self.blocks:
-            _add_by_masks(total, bins, row, slot, new_bin, block)
+            _add_from_masks(total, bins, row, slot, new_bin, block)
         if len(self.deep):
             _add_by_descent(total, bins, row, slot, new_bin, self.nodes, self.deep)
         return total
@@ -186,7 +186,7 @@ def _edited_bins(
 
 
 @kernel
-def _add_by_masks(
+def _add_from_masks(
     total: Floats,
     bins: NDArray[np.int32],
     row: Ints,
@@ -279,7 +279,7 @@ def _add_by_descent(
     for root in roots:
         for i in range(len(total)):
             if i == 0 or row[i] != row[i - 1]:
-                walks = walks + 1
+                walks += 1
                 leaf = root
                 while nodes.slot[leaf] >= 0:
                     split = nodes.slot[leaf]

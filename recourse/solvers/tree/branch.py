@@ -22,7 +22,7 @@ class Aim(NamedTuple):
 
 
 @kernel
-def search(
+def branch_and_bound(
     forest: Forest,
     leaves: Leaves,
     choices: Choices,
@@ -64,8 +64,8 @@ def search(
     visited = 0
     wanted = -np.inf if aim.best_effort else 0.0
     while top and visited < budget and not stop[0]:
-        top = top - 1
-        visited = visited + 1
+        top -= 1
+        visited += 1
         box = Box(boxes[top, 0], boxes[top, 1], at)
         cost, changes = _cheapest_point(choices, box, aim.taken)
         if max(cost, floors[top]) >= limit - _CLOSE or changes > choices.max_changes:

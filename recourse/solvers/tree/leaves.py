@@ -173,7 +173,7 @@ def _divide(
             if subsets[own + option]:
                 first = min(first, option)
                 last = option
-                count = count + 1
+                count += 1
         holes = count > 0 and count <= last - first
         sides[side, 1] = first
         sides[side, 2] = last

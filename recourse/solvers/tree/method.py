@@ -6,8 +6,9 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from sklearn.utils import gen_batches
 
-from ...arrays import Bools, Ints
+from ...arrays import Ints
 from ...errors import ProblemError, require_count
 from ...models.copies.trees import Ensemble
 from ...plans.method import Method
@@ -15,7 +16,7 @@ from ...problem.problem import Problem
 from ...problem.query import Query
 from ...threads import in_threads, stop_flag
 from ..exact import ExactSolver, Incumbents, Task, curved_formula
-from .branch import Aim, search
+from .branch import Aim, branch_and_bound
 from .leaves import Choices, Leaves, merged, reachable
 from .options import OptionMaker, Options
 
@@ -63,11 +64,19 @@ class TreeSearch(ExactSolver):
         if (outliers := query.problem.formulas.outliers) is not None:
             task = replace(task, criterion=task.criterion.with_floor(outliers.floor))
         solved = Incumbents(np.full(query.start.shape, np.nan), task.limit.copy())
-        for first in range(0, len(query), _CHUNK):
-            rows = np.arange(first, min(first + _CHUNK, len(query)))
+        for chunk in gen_batches(len(query), _CHUNK):
+            rows = np.arange(chunk.start, chunk.stop)
             options = self._options(query.select(rows), task.limit[rows])
             lanes = np.searchsorted(options.lane, np.arange(len(rows) * query.start.shape[1] + 1))
-            one = partial(self._solve_one, query, task, options, lanes, first, solved)
+            one = partial(
+                self._solve_one,
+                query,
+                task,
+                options=options,
+                lanes=lanes,
+                offset=chunk.start,
+                solved=solved,
+            )
             list(in_threads(one, range(len(rows))))
         return solved
 
@@ -75,11 +84,12 @@ class TreeSearch(ExactSolver):
         self,
         query: Query,
         task: Task,
+        i: int,
+        *,
         options: Options,
         lanes: Ints,
         offset: int,
         solved: Incumbents,
-        i: int,
     ) -> None:
         space = query.problem.space
         row = offset + i
@@ -102,15 +112,16 @@ class TreeSearch(ExactSolver):
         best = np.full(len(space), -1)
         leaves = reachable(self._forest, choices, query.origin[row], own.cells, limit)
         aim = Aim(task.criterion, np.ascontiguousarray(task.taken[row]), task.best_effort)
-        solved.bound[row] = self._deepen(leaves, choices, aim, limit, best, stop_flag())
+        solved.bound[row] = self._deepen(leaves, choices, aim, limit=limit, best=best)
         if best[0] >= 0:
             solved.values[row] = own.value[best]
 
     def _deepen(
-        self, leaves: Leaves, choices: Choices, aim: Aim, limit: float, best: Ints, stop: Bools
+        self, leaves: Leaves, choices: Choices, aim: Aim, *, limit: float, best: Ints
     ) -> float:
         """Search. If most of the budget goes without a proof, spend the rest on the bound."""
-        run = partial(search, self._forest, leaves, choices, aim)
+        stop = stop_flag()
+        run = partial(branch_and_bound, self._forest, leaves, choices, aim)
         budget = self.max_nodes // (10 if aim.best_effort else 1)
         limit, bound, spent = run(limit, max(2 * budget // 3, 1), best, stop)
         while bound < limit and spent < budget and not (stop[0] or aim.best_effort):
@@ -119,5 +130,5 @@ class TreeSearch(ExactSolver):
             cost, proved, visited = run(trial, budget - spent, best, stop)
             limit = cost if cost < trial else limit
             bound = max(bound, proved)
-            spent = spent + visited
+            spent += visited
         return float(bound)
