@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from .kernels import allocating_kernel, inner_kernel, kernel
+from .kernels import inner_kernel, kernel
 
 Array: TypeAlias = Any  # of any dtype
 Floats: TypeAlias = NDArray[np.float64]
@@ -78,47 +78,6 @@ def best_in_groups(group: Array, key: Array, count: int, tag: Array | None = Non
     """
     tags = np.empty(0, np.int64) if tag is None else tag
     return _best_in_groups(group, key.astype(np.float64, copy=False), count, tags)
-
-
-def best_in_rows(key: Array, mask: Array, count: int) -> tuple[Array, Array]:
-    """Locate the `count` smallest keys that `mask` allows in each row, in the order they stand."""
-    return _best_in_rows(np.ascontiguousarray(key, np.float32), mask.copy(), count)  # type: ignore[no-any-return]
-
-
-@kernel
-def _best_in_rows(key: Array, mask: Array, count: int) -> Array:
-    rows, columns = np.empty((2, len(key) * min(count, key.shape[1])), np.int64)
-    places, keys = np.empty(key.shape[1], np.int64), np.empty(key.shape[1], np.float32)
-    filled = 0
-    for row in range(len(key)):
-        size = 0
-        for column in range(key.shape[1]):
-            places[size], keys[size] = column, key[row, column]
-            size += mask[row, column]
-        limit, ties = _limit(keys[:size], count)
-        for i in range(size):
-            if keys[i] < limit or (keys[i] == limit and ties > 0):
-                ties -= keys[i] == limit
-                rows[filled], columns[filled] = row, places[i]
-                filled += 1
-    return rows[:filled], columns[:filled]
-
-
-@allocating_kernel
-def _limit(keys: Array, count: int) -> tuple[Any, Any]:
-    """Return the `count`th smallest key, and how many equal to it are among the first `count`."""
-    low = high = np.float32(np.nan)  # no limit yet
-    if len(keys) > count:
-        for pivot in keys:  # counting is vectorised, and few keys fall between the two ends
-            if not (pivot <= low or pivot >= high):
-                below = equal = np.int32(0)
-                for i in range(len(keys)):
-                    below += np.int32(keys[i] < pivot)
-                    equal += np.int32(keys[i] == pivot)
-                if below < count <= below + equal:
-                    return pivot, count - below
-                low, high = (pivot, high) if below < count else (low, pivot)
-    return np.float32(np.inf), count
 
 
 @inner_kernel

@@ -7,13 +7,16 @@ of a function's compiling, and a call from Python would crash the process.
 from __future__ import annotations
 
 import logging
+from collections.abc import Mapping
 from typing import Any
 
 import numba
 from numba.core import event
+from numba.extending import overload
 
 _OPTIONS = {"nogil": True, "fastmath": {"reassoc"}}  # sums may be reordered, alike for every row
 _NO_WRAPPERS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_EXACT = {"fastmath": False, "error_model": "numpy", "_nrt": False, "forceinline": True}
 
 
 def kernel(function: Any, **options: Any) -> Any:
@@ -37,7 +40,38 @@ def called_kernel(function: Any) -> Any:
 
 def allocating_kernel(function: Any) -> Any:
     """Compile a function that only kernels call, and that makes arrays."""
-    return numba.njit(**_NO_WRAPPERS, **_OPTIONS)(function)
+    return numba.njit(_nrt=True, **_NO_WRAPPERS, **_OPTIONS)(function)
+
+
+def exact_kernel(function: Any) -> Any:
+    """A `kernel` that makes no arrays, and whose arithmetic is NumPy's to the last bit."""
+    return kernel(function, **_EXACT)
+
+
+def exact_inner_kernel(function: Any) -> Any:
+    """The same for a loop that only kernels call."""
+    return numba.njit(**_NO_WRAPPERS, **_OPTIONS | _EXACT)(function)
+
+
+def by_type(implementations: Mapping[type, Any]) -> Any:
+    """Make one inner kernel of several. The class of its first argument says which is meant.
+
+    That argument is a named tuple. Only the implementations that are used get compiled.
+    """
+
+    def chosen(first: Any, *others: Any) -> Any:
+        raise TypeError("Only a kernel may call this.")
+
+    @overload(chosen, jit_options={"_nrt": False, "forceinline": True, **_NO_WRAPPERS})  # type: ignore[untyped-decorator]
+    def choose(first: Any, *others: Any) -> Any:
+        implementation = implementations[first.instance_class]
+
+        def call(first: Any, *others: Any) -> Any:
+            return implementation(first, *others)
+
+        return call
+
+    return chosen
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]

@@ -21,7 +21,6 @@ from ..plans.method import Method, Proposals
 from ..plans.passes import DRAFTS
 from ..problem.problem import Problem
 from ..problem.query import Query
-from ..search.guides import Board, Lookahead, without_one_of_each
 from ..search.searcher import Searcher
 from . import storage
 from .training_data import TrainingData
@@ -69,19 +68,17 @@ class Generative(Method):
         self._networks, self._tabular, self._actions = networks, Tabular(problem), Actions(problem)
 
     def propose(self, query: Query) -> Proposals:
-        search = Searcher(self._actions, Lookahead(), beam=4, tighten=self.tighten)
-        search.begin_with(DRAFTS, self._from_drafts, alone=not self.fallback)
-        return search(query)
+        search = Searcher(self._actions, beam=4, tighten=self.tighten)
+        return search.after(DRAFTS, self._from_drafts, query, fallback=self.fallback)
 
-    def _from_drafts(self, board: Board, taken: Array) -> State:
-        query = without_one_of_each(board.query, taken)
+    def _from_drafts(self, query: Query) -> State:
         points = self._tabular(query)
         shifts = self.drafts(self._networks, self._tabular, points).swapaxes(0, 1)
         found, wanting = [], np.arange(len(query))
         for stretch in _STRETCHES:
             row = np.repeat(wanting, shifts.shape[1])
             wanted = points.own[row] + stretch * shifts[wanting].reshape(len(row), -1)
-            states = arrived(board.query, row, self._tabular.values(query, row, points, wanted))
+            states = arrived(query, row, self._tabular.values(query, row, points, wanted))
             states = states[states.solved]
             found.append(states[best_in_groups(states.row, states.cost, 2)])
             if not len(wanting := np.setdiff1d(wanting, states.row)):

@@ -174,8 +174,9 @@ class _OnNetwork(_OnCopy):
     def _parts(self, pairs: Pairs) -> Floats:
         rows = self._count + pairs.other, pairs.applicant
         old, new = (self.cells[row[:, None], pairs.columns].ravel() for row in rows)
-        shifts = self._network.shifts(self._network.steps(pairs.columns.ravel(), old, new))
-        return np.asarray(shifts.reshape(*pairs.columns.shape, -1))
+        shifts = np.zeros((len(old), self._first.shape[1]))
+        self._network.shift(shifts, pairs.columns.ravel(), old, new)
+        return shifts.reshape(*pairs.columns.shape, -1)
 
     def _finish(self, first: Floats) -> Floats:
         flat = first.reshape(-1, first.shape[-1])

@@ -7,31 +7,34 @@ from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
+from sklearn.utils import gen_batches
 
-from ..arrays import Array
+from ..arrays import Array, Floats, clip
 from ..problem.problem import Problem
 from ..problem.query import Query
 from ..problem.resolve import Feature
-from .sweep import Sweeper, can_sweep
+from .sweep.networks import NetworkTables, is_small_network
+from .sweep.tree_tables import TreeTables, are_small_trees, tree_gates
 from .thresholds import Thresholds
 from .transition import Moves, State
 
 # How far an action moves an amount, as a share of its range. One more goes to the limit.
 SHARES = (0.01, 0.025, 0.05, 0.09, 0.14, 0.2, 0.28, 0.38, 0.52, 0.72)
 _TO_LIMIT = 1e300
+_NEAR_RULES = 48  # values, evenly spaced
+# How many options are measured at once: on a copy, what stays in the cache; on the real model,
+# more, to save calls.
+_OPTIONS_ON_COPY = 60_000
+_OPTIONS_ON_MODEL = 400_000
 
 
 class Actions:
     """The discrete actions: a feature with one of its levels, or with a direction and a size."""
 
-    def __init__(
-        self,
-        problem: Problem,
-        shares: Sequence[float] = SHARES,
-        thresholds: Thresholds | None = None,
-    ) -> None:
-        self.problem, self.shares = problem, tuple(shares)
-        self.thresholds = thresholds or Thresholds(problem)
+    def __init__(self, problem: Problem, shares: Sequence[float] = SHARES) -> None:
+        self.problem = problem
+        self.shares = tuple(shares)
+        self.thresholds = Thresholds(problem)
         lines: list[tuple[int, float, float]] = []
         for i, feature in enumerate(problem.space.features):
             if feature.kind != "numeric":
@@ -77,14 +80,60 @@ class Actions:
         return names
 
     @cached_property
-    def sweeper(self) -> Sweeper | None:
-        """The tables for scoring every single change at once, where the model allows that."""
-        return Sweeper(self.problem) if can_sweep(self.problem) else None
+    def tree_tables(self) -> list[TreeTables]:
+        """The tables for sweeping the model and the outlier limit, if the model is small trees."""
+        return tree_gates(self.problem) if are_small_trees(self.problem) else []
 
     @cached_property
-    def finer(self) -> Actions:
-        """The same with more sizes, for applicants whom these fail."""
-        return Actions(self.problem, (0.005, 0.02, *np.arange(1, 25) / 25), self.thresholds)
+    def network_tables(self) -> NetworkTables | None:
+        """The same for a small network."""
+        return NetworkTables(self.problem) if is_small_network(self.problem) else None
+
+    def far_ends(self, query: Query) -> Floats:
+        """Return the level that each action sets, or the farthest value that it reaches."""
+        space = query.problem.space
+        # Indexing would lay these out by column, and every later look-up would copy them whole.
+        start = np.take(query.start, self.feature, axis=1)
+        low = np.take(query.low, self.feature, axis=1)
+        high = np.take(query.high, self.feature, axis=1)
+        base = clip(start, low - self.step, high + self.step)  # a row outside comes in first
+        sized = space.nearest(self.feature, clip(base + self.sign * self.amount, low, high))
+        return np.where(self.sign == 0, self.amount, sized)
+
+    def options(self, query: Query, *, near_rules: bool = False) -> Moves:
+        """List the values to score: the actions' ends, or a tree model's splits.
+
+        With `near_rules`, an amount that a rule reads gets many more, so that a plan can come
+        close to the rule's edge.
+        """
+        space = query.problem.space
+        each = np.arange(len(query))[:, None]
+        feature = self.feature
+        ends = self.far_ends(query)
+        if near_rules and query.problem.formulas.rules:
+            ruled = np.flatnonzero(query.problem.formulas.ruled & space.numeric)
+            evenly = np.linspace(query.low[:, ruled], query.high[:, ruled], _NEAR_RULES, axis=2)
+            feature = np.append(feature, ruled.repeat(_NEAR_RULES))
+            ends = np.hstack([ends, space.nearest(ruled[:, None], evenly).reshape(len(query), -1)])
+        wanted = query.permits(each, feature, ends)
+        thresholds = self.thresholds
+        at_splits = query.on_copy and thresholds.known.any()
+        if at_splits:
+            wanted &= ~thresholds.complete[feature]
+        row, column = np.nonzero(wanted)
+        moves = Moves(row, feature[column], ends[wanted])
+        if not at_splits:
+            return moves
+        row, stepped = np.nonzero((query.low <= query.high) & thresholds.known)
+        owner, value = thresholds.within_reach(query, row, stepped)
+        stops = Moves(row[owner], stepped[owner], value)
+        return Moves.join([moves, stops[query.permits(stops.parent, stops.feature, value)]])
+
+    def batches(self, query: Query) -> list[slice]:
+        """Cut applicants into runs whose options can be measured at once."""
+        most = _OPTIONS_ON_COPY if query.on_copy else _OPTIONS_ON_MODEL
+        each = len(self) + len(self.thresholds) // 2
+        return list(gen_batches(len(query), max(most // each, 16))) if len(query) else []
 
 
 def _span(feature: Feature) -> float:

@@ -68,7 +68,7 @@ class Pool:
     @classmethod
     def of(cls, query: Query, actions: Actions) -> Pool:
         root = transition.start(query, np.arange(len(query)))
-        return cls(query, root, make_action_table(query, actions, root))
+        return cls(query, root, make_action_table(query, actions))
 
 
 @dataclass(frozen=True)

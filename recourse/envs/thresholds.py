@@ -26,6 +26,7 @@ class Thresholds:
     def __init__(self, problem: Problem, thinned: bool = True, blind: bool = False) -> None:
         space, copy = problem.space, problem.copy
         self.stepped = copy is not None and copy.stepped and not blind
+        self.smooth = copy is not None and copy.dense and not blind
         self.known = space.numeric & ~problem.formulas.linked & self.stepped
         self.complete = self.known & ~problem.formulas.ruled & (not space.has_codes)
         lanes = [np.empty(0)] * (2 * len(space))
@@ -41,6 +42,9 @@ class Thresholds:
             lanes[2 * i + 1] = _thinned(-space.beyond(i, up, -1.0), most)
         self._stops = np.concatenate(lanes)
         self._starts = np.cumsum([0, *map(len, lanes)])
+
+    def __len__(self) -> int:
+        return len(self._stops)
 
     def between(
         self, query: Query, row: Array, feature: Array, sign: Array, after: Array, until: Array,

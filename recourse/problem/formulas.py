@@ -4,22 +4,21 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Mapping
-from itertools import groupby
 
 import numpy as np
 
-from ..arrays import Array, Floats, clip
+from ..arrays import Bools, Floats
 from ..errors import ProblemError
 from .dependencies import Dependencies
 from .expressions import Condition, Expression, columns_of
+from .links import Followers, OwnCells, make_rows
 from .outliers import Outliers
 from .profile import blank
+from .program import joined, new_stack
 from .rules import Rules
 from .schema import Schema
 from .space import FeatureSpace
 from .spec import ProblemSpec
-
-_ROUNDING = 1e-12  # of a column's size; 0.3 - 3 * 0.1 does not pass a floor of 0
 
 
 class Formulas:
@@ -35,6 +34,7 @@ class Formulas:
         one_cell: For each feature, whether a change sets one cell and nothing else.
         simple: Whether that is so of every feature.
         pushed: The features that an effect moves.
+        own_cells, links: The tables from which compiled code makes a row.
         stopping: The followers that stop at their limits. The others' limits block a plan.
     """
 
@@ -59,25 +59,53 @@ class Formulas:
         self.moving = dependencies.moving
         self.stopping = {schema.position[name] for name in definition.stopping}
 
-        self._feature_of = dependencies.feature_of
         self._special = [profile.special for profile in definition.profiles]
         self._scale = [profile.scale for profile in definition.profiles]
         self._names = [column.name for column in schema.columns]
-        self._single = [column.single for column in schema.columns]
-        self._hot = [i for i, feature in enumerate(space.features) if feature.kind == "onehot"]
         self._limits = {j: _own_limits(definition, j) for j in self.followers}
+        self.own_cells = _own_cells(space)
+        self.links = self._links(schema, dependencies)
 
         own_columns = zip(self.touched, space.columns, strict=True)
         self.linked = np.array([touched != set(own) for touched, own in own_columns])
         in_rules = {j for rule in self.rules for j in columns_of(rule.condition)}
         self.ruled = np.array([bool(touched & in_rules) for touched in self.touched])
-        moved = {self._feature_of.get(target) for _, target, _ in self.effects}
+        moved = {dependencies.feature_of.get(target) for _, target, _ in self.effects}
         self.pushed = [i for i in range(len(space)) if i in moved]
         self.one_cell = ~self.linked
-        self.one_cell[self._hot + self.pushed] = False
+        self.one_cell[self.pushed] = False
+        self.one_cell &= [feature.kind != "onehot" for feature in space.features]
         self.simple = bool(self.one_cell.all())
 
-    def check_formulas(self, matrix: Array) -> None:
+    def _links(self, schema: Schema, dependencies: Dependencies) -> Followers:
+        inputs: dict[int, list[tuple[int, int, float]]] = {}
+        for source, target, rate in self.effects:
+            feature = dependencies.feature_of.get(source, -1)
+            by_level = feature >= 0 and not self.space.numeric[feature]
+            inputs.setdefault(target, []).append((source, feature if by_level else -1, rate))
+        formulas = [-1] * len(inputs) + list(range(len(self.derived)))
+        for j, _, _ in self.derived:
+            inputs[j] = [(source, -1, 0.0) for source in self.sources[j]]
+
+        special = np.full((len(inputs), max(map(len, self._special))), np.nan)
+        for k, j in enumerate(inputs):
+            special[k, : len(self._special[j])] = self._special[j]
+        listed = np.reshape([entry for own in inputs.values() for entry in own], (-1, 3))
+        return Followers(
+            column=np.array(list(inputs), np.int64),
+            formula=np.array(formulas, np.int64),
+            stops=np.array([j in self.stopping for j in inputs], bool),
+            is_float32=np.array([schema.columns[j].single for j in inputs], bool),
+            scale=np.array([self._scale[j] for j in inputs], float),
+            special=special,
+            first_input=np.cumsum([0, *map(len, inputs.values())]),
+            input_column=listed[:, 0].astype(np.int64),
+            input_feature=listed[:, 1].astype(np.int64),
+            input_rate=listed[:, 2].astype(float),
+            program=joined([formula.program for _, formula, _ in self.derived]),
+        )
+
+    def check_formulas(self, matrix: Floats) -> None:
         """Refuse a formula that the data contradicts: the least change would make its cell jump."""
         for j, formula, _ in self.derived:
             rows = matrix[~blank(matrix[:, j], self._special[j])]
@@ -102,51 +130,48 @@ class Formulas:
         return formulas
 
     def apply(
-        self, origin: Array, start: Array, values: Array, narrowed: Array | None = None
-    ) -> tuple[Array, Array]:
+        self, origin: Floats, start: Floats, values: Floats, narrowed: Floats | None = None
+    ) -> tuple[Floats, Bools]:
         """Return the rows that features' `values` make of `origin`, and which are defined.
 
         `narrowed` holds a call's own limits on the `followers`: (rows, followers, low and high).
         """
+        matrix = origin.copy()
+        if not self.simple:
+            return matrix, self._follow(matrix, origin, start, values, narrowed)
         space = self.space
-        changed = values != start
-        matrix = np.asarray(origin, copy=True)
         own = space.cell(space.every, values)
-        matrix[:, space.column] = np.where(changed, own, origin[:, space.column])
-        for i in self._hot:
-            for place, j in enumerate(space.columns[i]):
-                flag = (values[:, i] == place).astype(np.float64)
-                matrix[:, j] = np.where(changed[:, i], flag, origin[:, j])
-        defined = np.ones_like(changed[:, 0])
-        with np.errstate(all="ignore"):
-            for target, effects in groupby(self.effects, key=lambda effect: effect[1]):
-                new = matrix[:, target]
-                due = np.zeros_like(defined)
-                for source, _, rate in effects:
-                    i = self._feature_of.get(source, -1)
-                    moved = matrix[:, source] - origin[:, source]
-                    if i >= 0 and not space.numeric[i]:
-                        moved = values[:, i] - start[:, i]
-                    new = np.where(abs(moved) > 0, new + rate * moved, new)
-                    due |= abs(moved) > 0
-                new = self._within_limits(target, new, origin, narrowed)
-                defined &= self._update(matrix, target, new, due)
-        if self.derived:
-            defined &= self.recompute(matrix, origin, narrowed)
-        return matrix, defined
+        matrix[:, space.column] = np.where(values != start, own, origin[:, space.column])
+        return matrix, np.ones(len(matrix), bool)
 
-    def recompute(self, matrix: Array, origin: Array, narrowed: Array | None = None) -> Array:
-        """Update in place the derived cells whose inputs have moved. Say where that is defined."""
-        defined = np.ones_like(matrix[:, 0], dtype=bool)
-        with np.errstate(all="ignore"):
-            for j, formula, _ in self.derived:
-                inputs = list(self.sources[j])
-                due = np.any(abs(matrix[:, inputs] - origin[:, inputs]) > 0, axis=1)
-                new = self._within_limits(j, formula(matrix, origin), origin, narrowed)
-                defined &= self._update(matrix, j, new, due)
+    def recompute(self, matrix: Floats, origin: Floats) -> None:
+        """Update in place the derived cells whose inputs have moved."""
+        without_effects = copy.copy(self)
+        without_effects.links = self.links._replace(input_rate=0 * self.links.input_rate)
+        unchanged = np.zeros((len(matrix), len(self.space)))
+        without_effects._follow(matrix, origin, unchanged, unchanged, None)
+
+    def _follow(
+        self, matrix: Floats, origin: Floats, start: Floats, values: Floats, narrowed: Floats | None
+    ) -> Bools:
+        if not (matrix.shape == origin.shape and len(matrix) == len(start) == len(values)):
+            raise ValueError("The arrays' shapes do not match.")  # compiled code checks no index
+        # Any other layout of an array would be compiled anew.
+        given = (np.require(array, np.float64, ["C", "W"]) for array in (origin, start, values))
+        limits = self.link_limits(origin, narrowed)
+        stack = new_stack(self.links.program)
+        defined = np.empty(len(matrix), bool)
+        make_rows(self.own_cells, self.links, *given, limits, stack, matrix, defined)
         return defined
 
-    def limits(self, j: int, origin: Array, narrowed: Array | None) -> tuple[Array, Array]:
+    def link_limits(self, origin: Floats, narrowed: Floats | None) -> Floats:
+        """Return the `limits` of all `links`, in the shape (rows, links, low and high)."""
+        limits = np.empty((len(origin), len(self.links.column), 2))
+        for k, j in enumerate(self.links.column.tolist()):
+            limits[:, k, 0], limits[:, k, 1] = self.limits(j, origin, narrowed)
+        return limits
+
+    def limits(self, j: int, origin: Floats, narrowed: Floats | None) -> tuple[Floats, Floats]:
         """Return how far down and up a follower may go. One that is past a limit may stay there."""
         low, high = (np.full(len(origin), limit) for limit in self._limits[j])
         if narrowed is not None:
@@ -154,40 +179,43 @@ class Formulas:
             high = np.minimum(high, narrowed[:, self.followers.index(j), 1])
         return np.minimum(low, origin[:, j]), np.maximum(high, origin[:, j])
 
-    def _within_limits(self, j: int, new: Array, origin: Array, narrowed: Array | None) -> Array:
-        """Stop a follower's new values at its limits, or make NaN of those that pass them."""
-        if narrowed is None and self._limits[j] == (-np.inf, np.inf):
-            return new
-        held = clip(new, *self.limits(j, origin, narrowed))
-        if j in self.stopping:
-            return held
-        noise = _ROUNDING * (abs(origin[:, j]) + self._scale[j])
-        return np.where(abs(held - new) <= noise, held, np.nan)
-
-    def _update(self, matrix: Array, j: int, new: Array, due: Array) -> Array:
-        """Set a column where `due`, but no missing or special cell. Say where that is defined."""
-        if self._single[j]:
-            new = new.astype(np.float32).astype(np.float64)
-        due = due & ~blank(matrix[:, j], self._special[j])
-        usable = np.isfinite(new) & ~blank(new, self._special[j])
-        matrix[:, j] = np.where(due & usable, new, matrix[:, j])
-        return usable | ~due
-
-    def violations(self, matrix: Array, origin: Array) -> list[Array]:
+    def violations(self, matrix: Floats, origin: Floats) -> list[Floats]:
         """Return how far each rule is from holding, in rows that plans make of `origin`."""
         return list(self.rules.violations(matrix, origin).T) if self.rules else []
 
-    def violation(self, matrix: Array, origin: Array) -> Array:
+    def violation(self, matrix: Floats, origin: Floats) -> Floats:
         """Add up the violations of the rules and of the outlier limit."""
         total = self.rule_violation(matrix, origin)
         return total if self.outliers is None else total + self.outliers.violation(matrix)
 
-    def rule_violation(self, matrix: Array, origin: Array) -> Array:
+    def rule_violation(self, matrix: Floats, origin: Floats) -> Floats:
         return sum(self.violations(matrix, origin), np.zeros(len(matrix)))
 
     def unknown(self, k: int, row: Floats) -> frozenset[int]:
         """Return the columns behind rule `k` in which a row has no amount or level."""
         return self.rules.unknown(k, row)
+
+
+def _own_cells(space: FeatureSpace) -> OwnCells:
+    features = []
+    columns = []
+    tables = []
+    for i, feature in enumerate(space.features):
+        levels = np.arange(len(feature.levels), dtype=float)
+        for place, j in enumerate(space.columns[i]):
+            features.append(i)
+            columns.append(j)
+            is_dummy = feature.kind == "onehot"
+            tables.append(
+                levels == place if is_dummy else space.cell(np.full(len(levels), i), levels)
+            )
+    sizes = np.array([len(table) for table in tables])
+    return OwnCells(
+        feature=np.array(features),
+        column=np.array(columns),
+        first_level=np.where(sizes > 0, np.cumsum(sizes) - sizes, -1),
+        cells=np.concatenate(tables, dtype=float),
+    )
 
 
 def _own_limits(definition: ProblemSpec, j: int) -> tuple[float, float]:

@@ -46,9 +46,13 @@ class Outliers:
         self.depth = forest.ensemble()
         self.floor = forest.floor
 
+    def margin(self, matrix: Floats, edits: Edits | None = None) -> Floats:
+        """Return how far within the limit rows lie: less than 0 beyond it."""
+        return self.depth(matrix, edits)[:, 0] - self.floor
+
     def violation(self, matrix: Floats, edits: Edits | None = None) -> Floats:
         """As for a rule: 0 within the limit, and from 0.1 up beyond it."""
-        short = self.floor - self.depth(matrix, edits)[:, 0]
+        short = -self.margin(matrix, edits)
         return np.where(short > 0, 0.1 + short, 0.0)
 
 

@@ -8,19 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from enum import IntEnum
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import Floats, Ints
-from ..kernels import kernel
+from ..kernels import exact_inner_kernel, exact_kernel
 
 ROUNDING = 1e-13  # relative; 0.1 + 0.2 <= 0.3 holds
-
-# No sum is reordered, so that a derived cell is what the user's own NumPy makes of the formula.
-_exact_kernel = partial(kernel, fastmath=False, error_model="numpy", _nrt=False, forceinline=True)
-_helper = partial(_exact_kernel, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 
 class Op(IntEnum):
@@ -134,7 +129,7 @@ def run_rows(program: Program, formulas: Ints, rows: Floats, origin: Floats) -> 
     return results
 
 
-@_exact_kernel
+@exact_kernel
 def _run_rows(
     program: Program, formulas: Ints, rows: Floats, origin: Floats, stack: Floats, results: Floats
 ) -> None:
@@ -143,7 +138,7 @@ def _run_rows(
             results[i, k] = run(program, formulas[i, k], rows[i], origin[i], stack)
 
 
-@_exact_kernel
+@exact_kernel
 def run(program: Program, formula: int, row: Floats, origin: Floats, stack: Floats) -> float:
     """Run one formula on one row. It makes no arrays, so any kernel may call it.
 
@@ -190,7 +185,7 @@ def run(program: Program, formula: int, row: Floats, origin: Floats, stack: Floa
     return float(stack[0])
 
 
-@_helper
+@exact_inner_kernel
 def _of_one(operation: int, x: float, operand: float) -> float:
     if operation == Op.BLANK_IF:
         return np.nan if x == operand else x
@@ -209,7 +204,7 @@ def _of_one(operation: int, x: float, operand: float) -> float:
     return float(np.sqrt(x))
 
 
-@_helper
+@exact_inner_kernel
 def _of_two(operation: int, a: float, b: float) -> float:
     if operation == Op.ADD:
         return a + b
@@ -231,7 +226,7 @@ def _of_two(operation: int, a: float, b: float) -> float:
     return b if a == 0 else float(-np.expm1(-b * np.log1p(a)) / a)
 
 
-@_helper
+@exact_inner_kernel
 def _compare(operation: int, left: float, right: float, as_truth: bool) -> float:
     """A violation is 0 where the comparison holds; elsewhere 0.1 to 1.1, more the further off."""
     excess = left - right

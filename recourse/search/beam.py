@@ -1,143 +1,198 @@
-"""Beam search over the MDP, for all applicants at once."""
+"""The compiled search: a beam in which each step sees every single change, by a sweep.
+
+A sweep shows a state's cheapest one-change finish, and any change that can be dropped or
+shortened. A state holds an option for each feature.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, best_in_groups, cells
-from ..envs.transition import Outcome, State, apply_moves, cost_of, score_moves
-from .guides import Board, Guide, Ranked
-from .repair import with_repairs
+from ..arrays import Bools, Floats, Ints
+from ..envs.sweep.checks import Checks
+from ..envs.sweep.sweeper import Model, Sweeper, sweep, take_up
+from ..envs.sweep.workspace import Places, Sweep
+from ..kernels import called_kernel, inner_kernel, kernel
+from ..problem.query import Query
+from .steps import (
+    CHEAPER,
+    PROGRESS,
+    Beam,
+    add_openings,
+    branch,
+    copy_state,
+    cost_of,
+    count_changes,
+    finish,
+    new_beam,
+)
 
-MOST_STEPS = 32
-# The cost to go is mostly too hopeful, so ranking weighs it up. It is too gloomy where changes help
-# each other, so pruning weighs it down.
-_WHEN_RANKING, _WHEN_PRUNING = 2.0, 0.9
+# How an applicant's search ended.
+BY_BEAM, BY_REVISION, BY_CLIMBING, NO_PLAN = range(4)
+
+_MOST_STEPS = 32
+_MOST_REVISIONS = 8
+_CLIMBING_WIDTH = 6
 
 
-@dataclass(frozen=True)
-class Width:
-    """One applicant's budget at each step."""
+class Found(NamedTuple):
+    """For each applicant, the cheapest plan that the beam saw, or else the state nearest success.
 
-    states: int  # kept
-    moves: int  # tried from each state
-    first_moves: int  # tried from the applicant's own row
-    finalists: int  # successful plans returned
-    thrifty: bool = True  # rank states by likely cost; otherwise by nearness to success
+    Attributes:
+        values: Each feature's value, which is one of its options.
+        trimmed: The same, but one change may stop between two options, where it meets the target.
+        ended: How the search ended.
+    """
 
-
-@dataclass
-class _Tried(Ranked, Outcome):
-    """Moves with where they lead."""
-
-    row: Array
-    cost: Array
-    leading: Array  # whether the guide's first choices lead to it, as far as is known
+    values: Floats
+    trimmed: Floats
+    ended: Ints
 
 
 def beam_search(
-    guide: Guide,
-    width: Width,
-    board: Board,
-    taken: Array,
-    starts: State | None = None,
-    limit: Array | None = None,
-) -> State:
-    """Return each applicant's most promising successful states.
+    sweeper: Sweeper, query: Query, *, width: int, openings: Floats, taken: Bools
+) -> Found:
+    """Search for each applicant's cheapest plan.
 
-    `taken` (applicants, plans, features) holds the features changed by earlier plans. No state
-    returned changes all of such a set, or only a part of one. The search sets out from `starts`,
-    or else the applicants' own rows, and gives up on states that would cost over `limit`.
+    Args:
+        sweeper: The model, made ready for the applicants of `query`.
+        query: The applicants.
+        width: How many states are kept at each step.
+        openings: First moves that are kept besides. The shape is (applicants, moves, 2), for a
+            feature, or -1 if there is no move, and its value.
+        taken: Of the shape (applicants, plans, features): the features that earlier plans change.
+            The new plan neither changes all of such a set, nor only a part of one.
     """
-    query, state = board.query, board.root if starts is None else starts
-    to_beat = np.full(len(query), np.inf) if limit is None else limit + 0.0
-    finished, promise = [state[:0]], [state.cost[:0]]
-    leading = ~np.any(state.changed, axis=1)
-    for depth in range(min(query.problem.max_changes, MOST_STEPS)):
-        state = _without_supersets(state, taken)
-        count = width.moves if depth else width.first_moves
-        moves = guide(board, state, to_beat[state.row] - state.cost, count)
-        moves = with_repairs(query, state, moves) if count > 1 else moves
-        tried = _try(board, state, moves, leading)
-        solved = tried.solved
-        if np.any(solved):
-            won, likely = _winners(
-                board, state, tried[np.flatnonzero(solved)], taken, width.finalists
-            )
-            finished.append(apply_moves(query, state, won, won))
-            promise.append(likely)
-            best = best_in_groups(won.row, likely, 1)
-            to_beat[won.row[best]] = np.minimum(to_beat[won.row[best]], 1.02 * likely[best])
-        hopeful = tried.cost + query.problem.space.change_cost < to_beat[tried.row]
-        if not len(alive := np.flatnonzero(hopeful & ~solved & np.isfinite(tried.gap))):
+    beam = new_beam(query, room=max(2 * width + openings.shape[1], _CLIMBING_WIDTH), taken=taken)
+    found = Found(query.start.copy(), query.start.copy(), np.empty(len(query), np.int64))
+    _search_all(beam, sweeper.model, sweeper.checks, sweeper.work, width, openings, found)
+    row, feature = np.nonzero(found.trimmed != found.values)
+    if len(row):
+        value = query.problem.space.nearest(feature, found.trimmed[row, feature])
+        is_allowed = query.permits(row, feature, value)  # it may be a special code
+        found.trimmed[row, feature] = np.where(is_allowed, value, found.values[row, feature])
+    return found
+
+
+@kernel
+def _search_all(
+    beam: Beam,
+    model: Model,
+    checks: Checks | None,
+    work: Sweep,
+    width: int,
+    openings: Floats,
+    found: Found,
+) -> None:
+    status = beam.status[0]
+    for row in range(len(found.ended)):
+        work.row[0] = row
+        take_up(model, work)
+        found.ended[row] = _search(beam, model, checks, work, width, openings[row])
+        has_plan = found.ended[row] != NO_PLAN
+        for feature in work.movable[: work.n_movable[0]]:
+            value = work.value[beam.best[feature] if has_plan else beam.closest[feature]]
+            is_trimmed = has_plan and feature == status.trimmed_feature
+            found.values[row, feature] = value
+            found.trimmed[row, feature] = status.trimmed_value if is_trimmed else value
+
+
+@called_kernel
+def _search(
+    beam: Beam, model: Model, checks: Checks | None, work: Sweep, width: int, openings: Floats
+) -> int:
+    status = beam.status[0]
+    status.best_cost = np.inf
+    status.nearest = np.inf
+    status.left_out = -1
+    status.climbing = False
+    status.width = width
+    if count_changes(work, work.anchor):
+        _run(beam, model, checks, work, work.anchor, openings[:0])
+    _run(beam, model, checks, work, work.home, openings)
+    ended = BY_BEAM
+    cost = status.best_cost
+    # Bargains are small steps, and these may use up the changes that are allowed.
+    if cost == np.inf or count_changes(work, beam.best) == status.max_changes < work.n_movable[0]:
+        status.climbing = True
+        status.width = max(2 * width, _CLIMBING_WIDTH) if cost == np.inf else width
+        _run(beam, model, checks, work, work.home, openings[:0])
+        status.climbing = False
+        ended = BY_CLIMBING if cost == np.inf else BY_REVISION if status.best_cost < cost else ended
+    if status.best_cost == np.inf:
+        return NO_PLAN
+
+    # Changes often help more together than alone, so start again from the plan less each of them.
+    for revision in range(_MOST_REVISIONS + 1):
+        _tighten(beam, model, checks, work)
+        cost = status.best_cost
+        if revision == _MOST_REVISIONS or count_changes(work, beam.best) < 2:
             break
-        if not len(kept := _survivors(board, state, tried[alive], to_beat, width)):
+        copy_state(beam.best, beam.earlier)
+        status.width = 1
+        for feature in work.movable[: work.n_movable[0]]:
+            option = beam.earlier[feature]
+            if option != work.home[feature]:
+                status.left_out = feature
+                beam.earlier[feature] = work.home[feature]
+                _run(beam, model, checks, work, beam.earlier, openings[:0])
+                beam.earlier[feature] = option
+        if status.best_cost == cost:
             break
-        state, leading = apply_moves(query, state, kept, kept), kept.leading
-    found, likely = State.join(finished), np.concatenate(promise)
-    order = np.argsort(found.row, stable=True)
-    return found[order[best_in_groups(found.row[order], likely[order], width.finalists)]]
+        ended = BY_REVISION if ended == BY_BEAM else ended
+    return ended
 
 
-def _try(board: Board, state: State, moves: Ranked, leading: Array) -> _Tried:
-    outcome = score_moves(board.query, state, moves)
-    cost = state.cost[moves.parent] + cost_of(board.query, state, moves)
-    row = state.row[moves.parent]
-    made = moves.parent, moves.feature, moves.value, moves.key
-    return _Tried(outcome.gap, outcome.violation, *made, row, cost, leading[moves.parent])
+@inner_kernel
+def _tighten(beam: Beam, model: Model, checks: Checks | None, work: Sweep) -> None:
+    """Drop or shorten the change that saves most, until none can be."""
+    cost = np.inf
+    while beam.status[0].best_cost < cost and count_changes(work, beam.best) > 1:
+        cost = beam.status[0].best_cost
+        copy_state(beam.best, beam.earlier)
+        distance = sweep(model, checks, work, beam.earlier)
+        finish(beam, model, checks, work, beam.earlier, distance)
 
 
-def _winners(
-    board: Board, state: State, won: _Tried, taken: Array, count: int
-) -> tuple[_Tried, Array]:
-    """Keep the successes likely to cost least once their last change stops at the target."""
-    space = board.query.problem.space
-    if taken.shape[1]:
-        within = ~np.any(state.changed[won.parent][:, None] & ~taken[won.row], axis=2)
-        won = won[~np.any(within & taken[won.row, :, won.feature], axis=1)]
-    spare = -won.gap / np.maximum(np.maximum(state.gap[won.parent], 0.0) - won.gap, 1e-12)
-    first = cells(board.query.start, won.row, won.feature)
-    steps = np.maximum(
-        abs(space.index(won.feature, won.value) - space.index(won.feature, first)), 1
-    )
-    spare = np.floor(spare * steps) / steps  # only whole steps can be taken back
-    size = won.cost - state.cost[won.parent] - space.change_cost
-    smooth = space.numeric & ~(board.actions.thresholds.known & board.query.on_copy)
-    smooth = (smooth & ~board.query.problem.formulas.ruled)[won.feature]
-    likely = won.cost - np.where(smooth & (state.violation[won.parent] == 0), spare * size, 0.0)
-    kept = best_in_groups(won.row, likely, count, won.parent * len(space) + won.feature)
-    return won[kept], likely[kept]
+@called_kernel
+def _run(
+    beam: Beam, model: Model, checks: Checks | None, work: Sweep, start: Places, openings: Floats
+) -> None:
+    """Search from one state, and note any plan that is cheaper than the best so far."""
+    status = beam.status[0]
+    copy_state(start, beam.states[0, 0])
+    status.states = 1
+    stalled = 0
+    had_plan = status.best_cost < np.inf
+    for step in range(_MOST_STEPS):
+        states = beam.states[step % 2]
+        nearest = status.nearest
+        status.candidates = 0
+        for parent in range(status.states):
+            state = states[parent]
+            distance = sweep(model, checks, work, state)
+            if distance <= status.nearest:
+                status.nearest = distance
+                copy_state(state, beam.closest)
+            finish(beam, model, checks, work, state, distance)
+            branch(beam, work, state, parent, distance)
+        if step == 0:
+            add_openings(beam, work, openings)
+        if status.climbing:
+            stalled = stalled + 1 if step and status.nearest > nearest - PROGRESS else 0
+            if stalled == 2 or (
+                step + 1 >= status.max_changes if had_plan else status.best_cost < np.inf
+            ):
+                return
 
-
-def _survivors(board: Board, state: State, tried: _Tried, to_beat: Array, width: Width) -> _Tried:
-    """Keep the best states, and the best for each set of changed features before any other.
-
-    The guide's own path always stays, since a trained one sees what the cost to go cannot.
-    """
-    if width.moves == 1:
-        return tried
-    space = board.query.problem.space
-    distance = tried.distance
-    ahead = np.maximum(board.cost_to_go.after(state, tried, distance), space.change_cost)
-    own = np.flatnonzero(tried.leading)
-    tried.leading[own] = False
-    tried.leading[own[best_in_groups(tried.row[own], tried.key[own], 1)]] = True
-    near = np.flatnonzero(tried.leading | (tried.cost + _WHEN_PRUNING * ahead < to_beat[tried.row]))
-    # With no progress to go by, a larger change is the more likely to matter later.
-    key = tried.cost + _WHEN_RANKING * ahead if width.thrifty else distance - 1e-9 * tried.cost
-    tags = np.sum(state.changed * space.marks, axis=1)[tried.parent] + space.marks[tried.feature]
-    row, key = tried.row[near], key[near]
-    key[tried.leading[near]] = -np.inf
-    key[best_in_groups(row, key, width.states, tags[near])] = -np.inf
-    return tried[near[best_in_groups(row, key, width.states)]]
-
-
-def _without_supersets(state: State, taken: Array) -> State:
-    """Close each feature that would complete the set of an earlier plan."""
-    if not taken.shape[1]:
-        return state
-    lacking = taken[state.row] & ~state.changed[:, None]
-    last = np.any(lacking & (np.sum(lacking, axis=2, keepdims=True) == 1), axis=1)
-    return replace(state, open=state.open & ~last)
+        following = beam.states[1 - step % 2]
+        status.states = 0
+        for candidate in beam.candidates[: status.candidates]:
+            state = following[status.states]
+            copy_state(states[candidate.parent], state)
+            state[candidate.feature] = candidate.option
+            status.states += cost_of(work, state) < status.best_cost - CHEAPER
+        if not status.states:
+            return

@@ -3,27 +3,26 @@
 from __future__ import annotations
 
 import numpy as np
+from sklearn.utils import gen_batches
 
-from ..arrays import Array, best_in_groups
+from ..arrays import Ints, best_in_groups
 from ..envs.actions import hybrid_moves
-from ..envs.transition import State, arrived
-from .guides import Board
+from ..envs.transition import State, arrived, start
+from ..problem.query import Query
 
 TRIES = 256
 _CELLS = 4_000_000  # of the rows that are tried at once
 
 
-def extreme_search(board: Board, taken: Array) -> State:
+def extreme_search(query: Query) -> State:
     """Push many features to one end or the other at once, in the same ways for all rows."""
-    wanting = np.flatnonzero(~np.any(taken, axis=(1, 2)))  # only for a first plan
-    size = max(_CELLS // (TRIES * board.query.origin.shape[1]), 1)
-    found = [_extremes(board, wanting[i : i + size]) for i in range(0, len(wanting), size)]
-    return State.join([board.root[:0], *found])
+    root = start(query, np.arange(len(query)))
+    size = max(_CELLS // (TRIES * query.origin.shape[1]), 1)
+    batches = gen_batches(len(query), size)
+    return State.join([_extremes(query, root, root.row[batch]) for batch in batches])
 
 
-def _extremes(board: Board, applicants: Array) -> State:
-    query = board.query
-    root = board.root
+def _extremes(query: Query, root: State, applicants: Ints) -> State:
     rng, count = np.random.default_rng(0), query.start.shape[1]
     amounts = np.clip(rng.normal(0, 4, (TRIES, count)), -1, 1)
     rank = rng.random((TRIES, count)).argsort(axis=1)

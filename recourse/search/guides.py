@@ -1,118 +1,61 @@
-"""A guide picks the moves that the beam tries from each state."""
+"""A guide says which moves look best from each state."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ..arrays import (
-    Array,
-    best_in_groups,
-    best_in_rows,
-    cells,
-    pick,
-)
-from ..envs.action_table import ActionTable, make_action_table
-from ..envs.actions import Actions
+from ..arrays import Bools, Floats, best_in_groups
+from ..envs.action_table import ActionTable
 from ..envs.checks import as_numbers, check_amounts, check_choices
 from ..envs.observation import Observer
-from ..envs.transition import Moves, State, legal, start
+from ..envs.transition import Moves, State, apply_moves, legal, start
 from ..errors import SettingError
-from ..problem.query import Query
-from .cost_to_go import CostToGo
 
+PolicyFunction = Callable[[NDArray[np.float32], Bools], Any]
 
-class Board:
-    """A batch of applicants under search, with what is worked out once for each."""
-
-    def __init__(self, query: Query, actions: Actions) -> None:
-        self.query, self.actions = query, actions
-        self.root = start(query, np.arange(len(query.origin)))
-
-    @cached_property
-    def action_table(self) -> ActionTable:
-        return make_action_table(self.query, self.actions, self.root)
-
-    @cached_property
-    def cost_to_go(self) -> CostToGo:
-        return CostToGo(self.action_table, self.root)
-
-    def affordable(self, state: State, allowance: Array, mask: Array) -> Array:
-        return mask & (pick(self.action_table.least_cost, state.row) < allowance[:, None])
-
-
-def without_one_of_each(query: Query, taken: Array) -> Query:
-    """Freeze one feature of each earlier plan, so that a new plan cannot hold all of one."""
-    if not taken.shape[1]:
-        return query
-    floor = query.floor.copy()
-    for earlier in taken.swapaxes(0, 1):
-        floor[np.arange(len(floor)), (earlier * query.problem.space.marks).argmax(axis=1)] = (
-            math.inf
-        )
-    narrowed = query.limited(floor, query.ceiling)
-    vars(narrowed)["own_gap"] = query.own_gap
-    return narrowed
-
-
-@dataclass
-class Ranked(Moves):
-    key: Array  # among the moves of one state, the lower the better
-
-    def followed_by(self, others: list[Moves]) -> Ranked:
-        """Add moves that rank after all of these, keeping the order by state."""
-        last = [Ranked(m.parent, m.feature, m.value, np.full(len(m), np.inf)) for m in others]
-        joined = Ranked.join([self, *last])
-        return joined[np.argsort(joined.parent, stable=True)]
-
-
-def _best(board: Board, state: State, key: Array, mask: Array, count: int) -> Ranked:
-    parent, action = best_in_rows(key, mask, count)
-    moves = board.action_table.moves(state, parent, action)
-    return Ranked(parent, moves.feature, moves.value, cells(key, parent, action))
+_MOST_STEPS = 32
 
 
 class Guide(Protocol):
-    def __call__(self, board: Board, state: State, allowance: Array, count: int) -> Ranked:
-        """Return up to `count` legal moves a state, by state. Those past `allowance` are no use."""
+    def __call__(self, table: ActionTable, state: State, count: int) -> Moves:
+        """Return up to `count` legal moves for each state, in the order of the states."""
 
 
-@dataclass(frozen=True)
-class Lookahead:
-    """Expects each action to help as much as it does alone.
+def play(guide: Guide, table: ActionTable) -> State:
+    """Follow a guide's first choices, and return where each applicant's episode ends."""
+    query = table.query
+    ends = state = start(query, np.arange(len(query)))
+    for _ in range(min(query.problem.max_changes, _MOST_STEPS)):
+        state = apply_moves(query, state, guide(table, state, 1))
+        state = state[np.isfinite(state.gap)]
+        ends[state.row] = state
+        state = state[~state.solved]
+        if not len(state):
+            break
+    return ends
 
-    If `thrifty` it prefers gain for cost, and otherwise gain at any cost.
-    """
 
-    thrifty: bool = True
-
-    def __call__(self, board: Board, state: State, allowance: Array, count: int) -> Ranked:
-        action_table = board.action_table
-        mask = board.affordable(state, allowance, action_table.mask(state))
-        key = -action_table.merit(state) if self.thrifty else action_table.by_gain[state.row]
-        return _best(board, state, key, mask, count)
+def best_merit(table: ActionTable, state: State, count: int) -> Moves:
+    """The guide with no training. It takes the actions that gain most for their cost."""
+    return _best(table, state, -table.merit(state), table.mask(state), count)
 
 
 @dataclass(frozen=True)
 class Discrete:
     """Follows `policy(observations, masks)`: a preference for every action, or one action a row."""
 
-    policy: Callable[[Array, Array], Any]
+    policy: PolicyFunction
     observe: Observer
 
-    def __call__(self, board: Board, state: State, allowance: Array, count: int) -> Ranked:
-        mask = board.action_table.mask(state)
-        alive = np.any(mask, axis=1)
-        key = _as_key(
-            self.policy(self.observe(state, board.action_table), mask | ~alive[:, None]), mask
-        )
-        mask = board.affordable(state, allowance, mask) & (key < np.inf)
-        return _best(board, state, key, mask, count)
+    def __call__(self, table: ActionTable, state: State, count: int) -> Moves:
+        mask = table.mask(state)
+        key = _as_key(self.policy(self.observe(state, table), _never_empty(mask)), mask)
+        return _best(table, state, key, mask, count)
 
 
 @dataclass(frozen=True)
@@ -120,55 +63,68 @@ class Hybrid:
     """Follows `policy(observations, masks)`, which returns features and amounts.
 
     Features are a preference for each, or one a row; amounts are one for each, or one a row.
-    With one amount a feature a beam would have little to try, so two thirds of its moves are
-    `Lookahead`'s.
     """
 
-    policy: Callable[[Array, Array], Any]
+    policy: PolicyFunction
     observe: Observer
 
-    def __call__(self, board: Board, state: State, allowance: Array, count: int) -> Ranked:
+    def __call__(self, table: ActionTable, state: State, count: int) -> Moves:
         mask = state.open
-        answer = self.policy(
-            self.observe(state, board.action_table), mask | ~np.any(mask, axis=1, keepdims=True)
-        )
+        answer = self.policy(self.observe(state, table), _never_empty(mask))
         if not isinstance(answer, tuple) or len(answer) != 2:
             raise SettingError("A hybrid policy must return a pair: features and amounts.")
-        key, amounts = _as_key(answer[0], mask), _as_array(answer[1])
-        if tuple(amounts.shape) not in (tuple(mask.shape), (len(state), 1), (len(state),)):
+        key = _as_key(answer[0], mask)
+        amounts = _as_array(answer[1])
+        if amounts.shape not in (mask.shape, (len(state), 1), (len(state),)):
             raise SettingError(
                 "A hybrid policy's actions must have an amount a row, or one a feature, "
-                f"not the shape {tuple(amounts.shape)}."
+                f"not the shape {amounts.shape}."
             )
         parent, feature = np.nonzero(mask & (key < np.inf))
         amounts = np.broadcast_to(np.reshape(amounts, (len(state), -1)), mask.shape)
         amounts = amounts[parent, feature]
         check_amounts(amounts)
-        moves = board.action_table.hybrid(state, parent, feature, amounts)
-        moves = moves[legal(board.query, state, moves)]
-        ranked = Ranked(moves.parent, moves.feature, moves.value, key[moves.parent, moves.feature])
-        own = ranked[best_in_groups(ranked.parent, ranked.key, most := -(-count // 3))]
-        if count == most:
-            return own
-        return own.followed_by([Lookahead()(board, state, allowance, count - most)])
+        moves = table.hybrid(state, parent, feature, amounts)
+        moves = moves[legal(table.query, state, moves)]
+        return moves[best_in_groups(moves.parent, key[moves.parent, moves.feature], count)]
 
 
-def _as_array(answer: Any) -> Array:
+def _best(table: ActionTable, state: State, key: Floats, mask: Bools, count: int) -> Moves:
+    """Take the `count` allowed actions with the lowest keys, from each state."""
+    key = np.where(mask, key, np.inf)
+    each = np.arange(len(key))
+    chosen = np.empty((len(key), count), np.int64)
+    is_legal = np.empty(chosen.shape, bool)
+    for rank in range(count):  # few are wanted, so this is quicker than sorting
+        chosen[:, rank] = best = key.argmin(axis=1)
+        is_legal[:, rank] = key[each, best] < np.inf
+        key[each, best] = np.inf
+    return table.moves(state, np.nonzero(is_legal)[0], chosen[is_legal])
+
+
+def _never_empty(mask: Bools) -> Bools:
+    """A policy may not be able to take a mask that allows nothing."""
+    allowed: Bools = mask | ~mask.any(axis=1, keepdims=True)
+    return allowed
+
+
+def _as_array(answer: Any) -> NDArray[Any]:
     is_tensor = hasattr(answer, "detach")
-    return as_numbers(answer.detach().cpu().numpy() if is_tensor else answer)
+    numbers: NDArray[Any] = as_numbers(answer.detach().cpu().numpy() if is_tensor else answer)
+    return numbers
 
 
-def _as_key(answer: Any, mask: Array) -> Array:
+def _as_key(answer: Any, mask: Bools) -> Floats:
     """Turn a policy's answer into a key for each action, lowest first."""
-    answer = _as_array(answer)
-    if tuple(answer.shape) == tuple(mask.shape):
-        if np.any(np.isnan(answer) & mask):
+    numbers = _as_array(answer)
+    if numbers.shape == mask.shape:
+        if np.any(np.isnan(numbers) & mask):
             raise SettingError("A policy's preference for a legal action must not be NaN.")
-        return -answer if np.isdtype(answer.dtype, "real floating") else -1.0 * answer
-    if tuple(answer.shape) != tuple(mask.shape[:1]):
+        return -1.0 * numbers
+    if numbers.shape != mask.shape[:1]:
         raise SettingError(
-            f"A policy must return the shape {tuple(mask.shape)} of its masks, or one action a "
-            f"row, not {tuple(answer.shape)}."
+            f"A policy must return the shape {mask.shape} of its masks, or one action a "
+            f"row, not {numbers.shape}."
         )
-    check_choices(answer, mask.shape[1])
-    return np.where(np.arange(len(mask[0])) == answer[:, None], 0.0, np.inf)
+    check_choices(numbers, mask.shape[1])
+    return np.where(np.arange(mask.shape[1]) == numbers[:, None], 0.0, np.inf)

@@ -4,11 +4,8 @@ from __future__ import annotations
 
 import copy
 from abc import abstractmethod
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
-from ..arrays import Array
 from ..devices import CPU, check_device
 from ..envs.actions import Actions
 from ..envs.episodes import ActionKind, check_action_kind
@@ -18,7 +15,7 @@ from ..plans import passes
 from ..plans.method import Method, Proposals
 from ..problem.problem import Problem
 from ..problem.query import Query
-from .guides import Discrete, Guide, Hybrid, Lookahead
+from .guides import Discrete, Guide, Hybrid, PolicyFunction
 from .searcher import Searcher
 
 
@@ -39,8 +36,8 @@ class SearchMethod(Method):
         self.device = check_device(device)
 
     @abstractmethod
-    def make_guide(self, problem: Problem, actions: Actions) -> Guide:
-        """Return what picks the moves, training it if need be."""
+    def make_guide(self, problem: Problem, actions: Actions) -> Guide | None:
+        """Return the policy that guides the search, if there is one, training it if need be."""
 
     def prepare(self, problem: Problem) -> None:
         actions = Actions(problem)
@@ -48,13 +45,12 @@ class SearchMethod(Method):
 
     @property
     def _first_pass(self) -> str:
-        if isinstance(self._guide, Lookahead):
+        if self._guide is None:
             return passes.BEAM
-        helped = self.tighten and self._actions.sweeper is not None
-        return passes.POLICY if self.beam == 1 and not helped else passes.GUIDED_BEAM
+        return passes.POLICY if self.beam == 1 and not self.tighten else passes.GUIDED_BEAM
 
     def policy_alone(self) -> Method | None:
-        if isinstance(self._guide, Lookahead):
+        if self._guide is None:
             return None
         alone = copy.copy(self)
         alone.beam = 1
@@ -62,10 +58,17 @@ class SearchMethod(Method):
         return alone
 
     def propose(self, query: Query) -> Proposals:
-        settings = require_count("beam", self.beam), self.tighten, self._first_pass
-        if (device := check_device(self.device)) != CPU:
+        device = check_device(self.device)
+        if device != CPU:
             query = replace(query, problem=query.problem.scored_on(device))
-        return Searcher(self._actions, self._guide, *settings)(query)
+        search = Searcher(
+            self._actions,
+            beam=require_count("beam", self.beam),
+            tighten=self.tighten,
+            guide=self._guide,
+            name=self._first_pass,
+        )
+        return search(query)
 
 
 class Greedy(SearchMethod):
@@ -81,8 +84,8 @@ class Greedy(SearchMethod):
         [40, 9]
     """
 
-    def make_guide(self, problem: Problem, actions: Actions) -> Guide:
-        return Lookahead()
+    def make_guide(self, problem: Problem, actions: Actions) -> None:
+        return None
 
 
 class Policy(SearchMethod):
@@ -106,7 +109,7 @@ class Policy(SearchMethod):
 
     def __init__(
         self,
-        policy: Callable[[Array, Array], Any],
+        policy: PolicyFunction,
         *,
         actions: ActionKind = "discrete",
         beam: int = 5,

@@ -5,28 +5,28 @@ from __future__ import annotations
 import numpy as np
 
 from ..arrays import Floats, Ints
-from ..envs.transition import Moves, State, legal, rows_after
+from ..envs.transition import Moves, State, rows_after
 from ..problem.expressions import Comparison, columns_of, comparisons_of, is_linear
 from ..problem.query import Query
-from .guides import Ranked
 
 _PARTS = 16  # into which each round cuts the stretch where a curved rule may be met
 
 
-def with_repairs(query: Query, state: State, moves: Ranked) -> Ranked:
+def repairs(query: Query, state: State) -> list[Moves]:
+    """List the changes of one amount that bring a state to the edge of a rule that it breaks."""
     formulas = query.problem.formulas
     if not formulas.rules or not np.any(state.violation > 0):
-        return moves
+        return []
     found: list[Moves] = []
     violations = formulas.violations(state.matrix, query.origin[state.row])
     for (_, rule, _), violation in zip(formulas.rules, violations, strict=True):
         for comparison in comparisons_of(rule):
             read = columns_of(comparison)
             for i, touched in enumerate(formulas.touched):
-                if formulas.space.numeric[i] and touched & read:
-                    parent = np.flatnonzero((violation > 0) & state.open[:, i])
-                    found += _solutions(query, state, parent, i, comparison) if len(parent) else []
-    return moves.followed_by(found)
+                parent = np.flatnonzero(violation > 0)
+                if formulas.space.numeric[i] and touched & read and len(parent):
+                    found += _solutions(query, state, parent, i, comparison)
+    return found
 
 
 def _solutions(query: Query, state: State, parent: Ints, i: int, test: Comparison) -> list[Moves]:
@@ -40,7 +40,7 @@ def _solutions(query: Query, state: State, parent: Ints, i: int, test: Compariso
             parent, index = _along_curve(query, state, parent, i, test)
         feature = np.full_like(parent, i)
         around = [Moves(parent, feature, space.at(feature, index + k)) for k in (-1, 0, 1)]
-        return [moves[legal(query, state, moves)] for moves in around]
+        return [moves[query.permits(state.row[parent], feature, moves.value)] for moves in around]
 
 
 def _along_line(query: Query, state: State, parent: Ints, i: int, test: Comparison) -> Floats:

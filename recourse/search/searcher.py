@@ -1,171 +1,204 @@
-"""The search that agents, `Greedy` and `Policy` share: a beam, a wider retry, and revision."""
+"""The search that agents, `Greedy` and `Policy` share, and that other methods fall back on."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..arrays import Array, Bools, Ints, best_in_groups
+from ..arrays import Bools, Floats, best_in_groups, numbered
+from ..envs.action_table import (
+    ActionTable,
+    make_action_table,
+    sweeper_at_start,
+    swept_action_table,
+)
 from ..envs.actions import Actions
-from ..envs.transition import State
+from ..envs.sweep.sweeper import Sweeper
+from ..envs.sweep.trees import TreeModel
+from ..envs.transition import Moves, State, arrived, start
+from ..models.copies.network import DeviceNetwork, Network
 from ..plans import passes
-from ..plans.check import Proposals, nested
+from ..plans.check import Proposals, feasible
 from ..problem.query import Query
-from .beam import Width, beam_search
-from .climb import climb
+from .beam import NO_PLAN, beam_search
 from .extremes import extreme_search
-from .guides import Board, Guide, Lookahead
-from .on_trees import search_on_trees
-from .revise import local_search, to_revise
+from .further import NextPlans, is_new, one_after_another, without_one_of_each
+from .guides import Guide, best_merit, play
+from .rounds import Rounds
 from .tighten import tighten
 
-# Applicants times actions searched at once: on a copy, what stays in the cache; on the real model,
-# more, to save calls.
-_CELLS_ON_COPY, _CELLS_ON_MODEL = 160_000, 400_000
-_RETRY = Width(states=8, moves=24, first_moves=96, finalists=4, thrifty=False)
+# For applicants who get no plan on trees.
+_WIDER_BEAM = 11
+_WIDER_OPENINGS = 32
 
-Finder = Callable[[Board, Array], State]  # successes, given the features that earlier plans took
-Pass = tuple[str, Actions, Finder]  # with its name in `found_by`
+Finder = Callable[[Query], State]  # returns any number of successes, in the order of applicants
 
 
+@dataclass(frozen=True)
 class Searcher:
     """Each pass takes the applicants for whom those before it found nothing.
 
-    `name` is what `found_by` calls the first pass, the beam that follows `guide`.
+    Attributes:
+        actions: Those of the problem.
+        beam, tighten: As for `Greedy`.
+        guide: An agent or policy, if there is one.
+        name: What `found_by` calls the beam.
     """
 
-    def __init__(
-        self, actions: Actions, guide: Guide, beam: int, tighten: bool, name: str = passes.FALLBACK
-    ) -> None:
-        self.actions, self.tighten = actions, tighten
-        self._on_trees: Callable[[Query], tuple[Proposals, Ints]] | None = None
-        if tighten and actions.sweeper is not None:
-            self._on_trees = partial(
-                search_on_trees, actions=actions, guide=guide, beam=beam, name=name
-            )
-        width = Width(beam, 2 * beam, 5 * beam, beam // 2) if beam > 1 else Width(1, 1, 1, 1)
-        self._revision: Width | None = None
-        if beam > 1 and tighten:
-            self._revision = Width((3 * beam + 1) // 2, 2 * beam + 2, 2 * beam + 2, beam // 2)
-        self.passes: list[Pass] = [(name, actions, partial(beam_search, guide, width))]
-        if beam > 1 or tighten:
-            retry = partial(beam_search, Lookahead(False), _RETRY)
-            self.passes.append((passes.WIDER_SEARCH, actions.finer, retry))
-            copy = actions.problem.copy
-            if actions.thresholds.stepped:
-                self.passes.append((passes.CLIMBING, actions, climb))
-            elif copy is None or not copy.linear:
-                self.passes.append((passes.CLIMBING, actions.finer, climb))
-                self.passes.append((passes.EXTREMES, actions, extreme_search))
-
-    def begin_with(self, name: str, find: Finder, alone: bool = False) -> None:
-        """Put another method's finder first. Its plans are tightened, but stay its own."""
-        self.passes = [(name, self.actions, find), *([] if alone else self.passes)]
-        self._revision = None
-        self._on_trees = None
+    actions: Actions
+    beam: int
+    tighten: bool
+    guide: Guide | None = None
+    name: str = passes.FALLBACK
 
     def __call__(self, query: Query) -> Proposals:
-        """Find one plan an applicant at a time, each on other features than those before it."""
-        plans = self._first_plans(query)
-        found = [plans]
-        taken = np.zeros((len(query), 0, query.start.shape[1]), bool)
-        while len(plans) and len(found) < query.n_plans:
-            latest = np.zeros_like(query.start, dtype=bool)
-            latest[plans.row] = plans.values != query.start[plans.row]
-            taken = np.concatenate([taken, latest[:, None]], axis=1)
-            plans = self._revised_plans(query, plans.row, taken)
-            found.append(plans)
-        return Proposals.join(found)
+        return one_after_another(query, partial(_in_turn, self._passes(query)))
 
-    def _first_plans(self, query: Query) -> Proposals:
-        none_taken = np.zeros((len(query), 0, query.start.shape[1]), bool)
-        if self._on_trees is None or not query.on_copy:
-            return self._revised_plans(query, np.arange(len(query)), none_taken)
-        plans, left = self._on_trees(query)
-        if not len(left):
-            return plans
-        return Proposals.join([plans, self._revised_plans(query, left, none_taken)])
+    def after(self, name: str, find: Finder, query: Query, *, fallback: bool = True) -> Proposals:
+        """Let another method's finder go first. Its plans are tightened, but stay its own."""
+        first = partial(self._from_finder, name, find)
+        steps = [self._batched(first), *(self._passes(query) if fallback else [])]
+        return one_after_another(query, partial(_in_turn, steps))
 
-    def _revised_plans(self, query: Query, wanting: Ints, taken: Bools) -> Proposals:
-        plans, found_by = self._next_plans(query, wanting, taken)
-        if self._revision is not None:
-            first_cost = plans.cost.copy()
-            self._revise(query, self._revision, plans, taken)
-            found_by[plans.cost < first_cost] += passes.REVISED
-        return Proposals(plans.row, plans.values, found_by)
+    def _passes(self, query: Query) -> list[NextPlans]:
+        if self.beam == 1 and not self.tighten:
+            return [self._batched(partial(self._from_finder, self.name, self._play))]
+        in_rounds = self._batched(self._in_rounds)
+        extremes = partial(self._from_finder, passes.EXTREMES, extreme_search)
+        if not self._sweeps_are_exact(query):
+            return [in_rounds, extremes]
+        # No option may be the very amount that a rule asks for, or the one next to a special code.
+        needs_odd_amounts = query.problem.formulas.rules or query.problem.space.has_codes
+        last = [in_rounds] if needs_odd_amounts else []
+        if self.actions.tree_tables:
+            return [self._in_one_run, self._batched(self._wider), *last]
+        if self.actions.network_tables:
+            return [self._batched(self._in_one_run), in_rounds, extremes]
+        return [self._batched(self._in_one_run), *last]
 
-    def _next_plans(
-        self, query: Query, wanting: Array, taken: Array
-    ) -> tuple[State, NDArray[np.object_]]:
-        """Return a plan for each applicant who gets one, and the name of the pass that found it."""
-        found = []
-        found_by: list[str] = []
-        failed = np.zeros_like(query.position, dtype=bool)
-        failed[wanting] = True
-        for name, actions, find in self.passes:
-            for row in _batches(query, actions, np.flatnonzero(failed)):
-                found.append(plans := self._best(query, row, (actions, find), taken))
-                found_by += [name] * len(plans)
-                failed[plans.row] = False
-        return State.join(found), np.array(found_by, object)
+    def _sweeps_are_exact(self, query: Query) -> bool:
+        copy = query.problem.copy
+        if copy is None or not query.on_copy:
+            return False
+        body = copy.parts[0]
+        if self.actions.tree_tables or self.actions.network_tables:
+            return not isinstance(body, DeviceNetwork)
+        # The effects that are measured on one linear score do add up.
+        formulas = query.problem.formulas
+        is_one_sum = isinstance(body, Network) and not body.layers and len(body.biases) == 1
+        return is_one_sum and formulas.simple and formulas.outliers is None
 
-    def _revise(self, query: Query, width: Width, plans: State, taken: Array) -> None:
-        """Replace, in place, each plan that a search around it can undercut."""
-        plan, left_out = to_revise(query, plans)
-        first, place = plans[plan], np.zeros_like(query.position)
-        place[plans.row] = np.arange(len(plans.row))
-        for part in _batches(query, self.actions, np.arange(len(plan))):
-            old = first[part]
-            find = partial(local_search, width, old, left_out[part])
-            new = self._finalists(Board(query.select(old.row), self.actions), find, taken[old.row])
-            new = _cheapest(new, old.row)
-            new = new[new.cost < plans.cost[place[new.row]] - 1e-9]
-            plans[place[new.row]] = new
+    def _batched(self, next_plans: NextPlans) -> NextPlans:
+        def in_batches(query: Query, taken: Bools) -> Proposals:
+            batches = self.actions.batches(query)
+            if len(batches) == 1:
+                return next_plans(query, taken)
+            parts = []
+            for batch in batches:
+                plans = next_plans(query.select(batch), taken[batch])
+                plans.row = plans.row + batch.start
+                parts.append(plans)
+            return Proposals.join(parts)
 
-    def _best(
-        self, query: Query, row: Array, search: tuple[Actions, Finder], taken: Array
-    ) -> State:
-        """Return the cheapest plan that one search finds for each applicant at `row`."""
-        own, taken = query.select(row), taken[row]
-        plans = self._finalists(Board(own, search[0]), search[1], taken)
-        if self.tighten and query.problem.target.two_sided:
-            plans = self._with_crossings(own, plans, search, taken)
-        return _cheapest(plans, row)
+        return in_batches
 
-    def _finalists(self, board: Board, find: Finder, taken: Array) -> State:
-        plans = find(board, taken)
-        if not self.tighten:
-            return plans
-        plans = tighten(board.query, board.actions.thresholds, plans)
-        if not taken.shape[1]:
-            return plans
-        return plans[~np.any(nested(plans.changed[:, None], taken[plans.row]), axis=1)]
+    def _in_one_run(self, query: Query, taken: Bools, openings: Floats | None = None) -> Proposals:
+        """Search a model on which every sweep is exact.
 
-    def _with_crossings(
-        self, query: Query, plans: State, search: tuple[Actions, Finder], taken: Array
-    ) -> State:
-        """Actions may step over a narrow band. Aim past its near edge, and tighten back into it."""
-        found, (actions, find) = [plans], search
-        for side in (1, -1):
-            half = replace(query, side=side)
-            if len(row := np.flatnonzero(half.own_gap > 0)):
-                more = self._finalists(Board(half.select(row), actions), find, taken[row])
-                more.row = row[more.row]
-                found.append(more[query.succeeds(more.row, more.values)] if len(more) else more)
-        joined = State.join(found)
-        return joined[np.argsort(joined.row, stable=True)]
+        A sweep is cheaper than an agent's network here, so the guide picks only first moves.
+        """
+        sweeper = sweeper_at_start(query, self.actions, near_rules=True)
+        if openings is None:
+            table = swept_action_table(query, self.actions, sweeper) if self.guide else None
+            openings = self._openings(query, table)
+        found = beam_search(sweeper, query, width=self._width, openings=openings, taken=taken)
+        row = np.flatnonzero(found.ended != NO_PLAN)
+        names = np.array([self.name, self.name + passes.REVISED, passes.CLIMBING], object)
+        plans = Proposals(row, found.trimmed[row], names[found.ended[row]])
+        if query.problem.space.has_codes:
+            plans = plans[feasible(query, plans)]
+        if isinstance(sweeper.model, TreeModel) and sweeper.checks is None and not taken.shape[1]:
+            return plans  # the options were all the values that matter, so the plans are tight
+
+        states = arrived(query, plans.row, plans.values)
+        short = np.flatnonzero(~states.solved)  # where the score was not straight between options
+        if len(short):
+            states[short] = arrived(query, plans.row[short], found.values[plans.row[short]])
+        works = states.solved
+        states = self._tightened(query, states[works])
+        return Proposals(states.row, states.values, plans.found_by[works])
+
+    def _wider(self, query: Query, taken: Bools) -> Proposals:
+        """On trees, changes may show no progress alone. So open with moves from all over."""
+        moves = self.actions.options(query)
+        moves = moves[np.argsort(moves.parent, kind="stable")]
+        counts = np.bincount(moves.parent, minlength=len(query))
+        stride = -(-counts // _WIDER_OPENINGS)
+        moves = moves[numbered(counts)[1] % stride[moves.parent] == 0]
+        wider = replace(self, beam=_WIDER_BEAM, name=passes.WIDER_SEARCH)
+        return wider._in_one_run(query, taken, _as_openings(moves, len(query), _WIDER_OPENINGS))
+
+    def _in_rounds(self, query: Query, taken: Bools) -> Proposals:
+        """Search any model by measuring it. The guide plays a whole episode, as one more guess."""
+        root = start(query, np.arange(len(query)))
+        sweeper = Sweeper.measured(query, root, self.actions.options(query))
+        rounds = Rounds(query, self.actions, taken=taken, width=self._width)
+        table = None
+        if self.guide:
+            table = swept_action_table(query, self.actions, sweeper)
+            ends = play(self.guide, table)
+            rounds.add(ends[ends.changed.any(axis=1)])
+        plans = self._tightened(query, rounds.run(sweeper, self._openings(query, table)))
+        return _cheapest_new(plans, taken, self.name)
+
+    def _play(self, query: Query) -> State:
+        ends = play(self.guide or best_merit, make_action_table(query, self.actions))
+        return ends[ends.solved]
+
+    def _from_finder(self, name: str, find: Finder, query: Query, taken: Bools) -> Proposals:
+        plans = self._tightened(query, find(without_one_of_each(query, taken)))
+        return _cheapest_new(plans, taken, name)
+
+    @property
+    def _width(self) -> int:
+        """Each state of the compiled beam sees every change, so it needs fewer."""
+        return (self.beam + 1) // 2
+
+    def _openings(self, query: Query, table: ActionTable | None) -> Floats:
+        """Return the guide's first moves."""
+        if self.guide is None or table is None:
+            return np.empty((len(query), 0, 2))
+        count = (self._width + 1) // 2
+        moves = self.guide(table, start(query, np.arange(len(query))), count)
+        return _as_openings(moves, len(query), count)
+
+    def _tightened(self, query: Query, plans: State) -> State:
+        return tighten(query, self.actions.thresholds, plans) if self.tighten else plans
 
 
-def _cheapest(plans: State, row: Array) -> State:
-    """Give plans back to the applicants at `row`, and keep the cheapest for each."""
-    plans.row = row[plans.row]
-    return plans[best_in_groups(plans.row, plans.cost, 1)]
+def _as_openings(moves: Moves, applicants: int, count: int) -> Floats:
+    """Put first moves, at most `count` for each applicant, in the form that `beam_search` takes."""
+    rank = np.arange(len(moves)) - np.searchsorted(moves.parent, moves.parent)
+    openings = np.full((applicants, count, 2), -1.0)
+    openings[moves.parent, rank, 0] = moves.feature
+    openings[moves.parent, rank, 1] = moves.value
+    return openings
 
 
-def _batches(query: Query, actions: Actions, items: Array) -> Iterator[Array]:
-    size = max((_CELLS_ON_COPY if query.on_copy else _CELLS_ON_MODEL) // len(actions), 16)
-    return (items[first : first + size] for first in range(0, len(items), size))
+def _cheapest_new(plans: State, taken: Bools, name: str) -> Proposals:
+    plans = plans[is_new(taken, plans.row, plans.changed)]
+    plans = plans[best_in_groups(plans.row, plans.cost, 1)]
+    return Proposals(plans.row, plans.values, name)
+
+
+def _in_turn(steps: list[NextPlans], query: Query, taken: Bools) -> Proposals:
+    plans = steps[0](query, taken)
+    if len(steps) == 1 or len(plans) == len(query):
+        return plans
+    left = np.delete(np.arange(len(query)), plans.row)
+    more = _in_turn(steps[1:], query.select(left), taken[left])
+    more.row = left[more.row]
+    return Proposals.join([plans, more])

@@ -73,15 +73,33 @@ def _shortest(
     """Return for each change the least that still succeeds, with the plan's others as they are."""
     space = query.problem.space
     first = query.start[plans.row[present.parent], present.feature]
-    dropped = score_moves(query, plans, Moves(present.parent, present.feature, first))
+    dropped, is_loose = _first_trials(query, thresholds, plans, present, first)
     best = Moves(present.parent, present.feature, np.where(dropped.solved, first, present.value))
-    sized = ~dropped.solved & ~space.nominal[present.feature]
+    sized = ~dropped.solved & ~space.nominal[present.feature] & is_loose
     if query.on_copy and len(stepped := np.flatnonzero(sized & thresholds.known[present.feature])):
         best[stepped], settled = _at_thresholds(query, thresholds, plans, best[stepped])
         sized[stepped[settled]] = False
     if len(rest := np.flatnonzero(sized)):
         best[rest] = _by_bracketing(query, plans, best[rest], dropped.gap[rest], frugal)
     return best
+
+
+def _first_trials(
+    query: Query, thresholds: Thresholds, plans: State, present: Moves, first: Array
+) -> tuple[Outcome, Array]:
+    """Score each change dropped, and say whether a shorter one may succeed.
+
+    On a linear model or a network, it may only if one step less does.
+    """
+    dropped = Moves(present.parent, present.feature, first)
+    if not query.on_copy or not thresholds.smooth:
+        return score_moves(query, plans, dropped), np.ones(len(present), bool)
+    less = query.problem.space.beyond(
+        present.feature, present.value, np.sign(first - present.value)
+    )
+    both = Moves.join([dropped, Moves(present.parent, present.feature, less)])
+    outcome = score_moves(query, plans, both)
+    return outcome[: len(present)], outcome.solved[len(present) :]
 
 
 def _succeeds(query: Query, plans: State, moves: Moves) -> tuple[Array, Outcome]:

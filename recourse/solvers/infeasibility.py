@@ -12,7 +12,6 @@ from ..arrays import Array
 from ..envs.actions import Actions
 from ..problem.query import Query
 from ..problem.resolve import Feature
-from ..search.guides import Lookahead
 from ..search.searcher import Searcher
 
 
@@ -21,7 +20,7 @@ def obstacles(query: Query) -> list[str]:
     named, left = [""] * len(query), np.arange(len(query))
     for name, changes, freed in _limits(query):
         eased = _eased(query.select(left), changes, freed)
-        found = Searcher(Actions(eased.problem), Lookahead(), beam=2, tighten=False)(eased)
+        found = Searcher(Actions(eased.problem), beam=2, tighten=False)(eased)
         for row in left[found.row].tolist():
             named[row] = name
         if not len(left := np.delete(left, found.row)):

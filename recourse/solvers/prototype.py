@@ -19,7 +19,6 @@ from ..plans.passes import PROTOTYPES
 from ..problem.problem import Problem
 from ..problem.profile import COMMON
 from ..problem.query import Query, make_query
-from ..search.guides import Board, Lookahead, without_one_of_each
 from ..search.searcher import Searcher
 
 _MOST_ROWS = 20_000
@@ -71,24 +70,21 @@ class Prototype(Method):
         )
         accepted = points[query.own_gap <= 0]
         self._accepted = KDTree(self._encode(accepted))
-        actions = Actions(problem)
-        self._search = Searcher(actions, Lookahead(), beam=4, tighten=True)
-        if len(accepted) >= self.k:  # with fewer, only the shared search is safe
-            self._search.begin_with(PROTOTYPES, self._towards_prototypes)
+        self._search = Searcher(Actions(problem), beam=4, tighten=True)
 
     def propose(self, query: Query) -> Proposals:
-        return self._search(query)
+        if self._accepted.n < self.k:  # with so few, only the shared search is safe
+            return self._search(query)
+        return self._search.after(PROTOTYPES, self._towards_prototypes, query)
 
     def _encode(self, points: Array) -> Array:
         return points if self._network is None else self._network.encode(points)
 
-    def _towards_prototypes(self, board: Board, taken: Array) -> State:
-        query = board.query
+    def _towards_prototypes(self, query: Query) -> State:
         points = self._embed(query)
         most = min(16 * self.k, self._accepted.n)
         nearest = self._accepted.data[self._accepted.query(self._encode(points), most)[1]]
-        narrowed = without_one_of_each(query, taken)
-        free = narrowed.low <= narrowed.high
+        free = query.low <= query.high
         shifts = [
             stretch * shift
             for size in sorted({self.k, min(4 * self.k, most), most})

@@ -27,6 +27,7 @@ def device():
 
 def assert_same_plans_there(method, rows, device, n_plans=1):
     method.device = "cpu"
+    method._actions.network_tables = None  # as on a device, where a network is measured
     expected = method.explain(rows, n_plans)
     method.device, work = device
     done = 0 if work is None else work.total()

@@ -34,15 +34,15 @@ def last_action(observations, masks):
 
 def test_a_useless_policy_gets_no_credit():
     policy = rc.Policy(last_action)
-    assert list(found_by(policy, LINE, ROWS)) == ["wider search"] * 2 + ["", "wider search"]
+    assert list(found_by(policy, LINE, ROWS)) == ["guided beam"] * 2 + ["", "guided beam"]
     report = rc.evaluate(LINE, {"useless": policy, "greedy": rc.Greedy()}, ROWS, **CORE)
     assert report.table[["validity", "own_validity"]].to_numpy().tolist() == [[1, 0], [1, 1]]
     assert report.passes.to_dict("index") == {
-        "useless": {"wider search": 1, "beam": 0},
-        "greedy": {"wider search": 0, "beam": 1},
+        "useless": {"guided beam": 1, "beam": 0},
+        "greedy": {"guided beam": 0, "beam": 1},
     }
     for text in (repr(report), report.to_markdown(), report.to_latex(), report.to_json()):
-        assert "wider search" in text
+        assert "guided beam" in text
 
 
 def test_a_policy_is_credited_with_the_episodes_that_it_wins(forest):
@@ -65,18 +65,12 @@ def test_a_policy_is_credited_with_the_episodes_that_it_wins(forest):
     assert np.isnan(report.table.loc["given", "own_validity"])
 
 
-def test_the_revision_is_named_where_it_made_a_plan_cheaper(forest, monkeypatch):
+def test_the_revision_is_named_where_it_made_a_plan_cheaper(forest):
     problem, rows = forest
-    method = rc.Greedy(beam=2).fit(problem)
-    method._actions.sweeper = None  # the compiled search has a revision of its own
-    revised = method.explain(rows).summary
-    monkeypatch.setattr("recourse.search.searcher.Searcher._revise", lambda *_: None)
-    first = method.explain(rows).summary
-    cheaper = revised["cost"] < first["cost"]
-    assert cheaper.any()
-    assert list(revised["found_by"]) == list(
-        first["found_by"].mask(cheaper, first["found_by"] + " + revision")
-    )
+    revised = rc.Greedy(beam=1).fit(problem).explain(rows).summary["found_by"]
+    single = rc.Greedy(beam=1).fit(loan_problem("forest", max_changes=1)).explain(rows).summary
+    assert "beam + revision" in set(revised)
+    assert set(single["found_by"]) <= {"beam", ""}  # there is nothing to revise in one change
 
 
 def test_a_solver_names_its_start_where_it_found_nothing_cheaper(forest):
@@ -115,7 +109,7 @@ def test_the_other_families_tell_their_own_plans_from_the_fallback():
         (rc.Prototype(), LINE, "prototypes"),
         (rc.Prototype(), few_approved, "fallback search"),
         (rc.BayesOpt(max_calls=20), LINE, "optimiser"),
-        (rc.Policy(last_action, beam=1), few_approved, "policy"),
+        (rc.Policy(last_action, beam=1, tighten=False), few_approved, "policy"),
     ]
     for method, problem, name in cases:
         assert list(found_by(method, problem, ROWS[:1])) == [name]

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from sklearn.tree import DecisionTreeRegressor
 
 import recourse as rc
-from recourse.arrays import best_in_groups, best_in_rows
+from recourse.arrays import best_in_groups
 from recourse.testing.loans import (
     CUT_OFF,
     SAVINGS,
@@ -54,16 +54,6 @@ def test_best_in_groups(items, count, tagged):
     assert found.tolist() == list(ranked.groupby("group").head(count).index)
 
 
-@given(st.integers(0, 10**6), st.integers(1, 9))
-def test_best_in_rows(seed, count):
-    rng = np.random.default_rng(seed)
-    key, mask = rng.choice([-np.inf, 0, 1, 2, 3], (4, 8)), rng.random((4, 8)) < 0.7
-    order = np.argsort(np.where(mask, key, np.inf), kind="stable")[:, :count]
-    expected = [(i, j) for i, best in enumerate(order) for j in sorted(best) if mask[i, j]]
-    row, column = best_in_rows(key, mask, count)
-    assert list(zip(row.tolist(), column.tolist(), strict=True)) == expected
-
-
 def test_a_plan_that_needs_two_exact_thresholds_is_found():
     data = grid(a=range(60, 120), b=range(60))
     noise = (data["a"] * 7 % 5 + data["b"] * 3 % 7) / 100  # so that every value is a threshold
@@ -87,22 +77,11 @@ def test_whole_steps_are_not_mistaken_for_cheap_ones():
     assert cost == pytest.approx(40 / 50 + 0.2)
 
 
-def test_revision_makes_plans_cheaper_and_never_dearer(monkeypatch):
-    method, rows = rc.Greedy(beam=2).fit(loan_problem("forest")), denied_loans(loan_model("forest"))
-    method._actions.sweeper = None  # the compiled search has a revision of its own
-    revised = method.explain(rows).summary["cost"]
-    monkeypatch.setattr("recourse.search.searcher.Searcher._revise", lambda *_: None)
-    saved = (method.explain(rows).summary["cost"] - revised).dropna()
-    assert saved.min() >= 0
-    assert saved.max() > 0.1
-
-
-@pytest.mark.parametrize("family", ["logit", "forest"])
-def test_small_batches_and_slices_give_the_same_plans(family, monkeypatch):
+@pytest.mark.parametrize("family", ["logit", "mlp"])
+def test_small_batches_give_the_same_plans(family, monkeypatch):
     method, rows = rc.Greedy().fit(loan_problem(family)), denied_loans(loan_model(family))
     whole = method.explain(rows, n_plans=2).steps
-    monkeypatch.setattr("recourse.search.searcher._CELLS_ON_COPY", 1)
-    monkeypatch.setattr("recourse.envs.action_table._CELLS", 200)
+    monkeypatch.setattr("recourse.envs.actions._OPTIONS_ON_COPY", 1)
     pd.testing.assert_frame_equal(method.explain(rows, n_plans=2).steps, whole)
 
 

@@ -8,10 +8,11 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.tree import DecisionTreeRegressor
 
 import recourse as rc
-from recourse.envs.action_table import make_action_table
+from recourse.envs.action_table import make_action_table, sweeper_at_start
 from recourse.envs.actions import Actions
-from recourse.envs.transition import start
+from recourse.envs.transition import score_moves, start
 from recourse.problem.query import make_query
+from recourse.testing.loans import denied_loans, loan_problem
 from recourse.testing.toys import grid, toy
 
 MODELS = {
@@ -62,32 +63,62 @@ def case(request):
     return random_problem(*request.param)
 
 
-def test_a_sweep_gives_the_table_that_scoring_each_move_gives(case):
-    problem, rows = case
-    query, _ = make_query(problem, rows, bounds={"b": (rows["b"] - 5, 30)})
+def assert_gains_are_true(problem, rows, **limits):
+    """Score each action's move on its own, and compare with what one sweep said of them all."""
+    query, _ = make_query(problem, rows, **limits)
     root = start(query, np.arange(len(query)))
-    swept, one_by_one = Actions(problem), Actions(problem)
-    one_by_one.sweeper = None
-    assert swept.sweeper is not None
-    found, expected = (make_action_table(query, own, root) for own in (swept, one_by_one))
-    denied = root.gap > 0
-    offered = found.offered & denied[:, None]
-    assert not (found.offered & ~expected.offered).any()
-    assert not expected.gain[~found.offered].any()  # it leaves out moves that cross no split
-    assert (found.gain[offered & (expected.gain == 0)] < 1e-8).all()
-    offered &= expected.gain != 0
-    np.testing.assert_array_equal(found.value[offered], expected.value[offered])
-    np.testing.assert_allclose(found.gain[offered], expected.gain[offered], atol=1e-8)
+    table = make_action_table(query, Actions(problem))
+    moves = table.moves(root, *np.nonzero(table.mask(root)))
+    assert len(moves) > 5 * len(rows)
+    assert query.permits(moves.parent, moves.feature, moves.value).all()
+    gains = table.gain[table.mask(root)]
+    after = score_moves(query, root, moves)
+    if problem.formulas.outliers is None:
+        np.testing.assert_allclose(gains, root.distance[moves.parent] - after.distance, atol=1e-5)
+    else:  # the sweep counts how far the limit is missed, with no fixed part
+        denied = root.distance[moves.parent] > 0
+        best = np.zeros(len(query))
+        np.maximum.at(best, moves.parent[after.solved], gains[after.solved])
+        reaches = np.isclose(gains, best[moves.parent]) & (best[moves.parent] > 0)
+        assert after.solved[denied].any()
+        np.testing.assert_array_equal(reaches[denied], after.solved[denied])
+
+
+def test_a_sweep_gives_the_gains_that_scoring_each_move_gives(case):
+    problem, rows = case
+    assert Actions(problem).tree_tables
+    assert_gains_are_true(problem, rows, bounds={"b": (rows["b"] - 5, 30)})
+
+
+RULE = {"rules": ["if housing == 'own' then debt <= 60 * income"]}
+EFFECT = {"effects": {"savings": {"age": 2}, "income": {"debt": 10}}}
+
+
+@pytest.mark.parametrize(
+    ("family", "settings", "kind"),
+    [
+        ("forest", RULE, "TreeModel"),
+        ("forest", RULE | EFFECT, "LinkedModel"),
+        ("forest", {"outliers": 0.2}, "TwoGates"),
+        ("mlp", RULE, "NetworkModel"),
+        ("mlp", RULE | EFFECT, "MeasuredModel"),
+        ("logit", {"exact_copy": False}, "MeasuredModel"),
+    ],
+)
+def test_every_kind_of_sweep_gives_true_gains(family, settings, kind):
+    problem = loan_problem(family, **settings)
+    rows = denied_loans(problem.model, 40)
+    sweeper = sweeper_at_start(make_query(problem, rows)[0], Actions(problem))
+    assert type(sweeper.model).__name__ == kind
+    assert_gains_are_true(problem, rows)
 
 
 def test_plans_are_near_the_proved_cheapest(case):
     problem, rows = case
     found = rc.Greedy().fit(problem).explain(rows).summary
     proved = rc.TreeSearch().fit(problem).explain(rows).summary
-    general = rc.Greedy().fit(problem)
-    general._actions.sweeper = None
     solved = found["status"] == "found"
-    assert solved.sum() >= len(general.explain(rows).counterfactuals) > 20
+    assert solved.sum() == (proved["status"] == "optimal").sum() > 20
     assert (found["cost"][solved] >= proved["cost"][solved] - 1e-9).all()
     assert found["cost"][solved].mean() <= 1.03 * proved["cost"][solved].mean()
 

@@ -3,35 +3,43 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ...arrays import Array, Batch, Edits, pick
+from ...arrays import Edits, Floats, Ints, cells, pick
+from ...kernels import inner_kernel, kernel
 from ...tensors import relu_layers
 from .inputs import Input, Line, Table
+from .tree_kernels import bin_of
 
 _CELLS = 65_536  # of a layer's output at a time, to stay in the cache
 
-Layer = tuple[Array, Array]  # weights of shape (inputs, outputs), and biases
+Layer = tuple[NDArray[Any], NDArray[Any]]  # weights of shape (inputs, outputs), and biases
 
 
-def forward(layers: list[Layer], hidden: Array) -> Array:
+def forward(layers: list[Layer], hidden: NDArray[Any]) -> NDArray[Any]:
     """Run the layers after the first, given the first layer's output, which is overwritten."""
     for weights, biases in layers:
-        hidden = np.maximum(hidden, 0, out=hidden) @ weights
+        hidden = (
+            np.maximum(hidden, np.zeros_like(hidden[:1]), out=hidden) @ weights
+        )  # quicker than with 0
         hidden += biases
     return hidden
 
 
-@dataclass
-class Steps(Batch):
-    """Changes of one cell each: by how much, and from which line of the tables to which."""
+class FirstLayer(NamedTuple):
+    """What each raw column adds to the first layer's output: a line of a table, and a slope.
 
-    column: Array
-    change: Array
-    old: Array
-    new: Array
+    Floatss by column have one more entry, which stands for all later columns.
+    """
+
+    slopes: Floats  # (columns, units)
+    first_line: Ints  # (columns + 1). A column's last line is for a missing cell
+    lines: Floats  # (lines, units)
+    cuts: Floats  # by line: the highest cell that it is for
 
 
 class Network:
@@ -55,63 +63,49 @@ class Network:
         self.slopes = np.zeros((max([*self.columns, *self.cuts], default=0) + 2, len(biases)))
         np.add.at(self.slopes, self.columns, self.weights)
         self.read = {*np.flatnonzero(self.slopes.any(axis=1)).tolist(), *self.cuts}
-        self._stack_tables()
+        self.by_column = self._by_column()
 
-    def _stack_tables(self) -> None:
-        """Put all tables in one, with a line for each column's missing cell."""
-        own = {column: values for column, _, values in self.tables}
-        blank = np.zeros((2, len(self.biases)))
-        parts = [own.get(column, blank) for column in range(len(self.slopes))]
-        self._lines, self._starts = np.vstack(parts), np.cumsum([0, *map(len, parts)])
-        np.add.at(
-            self._lines, self._starts[self.columns + 1] - 1, self.fill[:, None] * self.weights
-        )
+    def _by_column(self) -> FirstLayer:
+        plain = np.empty(0), np.zeros((2, len(self.biases)))
+        own = {column: (cuts, values) for column, cuts, values in self.tables}
+        tables = [own.get(column, plain) for column in range(len(self.slopes))]
+        lines = np.vstack([values for _, values in tables])
+        first_line = np.cumsum([0, *(len(values) for _, values in tables)])
+        np.add.at(lines, first_line[self.columns + 1] - 1, self.fill[:, None] * self.weights)
+        cuts = np.concatenate([np.append(cuts, [np.inf, np.nan]) for cuts, _ in tables])
+        return FirstLayer(self.slopes, first_line, lines, cuts)
 
-    def __call__(self, matrix: Array, edits: Edits | None = None) -> Array:
+    def __call__(self, matrix: Floats, edits: Edits | None = None) -> Floats:
         first = self.first_layer(matrix)
         if edits is None:
             return self._forward(first)
         # An edited row starts from the first layer of the row that it came from.
-        steps = self.steps(edits.column, matrix[edits.row, edits.column], edits.cell)
-        size, outputs = max(self._cells_at_once // first.shape[1], 1), []
-        for part in (slice(i, i + size) for i in range(0, max(len(steps), 1), size)):
-            hidden = self.shifts(steps[part])
-            hidden += pick(first, edits.row[part])
+        old = cells(matrix, edits.row, edits.column)
+        size = max(self._cells_at_once // first.shape[1], 1)
+        outputs = []
+        for begin in range(0, max(len(old), 1), size):
+            part = slice(begin, begin + size)
+            hidden = pick(first, edits.row[part])
+            self.shift(hidden, edits.column[part], old[part], edits.cell[part])
             outputs.append(self._forward(hidden))
         return np.concatenate(outputs)
 
-    def _forward(self, hidden: Array) -> Array:
+    def _forward(self, hidden: Floats) -> Floats:
         return forward(self.layers, hidden)
 
-    def steps(self, column: Array, old: Array, new: Array) -> Steps:
-        column = np.where(column < len(self.slopes), column, len(self.slopes) - 1)
-        lines, cells = [], []
-        for given in (old, new):
-            missing = np.isnan(given)
-            cells.append(np.where(missing, 0.0, given))
-            lines.append(np.where(missing, self._starts[column + 1] - 1, self._starts[column]))
-        for j in set(np.unique_values(column).tolist()) & set(self.cuts) if self.cuts else ():
-            own = np.flatnonzero(column == j)
-            for line, given in zip(lines, (old[own], new[own]), strict=True):
-                line[own] += np.where(np.isnan(given), 0, np.searchsorted(self.cuts[j], given))
-        return Steps(column, cells[1] - cells[0], *lines)
+    def shift(self, hidden: Floats, column: Ints, old: Floats, new: Floats) -> None:
+        """Add to each line of the first layer's output what a change of one cell does to it."""
+        changes = map(np.ascontiguousarray, (column, old, new))
+        _shift_all(self.by_column, hidden, *changes)
 
-    def shifts(self, steps: Steps) -> Array:
-        """Return what each step adds to the first layer's output."""
-        hidden = pick(self.slopes, steps.column)
-        hidden *= steps.change[:, None]
-        if len(own := np.flatnonzero(steps.old != steps.new)):
-            hidden[own] += pick(self._lines, steps.new[own]) - pick(self._lines, steps.old[own])
-        return hidden
-
-    def first_layer(self, matrix: Array) -> Array:
+    def first_layer(self, matrix: Floats) -> Floats:
         numbers = matrix[:, self.columns]
         first = np.where(np.isnan(numbers), self.fill, numbers) @ self.weights + self.biases
         for column, cuts, values in self.tables:
             first += _look_up(cuts, values, matrix[:, column])
         return first
 
-    def terms(self, matrix: Array, weights: Array) -> Array:
+    def terms(self, matrix: Floats, weights: Floats) -> Floats:
         """Return what each column adds to a weighted sum of the first layer's outputs."""
         terms, numbers = np.zeros(matrix.shape), matrix[:, self.columns]
         each = np.where(np.isnan(numbers), self.fill, numbers) * (self.weights @ weights)
@@ -119,6 +113,26 @@ class Network:
         for column, cuts, values in self.tables:
             terms[:, column] += _look_up(cuts, values @ weights, matrix[:, column])
         return terms
+
+
+@kernel
+def _shift_all(layer: FirstLayer, hidden: Floats, column: Ints, old: Floats, new: Floats) -> None:
+    for i in range(len(hidden)):
+        add_shift(layer, hidden[i], column[i], old[i], new[i])
+
+
+@inner_kernel
+def add_shift(layer: FirstLayer, hidden: Floats, column: int, old: float, new: float) -> None:
+    """Add to one row's first layer what a change of one cell does to it."""
+    column = min(column, len(layer.slopes) - 1)
+    change = (0.0 if np.isnan(new) else new) - (0.0 if np.isnan(old) else old)
+    for unit in range(len(hidden)):
+        hidden[unit] += change * layer.slopes[column, unit]
+    before = bin_of(old, layer.cuts, layer.first_line[column], layer.first_line[column + 1])
+    after = bin_of(new, layer.cuts, layer.first_line[column], layer.first_line[column + 1])
+    if before != after:
+        for unit in range(len(hidden)):
+            hidden[unit] += layer.lines[after, unit] - layer.lines[before, unit]
 
 
 class DeviceNetwork(Network):
@@ -132,15 +146,15 @@ class DeviceNetwork(Network):
         vars(self).update(vars(network))
         self._tensors = [[torch.from_numpy(a).to(device) for a in layer] for layer in self.layers]
 
-    def _forward(self, hidden: Array) -> Array:
+    def _forward(self, hidden: Floats) -> Floats:
         import torch
 
         on_device = torch.from_numpy(hidden).to(self._tensors[0][0].device)
         return relu_layers(self._tensors, on_device).cpu().numpy()
 
 
-def _look_up(cuts: Array, values: Array, cells: Array) -> Array:
-    return values[np.where(np.isnan(cells), -1, np.searchsorted(cuts, cells + 0.0))]
+def _look_up(cuts: Floats, values: Floats, raw: Floats) -> Floats:
+    return values[np.where(np.isnan(raw), -1, np.searchsorted(cuts, raw + 0.0))]
 
 
 def _affine(line: Line) -> tuple[float, float, float]:
@@ -151,7 +165,7 @@ def _affine(line: Line) -> tuple[float, float, float]:
     return slope, offset, (fill - offset) / slope
 
 
-def _merged(inputs: list[Input], weights: Array) -> list[Table]:
+def _merged(inputs: list[Input], weights: Floats) -> list[Table]:
     """Sum the weighted tables of each column into one."""
     members: dict[int, dict[int, Table]] = defaultdict(dict)
     for i, item in enumerate(inputs):

@@ -9,10 +9,9 @@ from __future__ import annotations
 import numpy as np
 
 from ...arrays import Array, numbered
-from ...envs.transition import State
+from ...envs.transition import Moves, State
 from ...problem.query import Query
-from ...search.guides import Ranked
-from ...search.repair import with_repairs
+from ...search.repair import repairs
 
 
 def probes(query: Query, most: int) -> Array:
@@ -75,7 +74,8 @@ def feasible(query: Query, candidates: Array) -> tuple[Array, Array]:
     violation, changed = query.violation(row, matrix), values != query.start[row]
     free = changed.sum(axis=1, keepdims=True) < query.problem.max_changes
     state = State(violation, violation, row, values, matrix, changed, free & ~changed, violation)
-    moves = with_repairs(query, state, Ranked(row[:0], row[:0], violation[:0], violation[:0]))
+    moves = Moves.join([Moves(row[:0], row[:0], violation[:0]), *repairs(query, state)])
+    moves = moves[state.open[moves.parent, moves.feature]]
     mended = values[moves.parent]
     mended[np.arange(len(moves)), moves.feature] = moves.value
     fixed, whole = query.apply(row[moves.parent], mended)

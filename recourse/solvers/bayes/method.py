@@ -10,12 +10,11 @@ from ...arrays import Array, best_in_groups
 from ...density.tabular import Tabular
 from ...envs.thresholds import Thresholds
 from ...errors import require_count
-from ...plans.check import nested
 from ...plans.method import Method, Proposals
 from ...plans.passes import OPTIMISER
 from ...problem.problem import Problem
 from ...problem.query import Query
-from ...search.guides import without_one_of_each
+from ...search.further import one_after_another, without_one_of_each
 from ...search.tighten import tighten
 from .candidates import probes
 from .meter import Metered
@@ -50,31 +49,23 @@ class BayesOpt(Method):
         self._tabular, self._thresholds = Tabular(problem), Thresholds(problem, blind=True)
 
     def propose(self, query: Query) -> Proposals:
-        found, wanting = list[Proposals](), np.arange(len(query))
-        taken = np.zeros((len(query), 0, query.start.shape[1]), bool)
-        while len(wanting) and len(found) < query.n_plans:
-            plans = self._plans(without_one_of_each(query, taken), wanting)
-            changed = plans.values != query.start[plans.row]
-            new = ~nested(changed[:, None], taken[plans.row]).any(axis=1)
-            latest = np.zeros(query.start.shape, bool)
-            latest[plans.row] = changed
-            found.append(plans[new])
-            taken, wanting = np.concatenate([taken, latest[:, None]], axis=1), plans.row[new]
-        return Proposals.join(found)
+        return one_after_another(
+            query, lambda some, taken: self._plans(without_one_of_each(some, taken)), spare=0
+        )
 
-    def _plans(self, query: Query, wanting: Array) -> Proposals:
+    def _plans(self, query: Query) -> Proposals:
         """Solve equal applicants once. For a target with two ends, aim past the nearer."""
         told = query.on_copy or all(c.kind == "number" for c in query.problem.schema.inputs)
         traits = np.column_stack([query.origin, query.low, query.high, query.position * (not told)])
-        _, first, twin = np.unique(np.nan_to_num(traits[wanting], nan=-np.pi), True, True, axis=0)
-        values, distinct = np.full(query.start.shape, np.nan), wanting[first]
+        _, first, twin = np.unique(np.nan_to_num(traits, nan=-np.pi), True, True, axis=0)
+        values, distinct = np.full(query.start.shape, np.nan), first
         for start in range(0, len(distinct), _APPLICANTS):
             row = distinct[start : start + _APPLICANTS]
             for own, part in _by_side(query.select(row)):
                 plans = self._solve(part)
                 values[row[own[plans.row]]] = plans.values
         values = values[distinct[twin]]
-        return Proposals(wanting, values, OPTIMISER)[~np.isnan(values[:, 0])]
+        return Proposals(np.arange(len(query)), values, OPTIMISER)[~np.isnan(values[:, 0])]
 
     def _solve(self, query: Query) -> Proposals:
         # Besides, the applicant's own row is scored, and each step of the plan by the final check.

@@ -120,9 +120,10 @@ class PieceMaker:
         return gains, defined
 
     def _shifts(self, query: Query, row: Ints, column: Ints, cell: Floats) -> Floats:
-        steps = self._network.steps(column, query.origin[row, column], cell)
+        hidden = np.zeros((len(row), len(self._network.biases)))
+        self._network.shift(hidden, column, query.origin[row, column], cell)
         # Not a product of matrices, whose last bits vary with the batch and would break ties.
-        shifts: Floats = np.sum(self._network.shifts(steps) * self._weights, axis=1)
+        shifts: Floats = np.sum(hidden * self._weights, axis=1)
         return shifts
 
 

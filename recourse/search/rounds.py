@@ -1,0 +1,183 @@
+"""The search on a model that must be measured: in turn, the beam guesses and the model corrects.
+
+The beam takes the measured effects of changes to add up. Where they do not, its guesses fall short
+or cost too much. So each guess is scored, the model is measured again around the most promising,
+and the beam guesses again.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..arrays import Bools, Floats, Ints, best_in_groups
+from ..envs.actions import Actions
+from ..envs.sweep.measured import MeasuredModel
+from ..envs.sweep.sweeper import Sweeper
+from ..envs.transition import Moves, State, arrived, cost_of, start
+from ..problem.query import Query
+from .beam import beam_search
+from .further import is_new
+from .repair import repairs
+
+_MOST_ROUNDS = 12  # for an applicant who has no plan yet
+_SLACK = 1.1  # a state is measured if it promises to cost under this many times the best plan
+_NEARBY = np.array([-0.3, -0.1, -0.02, 0.02, 0.1])  # shares of a change, measured beside it
+_FINALISTS = 2
+
+
+class Rounds:
+    """All the states that were scored for a batch of applicants.
+
+    Args:
+        query: The applicants.
+        actions: The problem's actions, which say where to measure.
+        taken: The features that each applicant's earlier plans change.
+        width: That of the beam. A wider one also gets more rounds.
+    """
+
+    def __init__(self, query: Query, actions: Actions, *, taken: Bools, width: int) -> None:
+        self._query = query
+        self._actions = actions
+        self._taken = taken
+        self._width = width
+        self._root = start(query, np.arange(len(query)))
+        self._states = self._root
+        self._is_measured = np.ones(len(query), bool)
+        self._best_cost = np.full(len(query), np.inf)
+
+    def add(self, states: State) -> None:
+        """Take in states that are scored, such as those where an agent's episodes end."""
+        self._states = State.join([self._states, states])
+        self._is_measured = np.append(self._is_measured, ~np.isfinite(states.gap))
+        plans = states[self._is_plan(states)]
+        np.minimum.at(self._best_cost, plans.row, plans.cost)
+
+    def run(self, sweeper: Sweeper, openings: Floats) -> State:
+        """Return each applicant's best few plans, on different features and not yet tight.
+
+        Args:
+            sweeper: The model, measured on the applicants' own rows.
+            openings: First moves for the first round, as `beam_search` takes them.
+        """
+        self._guess(
+            self._query, self._root, sweeper, openings, _idle_together(self._query, sweeper)
+        )
+        for done in range(1, _MOST_ROUNDS):
+            anchors = self._next_anchors(may_improve=done <= 2 * self._width)
+            if not len(anchors):
+                break
+            lanes = self._query.select(anchors.row)  # an applicant may have several
+            own = replace(anchors, row=np.arange(len(anchors)))
+            options = _options_around(lanes, self._actions, own)
+            sweeper = Sweeper.measured(lanes, own, options, limit=self._best_cost[anchors.row])
+            self._guess(lanes, anchors, sweeper, np.empty((len(lanes), 0, 2)))
+        plans = self._by_applicant(self._is_plan(self._states))
+        states = self._states[plans]
+        return states[best_in_groups(states.row, states.cost, _FINALISTS, self._tags(states))]
+
+    def _guess(
+        self, lanes: Query, anchors: State, sweeper: Sweeper, openings: Floats, *more: Floats
+    ) -> None:
+        """Score what the beam finds near each anchor, where it is surer, and anywhere.
+
+        Each of `more` is another guess for every anchor.
+        """
+        assert sweeper.successes is not None
+        taken = self._taken[anchors.row]
+        lane, sure = _cheapest_successes(lanes, anchors, sweeper.successes, taken)
+        values = [*more]
+        for changes in (1, 2, lanes.start.shape[1]):
+            near = sweeper.within(changes)
+            found = beam_search(near, lanes, width=self._width, openings=openings, taken=taken)
+            values.append(found.trimmed)
+        rows = np.append(np.tile(anchors.row, len(values)), anchors.row[lane])
+        self._score_once(rows, np.vstack([*values, sure]))
+
+    def _score_once(self, row: Ints, values: Floats) -> None:
+        known = len(self._states)
+        lines = np.column_stack(
+            [np.append(self._states.row, row), np.vstack([self._states.values, values])]
+        )
+        as_bytes = lines.view(np.dtype((np.void, lines.itemsize * lines.shape[1])))
+        _, first = np.unique(as_bytes, return_index=True)
+        new = np.sort(first[first >= known]) - known
+        if len(new):
+            self.add(arrived(self._query, row[new], values[new]))
+
+    def _next_anchors(self, *, may_improve: bool) -> State:
+        """Pick each applicant's most promising states that were not yet measured."""
+        states = self._states
+        # What the whole way would cost at the state's own rate.
+        left = np.where(states.solved, states.gap, states.distance)
+        promise = states.cost / np.maximum(1 - left / self._root.distance[states.row], 1e-3)
+        best_cost = self._best_cost[states.row]
+        wanted = ~self._is_measured & (promise <= _SLACK * best_cost)
+        wanted &= may_improve | np.isinf(best_cost)
+
+        # A plan on the features of a measured one is left to tightening.
+        tags = self._tags(states) * len(self._query) + states.row
+        wanted &= ~(states.solved & np.isin(tags, tags[self._is_measured & states.solved]))
+        index = self._by_applicant(wanted)
+        index = index[best_in_groups(states.row[index], promise[index], min(self._width, 2))]
+        self._is_measured[index] = True
+        return states[index]
+
+    def _by_applicant(self, wanted: Bools) -> Ints:
+        index = np.flatnonzero(wanted)
+        return index[np.argsort(self._states.row[index], kind="stable")]
+
+    def _tags(self, states: State) -> Ints:
+        tags: Ints = states.changed @ self._query.problem.space.marks
+        return tags
+
+    def _is_plan(self, states: State) -> Bools:
+        is_plan: Bools = states.solved & is_new(self._taken, states.row, states.changed)
+        return is_plan
+
+
+def _idle_together(query: Query, sweeper: Sweeper) -> Floats:
+    """Push all features that do nothing alone to their far ends, as they may work together."""
+    model = sweeper.model
+    assert isinstance(model, MeasuredModel)
+    moved = np.add.reduceat(abs(model.effect[0]), model.lists.first[:-1]).reshape(query.start.shape)
+    far = np.where(query.high - query.start >= query.start - query.low, query.high, query.low)
+    each = np.arange(len(query))[:, None]
+    idle = (moved == 0) & query.permits(each, query.problem.space.every, far)
+    idle &= np.cumsum(idle, axis=1) <= query.problem.max_changes
+    idle &= np.count_nonzero(idle, axis=1)[:, None] > 1
+    return np.where(idle, far, query.start)
+
+
+def _cheapest_successes(
+    lanes: Query, anchors: State, moves: Moves, taken: Bools
+) -> tuple[Ints, Floats]:
+    """Pick each anchor's cheapest measured success. Unlike a guess, it is sure to hold."""
+    anchors = replace(anchors, row=np.arange(len(anchors)))
+    present = replace(moves, value=anchors.values[moves.parent, moves.feature])
+    added = cost_of(lanes, anchors, moves) - cost_of(lanes, anchors, present)
+    changed = anchors.changed[moves.parent]
+    changed[np.arange(len(moves)), moves.feature] = (
+        moves.value != lanes.start[moves.parent, moves.feature]
+    )
+    is_sparse = np.count_nonzero(changed, axis=1) <= lanes.problem.max_changes
+    allowed = np.flatnonzero(is_sparse & is_new(taken, moves.parent, changed))
+    best = moves[allowed[best_in_groups(moves.parent[allowed], added[allowed], 1)]]
+    values = anchors.values[best.parent]
+    values[np.arange(len(best)), best.feature] = best.value
+    return best.parent, values
+
+
+def _options_around(lanes: Query, actions: Actions, anchors: State) -> Moves:
+    """List the usual options, some close beside each anchor's, and those that mend a rule."""
+    space = lanes.problem.space
+    has_all = actions.thresholds.complete & lanes.on_copy
+    row, feature = np.nonzero(anchors.changed & space.numeric & ~has_all)
+    present = space.index(feature, anchors.values[row, feature])[:, None]
+    steps = _NEARBY * (present - space.index(feature, lanes.start[row, feature])[:, None])
+    index = present + np.sign(steps) * np.ceil(abs(steps))
+    feature = feature.repeat(len(_NEARBY))
+    nearby = Moves(row.repeat(len(_NEARBY)), feature, space.at(feature, index.ravel()))
+    nearby = nearby[lanes.permits(nearby.parent, nearby.feature, nearby.value)]
+    return Moves.join([actions.options(lanes), nearby, *repairs(lanes, anchors)])
