@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from ..density.tabular import Points, Tabular
 from ..tensors import ArrayOrTensor, namespace
 from .generative import Generative
 from .training_data import BATCH, TrainingData, amount_flags, as_shares, distances
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 _NOISE = 4
 _DRAFTS = 6
@@ -62,7 +65,9 @@ class CGAN(Generative):
         trained = train(first, losses, self.steps, 2e-3, self.device)
         return {name: trained[name] for name in ("encoder", "decoder")}
 
-    def drafts(self, networks: Mapping[str, Layers], tabular: Tabular, points: Points) -> Floats:
+    def drafts(
+        self, networks: Mapping[str, Layers], tabular: Tabular, points: Points[Floats]
+    ) -> Floats:
         """All applicants get the same noise, so that a plan does not depend on its batch."""
         coder = Autoencoder.of(networks)
         codes = _codes(coder, points)
@@ -71,13 +76,15 @@ class CGAN(Generative):
         return np.array([_entries(tabular, points, own) - points.own for own in outputs])
 
 
-def _codes(coder: Autoencoder, points: Points) -> Floats:
+def _codes(coder: Autoencoder, points: Points[ArrayOrTensor]) -> ArrayOrTensor:
     xp = namespace(points.own)
     headroom = xp.tanh(points.own - points.low), xp.tanh(points.high - points.own)
     return coder.encode(xp.clip(points.own, -8.0, 8.0), *headroom, points.fixed, points.following)
 
 
-def _entries(tabular: Tabular, points: Points, outputs: ArrayOrTensor) -> ArrayOrTensor:
+def _entries(
+    tabular: Tabular, points: Points[ArrayOrTensor], outputs: ArrayOrTensor
+) -> ArrayOrTensor:
     """Read outputs as shifts of amounts within their limits, and as logits of allowed levels."""
     amount = amount_flags(tabular, outputs)
     xp = namespace(outputs)
@@ -133,7 +140,7 @@ class _Contest:
         scores = run(networks["critic"], rows)[:, 0]
         return torch.nn.functional.softplus(torch.cat([-scores[:BATCH], scores[BATCH:]])).mean()
 
-    def _with_frozen(self, points: Points) -> Points:
+    def _with_frozen(self, points: Points[Tensor]) -> Points[Tensor]:
         """Freeze some features at random, so that `freeze` and further plans work later."""
         rng = self._examples.rng
         tabular = self._examples.tabular

@@ -67,7 +67,9 @@ class CSVAE(Generative):
         }
         return kept | {"masks": [(_fisher_masks(kept, examples), np.zeros(_LATENT))]}
 
-    def drafts(self, networks: Mapping[str, Layers], tabular: Tabular, points: Points) -> Floats:
+    def drafts(
+        self, networks: Mapping[str, Layers], tabular: Tabular, points: Points[Floats]
+    ) -> Floats:
         """A draft is the difference of two decodings, so that what the code leaves out stays."""
         coder = Autoencoder.of(networks)
         codes = _means(coder, points)
@@ -83,12 +85,12 @@ class CSVAE(Generative):
         return np.array([_decoded(coder, tabular, points, codes + o) - base for o in offsets])
 
 
-def _means(coder: Autoencoder, points: Points) -> Floats:
+def _means(coder: Autoencoder, points: Points[Floats]) -> Floats:
     return coder.encode(points.own.clip(-8, 8), points.fixed)[:, :_LATENT]
 
 
 def _decoded(
-    coder: Autoencoder, tabular: Tabular, points: Points, codes: ArrayOrTensor
+    coder: Autoencoder, tabular: Tabular, points: Points[ArrayOrTensor], codes: ArrayOrTensor
 ) -> ArrayOrTensor:
     outputs = coder.decode(codes, points.fixed)
     return namespace(outputs).where(
@@ -97,7 +99,7 @@ def _decoded(
 
 
 def _slopes(
-    networks: Mapping[str, Layers], tabular: Tabular, points: Points, codes: Floats
+    networks: Mapping[str, Layers], tabular: Tabular, points: Points[Floats], codes: Floats
 ) -> Floats:
     """Return how the distance to success changes along each latent number, within the limits."""
     coder = Autoencoder.of(networks)

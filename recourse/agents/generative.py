@@ -9,7 +9,7 @@ from typing import ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array, best_in_groups
+from ..arrays import Floats, best_in_groups
 from ..density.autoencoder import Layers
 from ..density.tabular import Points, Tabular
 from ..devices import check_device
@@ -46,26 +46,30 @@ class Generative(Method):
         fallback: bool = True,
         device: str = "cpu",
     ) -> None:
-        self.seed, self.steps = require_count("seed", seed, 0), require_count("steps", steps)
-        self.tighten, self.fallback, self.device = (
-            bool(tighten),
-            bool(fallback),
-            check_device(device),
-        )
+        self.seed = require_count("seed", seed, 0)
+        self.steps = require_count("steps", steps)
+        self.tighten = bool(tighten)
+        self.fallback = bool(fallback)
+        self.device = check_device(device)
 
     @abstractmethod
     def train(self, examples: TrainingData) -> dict[str, Layers]:
         """Return the networks that `drafts` needs."""
 
     @abstractmethod
-    def drafts(self, networks: Mapping[str, Layers], tabular: Tabular, points: Points) -> Array:
+    def drafts(
+        self, networks: Mapping[str, Layers], tabular: Tabular, points: Points[Floats]
+    ) -> Floats:
         """Return a few changes to `points.own` for each row: (drafts, applicants, entries)."""
 
     def prepare(self, problem: Problem) -> None:
-        self._hold(problem, self.train(TrainingData(problem, self.seed, self.steps, self.device)))
+        examples = TrainingData(problem, seed=self.seed, steps=self.steps, device=self.device)
+        self._hold(problem, self.train(examples))
 
     def _hold(self, problem: Problem, networks: dict[str, Layers]) -> None:
-        self._networks, self._tabular, self._actions = networks, Tabular(problem), Actions(problem)
+        self._networks = networks
+        self._tabular = Tabular(problem)
+        self._actions = Actions(problem)
 
     def propose(self, query: Query) -> Proposals:
         search = Searcher(self._actions, beam=4, tighten=self.tighten)
@@ -74,14 +78,16 @@ class Generative(Method):
     def _from_drafts(self, query: Query) -> State:
         points = self._tabular(query)
         shifts = self.drafts(self._networks, self._tabular, points).swapaxes(0, 1)
-        found, wanting = [], np.arange(len(query))
+        found = []
+        wanting = np.arange(len(query))
         for stretch in _STRETCHES:
             row = np.repeat(wanting, shifts.shape[1])
             wanted = points.own[row] + stretch * shifts[wanting].reshape(len(row), -1)
             states = arrived(query, row, self._tabular.values(query, row, points, wanted))
             states = states[states.solved]
             found.append(states[best_in_groups(states.row, states.cost, 2)])
-            if not len(wanting := np.setdiff1d(wanting, states.row)):
+            wanting = np.setdiff1d(wanting, states.row)
+            if not len(wanting):
                 break
         plans = State.join(found)
         return plans[np.argsort(plans.row, kind="stable")]
@@ -100,7 +106,10 @@ class Generative(Method):
         problem = self.problem
         settings = {name: getattr(self, name) for name in ("seed", "steps", "tighten", "fallback")}
         curve = pd.DataFrame({"steps": [self.steps]})
-        stored = storage.Stored(self.kind, settings, (), Weights(self._networks, [], {}), curve)
+        weights = Weights(networks=self._networks, inputs=[], outputs={})
+        stored = storage.Stored(
+            kind=self.kind, settings=settings, shares=(), weights=weights, curve=curve
+        )
         storage.write(path, stored, problem)
 
     def restore(self, stored: storage.Stored, problem: Problem) -> Self:

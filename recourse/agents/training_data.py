@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..arrays import Floats, Ints
 from ..density.autoencoder import HIDDEN, Layers, fresh, run, tensor, train
 from ..density.tabular import Points, Tabular
+from ..density.training import training_rows
 from ..envs.actions import hybrid_moves
 from ..envs.transition import arrived, start
 from ..errors import ProblemError
 from ..problem.problem import Problem
-from ..problem.query import make_query
 from ..tensors import ArrayOrTensor, like, namespace
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 BATCH = 256
 _MOST_ROWS = 20_000
@@ -25,8 +28,9 @@ _FARTHEST = 4.0
 
 class TrainingData:
     def __init__(self, problem: Problem, seed: int, steps: int, device: str) -> None:
-        query, _ = make_query(problem, problem.sample(_MOST_ROWS))
-        self._query = query = query.select(np.isfinite(query.own_gap))
+        query = training_rows(problem, _MOST_ROWS)
+        query = query.select(np.isfinite(query.own_gap))
+        self._query = query
         if not len(query):
             raise ProblemError("The model scores no row of the data. Use Greedy.")
         self.rng = np.random.default_rng(seed)
@@ -43,7 +47,7 @@ class TrainingData:
             everyone[own] if own.any() else everyone for own in (self.gap > 0, self.gap <= 0)
         )
 
-    def batch(self, row: Ints) -> Points:
+    def batch(self, row: Ints) -> Points[Tensor]:
         return Points(*map(tensor, vars(self.points[row]).values()))
 
     def stand_in(self) -> Layers:
@@ -96,7 +100,9 @@ class TrainingData:
         return row, values
 
 
-def distances(stand_in: Layers, points: Points, entries: ArrayOrTensor) -> ArrayOrTensor:
+def distances(
+    stand_in: Layers, points: Points[ArrayOrTensor], entries: ArrayOrTensor
+) -> ArrayOrTensor:
     parts = [entries, points.own, points.fixed, points.following]
     return run(stand_in, namespace(entries).concat(parts, axis=1))[:, 0]
 

@@ -12,15 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats, Ints
+from ..arrays import Floats
 from ..devices import CPU, training_on
-from ..models.copies.network import Layer
 from ..tensors import namespace
 
 HIDDEN = 64
 _UPDATES = 600
 _BATCH = 128
-Layers = list[Layer]
+Layers = list[tuple[Any, Any]]  # weights and biases: arrays or, in training, tensors
 Loss = Callable[[Mapping[str, Layers]], Any]
 
 
@@ -37,9 +36,12 @@ def run(layers: Layers, inputs: Any) -> Any:
 
 
 def train(
-    networks: Mapping[str, Layers], losses: Mapping[tuple[str, ...], Loss], steps: int,
-    rate: float = 5e-3, device: str = CPU,
-) -> dict[str, Layers]:  # fmt: skip
+    networks: Mapping[str, Layers],
+    losses: Mapping[tuple[str, ...], Loss],
+    steps: int,
+    rate: float = 5e-3,
+    device: str = CPU,
+) -> dict[str, Layers]:
     """At each step, each loss in turn moves the networks that its key names, and no others."""
     with training_on(device):
         held = {
@@ -74,7 +76,7 @@ def tensor(array: Any) -> Any:
 
 
 def _array(held: Any) -> Floats:
-    return np.asarray(held.numpy(force=True).astype(float))
+    return held.numpy(force=True).astype(float)
 
 
 @dataclass(frozen=True)
@@ -111,11 +113,11 @@ class Autoencoder:
     def reconstruct(self, points: Any) -> Any:
         return self.decode(self.encode(points))
 
-    def pull(self, points: Floats, codes: Ints) -> Floats:
+    def pull(self, points: Floats, codes: Floats) -> Floats:
         """Return the gradient of half the squared distance from each point's code to `codes`."""
         (first, biases), (second, _) = self.encoder
         slopes = 1 - np.tanh(points @ first + biases) ** 2
-        return np.asarray(((self.encode(points) - codes) @ second.T * slopes) @ first.T)
+        return ((self.encode(points) - codes) @ second.T * slopes) @ first.T
 
     @property
     def steepness(self) -> float:

@@ -35,20 +35,19 @@ class DaceCost:
         sizes, axes = np.linalg.eigh(np.linalg.inv(covariance)[np.ix_(self.moving, self.moving)])
         self.root = axes * np.sqrt(sizes) @ axes.T
         self.centres = _centres(points[query.own_verdict().met], count)
-        apart = cdist(self.centres, self.centres, "cityblock") + np.diag(
-            [np.inf] * len(self.centres)
-        )
+        apart = cdist(self.centres, self.centres, "cityblock")
+        np.fill_diagonal(apart, np.inf)
         self.reach = apart.min(axis=1) if len(apart) > 1 else np.ones(1)
         self.density = 1 / self.reach  # the nearest centre's own reach is never more
 
     def __call__(self, origin: Floats, final: Floats) -> tuple[Floats, Floats]:
         """Return the Mahalanobis size of each change, and the outlier factor of each final row."""
-        old, new = map(self.standardise.points, (origin, final))
+        old = self.standardise.points(origin)
+        new = self.standardise.points(final)
         nearest = cdist(new, self.centres, "sqeuclidean").argmin(axis=1)
         distance = np.maximum(abs(new - self.centres[nearest]).sum(axis=1), self.reach[nearest])
-        return abs((new - old)[:, self.moving] @ self.root).sum(axis=1), distance * self.density[
-            nearest
-        ]
+        size = abs((new - old)[:, self.moving] @ self.root).sum(axis=1)
+        return size, distance * self.density[nearest]
 
 
 def _centres(approved: Floats, count: int) -> Floats:

@@ -58,8 +58,7 @@ def _by_association(level: Ints, count: int, others: Standardiser, matrix: Float
     shares = (seen + 0.5) / (np.bincount(level, minlength=count)[:, None] + 1)
     odds = np.log(shares / (1 - shares))
     own = (shares * odds).sum(axis=1)
-    divergence = (
-        own[:, None] + own - shares @ odds.T - odds @ shares.T
-    )  # symmetric Kullback-Leibler
+    # The symmetric Kullback-Leibler divergence between each two levels.
+    divergence = own[:, None] + own - shares @ odds.T - odds @ shares.T
     centred = divergence - divergence.mean(0) - divergence.mean(1)[:, None] + divergence.mean()
     return np.linalg.eigh(-centred)[1][:, -1]

@@ -50,4 +50,4 @@ class Plausibility:
 
 
 def _squared(differences: Floats) -> Floats:
-    return np.asarray(np.square(differences).sum(axis=1))
+    return np.square(differences).sum(axis=1)

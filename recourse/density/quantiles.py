@@ -74,7 +74,7 @@ def _named(cells: Floats) -> Floats:
 
 def nearest(places: NDArray[np.float32], others: NDArray[np.float32], count: int) -> Ints:
     """List the `count` of `others` nearest to each row, by L1 distance; of equals, the earlier."""
-    return np.asarray(_nearest(places, np.ascontiguousarray(others.T), count))
+    return _nearest(places, np.ascontiguousarray(others.T), count)
 
 
 @kernel

@@ -3,37 +3,38 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 import numpy as np
 
-from ..arrays import Array, Batch, Floats, Ints
+from ..arrays import Batch, Floats, Ints
 from ..problem.problem import Problem
 from ..problem.query import Query
+from .drafts import largest_changes, on_grid
 from .standard import Standardiser
 
 _FAR = 6.0  # standard scores of columns that stay are cut off here
+_Held = TypeVar("_Held")  # arrays or, in training, tensors
 
 
 @dataclass
-class Points(Batch):
-    """`own` has a standard score for each amount, and a flag for each level of the rest.
+class Points(Batch, Generic[_Held]):
+    """`own` has a standard score for each amount, and a flag for each level of the rest."""
 
-    In training, the fields are tensors.
-    """
-
-    own: Array
-    low: Array  # the least and the most that each entry of `own` may become
-    high: Array
-    price: Array  # of a unit of an amount, or of taking a level
-    fixed: Array  # the columns that no plan moves, and which features are blank
-    following: Array  # the columns that effects and formulas move
+    own: _Held
+    low: _Held  # the least and the most that each entry of `own` may become
+    high: _Held
+    price: _Held  # of a unit of an amount, or of taking a level
+    fixed: _Held  # the columns that no plan moves, and which features are blank
+    following: _Held  # the columns that effects and formulas move
 
 
 class Tabular:
     """It needs only the problem's aggregates, so a saved method can rebuild it."""
 
     def __init__(self, problem: Problem) -> None:
-        self._space = space = problem.space
+        space = problem.space
+        self._space = space
         own = {j for columns in space.columns for j in columns}
         moving = set(problem.formulas.moving)
         self._fixed = Standardiser(problem, set(range(len(problem.schema.columns))) - moving)
@@ -51,11 +52,9 @@ class Tabular:
     def entries(self, values: Floats) -> Floats:
         """Restate features' values, which lie along the last axis."""
         each = values[..., self.feature]
-        return np.asarray(
-            np.where(self.amount, (each - self._centre) / self._scale, each == self._level)
-        )
+        return np.where(self.amount, (each - self._centre) / self._scale, each == self._level)
 
-    def __call__(self, query: Query) -> Points:
+    def __call__(self, query: Query) -> Points[Floats]:
         blank = query.blank[:, self.feature]
         start = query.start[:, self.feature]
         own = np.where(blank, 0.0, self.entries(query.start))
@@ -71,27 +70,22 @@ class Tabular:
         high = np.where(self.amount, np.maximum(ends[1], own), takes | (start == self._level))
         after = np.where(self.amount, start + self._scale, self._level)
         price = self._space.cost(self.feature, start, after) - self._space.change_cost * self.amount
-        fixed, following = (
-            part.points(query.origin).clip(-_FAR, _FAR) for part in (self._fixed, self._following)
-        )
+        fixed = self._fixed.points(query.origin).clip(-_FAR, _FAR)
         return Points(
-            own, low, high, price, fixed=np.hstack([fixed, query.blank]), following=following
+            own=own,
+            low=low,
+            high=high,
+            price=price,
+            fixed=np.hstack([fixed, query.blank]),
+            following=self._following.points(query.origin).clip(-_FAR, _FAR),
         )
 
-    def values(self, query: Query, row: Ints, points: Points, wanted: Floats) -> Floats:
+    def values(self, query: Query, row: Ints, points: Points[Floats], wanted: Floats) -> Floats:
         """Return the permitted values nearest `wanted`, for the features that it moves most."""
-        space = self._space
-        start = query.start[row]
-        own = points.own[row]
         ideal = (self._centre + self._scale * wanted)[:, self._firsts[:-1]]
-        values = space.nearest(space.every, np.clip(ideal, query.low[row], query.high[row]))
-        values = np.where(abs(values - ideal) < abs(start - ideal), values, start)
+        values = on_grid(query, row, ideal)
         liked = np.where(points.high[row] > 0, wanted, -np.inf)
-        for i in np.flatnonzero(~space.numeric).tolist():
+        for i in np.flatnonzero(~self._space.numeric).tolist():
             values[:, i] = liked[:, self._firsts[i] : self._firsts[i + 1]].argmax(axis=1)
-        values = np.where(query.permits(row[:, None], space.every, values), values, start)
-        if query.problem.max_changes < len(space):
-            sizes = abs(np.clip(wanted, points.low[row], points.high[row]) - own) @ self.members
-            rank = np.argsort(np.argsort(-sizes * (values != start), axis=1, kind="stable"), axis=1)
-            values = np.where(rank < query.problem.max_changes, values, start)
-        return values
+        moved = np.clip(wanted, points.low[row], points.high[row]) - points.own[row]
+        return largest_changes(query, row, values, sizes=abs(moved) @ self.members)

@@ -8,8 +8,10 @@ from numbers import Integral
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
-from ..arrays import Array
+from ..arrays import Bools, Floats, Ints
+from ..density.training import training_rows
 from ..errors import DataError, ProblemError, SettingError, is_number
 from ..problem.problem import Problem
 from ..problem.query import Query, make_query
@@ -23,8 +25,8 @@ from .rewards import Step, Term, bind
 from .transition import Moves, State
 
 ActionKind = Literal["discrete", "hybrid"]
-MOST_TRAINING_ROWS = 50_000
-MOST_MENU_CELLS = 1_500_000
+_MOST_TRAINING_ROWS = 50_000
+_MOST_TABLE_CELLS = 1_500_000
 
 
 def check_action_kind(actions: Any) -> None:
@@ -34,54 +36,60 @@ def check_action_kind(actions: Any) -> None:
 
 def denied_rows(problem: Problem, actions: Actions) -> Query:
     """Return training rows that miss the target and can do something about it, in random order."""
-    query, _ = make_query(problem, problem.sample(MOST_TRAINING_ROWS))
-    if not len(wanting := can_act(query)):
+    query = training_rows(problem, _MOST_TRAINING_ROWS)
+    wanting = can_act(query)
+    if not len(wanting):
         raise ProblemError(
             "No row of the data misses the target and can change, so there is nothing to "
             "train on. Add such rows, or use Greedy, which needs none."
         )
-    most = max(MOST_MENU_CELLS // len(actions), 256)
+    most = max(_MOST_TABLE_CELLS // len(actions), 256)
     return query.select(np.random.default_rng(0).permutation(wanting)[:most])
 
 
 def given_rows(problem: Problem, rows: Any, field: str) -> Query:
     """Read rows that must all be usable."""
-    query, faults = make_query(problem, as_frame(rows, field, problem.definition.data_columns)[0])
+    frame, _ = as_frame(rows, field, problem.definition.data_columns)
+    query, faults = make_query(problem, frame)
     if faults or not len(query):
         raise DataError(f"{field} cannot be used: {next(iter(faults.values()), 'it is empty.')}")
     return query
 
 
-def can_act(query: Query) -> Array:
+def can_act(query: Query) -> Ints:
+    """List the applicants who miss the target, and have a feature that can move."""
     gap = query.own_gap
     return np.flatnonzero((gap > 0) & np.isfinite(gap) & (query.low <= query.high).any(axis=1))
 
 
 @dataclass(frozen=True)
-class Pool:
-    """The applicants that episodes start from."""
+class Population:
+    """Those whom episodes start from, with their first states and their actions."""
 
     query: Query
     root: State
     action_table: ActionTable
 
     @classmethod
-    def of(cls, query: Query, actions: Actions) -> Pool:
+    def of(cls, query: Query, actions: Actions) -> Population:
         root = transition.start(query, np.arange(len(query)))
-        return cls(query, root, make_action_table(query, actions))
+        return cls(query=query, root=root, action_table=make_action_table(query, actions))
 
 
 @dataclass(frozen=True)
 class Result:
-    reward: Array
-    terminated: Array
-    truncated: Array
-    succeeded: Array
-    illegal: Array
+    """What one step gave each episode."""
+
+    reward: Floats
+    terminated: Bools
+    truncated: Bools
+    succeeded: Bools
+    illegal: Bools
 
 
 class Episodes:
-    """
+    """`count` episodes that step together.
+
     Args:
         actions: "discrete", or "hybrid" for a feature and an amount from -1 to 1.
         reward: A sum of terms from `recourse.rewards`.
@@ -107,48 +115,54 @@ class Episodes:
         check_action_kind(actions)
         if not (is_number(freeze_rate) and 0 <= freeze_rate < 1 and is_number(illegal_penalty)):
             raise SettingError("freeze_rate must lie in [0, 1), and illegal_penalty be a number.")
-        self.problem, self.count, self.hybrid = problem, count, actions == "hybrid"
+        self.problem = problem
+        self.count = count
+        self.hybrid = actions == "hybrid"
         self.actions = Actions(problem)
         self.observer = observer(problem, self.actions, self.hybrid)
         self.reward = bind(reward, problem)
-        self.freeze_rate, self.illegal_penalty = freeze_rate, illegal_penalty
-        self._applicants = applicants
+        self.freeze_rate = freeze_rate
+        self.illegal_penalty = illegal_penalty
+        self._query = applicants
         self.most_steps = 4 * problem.max_changes + 8  # only illegal actions can use these up
 
     @cached_property
-    def denied(self) -> Pool:
+    def denied(self) -> Population:
         """The applicants whom episodes are drawn from, unless `reset` is given others."""
-        return Pool.of(self._applicants or denied_rows(self.problem, self.actions), self.actions)
+        query = self._query or denied_rows(self.problem, self.actions)
+        return Population.of(query, self.actions)
 
     def reset(self, rng: np.random.Generator, options: dict[str, Any] | None = None) -> None:
         """Start every episode, from the denied training rows or from `options["row"]`."""
         if unknown := set(options or ()) - {"row"}:
             raise SettingError(f"reset takes only the option 'row', not {sorted(unknown)}.")
         given = (options or {}).get("row")
-        self.rng, self._drawn = rng, given is None
-        self.pool = self.denied if given is None else self._given(given)
+        self.rng = rng
+        self._drawn = given is None
+        self.population = self.denied if given is None else self._given(given)
         self.state = self._draw(self.count)
         self.steps = np.zeros(self.count, int)
         self._update_mask()
 
-    def restart(self, which: Array) -> None:
+    def restart(self, which: Bools) -> None:
         self.state = self.state[np.arange(self.count)]  # a reward term may have kept the old one
         self.state[which] = self._draw(int(which.sum()))
         self.steps[which] = 0
         self._update_mask()
 
-    def _given(self, rows: Any) -> Pool:
+    def _given(self, rows: Any) -> Population:
         if isinstance(rows, Integral):
             data = self.problem.sample(np.iinfo(int).max)
             if not 0 <= int(rows) < len(data):
                 raise SettingError(f"row must be a position from 0 to {len(data) - 1}, not {rows}.")
             rows = data.iloc[[rows]]
-        return Pool.of(given_rows(self.problem, rows, "row"), self.actions)
+        return Population.of(given_rows(self.problem, rows, "row"), self.actions)
 
     def _draw(self, count: int) -> State:
-        size = len(self.pool.root)
+        size = len(self.population.root)
         in_order = not self._drawn and size == count == self.count
-        state = self.pool.root[np.arange(size) if in_order else self.rng.integers(size, size=count)]
+        row = np.arange(size) if in_order else self.rng.integers(size, size=count)
+        state = self.population.root[row]
         if self.freeze_rate and self._drawn:
             rate = self.freeze_rate * self.rng.integers(2, size=(count, 1))
             kept = state.open & (self.rng.random(state.open.shape) >= rate)
@@ -156,15 +170,16 @@ class Episodes:
         return state
 
     def _update_mask(self) -> None:
-        mask = self.pool.action_table.mask(self.state) & ~self.state.solved[:, None]
+        mask = self.population.action_table.mask(self.state) & ~self.state.solved[:, None]
         self.mask = self.actions.any_by_feature(mask) if self.hybrid else mask
 
-    def observe(self, which: Array = slice(None)) -> Array:
-        return self.observer(self.state[which], self.pool.action_table)
+    def observe(self, which: Bools | slice = slice(None)) -> NDArray[np.float32]:
+        return self.observer(self.state[which], self.population.action_table)
 
-    def step(self, choice: Array, amount: Array | None = None) -> Result:
+    def step(self, choice: ArrayLike, amount: ArrayLike | None = None) -> Result:
         """Take an action in each episode: a discrete one, or a feature and its `amount`."""
-        query, before = self.pool.query, self.state
+        query = self.population.query
+        before = self.state
         moves = self._legal_moves(choice, amount)
         outcome = transition.score_moves(query, before, moves)
         scored = np.isfinite(outcome.gap)  # a row that the model refuses is no place to be
@@ -177,18 +192,27 @@ class Episodes:
         illegal[moves.parent] = False
         terminated = ~self.mask.any(axis=1)
         truncated = ~terminated & (self.steps >= self.most_steps)
-        step = Step(query, before, self.state, self.state.solved, terminated)
-        reward = self.reward(step) - self.illegal_penalty * illegal
-        return Result(reward, terminated, truncated, self.state.solved, illegal)
+        solved = self.state.solved
+        step = Step(
+            query=query, before=before, after=self.state, succeeded=solved, ended=terminated
+        )
+        return Result(
+            reward=self.reward(step) - self.illegal_penalty * illegal,
+            terminated=terminated,
+            truncated=truncated,
+            succeeded=solved,
+            illegal=illegal,
+        )
 
-    def _legal_moves(self, choice: Array, amount: Array | None) -> Moves:
+    def _legal_moves(self, choice: ArrayLike, amount: ArrayLike | None) -> Moves:
+        table = self.population.action_table
         choice = one_for_each(choice, self.count)
         check_choices(choice, self.mask.shape[1])
         choice = choice.astype(int)
         parent = np.flatnonzero(self.mask[np.arange(self.count), choice])
         if not self.hybrid:
-            return self.pool.action_table.moves(self.state, parent, choice[parent])
+            return table.moves(self.state, parent, choice[parent])
         amount = one_for_each(amount, self.count).astype(float)
         check_amounts(amount)
-        moves = self.pool.action_table.hybrid(self.state, parent, choice[parent], amount[parent])
-        return moves[transition.legal(self.pool.query, self.state, moves)]
+        moves = table.hybrid(self.state, parent, choice[parent], amount[parent])
+        return moves[transition.legal(table.query, self.state, moves)]

@@ -9,14 +9,16 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
+from numpy.typing import NDArray
 
-from ..arrays import Array
+from ..arrays import Bools, Floats
 from ..errors import SettingError, require_count
 from ..problem.problem import Problem
 from .episodes import Episodes, Result
 from .observation import LIMIT
 
 Info = dict[str, Any]
+Observations = NDArray[np.float32]
 
 
 def _spaces(episodes: Episodes) -> tuple[spaces.Space[Any], spaces.Space[Any]]:
@@ -42,7 +44,7 @@ def _info(episodes: Episodes, result: Result | None = None) -> Info:
     return info | ({"is_success": result.succeeded, "illegal": result.illegal} if result else {})
 
 
-class RecourseEnv(gymnasium.Env[Array, Any]):
+class RecourseEnv(gymnasium.Env[Observations, Any]):
     """The Gymnasium environment. An episode is one applicant, and an action changes one feature.
 
     Args:
@@ -71,7 +73,9 @@ class RecourseEnv(gymnasium.Env[Array, Any]):
         self.episodes = Episodes(problem, 1, **settings)
         self.observation_space, self.action_space = _spaces(self.episodes)
 
-    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Array, Info]:
+    def reset(
+        self, *, seed: int | None = None, options: Info | None = None
+    ) -> tuple[Observations, Info]:
         """Start an episode.
 
         Args:
@@ -92,7 +96,7 @@ class RecourseEnv(gymnasium.Env[Array, Any]):
         self.episodes.reset(self.np_random, options)
         return self.episodes.observe()[0], _first(_info(self.episodes))
 
-    def step(self, action: Any) -> tuple[Array, float, bool, bool, Info]:
+    def step(self, action: Any) -> tuple[Observations, float, bool, bool, Info]:
         """Change one feature.
 
         Args:
@@ -111,11 +115,12 @@ class RecourseEnv(gymnasium.Env[Array, Any]):
             (True, True)
         """
         result = _step(self.episodes, action)
-        ends = bool(result.terminated[0]), bool(result.truncated[0])
+        terminated = bool(result.terminated[0])
+        truncated = bool(result.truncated[0])
         info = _first(_info(self.episodes, result))
-        return self.episodes.observe()[0], float(result.reward[0]), *ends, info
+        return self.episodes.observe()[0], float(result.reward[0]), terminated, truncated, info
 
-    def action_masks(self) -> Array:
+    def action_masks(self) -> Bools:
         """Return the legal actions, where sb3-contrib looks for them."""
         return self.episodes.mask[0].copy()
 
@@ -124,7 +129,7 @@ def _first(info: Info) -> Info:
     return {key: value[0] if value.ndim > 1 else value[0].item() for key, value in info.items()}
 
 
-class RecourseVectorEnv(VectorEnv[Array, Any, Array]):
+class RecourseVectorEnv(VectorEnv[Observations, Any, NDArray[Any]]):
     """Many episodes as one array. One that ends starts again within the same step.
 
     Args:
@@ -153,12 +158,14 @@ class RecourseVectorEnv(VectorEnv[Array, Any, Array]):
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
 
-    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Array, Info]:
+    def reset(
+        self, *, seed: int | None = None, options: Info | None = None
+    ) -> tuple[Observations, Info]:
         super().reset(seed=seed)
         self.episodes.reset(self.np_random, options)
         return self.episodes.observe(), self._flagged(_info(self.episodes))
 
-    def step(self, actions: Any) -> tuple[Array, Array, Array, Array, Info]:
+    def step(self, actions: Any) -> tuple[Observations, Floats, Bools, Bools, Info]:
         episodes = self.episodes
         result = _step(episodes, actions)
         ended = result.terminated | result.truncated
@@ -176,7 +183,7 @@ class RecourseVectorEnv(VectorEnv[Array, Any, Array]):
             info = info | self._flagged(_info(episodes)) | last
         return episodes.observe(), result.reward, result.terminated, result.truncated, info
 
-    def action_masks(self) -> Array:
+    def action_masks(self) -> Bools:
         return self.episodes.mask.copy()
 
     def _flagged(self, info: Info) -> Info:

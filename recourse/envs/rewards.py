@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Bools, Floats
 from ..attribution.adverse import harms
 from ..attribution.method import Attributor, check_attributor
 from ..density.neighbours import Neighbours
@@ -48,8 +48,8 @@ class Step:
     query: Query
     before: State
     after: State
-    succeeded: Array
-    ended: Array
+    succeeded: Bools
+    ended: Bools
 
 
 class Reward:
@@ -68,7 +68,7 @@ class Reward:
         -3.0
     """
 
-    def __call__(self, step: Step) -> Array:
+    def __call__(self, step: Step) -> Floats:
         raise NotImplementedError
 
     def bound_to(self, problem: Problem) -> Reward:
@@ -89,14 +89,14 @@ class Reward:
     __rmul__ = __mul__
 
 
-Term = Callable[[Step], Array]
+Term = Callable[[Step], Floats]
 
 
 @dataclass(frozen=True)
 class Sum(Reward):
     terms: tuple[tuple[float, Term], ...]
 
-    def __call__(self, step: Step) -> Array:
+    def __call__(self, step: Step) -> Floats:
         total = np.zeros(len(step.after))
         for weight, term in self.terms:
             value = np.asarray(term(step), float)
@@ -161,7 +161,7 @@ class Success(Reward):
         largest = np.sort(space.cost(space.every, space.low, space.high))[-2:].sum()
         return replace(self, penalty=float(largest)) if self.penalty is None else self
 
-    def __call__(self, step: Step) -> Array:
+    def __call__(self, step: Step) -> Floats:
         return np.where(step.succeeded, self.bonus, -(self.penalty or 0.0) * step.ended)
 
 
@@ -177,7 +177,7 @@ class Cost(Reward):
         -0.4
     """
 
-    def __call__(self, step: Step) -> Array:
+    def __call__(self, step: Step) -> Floats:
         return step.before.cost - step.after.cost
 
 
@@ -193,7 +193,7 @@ class Sparsity(Reward):
         -1.0
     """
 
-    def __call__(self, step: Step) -> Array:
+    def __call__(self, step: Step) -> Floats:
         return step.before.changed.sum(axis=1) - step.after.changed.sum(axis=1)
 
 
@@ -214,10 +214,10 @@ class Potential(Reward):
         12.0
     """
 
-    def potential(self, query: Query, state: State) -> Array:
+    def potential(self, query: Query, state: State) -> Floats:
         raise NotImplementedError
 
-    def __call__(self, step: Step) -> Array:
+    def __call__(self, step: Step) -> Floats:
         after = np.where(step.ended, 0.0, self.potential(step.query, step.after))
         return after - self.potential(step.query, step.before)
 
@@ -234,7 +234,7 @@ class Progress(Potential):
         True
     """
 
-    def potential(self, query: Query, state: State) -> Array:
+    def potential(self, query: Query, state: State) -> Floats:
         return -np.minimum(state.distance, _FARTHEST)
 
 
@@ -259,21 +259,27 @@ class Attributed(Potential):
     def __init__(self, method: Attributor) -> None:
         check_attributor("Attributed's method", method)
         self.method = method
-        self._known: tuple[Query, Array, Array] | None = None
+        self._known: tuple[Query, Floats, Floats] | None = None
 
     def bound_to(self, problem: Problem) -> Reward:
         return Attributed(self.method.fitted_to(problem))
 
-    def potential(self, query: Query, state: State) -> Array:
+    def potential(self, query: Query, state: State) -> Floats:
         if self._known is None or self._known[0] is not query:
-            harm, way = harms(self.method, query)
-            distance = np.minimum(start(query, np.arange(len(query))).distance, _FARTHEST)
-            share = harm / np.maximum(harm.sum(axis=1, keepdims=True), 1e-12)
-            self._known = query, share * distance[:, None], way
-        harm, way = (table[state.row] for table in self._known[1:])
+            self._known = (query, *self._shares(query))
+        _, shares, ways = self._known
+        harm = shares[state.row]
+        way = ways[state.row]
         moved = (state.values - query.start[state.row]) / np.where(way == 0, 1, way)
         undone = np.where(way == 0, state.changed, np.clip(moved, 0, 1))
         return -np.sum(harm * (1 - undone), axis=1)
+
+    def _shares(self, query: Query) -> tuple[Floats, Floats]:
+        """Return each feature's share of the distance to success, and the way that undoes it."""
+        harm, way = harms(self.method, query)
+        distance = np.minimum(start(query, np.arange(len(query))).distance, _FARTHEST)
+        share = harm / np.maximum(harm.sum(axis=1, keepdims=True), 1e-12)
+        return share * distance[:, None], way
 
 
 @dataclass(frozen=True)
@@ -296,7 +302,7 @@ class DataDistance(Reward):
     def bound_to(self, problem: Problem) -> Reward:
         return DataDistance(Neighbours(problem))
 
-    def __call__(self, step: Step) -> Array:
+    def __call__(self, step: Step) -> Floats:
         assert self.neighbours is not None
         reward = np.zeros(len(step.after))
         reward[step.ended] = -self.neighbours.distance(step.after.matrix[step.ended])

@@ -9,11 +9,11 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 from stable_baselines3.common.vec_env import VecEnv
 
-from ..arrays import Array
+from ..arrays import Bools
 from ..errors import SettingError
 from ..problem.problem import Problem
 from .checks import as_numbers, check_amounts
-from .gym import RecourseVectorEnv
+from .gym import Observations, RecourseVectorEnv
 
 
 class RecourseVecEnv(VecEnv):
@@ -38,24 +38,26 @@ class RecourseVecEnv(VecEnv):
         actions = self.env.single_action_space
         if self.env.episodes.hybrid:
             actions = spaces.Box(-1.0, 1.0, (2 * len(problem.space),), np.float32)
-        self._returns, self._lengths = np.zeros(num_envs), np.zeros(num_envs, int)
+        self._returns = np.zeros(num_envs)
+        self._lengths = np.zeros(num_envs, int)
         super().__init__(num_envs, self.env.single_observation_space, actions)
 
     def reset(self) -> Any:
         observations, _ = self.env.reset(seed=self._seeds[0], options=self._options[0])
         self._reset_seeds()
         self._reset_options()
-        self._returns[:] = self._lengths[:] = 0
+        self._returns[:] = 0
+        self._lengths[:] = 0
         return observations
 
-    def step_async(self, actions: Array) -> None:
+    def step_async(self, actions: NDArray[Any]) -> None:
         self._actions: Any = actions
         if self.env.episodes.hybrid:
             preferences, amounts = np.hsplit(self._checked_box(actions), 2)
             feature = np.where(self.env.episodes.mask, preferences, -np.inf).argmax(axis=1)
             self._actions = feature, amounts[np.arange(self.num_envs), feature]
 
-    def _checked_box(self, actions: Array) -> NDArray[Any]:
+    def _checked_box(self, actions: NDArray[Any]) -> NDArray[Any]:
         box = as_numbers(actions)
         shape = (self.num_envs, 2 * len(self.env.episodes.problem.space))
         if box.shape != shape:
@@ -66,7 +68,7 @@ class RecourseVecEnv(VecEnv):
         check_amounts(box, what="Each entry of a hybrid action")
         return box
 
-    def step_wait(self) -> tuple[Array, Array, Array, list[dict[str, Any]]]:
+    def step_wait(self) -> tuple[Observations, NDArray[np.float32], Bools, list[dict[str, Any]]]:
         observations, rewards, terminated, truncated, info = self.env.step(self._actions)
         ended = terminated | truncated
         self._returns += rewards
@@ -80,7 +82,8 @@ class RecourseVecEnv(VecEnv):
                 "cost": info["final_info"]["cost"][i],
                 "episode": {"r": self._returns[i], "l": self._lengths[i]},
             }
-        self._returns[ended] = self._lengths[ended] = 0
+        self._returns[ended] = 0
+        self._lengths[ended] = 0
         return observations, rewards.astype(np.float32), ended, infos
 
     def env_method(self, method_name: str, *args: Any, indices: Any = None, **kwargs: Any) -> Any:

@@ -6,13 +6,14 @@ import sys
 
 import numpy as np
 
-from ..arrays import Array, cells, first_not_below
+from ..arrays import Bools, Floats, Ints, cells, first_not_below
 from ..kernels import inner_kernel, kernel
 from ..models.copies.trees import Ensemble
 from ..problem.problem import Problem
 from ..problem.query import Query
 
-MOST_STOPS, MOST_STOPS_IF_SLOW = 256, 64  # for one feature and direction
+_MOST_STOPS = 256  # for one feature and direction
+_MOST_STOPS_IF_SLOW = 64
 
 
 class Thresholds:
@@ -23,8 +24,9 @@ class Thresholds:
     If `blind`, none is known, as for a black box.
     """
 
-    def __init__(self, problem: Problem, thinned: bool = True, blind: bool = False) -> None:
-        space, copy = problem.space, problem.copy
+    def __init__(self, problem: Problem, *, thinned: bool = True, blind: bool = False) -> None:
+        space = problem.space
+        copy = problem.copy
         self.stepped = copy is not None and copy.stepped and not blind
         self.smooth = copy is not None and copy.dense and not blind
         self.known = space.numeric & ~problem.formulas.linked & self.stepped
@@ -33,8 +35,9 @@ class Thresholds:
         for i in np.flatnonzero(self.known).tolist():
             assert copy is not None
             quick = all(isinstance(body, Ensemble) and body.quick for body in copy.bodies)
-            most = (MOST_STOPS if quick else MOST_STOPS_IF_SLOW) if thinned else sys.maxsize
-            cuts = np.clip(problem.cuts(space.column[i]), *_just_outside(problem, i))
+            most = (_MOST_STOPS if quick else _MOST_STOPS_IF_SLOW) if thinned else sys.maxsize
+            just_below = space.beyond(i, space.low[i], -1.0)
+            cuts = np.clip(problem.cuts(space.column[i]), just_below, space.high[i])
             up = space.beyond(i, cuts, 1.0)
             self.complete[i] &= len(np.unique(up)) <= most
             # A lane holds sign * value, so that both directions run upwards.
@@ -47,51 +50,55 @@ class Thresholds:
         return len(self._stops)
 
     def between(
-        self, query: Query, row: Array, feature: Array, sign: Array, after: Array, until: Array,
-        closing: Array | None = None,
-    ) -> tuple[Array, Array]:  # fmt: skip
+        self,
+        query: Query,
+        row: Ints,
+        feature: Ints,
+        sign: Floats,
+        after: Floats,
+        until: Floats,
+        *,
+        closing: Bools | None = None,
+    ) -> tuple[Ints, Floats]:
         """List the stops past `after` and up to `until`: whose each is, and its value.
 
         A stop short of the applicant's limits moves up to them. For the features that `closing`
         marks, `until` itself comes last.
         """
         closing = np.zeros_like(self.known) if closing is None else closing
-        spans = _spans(self._stops, self._starts, feature, sign, after, until)
-        ends = cells(query.low, row, feature), cells(query.high, row, feature)
-        return _listed(self._stops, *spans, sign, until, closing[feature], *ends)  # type: ignore[no-any-return]
+        first, end = _spans(self._stops, self._starts, feature, sign, after, until)
+        low = cells(query.low, row, feature)
+        high = cells(query.high, row, feature)
+        return _listed(self._stops, first, end, sign, until, closing[feature], low, high)
 
-    def within_reach(self, query: Query, row: Array, feature: Array) -> tuple[Array, Array]:
+    def within_reach(self, query: Query, row: Ints, feature: Ints) -> tuple[Ints, Floats]:
         """List the stops that applicants may move features to: whose each is, and its value."""
-        owner, sign = np.repeat(np.arange(len(row)), 2), np.tile([1.0, -1.0], len(row))
-        row, feature = row[owner], feature[owner]
+        owner = np.repeat(np.arange(len(row)), 2)
+        sign = np.tile([1.0, -1.0], len(row))
+        row = row[owner]
+        feature = feature[owner]
         until = np.where(sign > 0, query.high[row, feature], query.low[row, feature])
-        first = query.start[row, feature]
-        lane, value = self.between(query, row, feature, sign, first, until, ~self.complete)
+        own = query.start[row, feature]
+        lane, value = self.between(query, row, feature, sign, own, until, closing=~self.complete)
         return owner[lane], value
 
 
-def _just_outside(problem: Problem, i: int) -> tuple[float, float]:
-    space = problem.space
-    return space.beyond(i, space.low[i], -1.0), space.high[i]
-
-
-def _thinned(stops: Array, most: int) -> Array:
+def _thinned(stops: Floats, most: int) -> Floats:
     stops = np.unique(stops)
     return stops[np.linspace(0, len(stops) - 1, most).astype(int)] if len(stops) > most else stops
 
 
 @kernel
 def _spans(
-    stops: Array, starts: Array, feature: Array, sign: Array, after: Array, until: Array
-) -> Array:
-    first, end = np.empty(len(sign), np.int64), np.empty(len(sign), np.int64)
+    stops: Floats, starts: Ints, feature: Ints, sign: Floats, after: Floats, until: Floats
+) -> tuple[Ints, Ints]:
+    """Return where each stretch's stops begin and end."""
+    first = np.empty(len(sign), np.int64)
+    end = np.empty(len(sign), np.int64)
     for i in range(len(sign)):
         lane = 2 * feature[i] + (sign[i] < 0)
-        if (
-            i
-            and feature[i] == feature[i - 1]
-            and (sign[i], after[i]) == (sign[i - 1], until[i - 1])
-        ):
+        same_lane = i > 0 and feature[i] == feature[i - 1] and sign[i] == sign[i - 1]
+        if same_lane and after[i] == until[i - 1]:
             first[i] = end[i - 1]
         else:
             first[i] = _first_past(sign[i] * after[i], stops, starts[lane], starts[lane + 1])
@@ -101,23 +108,32 @@ def _spans(
 
 @kernel
 def _listed(
-    stops: Array, first: Array, end: Array, sign: Array, until: Array, closing: Array, low: Array,
-    high: Array,
-) -> Array:  # fmt: skip
+    stops: Floats,
+    first: Ints,
+    end: Ints,
+    sign: Floats,
+    until: Floats,
+    closing: Bools,
+    low: Floats,
+    high: Floats,
+) -> tuple[Ints, Floats]:
     count = np.maximum(end - first, 0).sum() + closing.sum()
-    owner, value, filled = np.empty(count, np.int64), np.empty(count), 0
+    owner = np.empty(count, np.int64)
+    value = np.empty(count)
+    filled = 0
     for i in range(len(sign)):
         for stop in range(first[i], end[i]):
             owner[filled] = i
             value[filled] = min(max(sign[i] * stops[stop] + 0.0, low[i]), high[i])
             filled += 1
         if closing[i]:
-            owner[filled], value[filled] = i, until[i]
+            owner[filled] = i
+            value[filled] = until[i]
             filled += 1
     return owner, value
 
 
 @inner_kernel
-def _first_past(x: float, stops: Array, first: int, end: int) -> Array:
+def _first_past(x: float, stops: Floats, first: int, end: int) -> int:
     place = first_not_below(x, stops, first, end)
     return place + (place < end and stops[place] == x)

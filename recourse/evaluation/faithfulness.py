@@ -20,6 +20,7 @@ from ..attribution.output import Output
 from ..attribution.shapley import Shapley
 from ..density.autoencoder import Autoencoder
 from ..density.standard import Standardiser
+from ..density.training import training_rows
 from ..errors import DataError, SettingError, require_count
 from ..problem.problem import Problem
 from ..problem.query import Query, make_query
@@ -170,7 +171,7 @@ class _Masking:
         self._standardise = Standardiser(problem, set(range(self._game.width)))
         self._applicants = self._points(query)
         self._others = self._points(reference)
-        data = self._points(make_query(problem, problem.sample(5_000))[0])
+        data = self._points(training_rows(problem, 5_000))
         self._coder = Autoencoder.fit(data, seed=0, code=min(data.shape[1] // 2 + 1, 12))
 
     def _points(self, query: Query) -> Floats:

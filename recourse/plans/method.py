@@ -101,7 +101,7 @@ class Method(Fittable, ABC):
         """
         problem = self.problem
         if type(rows).__module__.startswith("dask") and hasattr(rows, "columns"):
-            return _explain_partitions(self, rows, n_plans, freeze, bounds)  # type: ignore[no-any-return]
+            return _explain_partitions(self, rows, n_plans, freeze, bounds)
         frame, _ = as_frame(rows, "rows", problem.definition.data_columns)
         n_plans = require_count("n_plans", n_plans)
         query, faults = make_query(problem, frame, freeze, bounds, n_plans)

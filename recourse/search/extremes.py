@@ -23,7 +23,8 @@ def extreme_search(query: Query) -> State:
 
 
 def _extremes(query: Query, root: State, applicants: Ints) -> State:
-    rng, count = np.random.default_rng(0), query.start.shape[1]
+    rng = np.random.default_rng(0)
+    count = query.start.shape[1]
     amounts = np.clip(rng.normal(0, 4, (TRIES, count)), -1, 1)
     rank = rng.random((TRIES, count)).argsort(axis=1)
     chosen = rank < query.problem.max_changes

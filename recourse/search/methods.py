@@ -20,7 +20,8 @@ from .searcher import Searcher
 
 
 class SearchMethod(Method):
-    """
+    """A method that is the shared search, with the guide that `make_guide` gives.
+
     Args:
         beam: How many partial plans are kept for each applicant.
         tighten: Whether to drop and shorten changes until none can be. Both may be set after
@@ -32,7 +33,8 @@ class SearchMethod(Method):
     thread_safe = True
 
     def __init__(self, *, beam: int = 5, tighten: bool = True, device: str = CPU) -> None:
-        self.beam, self.tighten = require_count("beam", beam), tighten
+        self.beam = require_count("beam", beam)
+        self.tighten = tighten
         self.device = check_device(device)
 
     @abstractmethod
@@ -41,7 +43,8 @@ class SearchMethod(Method):
 
     def prepare(self, problem: Problem) -> None:
         actions = Actions(problem)
-        self._guide, self._actions = self.make_guide(problem, actions), actions
+        self._guide = self.make_guide(problem, actions)
+        self._actions = actions
 
     @property
     def _first_pass(self) -> str:
@@ -119,8 +122,10 @@ class Policy(SearchMethod):
         check_action_kind(actions)
         if not callable(policy):
             raise SettingError("policy must be a function of observations and action masks.")
-        self.policy, self.actions = policy, actions
+        self.policy = policy
+        self.actions = actions
 
     def make_guide(self, problem: Problem, actions: Actions) -> Guide:
         hybrid = self.actions == "hybrid"
-        return (Hybrid if hybrid else Discrete)(self.policy, Observer(problem, actions, hybrid))
+        observer = Observer(problem, actions, hybrid)
+        return Hybrid(self.policy, observer) if hybrid else Discrete(self.policy, observer)

@@ -52,8 +52,7 @@ def _along_line(query: Query, state: State, parent: Ints, i: int, test: Comparis
     here = _excess(query, state, parent, test, state.matrix[parent])
     moved, _ = rows_after(query, state, Moves(parent, feature, ahead))
     there = _excess(query, state, parent, test, moved)
-    index: Floats = space.index(feature, now + here / (here - there) * (ahead - now))
-    return index
+    return space.index(feature, now + here / (here - there) * (ahead - now))
 
 
 def _along_curve(

@@ -21,7 +21,7 @@ from ..problem.query import Query
 from ..search.methods import Greedy
 from ..search.tighten import tighten
 from .criterion import MarginTarget, criterion
-from .infeasibility import obstacles
+from .infeasibility import blocking_limits
 
 _SPARE_ROUNDS = 32  # for plans on only some of a cheaper plan's features, which are not reported
 
@@ -156,7 +156,7 @@ class ExactSolver(Method):
         matrix, _ = query.apply(np.arange(count), values)
         scores = problem.judge.goal.score(problem.copy(matrix))
         reached &= query.violation(np.arange(count), matrix) == 0
-        return list(map(_note, scores, reached, np.isinf(best.bound), obstacles(query)))
+        return list(map(_note, scores, reached, np.isinf(best.bound), blocking_limits(query)))
 
 
 def _note(score: float, reached: bool, proved: bool, limit: str) -> str:

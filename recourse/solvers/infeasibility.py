@@ -8,31 +8,34 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
 from ..envs.actions import Actions
 from ..problem.query import Query
 from ..problem.resolve import Feature
 from ..search.searcher import Searcher
 
 
-def obstacles(query: Query) -> list[str]:
+def blocking_limits(query: Query) -> list[str]:
     """Return for each applicant the first limit whose lifting allows a plan, or ""."""
-    named, left = [""] * len(query), np.arange(len(query))
+    named = [""] * len(query)
+    left = np.arange(len(query))
     for name, changes, freed in _limits(query):
         eased = _eased(query.select(left), changes, freed)
         found = Searcher(Actions(eased.problem), beam=2, tighten=False)(eased)
         for row in left[found.row].tolist():
             named[row] = name
-        if not len(left := np.delete(left, found.row)):
+        left = np.delete(left, found.row)
+        if not len(left):
             break
     return named
 
 
 def _eased(query: Query, changes: dict[str, Any], freed: int | None) -> Query:
     problem = query.problem.variant(replace(query.problem.definition, **changes))
-    floor, ceiling = query.floor.copy(), query.ceiling.copy()
+    floor = query.floor.copy()
+    ceiling = query.ceiling.copy()
     if freed is not None:
-        floor[:, freed], ceiling[:, freed] = -np.inf, np.inf
+        floor[:, freed] = -np.inf
+        ceiling[:, freed] = np.inf
     narrowed = query.narrowed
     if narrowed is not None and "domains" in changes:
         narrowed = None
@@ -41,27 +44,25 @@ def _eased(query: Query, changes: dict[str, Any], freed: int | None) -> Query:
 
 def _limits(query: Query) -> Iterator[tuple[str, dict[str, Any], int | None]]:
     """List each limit's name, and the change of problem or the freed feature that lifts it."""
-    problem = query.problem.definition
-    narrowed: Array = (
-        np.isfinite(query.floor) | np.isfinite(query.ceiling) | (query.floor > 0)
-    ).any(axis=0)
-    for i in np.flatnonzero(narrowed).tolist():
-        yield f"this call's freeze or bounds on {problem.features[i].name}", {}, i
+    spec = query.problem.definition
+    limited = np.isfinite(query.floor) | np.isfinite(query.ceiling) | (query.floor > 0)
+    for i in np.flatnonzero(limited.any(axis=0)).tolist():
+        yield f"this call's freeze or bounds on {spec.features[i].name}", {}, i
     for j in query.problem.formulas.followers:
-        free = replace(problem.domains[j], floor=None, ceiling=None)
-        if free != problem.domains[j] or _is_narrowed(query, j):
-            domains = (*problem.domains[:j], free, *problem.domains[j + 1 :])
-            name = problem.columns[j].name
+        free = replace(spec.domains[j], floor=None, ceiling=None)
+        if free != spec.domains[j] or _is_narrowed(query, j):
+            domains = (*spec.domains[:j], free, *spec.domains[j + 1 :])
+            name = spec.columns[j].name
             yield f"the limit on {name}, which follows other changes", {"domains": domains}, None
-    if query.problem.max_changes < len(problem.features):
-        yield f"max_changes ({problem.max_changes})", {"max_changes": None}, None
-    if problem.outliers is not None:
+    if query.problem.max_changes < len(spec.features):
+        yield f"max_changes ({spec.max_changes})", {"max_changes": None}, None
+    if spec.outliers is not None:
         yield "the outlier limit", {"outliers": None}, None
-    for rule in problem.rules:
-        yield f"the rule {rule}", {"rules": tuple(r for r in problem.rules if r != rule)}, None
-    for i, feature in enumerate(problem.features):
+    for rule in spec.rules:
+        yield f"the rule {rule}", {"rules": tuple(r for r in spec.rules if r != rule)}, None
+    for i, feature in enumerate(spec.features):
         for name, eased in _feature_limits(feature):
-            features = (*problem.features[:i], eased, *problem.features[i + 1 :])
+            features = (*spec.features[:i], eased, *spec.features[i + 1 :])
             yield f"the {name} of {feature.name}", {"features": features}, None
 
 

@@ -7,9 +7,11 @@ from typing import Literal
 import numpy as np
 from scipy.spatial import KDTree
 
-from ..arrays import Array, best_in_groups
+from ..arrays import Bools, Floats, Ints, best_in_groups
 from ..density.autoencoder import Autoencoder
+from ..density.drafts import largest_changes, on_grid
 from ..density.embedding import Embedding
+from ..density.training import training_rows
 from ..devices import check_device
 from ..envs.actions import Actions
 from ..envs.transition import State, arrived
@@ -18,14 +20,16 @@ from ..plans.method import Method, Proposals
 from ..plans.passes import PROTOTYPES
 from ..problem.problem import Problem
 from ..problem.profile import COMMON
-from ..problem.query import Query, make_query
+from ..problem.query import Query
 from ..search.searcher import Searcher
 
 _MOST_ROWS = 20_000
 _PULLS = (0.3, 1.0, 4.0)  # the prototype term's weight, against the size of the change
 # Immutable columns stay behind, so the others may have to go further than the prototype.
 _STRETCHES = (1.0, 2.0, 5.0, 25.0)
-_SPARSITY, _RECONSTRUCTION, _ITERATIONS = 0.1, 0.1, 25
+_SPARSITY = 0.1
+_RECONSTRUCTION = 0.1
+_ITERATIONS = 25
 
 
 class Prototype(Method):
@@ -55,12 +59,13 @@ class Prototype(Method):
     ) -> None:
         if encoder not in ("kdtree", "autoencoder"):
             raise SettingError(f"encoder must be 'kdtree' or 'autoencoder', not {encoder!r}.")
-        self.encoder, self.k = encoder, require_count("k", k, COMMON)
+        self.encoder = encoder
+        self.k = require_count("k", k, COMMON)
         self.seed = require_count("seed", seed, 0)
         self.device = check_device(device)
 
     def prepare(self, problem: Problem) -> None:
-        query, _ = make_query(problem, problem.sample(_MOST_ROWS))
+        query = training_rows(problem, _MOST_ROWS)
         self._embed = Embedding(query)
         points = self._embed(query)
         self._network = (
@@ -77,21 +82,21 @@ class Prototype(Method):
             return self._search(query)
         return self._search.after(PROTOTYPES, self._towards_prototypes, query)
 
-    def _encode(self, points: Array) -> Array:
+    def _encode(self, points: Floats) -> Floats:
         return points if self._network is None else self._network.encode(points)
 
     def _towards_prototypes(self, query: Query) -> State:
         points = self._embed(query)
         most = min(16 * self.k, self._accepted.n)
-        nearest = self._accepted.data[self._accepted.query(self._encode(points), most)[1]]
+        _, neighbours = self._accepted.query(self._encode(points), most)
+        nearest = self._accepted.data[neighbours]
         free = query.low <= query.high
-        shifts = [
-            stretch * shift
-            for size in sorted({self.k, min(4 * self.k, most), most})
-            for pull in _PULLS
-            for shift in [self._descend(query, points, nearest[:, :size].mean(axis=1), pull, free)]
-            for stretch in _STRETCHES
-        ]
+        shifts = []
+        for size in sorted({self.k, min(4 * self.k, most), most}):
+            prototype = nearest[:, :size].mean(axis=1)
+            for pull in _PULLS:
+                shift = self._descend(query, points, prototype, pull=pull, free=free)
+                shifts += [stretch * shift for stretch in _STRETCHES]
         shifts += [shifts[-1] * alone for alone in np.eye(free.shape[1])]
         row = np.repeat(np.arange(len(query)), len(shifts))
         shift = np.stack(shifts, axis=1).reshape(len(row), -1)
@@ -99,17 +104,23 @@ class Prototype(Method):
         states = states[states.solved]
         return states[best_in_groups(states.row, states.cost, 2)]
 
-    def _descend(self, query: Query, points: Array, goal: Array, pull: float, free: Array) -> Array:
+    def _descend(
+        self, query: Query, points: Floats, goal: Floats, *, pull: float, free: Bools
+    ) -> Floats:
         """Minimise an elastic net on the change plus the distance to the prototype, by FISTA."""
-        count, network = free.shape[1], self._network
-        amounts, scale = query.problem.space.numeric, self._embed.scale
+        count = free.shape[1]
+        network = self._network
+        amounts = query.problem.space.numeric
+        scale = self._embed.scale
         low = np.where(amounts, np.minimum(query.low - query.start, 0) / scale, -np.inf)
         high = np.where(amounts, np.maximum(query.high - query.start, 0) / scale, np.inf)
-        rate, iterations = 1 / (1 + pull), 1  # without a network, one step is exact
+        rate = 1 / (1 + pull)
+        iterations = 1  # without a network, one step is exact
         if network is not None:
             rate = 1 / (1 + pull * network.steepness**2 / 4 + _RECONSTRUCTION)
             iterations = _ITERATIONS
-        shift = ahead = np.zeros(free.shape)
+        shift = np.zeros(free.shape)
+        ahead = shift
         for t in range(iterations):
             moved = np.hstack([points[:, :count] + ahead, points[:, count:]])
             gradient = pull * (moved - goal if network is None else network.pull(moved, goal))
@@ -117,22 +128,19 @@ class Prototype(Method):
                 gradient += _RECONSTRUCTION * (moved - network.reconstruct(moved))
             step = ahead - rate * (ahead + gradient[:, :count])
             shrunk = np.sign(step) * np.maximum(np.abs(step) - rate * _SPARSITY, 0)
-            before, shift = shift, np.clip(shrunk, low, high) * free
+            before = shift
+            shift = np.clip(shrunk, low, high) * free
             ahead = shift + t / (t + 3) * (shift - before)
         return shift
 
-    def _values(self, query: Query, row: Array, shift: Array) -> Array:
+    def _values(self, query: Query, row: Ints, shift: Floats) -> Floats:
         """Turn shifts into permitted values, for the features that shift most."""
-        space, start = query.problem.space, query.start[row]
-        ideal = start + shift * self._embed.scale
-        wanted = np.clip(ideal, query.low[row], query.high[row])
-        values = space.nearest(space.every, wanted)
-        values = np.where(np.abs(values - ideal) < np.abs(start - ideal), values, start)
+        start = query.start[row]
+        values = on_grid(query, row, start + shift * self._embed.scale)
         for i, line in self._embed.levels.items():
             levels = np.arange(len(line), dtype=float)
             allowed = query.permits(row[:, None], np.array(i), levels) | (levels == start[:, [i]])
             off = np.abs(line - (line[start[:, i].astype(int)] + shift[:, i])[:, None])
             values[:, i] = np.where(allowed, off, np.inf).argmin(axis=1)
-        size = np.abs(shift) * query.permits(row[:, None], space.every, values)
-        rank = np.argsort(np.argsort(-size, axis=1, kind="stable"), axis=1)
-        return np.where((size > 0) & (rank < query.problem.max_changes), values, start)
+        values = np.where(shift == 0, start, values)  # two levels may lie at the same place
+        return largest_changes(query, row, values, sizes=np.abs(shift))

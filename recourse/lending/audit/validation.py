@@ -99,7 +99,9 @@ def stability(old: Floats, new: Floats, special: tuple[float, ...], levels: bool
     both = np.concatenate([old, new])
     state = blank(both, special) | levels
     known = old[~state[: len(old)]]
-    edges = np.quantile(known, np.arange(1, _BINS) / _BINS, method="lower") if len(known) else []
+    edges = np.empty(0)
+    if len(known):
+        edges = np.quantile(known, np.arange(1, _BINS) / _BINS, method="lower")
     bins = np.searchsorted(np.unique(edges), both)
     bins[state] = _BINS + np.unique(both[state], return_inverse=True)[1]
     counts = np.array(

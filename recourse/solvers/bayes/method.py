@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...arrays import Array, best_in_groups
+from ...arrays import Ints, best_in_groups
 from ...density.tabular import Tabular
 from ...envs.thresholds import Thresholds
 from ...errors import require_count
@@ -21,8 +21,10 @@ from .meter import Metered
 from .study import Study
 
 FEWEST_CALLS = 20
-_SEARCHING, _PROBING = 0.58, 0.35  # shares of the budget, and of that; tightening gets the rest
-_A_ROUND, _APPLICANTS = 3, 128
+_SEARCHING = 0.58  # of the budget; tightening gets the rest
+_PROBING = 0.35  # of the calls for searching
+_TRIALS_A_ROUND = 3
+_APPLICANTS = 128  # that are solved together
 
 
 class BayesOpt(Method):
@@ -43,10 +45,12 @@ class BayesOpt(Method):
 
     def __init__(self, *, max_calls: int = 100, tighten: bool = True, seed: int = 0) -> None:
         self.max_calls = require_count("max_calls", max_calls, FEWEST_CALLS)
-        self.tighten, self.seed = tighten, require_count("seed", seed, 0)
+        self.tighten = tighten
+        self.seed = require_count("seed", seed, 0)
 
     def prepare(self, problem: Problem) -> None:
-        self._tabular, self._thresholds = Tabular(problem), Thresholds(problem, blind=True)
+        self._tabular = Tabular(problem)
+        self._thresholds = Thresholds(problem, blind=True)
 
     def propose(self, query: Query) -> Proposals:
         return one_after_another(
@@ -57,8 +61,9 @@ class BayesOpt(Method):
         """Solve equal applicants once. For a target with two ends, aim past the nearer."""
         told = query.on_copy or all(c.kind == "number" for c in query.problem.schema.inputs)
         traits = np.column_stack([query.origin, query.low, query.high, query.position * (not told)])
-        _, first, twin = np.unique(np.nan_to_num(traits, nan=-np.pi), True, True, axis=0)
-        values, distinct = np.full(query.start.shape, np.nan), first
+        traits = np.nan_to_num(traits, nan=-np.pi)
+        _, distinct, twin = np.unique(traits, return_index=True, return_inverse=True, axis=0)
+        values = np.full(query.start.shape, np.nan)
         for start in range(0, len(distinct), _APPLICANTS):
             row = distinct[start : start + _APPLICANTS]
             for own, part in _by_side(query.select(row)):
@@ -82,16 +87,18 @@ class BayesOpt(Method):
         return Proposals(plans.row, plans.values)[plans.changed.sum(axis=1) <= steps + spare]
 
     def study(self, query: Query, calls: int) -> Study:
-        study, rng = Study(query, self._tabular), np.random.default_rng(self.seed)
+        study = Study(query, self._tabular)
+        rng = np.random.default_rng(self.seed)
         study.score(probes(query, int(_PROBING * calls)))
         while (left := calls + 1 - study.gap.shape[1]) > 0:
-            study.score(trials := study.promising(min(_A_ROUND, left), rng))
+            trials = study.promising(min(_TRIALS_A_ROUND, left), rng)
+            study.score(trials)
             if (trials == query.start[:, None]).all():
                 break
         return study
 
 
-def _by_side(query: Query) -> list[tuple[Array, Query]]:
+def _by_side(query: Query) -> list[tuple[Ints, Query]]:
     everyone = np.arange(len(query))
     if not query.problem.target.two_sided:
         return [(everyone, query)]

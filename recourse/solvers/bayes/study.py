@@ -10,13 +10,14 @@ from sklearn import config_context
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, ConstantKernel, DotProduct
 
-from ...arrays import Array
+from ...arrays import Bools, Floats
 from ...density.tabular import Tabular
 from ...envs.transition import State, arrived
 from ...problem.query import Query
 from .candidates import feasible, mutants
 
-_CANDIDATES, _PARENTS = 120, 6
+_CANDIDATES = 120
+_PARENTS = 6
 _FAR = 8.0  # scales
 # Mostly a plane, in spreads of the score. A few dozen points are too few to tune it on.
 _KERNEL = ConstantKernel(0.1, "fixed") * DotProduct(0.0, "fixed")
@@ -27,56 +28,51 @@ class Study:
     """Arrays have a line for each applicant, and an entry for each trial, their own row first."""
 
     def __init__(self, query: Query, tabular: Tabular) -> None:
-        self.query, self._tabular = query, tabular
-        self.values, self.gap = query.start[:, None], query.own_gap[:, None]
-        self.cost, self._feasible_order = np.zeros(self.gap.shape), np.zeros(self.gap.shape, bool)
+        self.query = query
+        self._tabular = tabular
+        self.values = query.start[:, None]
+        self.gap = query.own_gap[:, None]
+        self.cost = np.zeros(self.gap.shape)
+        self._feasible = np.zeros(self.gap.shape, bool)
         self._wins = [arrived(query, np.arange(len(query)), query.start)[:0]]
 
-    def score(self, trials: Array) -> None:
+    def score(self, trials: Floats) -> None:
         """A trial that changes nothing, or was made before, costs nothing."""
         count, size, width = trials.shape
         state = arrived(self.query, np.repeat(np.arange(count), size), trials.reshape(-1, width))
         self._wins.append(state[state.solved])
         self.values = np.concatenate([self.values, trials], axis=1)
-        self.gap, self.cost, self._feasible_order = (
-            np.hstack([old, new.reshape(count, size)])
-            for old, new in (
-                (self.gap, state.gap),
-                (self.cost, state.cost),
-                (self._feasible_order, state.violation == 0),
-            )
-        )
+        self.gap = np.hstack([self.gap, state.gap.reshape(count, size)])
+        self.cost = np.hstack([self.cost, state.cost.reshape(count, size)])
+        self._feasible = np.hstack([self._feasible, state.violation.reshape(count, size) == 0])
 
     @property
     def wins(self) -> State:
         wins = State.join(self._wins)
         return wins[np.argsort(wins.row, kind="stable")]
 
-    def promising(self, count: int, rng: np.random.Generator) -> Array:
+    def promising(self, count: int, rng: np.random.Generator) -> Floats:
         """Breed candidates from the best trials, and again from the best of those."""
-        to_beat = np.where((self.gap <= 0) & self._feasible_order, self.cost, np.inf).min(axis=1)
+        to_beat = np.where((self.gap <= 0) & self._feasible, self.cost, np.inf).min(axis=1)
         # Cheap for the way that they get towards the target.
         gained = np.minimum(self.gap[:, :1] - self.gap, self.gap[:, :1] + 1e-9)
-        merit = np.where(
+        priority = np.where(
             np.isinf(to_beat)[:, None], -self.gap, np.maximum(gained, 0) ** 2 / (self.cost + 1e-9)
         )
-        parents = _top(self.values, merit, _PARENTS)
+        parents = _top(self.values, priority, _PARENTS)
         beliefs = [self._belief(i) for i in range(len(self.query))]
         for _ in range(2):
             bred = np.concatenate([parents, mutants(self.query, parents, _CANDIDATES, rng)], axis=1)
             candidates, allowed = feasible(self.query, bred)
-            worth = np.array(
-                [
-                    self._worth(i, *own)
-                    for i, own in enumerate(zip(beliefs, candidates, to_beat, strict=True))
-                ]
-            )
+            worth = np.empty(allowed.shape)
+            for i, belief in enumerate(beliefs):
+                worth[i] = self._worth(i, belief, candidates[i], to_beat=to_beat[i])
             worth[~allowed | self._repeats(candidates)] = 0
             parents = _top(candidates, worth, _PARENTS)
         useful = np.sort(worth)[:, ::-1][:, :count, None] > 0
         return np.where(useful, parents[:, :count], self.query.start[:, None])
 
-    def _shifts(self, i: int, values: Array) -> Array:
+    def _shifts(self, i: int, values: Floats) -> Floats:
         shifts = self._tabular.entries(values) - self._tabular.entries(self.query.start[i])
         return _FAR * np.arcsinh(shifts / _FAR)  # no model stays a plane so far out
 
@@ -89,35 +85,36 @@ class Study:
                 self._shifts(i, self.values[i, scored]), self.gap[i, scored] - self.gap[i, 0]
             )
 
-    def _worth(self, i: int, belief: Any, candidates: Array, to_beat: float) -> Array:
+    def _worth(self, i: int, belief: Any, candidates: Floats, to_beat: float) -> Floats:
         """The expected improvement: in the gap until there is a plan, and then in the cost."""
         with config_context(assume_finite=True):
             mean, spread = belief.predict(self._shifts(i, candidates), return_std=True)
-        mean, spread = mean + self.gap[i, 0], spread + 1e-9
+        mean = mean + self.gap[i, 0]
+        spread = spread + 1e-9
         cost = self.query.cost(np.full(len(candidates), i), candidates)
         if np.isfinite(to_beat):
             return ndtr(-mean / spread) * np.maximum(to_beat - cost, 0)
         best = max(self.gap[i].min(), 0) or self.gap[i, 0]
         return (_excess(best - mean, spread) - _excess(-mean, spread) + 1e-12) / (1 + cost) ** 0.25
 
-    def _repeats(self, candidates: Array) -> Array:
+    def _repeats(self, candidates: Floats) -> Bools:
         """Mark the candidates that were tried, or that stand earlier in the list."""
-        marks = np.concatenate([self.values, candidates], axis=1) @ np.sqrt(
-            np.arange(2, 2 + candidates.shape[2]) + np.pi
-        )
+        # Irrational weights give different lines different sums.
+        weights = np.sqrt(np.arange(2, 2 + candidates.shape[2]) + np.pi)
+        marks = np.concatenate([self.values, candidates], axis=1) @ weights
         order = np.argsort(marks, axis=1, kind="stable")
+        same_as_last = np.diff(np.take_along_axis(marks, order, axis=1)) == 0
         repeated = np.zeros(marks.shape, bool)
-        np.put_along_axis(
-            repeated, order[:, 1:], np.diff(np.take_along_axis(marks, order, 1)) == 0, 1
-        )
+        np.put_along_axis(repeated, order[:, 1:], same_as_last, axis=1)
         return repeated[:, self.values.shape[1] :]
 
 
-def _excess(mean: Array, spread: Array) -> Array:
+def _excess(mean: Floats, spread: Floats) -> Floats:
     """The mean of a normal variable's positive part."""
     z = mean / spread
     return mean * ndtr(z) + spread * np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)
 
 
-def _top(values: Array, merit: Array, count: int) -> Array:
-    return np.take_along_axis(values, np.argsort(-merit, axis=1, kind="stable")[:, :count, None], 1)
+def _top(values: Floats, priority: Floats, count: int) -> Floats:
+    order = np.argsort(-priority, axis=1, kind="stable")
+    return np.take_along_axis(values, order[:, :count, None], axis=1)

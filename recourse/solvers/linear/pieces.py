@@ -123,15 +123,14 @@ class PieceMaker:
         hidden = np.zeros((len(row), len(self._network.biases)))
         self._network.shift(hidden, column, query.origin[row, column], cell)
         # Not a product of matrices, whose last bits vary with the batch and would break ties.
-        shifts: Floats = np.sum(hidden * self._weights, axis=1)
-        return shifts
+        return np.sum(hidden * self._weights, axis=1)
 
 
 def values_at(query: Query, positions: Floats) -> Floats:
     """Return the features' values at the positions that the search chose; NaN stays NaN."""
     space = query.problem.space
     zero = _zero_index(*_neighbours(query), rising=positions > 0)
-    moved: Floats = space.at(space.every, zero + positions)
+    moved = space.at(space.every, zero + positions)
     return np.where(positions == 0, query.start, moved)
 
 
