@@ -47,7 +47,7 @@ def optima(name, folder):
 
 def measured(method, rows, best, **search):
     vars(method).update(search)
-    tally = method.problem.judge.tally
+    tally = method.problem.gate.tally
     before = tally.copy_rows + tally.model_rows
     cost = method.explain(rows).summary["cost"]
     return {

@@ -19,7 +19,7 @@ def lay_out(problem, folder, model=None, independent=()):
         problem.model.booster_.save_model(folder / (model := "model.txt"))
     elif model is None:
         joblib.dump(problem.model, folder / (model := "model.joblib"))
-    stated = problem.definition
+    stated = problem.spec
     top = {"model": model, "data": "train.parquet", "rules": stated.rules}
     top["independent"] = list(independent)
     tables = {"": top | {"max_changes": stated.max_changes}, "target": vars(stated.target)}

@@ -68,7 +68,7 @@ def open_agent(path: FilePath, model: Any, *, device: str, unchanged: bool) -> A
             "Pass the model that it was trained for, or its Problem, or train again (fine_tune is "
             "quick)."
         )
-    names = hidden.inverse(hidden.placeholders(problem.definition))
+    names = hidden.inverse(hidden.placeholders(problem.spec))
     stored = replace(stored, weights=stored.weights.with_levels(names))
     return _untrained(path, stored, device).restore(stored, problem)
 
@@ -100,37 +100,35 @@ def fine_tune(
 
 
 def _restored(origin: storage.TrainedFor, model: Any) -> Problem:
-    definition = origin.definition
+    spec = origin.spec
     if origin.fingerprint is None:
-        return Problem.restore(upgraded(definition), model, origin.probes)
-    names = hidden.names_from(definition, level_lists(model))
-    definition = hidden.without_placeholders(hidden.renamed(definition, names, hidden=False))
-    nameless = hidden.nameless_cells(definition, origin.probes)
-    probes = np.where(nameless, synthetic_cases(definition)[0], origin.probes)
-    return Problem.restore(definition, model, probes)
+        return Problem.restore(upgraded(spec), model, origin.probes)
+    names = hidden.names_from(spec, level_lists(model))
+    spec = hidden.without_placeholders(hidden.renamed(spec, names, hidden=False))
+    nameless = hidden.nameless_cells(spec, origin.probes)
+    probes = np.where(nameless, synthetic_cases(spec)[0], origin.probes)
+    return Problem.restore(spec, model, probes)
 
 
 def _is_same_model(origin: storage.TrainedFor, problem: Problem, *, copy: Copy | None) -> bool:
     if origin.fingerprint is None:
-        return problem.judge.agrees(origin.scores)
-    rows = synthetic_cases(origin.definition)
-    found = Fingerprint.of(problem.judge, rows, copy=copy)
-    nameless = hidden.nameless_cells(problem.definition, rows).any(axis=1)
+        return problem.gate.agrees(origin.scores)
+    rows = synthetic_cases(origin.spec)
+    found = Fingerprint.of(problem.gate, rows, copy=copy)
+    nameless = hidden.nameless_cells(problem.spec, rows).any(axis=1)
     if nameless.any():  # the copy knows these levels by their names
         found = replace(found, structure=None)
     comparable = np.asarray(~nameless | nameless.all())
-    return found.matches(origin.fingerprint, tolerance=problem.judge.tolerance, rows=comparable)
+    return found.matches(origin.fingerprint, tolerance=problem.gate.tolerance, rows=comparable)
 
 
 def _check_same(path: FilePath, origin: storage.TrainedFor, problem: Problem) -> None:
-    saved = origin.definition
+    saved = origin.spec
     given: ProblemSpec
     if origin.fingerprint is None:
         given = as_released(problem)
     else:
-        given = hidden.renamed(
-            problem.definition, hidden.placeholders(problem.definition), hidden=True
-        )
+        given = hidden.renamed(problem.spec, hidden.placeholders(problem.spec), hidden=True)
     for name, value in vars(saved).items():
         if value != getattr(given, name) and name not in _FREE_FIELDS:
             part = "training data" if name in _FROM_THE_DATA else name

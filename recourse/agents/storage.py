@@ -41,23 +41,23 @@ class Stored:
 class TrainedFor:
     """The problem that an agent was trained for, and what its model said of synthetic rows."""
 
-    definition: ProblemSpec
+    spec: ProblemSpec
     probes: Floats
     scores: Floats  # of the probes
     fingerprint: Fingerprint | None  # format 2 has none
 
 
 def write(path: FilePath, stored: Stored, problem: Problem) -> None:
-    judge = problem.judge
-    if judge.typical is None:
+    gate = problem.gate
+    if gate.typical is None:
         raise FileError(
             "The model scores none of the synthetic rows by which a saved agent would know it."
         )
-    placeholders = hidden.placeholders(problem.definition)
-    definition = hidden.renamed(problem.definition, placeholders, hidden=True)
+    placeholders = hidden.placeholders(problem.spec)
+    spec = hidden.renamed(problem.spec, placeholders, hidden=True)
     stored = replace(stored, weights=stored.weights.with_levels(placeholders))
-    fingerprint = Fingerprint.of(judge, synthetic_cases(definition))
-    arrays = {"probes": judge.probes, "scores": judge.on_probes.score}
+    fingerprint = Fingerprint.of(gate, synthetic_cases(spec))
+    arrays = {"probes": gate.probes, "scores": gate.on_probes.score}
     arrays["fingerprint"] = fingerprint.scores
     arrays["curve"] = np.ascontiguousarray(stored.curve.to_numpy(float))
     for name, layers in stored.weights.networks.items():
@@ -67,7 +67,7 @@ def write(path: FilePath, stored: Stored, problem: Problem) -> None:
     header = {
         "kind": stored.kind,
         "settings": stored.settings,
-        "problem": definition.to_plain(),
+        "problem": spec.to_plain(),
         "structure": fingerprint.structure,
         "shares": stored.shares,
         "layers": {name: len(layers) for name, layers in stored.weights.networks.items()},
@@ -94,7 +94,7 @@ def read(path: FilePath) -> tuple[Stored, TrainedFor]:
     if "fingerprint" in arrays:
         fingerprint = Fingerprint(structure=header["structure"], scores=arrays["fingerprint"])
     origin = TrainedFor(
-        definition=ProblemSpec.from_plain(header["problem"]),
+        spec=ProblemSpec.from_plain(header["problem"]),
         probes=arrays["probes"],
         scores=arrays["scores"],
         fingerprint=fingerprint,

@@ -179,7 +179,7 @@ class _OfPairs(_ByShapiq):
             >>> values["income", "debt"].abs().round(1).tolist()  # a scorecard only adds up
             [0.0, 0.0]
         """
-        frame, _ = as_frame(rows, "rows", self.problem.definition.data_columns)
+        frame, _ = as_frame(rows, "rows", self.problem.spec.data_columns)
         query = scored(make_query(self.problem, frame)[0])
         first, second = np.triu_indices(self.width)
         values, errors = np.full((2, len(frame), len(first)), np.nan)

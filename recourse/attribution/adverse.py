@@ -29,7 +29,7 @@ def harms(method: Attributor, query: Query) -> tuple[Floats, Floats]:
     space = problem.space
     width = shares.values.shape[1]
     moves = np.array([[j in touched for touched in problem.formulas.touched] for j in range(width)])
-    too_high = query.own_verdict().measure > problem.judge.goal.band.high
+    too_high = query.own_verdict().measure > problem.gate.reading.bounds.high
     harm = (
         np.where(too_high[:, None] | (not method.signed), 1, -1)
         * np.nan_to_num(shares.values)

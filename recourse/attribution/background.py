@@ -77,7 +77,7 @@ def reference_rows(problem: Problem, background: Any) -> Query:
         query = scored(training_rows(problem, max(20 * background, 2_000)))
         drawn = np.random.default_rng(0).permutation(len(query))[:background]
         return enough(query.select(drawn))
-    rows, _ = as_frame(background, "background", problem.definition.data_columns)
+    rows, _ = as_frame(background, "background", problem.spec.data_columns)
     query, faults = make_query(problem, rows)
     unscored = ~np.isfinite(query.own_verdict().score)
     faults |= dict.fromkeys(query.position[unscored].tolist(), "The model gives it no score.")
@@ -111,5 +111,5 @@ def or_nearest(query: Query, verdict: Verdict, approved: Ints) -> Ints:
         return approved
     usable = np.flatnonzero(np.isfinite(verdict.score))
     enough(query.select(usable))
-    gap = query.problem.judge.goal.band.gap(verdict.measure[usable])
+    gap = query.problem.gate.reading.bounds.gap(verdict.measure[usable])
     return usable[np.argsort(np.where(verdict.met[usable], -np.inf, gap), kind="stable")[:COMMON]]

@@ -37,13 +37,13 @@ class Differentiable:
                 "Gradients need a torch module, or a copy of a network. Use Shapley."
             )
         weights = output.weights if self._encoded is not None else None
-        squashed = self._encoded is None and problem.definition.form == "probabilities"
+        squashed = self._encoded is None and problem.spec.form == "probabilities"
         if squashed and output.unit == "log-odds" and _squashes_last(body):
             body = body[:-1]
             squashed = False  # undoing it afterwards would defeat DeepLIFT's rule
         head = _Head(
             weights,
-            label=problem.judge.goal.column,
+            label=problem.gate.reading.column,
             odds=output.unit == "log-odds",
             squashed=squashed,
         )
@@ -52,7 +52,7 @@ class Differentiable:
         self.background = self.encode(reference)
         with torch.no_grad():
             miss = self.module(self.background)[:, 0].numpy() - output.of(reference)
-        if not np.median(abs(miss - np.median(miss))) < 1e-4 * problem.judge.size:
+        if not np.median(abs(miss - np.median(miss))) < 1e-4 * problem.gate.size:
             raise ProblemError("This model's output cannot be differentiated. Use Shapley.")
 
     def encode(self, query: Query) -> Any:

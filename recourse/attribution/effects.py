@@ -21,7 +21,7 @@ class MainEffects:
 
     def __init__(self, group: Query, output: Output) -> None:
         self._output = output
-        self._single = group.problem.judge.single
+        self._single = group.problem.gate.is_float32
         outputs = output.of(group)
         anchor = np.argsort(outputs, kind="stable")[len(group) // 2]
         self._level = outputs[anchor]

@@ -211,7 +211,7 @@ class Mixer:
     """`frame` holds the model's columns for the rows of all `parts`, one after another."""
 
     def __init__(self, *parts: Query) -> None:
-        self._judge = parts[0].problem.judge
+        self._caller = parts[0].problem.gate.caller
         schema = parts[0].problem.schema
         names = input_names(parts[0].problem)
         given = [part.source[names].iloc[part.position].astype(object) for part in parts]
@@ -225,7 +225,7 @@ class Mixer:
             name: pd.Series(cells.take(rows), dtype=kind, copy=False)
             for rows, (name, (cells, kind)) in zip(picks, self._columns.items(), strict=True)
         }
-        return self._judge.on_frame(pd.DataFrame(mixes, copy=False))
+        return self._caller.on_frame(pd.DataFrame(mixes, copy=False))
 
 
 def _held(cells: pd.Series) -> Any:

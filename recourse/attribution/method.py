@@ -12,7 +12,6 @@ from ..arrays import Batch, Floats
 from ..errors import SettingError, require_count
 from ..plans.fitting import Fittable
 from ..plans.plans import Plans
-from ..problem.fidelity import disagrees
 from ..problem.query import Query, make_query
 from ..problem.schema import as_frame
 from ..problem.scoring import Verdict
@@ -106,7 +105,7 @@ class Attributor(Fittable, ABC):
             {'Ann': 17.5, 'Bob': -12.5}
         """
         problem = self.problem
-        frame, _ = as_frame(rows, "rows", problem.definition.data_columns)
+        frame, _ = as_frame(rows, "rows", problem.spec.data_columns)
         query, faults = make_query(problem, frame)
         shares = self.table(query, query.own_verdict())
         return Attributions(query, faults, shares, Output(problem).unit, method=self)
@@ -118,7 +117,7 @@ class Attributor(Fittable, ABC):
         usable = np.isfinite(verdict.score)
         untrue = np.zeros(len(query), bool)
         if problem.copy is not None and len(query):
-            untrue = disagrees(problem.judge, problem.copy, query.origin, verdict)
+            untrue = problem.gate.copy_disagrees(query.origin, verdict)
         table = np.full((count, len(problem.schema.inputs)), np.nan)
         shares = Shares(table, np.full(count, np.nan), table.copy())
         for part in (query.select(usable & ~untrue), replace(query.select(untrue), on_copy=False)):

@@ -39,14 +39,14 @@ class Output:
     """
 
     def __init__(self, problem: Problem, unit: str | None = None, sure: float = 1e-9) -> None:
-        self._goal = problem.judge.goal
+        self._reading = problem.gate.reading
         self._copy = problem.copy
         self._sure = sure
-        self.unit = "probability" if problem.definition.form == "labels" else "score"
-        if self._goal.probability:
+        self.unit = "probability" if problem.spec.form == "labels" else "score"
+        if self._reading.probability:
             averages = isinstance(last_step(problem.model), _AVERAGING)
             self.unit = "probability" if averages else "log-odds"
-        units = [self.unit, "probability" if self._goal.probability else "score"]
+        units = [self.unit, "probability" if self._reading.probability else "score"]
         if unit is not None:
             self.unit = unit
             units = [unit]
@@ -77,12 +77,12 @@ class Output:
     def _score(self, margins: Floats) -> Floats:
         assert self._copy is not None
         with np.errstate(all="ignore"):
-            return np.asarray(self._goal.score(self._copy.link(margins)))
+            return np.asarray(self._reading.score(self._copy.link(margins)))
 
     def _find_weights(self, problem: Problem, units: list[str]) -> None:
         """Fit a plane to the copy's link, near and far, and keep it if it is exact."""
         assert self._copy is not None
-        seen = self._copy.margins(problem.judge.probes)
+        seen = self._copy.margins(problem.gate.probes)
         seen = seen[np.isfinite(seen).all(axis=1)]
         spread = np.random.default_rng(0).uniform(-3, 3, (64 + 4 * seen.shape[1], seen.shape[1]))
         margins = np.vstack([seen, spread])

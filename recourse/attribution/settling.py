@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Batch, Bools, Floats, Ints
-from ..problem.fidelity import disagrees
 from ..problem.query import Query
 from ..problem.scoring import Verdict
 from .coalitions import shapley_weights
@@ -65,7 +64,7 @@ class SettlingShapley:
         problem = query.problem
         on_copy = np.zeros(len(query), bool)
         if problem.copy is not None and len(query):
-            on_copy = ~disagrees(problem.judge, problem.copy, query.origin, verdict)
+            on_copy = ~problem.gate.copy_disagrees(query.origin, verdict)
         values = np.empty((len(query), self._width))
         for flag in np.unique(on_copy).tolist():
             row = np.flatnonzero(on_copy == flag)

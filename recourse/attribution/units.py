@@ -28,15 +28,15 @@ def natural_unit(rows: Query) -> str:
         rows: Training rows that the model scores.
     """
     problem = rows.problem
-    if not problem.judge.goal.probability:
-        return "probability" if problem.definition.form == "labels" else "score"
+    if not problem.gate.reading.probability:
+        return "probability" if problem.spec.form == "labels" else "score"
     scores = _cubes(rows.select(slice(_DONORS)))
     inside = np.all((scores > 1e-3) & (scores < 1 - 1e-3), axis=1)  # rounding blurs the tails
     # Both are put in log-odds at each cube's own mean, so that one tolerance serves them.
     mean = scores[inside].mean(axis=1, keepdims=True)
     in_probability = abs(_interactions(scores[inside])) / (mean * (1 - mean))
     in_log_odds = abs(_interactions(logit(scores[inside])))
-    rounding = 1e-6 if problem.judge.single else 1e-10
+    rounding = 1e-6 if problem.gate.is_float32 else 1e-10
     clear = np.maximum(in_probability, in_log_odds) > _CLEAR
     for_probability = np.sum(clear & (in_probability < rounding))
     for_log_odds = np.sum(clear & (in_log_odds < rounding))

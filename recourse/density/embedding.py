@@ -23,7 +23,7 @@ class Embedding:
         space = query.problem.space
         fixed = set(range(len(problem.schema.inputs))) - set(problem.formulas.moving)
         self._fixed = Standardiser(problem, fixed)
-        profiles = [problem.definition.profiles[j] for j in space.column]
+        profiles = [problem.spec.profiles[j] for j in space.column]
         self._centre = np.array([profile.centre for profile in profiles])
         self.scale = np.array([profile.scale for profile in profiles])
         self.levels: dict[int, Floats] = {}

@@ -20,7 +20,7 @@ def amounts(problem: Problem, matrix: Floats) -> Floats:
     held = matrix[:, :width].copy()
     nominal = problem.copy.nominal if problem.copy else set()
     for j, column in enumerate(problem.schema.inputs):
-        state = blank(held[:, j], problem.definition.profiles[j].special)
+        state = blank(held[:, j], problem.spec.profiles[j].special)
         held[state | (column.kind != "number" or j in nominal), j] = np.nan
     for i, (feature, j) in enumerate(zip(space.features, space.column, strict=True)):
         if j < width and feature.kind in ("ordinal", "categorical"):

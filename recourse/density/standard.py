@@ -12,9 +12,7 @@ MOST_LEVELS = 64  # flags for one column
 
 class Standardiser:
     def __init__(self, problem: Problem, only: set[int] | None = None) -> None:
-        held = list(
-            enumerate(zip(problem.schema.columns, problem.definition.profiles, strict=True))
-        )
+        held = list(enumerate(zip(problem.schema.columns, problem.spec.profiles, strict=True)))
         held = [(j, both) for j, both in held if only is None or j in only]
         numbers = {j: profile for j, (column, profile) in held if column.kind == "number"}
         profiles = list(numbers.values())

@@ -45,7 +45,7 @@ class Tabular:
         self.members = 1.0 * (self.feature[:, None] == space.every)
         self._firsts = np.cumsum([0, *sizes])
         self._level = np.arange(len(self.feature)) - self._firsts[self.feature] + 0.0
-        profiles = [problem.definition.profiles[j] for j in space.column[self.feature]]
+        profiles = [problem.spec.profiles[j] for j in space.column[self.feature]]
         self._centre = np.array([profile.centre for profile in profiles])
         self._scale = np.array([profile.scale for profile in profiles])
 

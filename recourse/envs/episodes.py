@@ -49,7 +49,7 @@ def denied_rows(problem: Problem, actions: Actions) -> Query:
 
 def given_rows(problem: Problem, rows: Any, field: str) -> Query:
     """Read rows that must all be usable."""
-    frame, _ = as_frame(rows, field, problem.definition.data_columns)
+    frame, _ = as_frame(rows, field, problem.spec.data_columns)
     query, faults = make_query(problem, frame)
     if faults or not len(query):
         raise DataError(f"{field} cannot be used: {next(iter(faults.values()), 'it is empty.')}")

@@ -35,7 +35,7 @@ class Cohort:
     """The rows that need a plan. `query` holds them alone, and `given` all rows."""
 
     def __init__(self, problem: Problem, rows: Any) -> None:
-        self._names = problem.definition.data_columns
+        self._names = problem.spec.data_columns
         self.given, self._container = as_frame(rows, "rows", self._names)
         self._native = rows if self._container != "pandas" else self.given
         query, _ = make_query(problem, self.given)

@@ -192,13 +192,13 @@ def _run_all(
         for n, method in methods.items()
         for seed in ([None] if is_table(method) else seeds)
     ]
-    steady = terms.problem.judge.unchanged()
+    steady = terms.problem.gate.unchanged()
     with progress_bar(progress) as bar:
         task = bar.add_task("", total=len(jobs))
         for done, (name, seed) in enumerate(jobs):
             bar.update(task, completed=done, description=f"Running {name}")
             runs[name].append(run_once(methods[name], seed, terms))
-            if steady and not is_table(methods[name]) and not terms.problem.judge.unchanged():
+            if steady and not is_table(methods[name]) and not terms.problem.gate.unchanged():
                 raise ModelError(f"{name} has altered the model, so no answer can be judged by it.")
     return runs
 

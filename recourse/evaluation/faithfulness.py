@@ -88,7 +88,7 @@ def evaluate_attributions(
         check_attributor(f"methods[{name!r}]", method)
     exact = Shapley(background=background, budget=_EXACT_BUDGET).fit(problem)
     top = require_count("top", top)
-    frame, _ = as_frame(rows, "rows", problem.definition.data_columns)
+    frame, _ = as_frame(rows, "rows", problem.spec.data_columns)
     whole = exact.explain(frame)
     known = whole.values.notna().all(axis=1).to_numpy()
     if not known.any():

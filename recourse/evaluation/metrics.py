@@ -14,10 +14,9 @@ from ..arrays import Floats
 from ..density.plausibility import Plausibility
 from ..errors import ModelError, SettingError, suggest
 from ..models.model import Model, containers
+from ..problem.gate import Gate
 from ..problem.query import Query
 from ..problem.schema import changed_rows
-from ..problem.scoring import Judge
-from ..problem.target import Goal
 from .referee import Assessment
 
 BUILT_IN = ("gap", "plausibility", "noise")
@@ -85,29 +84,28 @@ def noisy(query: Query, noise: float, answers: Assessment) -> Mapping[str, Float
 
 
 def retrained_metric(query: Query, models: list[Any]) -> Metric:
-    judges = [judge_for(query, model, "retrained") for model in models]
+    gates = [gate_for(query, model, "retrained") for model in models]
 
     def surviving(answers: Assessment) -> Mapping[str, Floats]:
-        where = query.source, query.position[answers.row]
-        return {
-            "retrained_validity": np.mean([j(answers.matrix, *where).met for j in judges], axis=0)
-        }
+        row = query.position[answers.row]
+        met = [gate.verdict(answers.matrix, query.source, row).met for gate in gates]
+        return {"retrained_validity": np.mean(met, axis=0)}
 
     return surviving
 
 
-def judge_for(query: Query, native: Any, field: str) -> Judge:
+def gate_for(query: Query, native: Any, field: str) -> Gate:
     """Put the problem's target to another model."""
     problem = query.problem
     schema = query.problem.schema
     sample = schema.decode(query.origin[:200], query.source, query.position[:200])
     try:
-        container = containers(native, problem.definition.container)[0]
+        container = containers(native, problem.spec.container)[0]
         model = Model.inspect(
             native, container, sample, problem.target.label, problem.target.bounded
         )
         model.outputs(sample)
-        return Judge(model, Goal(problem.target, model), schema, problem.judge.probes)
+        return Gate(model, problem.target, schema, problem.gate.probes)
     except Exception as error:
         raise ModelError(
             f"{field} must be a fitted model of the same columns and labels: {error}"

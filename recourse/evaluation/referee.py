@@ -71,14 +71,16 @@ def _assess(query: Query, answers: Answers) -> Assessment:
         "immutable": strays > 0,
         "bad value": unreadable | spoilt.any(axis=1),
         **{name: np.any(flags & changed, axis=1) for name, flags in _limits(own, values).items()},
-        "max_changes": changes > (problem.definition.max_changes or np.inf),
+        "max_changes": changes > (problem.spec.max_changes or np.inf),
         "derived": stale & ~spoilt.any(axis=1),
         "rule": problem.formulas.rule_violation(matrix, own.origin) > 0,
         "outlier": outliers.violation(matrix) > 0
         if (outliers := problem.formulas.outliers)
         else np.zeros(len(own), bool),
     }
-    verdict = problem.judge(matrix, answers.table, np.arange(len(own))) if len(own) else None
+    verdict = (
+        problem.decision.verdict(matrix, answers.table, np.arange(len(own))) if len(own) else None
+    )
     score, approved = (verdict.score, verdict.cleared) if verdict else (own.start[:, 0], unreadable)
     cost = space.cost(space.every, own.start, values).sum(axis=1)
     cost[broken["immutable"] | broken["bad value"]] = np.nan
@@ -188,7 +190,7 @@ def _rebuilt(query: Query, values: Floats, matrix: Floats) -> tuple[Floats, Bool
     problem = query.problem
     columns = query.problem.formulas.moving
     expected, defined = problem.formulas.apply(query.origin, query.start, values)
-    scale = np.array([problem.definition.profiles[j].scale for j in columns])
+    scale = np.array([problem.spec.profiles[j].scale for j in columns])
     agrees = _close(matrix[:, columns], expected[:, columns], scale)
     matrix[:, columns] = np.where(agrees, expected[:, columns], matrix[:, columns])
     return matrix, ~(defined & agrees.all(axis=1))
@@ -199,7 +201,7 @@ def _unencoded(query: Query, answers: Answers, moved: Bools) -> Ints:
     problem = query.problem
     count = np.zeros(len(query), int)
     columns = {column.name: (j, column) for j, column in enumerate(problem.schema.columns)}
-    for name in problem.definition.data_columns:
+    for name in problem.spec.data_columns:
         if name not in answers.table.columns or name not in query.source.columns:
             continue
         if name in columns and columns[name][1].kind == "number":
@@ -208,7 +210,7 @@ def _unencoded(query: Query, answers: Answers, moved: Bools) -> Ints:
         if name in columns and columns[name][1].kind != "opaque":
             j, column = columns[name]
             rows = rows[(query.origin[:, j] == len(column.levels)) & ~moved[:, j]]
-        elif name not in columns and name not in problem.definition.protected:
+        elif name not in columns and name not in problem.spec.protected:
             continue  # nothing reads it
         old = query.source[name].iloc[query.position[rows]].to_numpy(object, na_value=None)
         count[rows] += old != answers.table[name].iloc[rows].to_numpy(object, na_value=None)

@@ -53,7 +53,7 @@ def _to_refit_on(method: Fittable, problem: Problem) -> Problem | None:
     own = method.problem
     if own.data is not None:
         return own
-    same = same_problem(problem, own.definition, own.judge.on_probes.score, own.copy_hash)
+    same = same_problem(problem, own.spec, own.gate.on_probes.score, own.copy_hash)
     return problem if same and problem.data is not None else None
 
 

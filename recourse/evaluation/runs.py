@@ -133,7 +133,7 @@ def _batch(run: Run, method: Any, terms: Terms) -> tuple[Any, Explain]:
 
 def _tighten(run: Run, terms: Terms) -> None:
     """Tighten the answers, and charge the method for the time and the scoring that this takes."""
-    tally = terms.problem.judge.tally
+    tally = terms.problem.gate.tally
     before = replace(tally)
     began = time.perf_counter()
     run.judged = tighter(terms.applicants.query, run.judged)
@@ -168,7 +168,7 @@ def _answer(explain: Callable[..., Any], settings: dict[str, int], rows: Any) ->
 
 @contextmanager
 def _counting(run: Run, method: Any, problem: Problem) -> Iterator[None]:
-    ours = (method.problem if isinstance(method, Method) else problem).judge.tally
+    ours = (method.problem if isinstance(method, Method) else problem).gate.tally
     before = replace(ours)
     with watching(None if isinstance(method, Method) else problem.model) as seen:
         yield

@@ -92,7 +92,7 @@ class Codebook:
                 self._usual[j] = number(str(name), label)
             if self._missing[j] < 0:
                 self._missing[j] = number(f"{name}=missing", f"{label}: no information")
-            for value in problem.definition.profiles[j].special:
+            for value in problem.spec.profiles[j].special:
                 if (j, value) not in self._special:
                     code = column.levels[int(value)] if column.kind == "level" else f"{value:g}"
                     text = f"{label}: {words.level(name, code)}"

@@ -74,7 +74,7 @@ class Desk:
             >>> decisions.table.loc["Bob", "plan"]
             'Increase income from 45 to 60'
         """
-        frame, _ = as_frame(rows, "rows", self.problem.definition.data_columns)
+        frame, _ = as_frame(rows, "rows", self.problem.spec.data_columns)
         n_plans = require_count("n_plans", n_plans)
         limits = RowLimits.of_call(frame.index, freeze, bounds)
         query, found = make_query(self.problem, frame, limits.freeze, limits.bounds, n_plans)

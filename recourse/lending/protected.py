@@ -20,4 +20,4 @@ def scored_columns(problem: Problem) -> set[Name]:
 
 def scored_protected(problem: Problem) -> list[Name]:
     scored = scored_columns(problem)
-    return [name for name in problem.definition.protected if name in scored]
+    return [name for name in problem.spec.protected if name in scored]

@@ -68,7 +68,7 @@ class Reasoner:
         """`helps` marks the features that are already known to help each applicant."""
         helps = np.zeros(query.start.shape, bool) if helps is None else helps
         denied = np.flatnonzero(verdict.denied)
-        too_high = verdict.measure > self.problem.judge.goal.band.high
+        too_high = verdict.measure > self.problem.gate.reading.bounds.high
         direction = np.where(too_high, 1.0, -1.0)[:, None]
 
         def doubts(which: Ints, values: Floats, errors: Floats) -> Bools:
@@ -121,7 +121,7 @@ class Reasoner:
         numbers = self.book(query.origin)
         totals = self._by_reason(numbers, np.nan_to_num(harms))
         # Shortfalls that differ by rounding alone are equal, and go in the codebook's order.
-        grains = np.rint(totals / max(self.problem.judge.rounding, 1e-9 * self.problem.judge.size))
+        grains = np.rint(totals / max(self.problem.gate.rounding, 1e-9 * self.problem.gate.size))
         best = np.argsort(-grains, axis=1, kind="stable")[:, : self.top]
         row, rank = np.nonzero(np.take_along_axis(grains, best, axis=1) > 0)
         number = best[row, rank]
@@ -137,7 +137,7 @@ class Reasoner:
         )
 
     def _blank(self, matrix: Floats) -> Bools:
-        profiles = self.problem.definition.profiles[: len(self._moves)]
+        profiles = self.problem.spec.profiles[: len(self._moves)]
         return np.column_stack([blank(matrix[:, j], p.special) for j, p in enumerate(profiles)])
 
     def table(self, query: Query, found: Found) -> pd.DataFrame:
@@ -157,12 +157,12 @@ def _groups(problem: Problem) -> tuple[Query, Query]:
     """Return the training rows that the model scores, and those that only just pass."""
     query = training_rows(problem, MOST_REFERENCE_ROWS)
     verdict = query.own_verdict()
-    gap = problem.judge.goal.band.gap(verdict.measure)
+    gap = problem.gate.reading.bounds.gap(verdict.measure)
     approved = np.flatnonzero(verdict.met)
     count = max(round(_NEAR_SHARE * len(approved)), _NEAR_AT_LEAST)
     furthest = np.sort(gap[approved])[-count:].min(initial=np.inf)
     # Scores that differ by rounding alone are tied, as another way of adding them would have it.
-    near = approved[gap[approved] >= furthest - 1e-12 * problem.judge.size]
+    near = approved[gap[approved] >= furthest - 1e-12 * problem.gate.size]
     return enough(query.select(np.isfinite(gap))), query.select(or_nearest(query, verdict, near))
 
 
@@ -195,5 +195,5 @@ def reasons(
     if not isinstance(problem, Problem):
         raise SettingError(f"reasons takes a Problem first, not {type(problem).__name__}.")
     reasoner = Reasoner(problem, words=Words(problem, wording), against=against, top=top)
-    query, _ = make_query(problem, as_frame(rows, "rows", problem.definition.data_columns)[0])
+    query, _ = make_query(problem, as_frame(rows, "rows", problem.spec.data_columns)[0])
     return reasoner.table(query, reasoner(query, query.own_verdict()))

@@ -43,27 +43,27 @@ def digest(content: Any) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def problem_fingerprint(definition: ProblemSpec) -> str:
+def problem_fingerprint(spec: ProblemSpec) -> str:
     """Hash what decides whether a plan is allowed and what it costs. Old records depend on this."""
-    features = [[getattr(feature, name) for name in _LIMITS] for feature in definition.features]
-    special = [profile.special for profile in definition.profiles]
-    stated = [getattr(definition, name) for name in _TERMS]
-    terms = [asdict(definition.target), *stated, features, special]
-    if definition.outliers is not None:
-        terms.append(definition.outliers.share)
-    if later := _later_limits(definition):
+    features = [[getattr(feature, name) for name in _LIMITS] for feature in spec.features]
+    special = [profile.special for profile in spec.profiles]
+    stated = [getattr(spec, name) for name in _TERMS]
+    terms = [asdict(spec.target), *stated, features, special]
+    if spec.outliers is not None:
+        terms.append(spec.outliers.share)
+    if later := _later_limits(spec):
         terms.append(later)
     return digest(terms)
 
 
-def _later_limits(definition: ProblemSpec) -> list[Any]:
+def _later_limits(spec: ProblemSpec) -> list[Any]:
     """List the limits that format 1 did not know, so that a problem with none keeps its hash."""
-    limits: list[Any] = [[f.name, f.values] for f in definition.features if f.values]
-    limits += [[f.name, "%", f.max_percent] for f in definition.features if f.max_percent]
-    followers = {target for _, target, _ in definition.effects} | set(dict(definition.derived))
-    for column, domain in zip(definition.columns, definition.domains, strict=True):
+    limits: list[Any] = [[f.name, f.values] for f in spec.features if f.values]
+    limits += [[f.name, "%", f.max_percent] for f in spec.features if f.max_percent]
+    followers = {target for _, target, _ in spec.effects} | set(dict(spec.derived))
+    for column, domain in zip(spec.columns, spec.domains, strict=True):
         if column.name in followers and (domain.floor, domain.ceiling) != (None, None):
-            stops = column.name in definition.stopping
+            stops = column.name in spec.stopping
             limits.append([column.name, domain.floor, domain.ceiling, stops])
     return limits
 
@@ -78,7 +78,7 @@ def _fresh_fingerprint(problem: Problem, cases: Floats) -> Fingerprint:
         with suppress(Exception):  # a pipeline may hold something that cannot be pickled
             state = hashlib.sha256(pickle.dumps(problem.model)).digest()
     unchanged = state is not None and state == _COPIED_STATES.get(problem)
-    fingerprint = Fingerprint.of(problem.judge, cases, copy=problem.copy if unchanged else None)
+    fingerprint = Fingerprint.of(problem.gate, cases, copy=problem.copy if unchanged else None)
     if state is not None and fingerprint.structure == problem.copy_hash:
         _COPIED_STATES[problem] = state
     return fingerprint
@@ -95,7 +95,7 @@ class Origin:
     def __init__(self, problem: Problem, model_sha256: str | None, *, fresh: bool = False) -> None:
         self._problem = problem
         if problem not in _CASES:
-            _CASES[problem] = synthetic_cases(problem.definition)
+            _CASES[problem] = synthetic_cases(problem.spec)
         cases = _CASES[problem]
         model = _fresh_fingerprint(problem, cases) if fresh else problem.fingerprint
         self.fields: Entry = {
@@ -105,7 +105,7 @@ class Origin:
                 "cases": hashlib.sha256(cases.astype("<f8").tobytes()).hexdigest()[:16],
                 "sums": model.sums(),
             },
-            "problem": problem_fingerprint(problem.definition),
+            "problem": problem_fingerprint(problem.spec),
             "target": asdict(problem.target),
         }
 
@@ -121,7 +121,7 @@ class Origin:
 
     def _is_same_model(self, recorded: Entry) -> bool:
         own = self.fields["model"]
-        tolerance = self._problem.judge.tolerance
+        tolerance = self._problem.gate.tolerance
         same_file = own["sha256"] is not None and recorded["sha256"] == own["sha256"]
         if "sums" not in recorded:  # format 1
             difference = np.subtract(recorded["scores"], self._probe_averages)
@@ -136,8 +136,8 @@ class Origin:
 
     @cached_property
     def _probe_averages(self) -> Floats:
-        judge = self._problem.judge
-        scores = np.nan_to_num(judge(judge.probes).score)
+        gate = self._problem.gate
+        scores = np.nan_to_num(gate.verdict(gate.probes).score)
         waves = np.cos(np.arange(4)[:, None] * np.arange(len(scores)))
         averages: Floats = (waves * scores).mean(axis=1)
         return averages

@@ -93,7 +93,7 @@ def _intact(record: Any) -> bool:
 
 
 def _close(problem: Problem, first: Any, second: Any) -> bool:
-    return bool(np.all(np.abs(np.subtract(first, second)) <= problem.judge.tolerance))
+    return bool(np.all(np.abs(np.subtract(first, second)) <= problem.gate.tolerance))
 
 
 def _check_origins(

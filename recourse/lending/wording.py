@@ -68,7 +68,7 @@ class Words:
     def __init__(self, problem: Problem, wording: Wording | None) -> None:
         if not isinstance(wording := wording or Wording(), Wording):
             raise SettingError(f"wording must be a Wording, not {type(wording).__name__}.")
-        self._known = spellings([*problem.definition.data_columns, *problem.space.names])
+        self._known = spellings([*problem.spec.data_columns, *problem.space.names])
         self._labels = self._by_name("labels", wording.labels, str)
         self._units = self._by_name("units", wording.units, str)
         self._levels = {

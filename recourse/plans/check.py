@@ -172,7 +172,7 @@ def final_check(query: Query, proposals: Proposals) -> tuple[Verdict, Checked, P
     needed = before.denied[plans.row]
     accepted = verdict.cleared[count + last]
     refused = plans[needed & ~accepted]
-    query.problem.judge.tally.discarded += len(proposals) - len(plans) + len(refused)
+    query.problem.gate.tally.discarded += len(proposals) - len(plans) + len(refused)
     return before, distinct(checked.where(needed & accepted), query.n_plans), refused
 
 

@@ -16,7 +16,6 @@ import pandas as pd
 
 from ..arrays import Bools, Ints
 from ..errors import SettingError, require_count
-from ..problem.fidelity import disagrees
 from ..problem.problem import Problem
 from ..problem.query import Query, make_query
 from ..problem.schema import Faults, as_frame
@@ -102,7 +101,7 @@ class Method(Fittable, ABC):
         problem = self.problem
         if type(rows).__module__.startswith("dask") and hasattr(rows, "columns"):
             return _explain_partitions(self, rows, n_plans, freeze, bounds)
-        frame, _ = as_frame(rows, "rows", problem.definition.data_columns)
+        frame, _ = as_frame(rows, "rows", problem.spec.data_columns)
         n_plans = require_count("n_plans", n_plans)
         query, faults = make_query(problem, frame, freeze, bounds, n_plans)
         return self.answer(query, faults, n_jobs)
@@ -178,8 +177,8 @@ def helper_for(field: str, helper: Method, problem: Problem) -> Method:
     """Fit a copy of a method that is not fitted. One that is must share the problem's features."""
     if not helper.fitted:
         return helper.fitted_to(problem)
-    theirs = helper.problem.definition
-    ours = problem.definition
+    theirs = helper.problem.spec
+    ours = problem.spec
     if (theirs.columns, theirs.features) != (ours.columns, ours.features):
         raise SettingError(
             f"{field} was fitted to a problem with other columns or features. Fit it to this one."
@@ -191,14 +190,14 @@ def _misled(query: Query, before: Verdict, refused: Proposals) -> tuple[Bools, I
     """Mark the applicants whom the copy scores wrongly, and list all who need another search."""
     problem = query.problem
     assert problem.copy is not None
-    misscored = disagrees(problem.judge, problem.copy, query.origin, before, query.own_margins)
+    misscored = problem.gate.copy_disagrees(query.origin, before, query.own_margins)
     again = misscored | (query.own_gap <= 0)
     if len(refused):
         refused = refused[query.succeeds(refused.row, refused.values)]  # on the copy
     if len(refused):
         again[refused.row] = True
         matrix, _ = query.apply(refused.row, refused.values)
-        wrong = disagrees(problem.judge, problem.copy, matrix, query.verdict(refused.row, matrix))
+        wrong = problem.gate.copy_disagrees(matrix, query.verdict(refused.row, matrix))
         misscored[refused.row[wrong]] = True
     return misscored, (again & before.denied).nonzero()[0]
 

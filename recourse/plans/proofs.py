@@ -14,23 +14,23 @@ from ..problem.spec import ProblemSpec
 
 
 def same_problem(
-    problem: Problem, definition: ProblemSpec, scores: NDArray[np.float64], copy_hash: str | None
+    problem: Problem, spec: ProblemSpec, scores: NDArray[np.float64], copy_hash: str | None
 ) -> bool:
-    """Say whether a problem has this definition, and a model with this copy and probe scores."""
+    """Say whether a problem has this spec, and a model with this copy and probe scores."""
     if None not in (copy_hash, problem.copy_hash) and copy_hash != problem.copy_hash:
         return False
-    own = problem.definition
+    own = problem.spec
     # Neither spare columns nor the way in which the model is searched bear on a plan or its cost.
-    if replace(definition, data_columns=own.data_columns, no_copy=own.no_copy) != own:
+    if replace(spec, data_columns=own.data_columns, no_copy=own.no_copy) != own:
         return False
-    return scores.shape == problem.judge.on_probes.score.shape and problem.judge.agrees(scores)
+    return scores.shape == problem.gate.on_probes.score.shape and problem.gate.agrees(scores)
 
 
 @dataclass(frozen=True)
 class Proofs:
     """The evaluator judges other methods by these, if its problem is the same."""
 
-    definition: ProblemSpec
+    spec: ProblemSpec
     probe_scores: NDArray[np.float64]  # they tell the model, which is not kept, from another
     copy_hash: str | None
     rows: NDArray[np.float64]  # the applicants whom the solver tried, encoded
@@ -47,8 +47,8 @@ class Proofs:
         if query.narrowed is not None:
             kept &= np.all(query.narrowed == (-np.inf, np.inf), axis=(1, 2))
         return cls(
-            definition=query.problem.definition,
-            probe_scores=query.problem.judge.on_probes.score,
+            spec=query.problem.spec,
+            probe_scores=query.problem.gate.on_probes.score,
             copy_hash=query.problem.copy_hash,
             rows=query.origin[kept],
             bounds=bounds[query.position[kept]],
@@ -60,7 +60,7 @@ class Proofs:
         Applicants are matched by their cells, since one label may name other rows in other tables.
         """
         known: dict[bytes, float] = {}
-        if same_problem(query.problem, self.definition, self.probe_scores, self.copy_hash):
+        if same_problem(query.problem, self.spec, self.probe_scores, self.copy_hash):
             known = {row.tobytes(): b for row, b in zip(self.rows, self.bounds, strict=True)}
         keys = [row.tobytes() for row in query.origin]
         tried = np.array([key in known for key in keys], bool)

@@ -83,7 +83,7 @@ def _remarks(query: Query, accepted: Bools) -> dict[int, list[str]]:
     for k, (text, _, read) in enumerate(formulas.rules):
         for row in np.flatnonzero(accepted & (violations[k] > 0)).tolist():
             found.setdefault(row, []).append(f"This row breaks the rule {text}.")
-        blanks = [blank(query.origin[:, j], problem.definition.profiles[j].special) for j in read]
+        blanks = [blank(query.origin[:, j], problem.spec.profiles[j].special) for j in read]
         for row in np.flatnonzero(np.any(blanks, axis=0) & (violations[k] == 0)).tolist():
             if doubt := _doubt(query, k, row, accepted=bool(accepted[row])):
                 found.setdefault(row, []).append(doubt)

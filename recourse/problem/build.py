@@ -20,14 +20,14 @@ from .domains import as_stated, make_domain
 from .encoding import encoded_sample, infer_column, levels_named, with_rare
 from .features import Valid
 from .fidelity import tested_copy
-from .first_call import make_judge
+from .first_call import make_gate
+from .gate import Gate
 from .limits import MOST_LEVELS_IN_ALL, check_limit
 from .outliers import grow_forest
 from .parser import Text
 from .profile import Profile, make_profile
 from .resolve import resolve_feature
 from .schema import Schema
-from .scoring import Judge
 from .spec import ProblemSpec
 
 
@@ -49,7 +49,7 @@ def build_spec(
     cost: Any,
     outliers: Any,
     exact_copy: bool,
-) -> tuple[ProblemSpec, Judge, Copy | str]:
+) -> tuple[ProblemSpec, Gate]:
     """Check the arguments of `Problem`, and infer what they leave out.
 
     Args:
@@ -58,8 +58,7 @@ def build_spec(
         container: The kind of table that they came in.
 
     Returns:
-        The specification, the judge that calls the model, and the model's exact copy or the reason
-        why it has none.
+        The specification, and the gate that holds the model and its exact copy.
     """
     # Check the arguments, and spell their names as the data does.
     arguments.check_sizes(data, features=features, rules=rules, derived=derived, effects=effects)
@@ -108,10 +107,10 @@ def build_spec(
         arguments.check_valid(valid, columns)
         profiles = [make_profile(column, data, codes[column.name]) for column in columns]
         schema = Schema(columns, n_inputs=len(inputs))
-        judge = make_judge(model, container, data, target=target, schema=schema, profiles=profiles)
+        gate = make_gate(model, container, data, target=target, schema=schema, profiles=profiles)
         copy: Copy | str = "exact_copy is False"
         if exact_copy:
-            copy = tested_copy(judge, *encoded_sample(schema, data))
+            copy = tested_copy(gate, *encoded_sample(schema, data))
         if not (isinstance(copy, str) and copy.endswith(NOT_ENCODED)):
             break
     _check_scorecard_codes(model, schema, profiles)
@@ -126,7 +125,7 @@ def build_spec(
             stated,
             places=[schema.position[column] for column in columns_of[name]],
             data=data,
-            judge=judge,
+            gate=gate,
             profiles=profiles,
             nominal=nominal,
             valid=valid.get(name, Valid()),
@@ -156,7 +155,7 @@ def build_spec(
     forest = None
     if outliers is not None:
         forest = grow_forest(
-            float(outliers), judge, data, profiles=profiles, domains=domains, protected=protected
+            float(outliers), gate, data, profiles=profiles, domains=domains, protected=protected
         )
     spec = ProblemSpec(
         columns=tuple(columns),
@@ -175,12 +174,12 @@ def build_spec(
         change_cost=float(change_cost),
         cost=cost,
         outliers=forest,
-        container=judge.model.container,
-        form=judge.model.form,
-        classes=None if judge.model.classes is None else tuple(judge.model.classes),
+        container=gate.model.container,
+        form=gate.model.form,
+        classes=None if gate.model.classes is None else tuple(gate.model.classes),
         no_copy=copy if isinstance(copy, str) else None,
     )
-    return spec, judge, copy
+    return spec, gate.with_copy(copy)
 
 
 def _linked_columns(

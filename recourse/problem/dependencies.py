@@ -37,14 +37,14 @@ class Dependencies:
         self,
         formulas: Mapping[int, Expression],
         *,
-        definition: ProblemSpec,
+        spec: ProblemSpec,
         schema: Schema,
         space: FeatureSpace,
     ) -> None:
         def without_codes(cell: Cell) -> Cell:
-            return replace(cell, special=definition.profiles[cell.column].special)
+            return replace(cell, special=spec.profiles[cell.column].special)
 
-        effects = [(schema.position[a], schema.position[b], r) for a, b, r in definition.effects]
+        effects = [(schema.position[a], schema.position[b], r) for a, b, r in spec.effects]
         self.sources = {j: columns_of(formula) for j, formula in formulas.items()}
         for source, target, _ in effects:
             self.sources.setdefault(target, set()).add(source)

@@ -5,13 +5,14 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from ..arrays import Bools, Floats, Ints
+from ..arrays import Floats, Ints
 from ..models.columns import Column
 from ..models.copies.build import build_copy
 from ..models.copies.copy import Copy
 from ..models.copies.inputs import NoCopy
+from .gate import Gate
 from .profile import Profile
-from .scoring import Judge, Verdict
+from .scoring import Verdict
 from .target import knows_cut_off
 
 MOST_EDGES = 2_000
@@ -23,45 +24,28 @@ def synthetic_rows(profiles: list[Profile], count: int = 128) -> Floats:
     return np.column_stack([rng.choice(profile.points, count) for profile in profiles])
 
 
-def tested_copy(judge: Judge, matrix: Floats, source: pd.DataFrame | None) -> Copy | str:
+def tested_copy(gate: Gate, matrix: Floats, source: pd.DataFrame | None) -> Copy | str:
     """Return a copy that agrees with the model, or the reason why there is none."""
     try:
-        copy = build_copy(judge.model, judge.schema.inputs)
+        copy = build_copy(gate.model, gate.schema.inputs)
     except NoCopy as reason:
         return str(reason)
     except Exception as error:  # libraries change their insides; the black box still works
         return f"the model could not be read ({type(error).__name__})"
-    if judge.goal.by_prediction and not knows_cut_off(judge.model):
+    if gate.reading.by_prediction and not knows_cut_off(gate.model):
         return "the model's predict has a rule of its own, which may differ from its scores"
-    judge.single |= copy.single
-    verdict = judge(matrix, source, np.arange(len(matrix)))
+    gate.caller.is_float32 |= copy.single
+    verdict = gate.verdict(matrix, source, np.arange(len(matrix)))
     scored = np.flatnonzero(np.isfinite(verdict.score))
     if not len(scored):
         return "the model scored none of the rows that would test the copy"
-    edges, row = _edge_rows(copy, judge.schema.inputs, matrix, scored)
-    verdict = Verdict.join([verdict, judge(edges, source, row)])
-    if disagrees(judge, copy, np.vstack([matrix, edges]), verdict).any():
+    edges, row = _edge_rows(copy, gate.schema.inputs, matrix, scored)
+    verdict = Verdict.join([verdict, gate.verdict(edges, source, row)])
+    with np.errstate(all="ignore"):
+        differs = gate.contradicts(copy(np.vstack([matrix, edges])), verdict)
+    if differs.any():
         return "a copy was built, but its answers differ from the model's"
     return copy
-
-
-def disagrees(
-    judge: Judge, copy: Copy, matrix: Floats, verdict: Verdict, margins: Floats | None = None
-) -> Bools:
-    """Mark the rows that the model scored and the copy scores or decides otherwise.
-
-    Pass the copy's `margins` for these rows if they are known already.
-    """
-    with np.errstate(all="ignore"):
-        outputs = copy(matrix) if margins is None else copy.link(margins)
-        if outputs.shape[1] <= judge.goal.column:
-            return np.ones(len(matrix), bool)
-        measure = judge.goal.measure(outputs)
-    tolerance = (2e-5 if judge.single else 1e-9) * (judge.size + np.abs(verdict.measure))
-    gap = judge.goal.band.gap(measure)
-    same_side = ((gap <= 0) == verdict.met) | (np.abs(gap) <= tolerance)
-    close = np.abs(measure - verdict.measure) <= tolerance
-    return np.asarray(np.isfinite(verdict.score) & ~(close & same_side))
 
 
 def _edge_rows(

@@ -20,7 +20,7 @@ from ..models.copies.build import build_copy
 from ..models.copies.copy import Copy
 from ..models.copies.network import Network
 from ..models.copies.trees import Ensemble
-from .scoring import Judge
+from .gate import Gate
 from .spec import ProblemSpec
 
 _TYPICAL_ROWS = 256
@@ -43,17 +43,17 @@ class Fingerprint:
     scores: Floats
 
     @classmethod
-    def of(cls, judge: Judge, rows: Floats, *, copy: Copy | None = None) -> Fingerprint:
+    def of(cls, gate: Gate, rows: Floats, *, copy: Copy | None = None) -> Fingerprint:
         """Take the fingerprint of a model as it is now, on rows from `synthetic_cases`.
 
         A copy is slow to make, so pass the `copy` of a model that cannot have changed since.
         """
-        verdict = judge(rows)
+        verdict = gate.verdict(rows)
         answers = [verdict.score]
-        if judge.goal.by_prediction:  # then the model's own cut-off counts too
-            answers.append(verdict.measure - judge.goal.band.low)
+        if gate.reading.by_prediction:  # then the model's own cut-off counts too
+            answers.append(verdict.measure - gate.reading.bounds.low)
         try:  # even a copy that the problem does not use holds the model's numbers
-            structure = copy_hash(copy or build_copy(judge.model, judge.schema.inputs))
+            structure = copy_hash(copy or build_copy(gate.model, gate.schema.inputs))
         except Exception:
             structure = None
         return cls(structure=structure, scores=np.column_stack(answers))

@@ -21,16 +21,16 @@ from .consistency import (
 )
 from .encoding import encoded_sample
 from .fidelity import synthetic_rows
+from .gate import Gate
 from .profile import Profile
 from .schema import Schema
-from .scoring import Judge
-from .target import Goal, Target
+from .target import Target
 
 _PIECES = 32  # into which rows are cut, to leave out those that the model fails on
 _CHECKED_ROWS = 200
 
 
-def make_judge(
+def make_gate(
     native: Any,
     container: Container,
     data: pd.DataFrame,
@@ -38,7 +38,7 @@ def make_judge(
     target: Target,
     schema: Schema,
     profiles: list[Profile],
-) -> Judge:
+) -> Gate:
     """Find out how to call the user's model, and check that its scores can be relied on.
 
     The model may fail on some rows of the `data`, which came in the kind of table `container`.
@@ -63,16 +63,18 @@ def make_judge(
                 'the target, as in Target("approved").'
             ) from None
         raise
-    judge = Judge(model, Goal(target, model), schema, probes)
+    gate = Gate(model, target, schema, probes)
     if accepted is not synthetic:
         checked = _checked_rows(accepted)
-        judge.vouch_for(checked)
-        check_consistent(judge.measure, checked, model)
-        if judge.goal.by_prediction and model.decides:
+        gate.caller.vouch_for(checked)
+        check_consistent(gate.caller.measure, checked, model)
+        if gate.reading.by_prediction and model.decides:
             check_same_predictions(model, checked.reset_index(drop=True))
         if model.container == "pandas" and not data.index.equals(pd.RangeIndex(len(data))):
-            check_ignores_index(judge.measure, _in_order(checked, sample.index[checked.index]))
-    return judge
+            check_ignores_index(
+                gate.caller.measure, _in_order(checked, sample.index[checked.index])
+            )
+    return gate
 
 
 def _first_working(

@@ -42,27 +42,27 @@ class Formulas:
         self,
         schema: Schema,
         space: FeatureSpace,
-        definition: ProblemSpec,
+        spec: ProblemSpec,
         derived: Mapping[int, Expression],
         rules: Mapping[str, Condition],
         outliers: Outliers | None,
     ) -> None:
-        dependencies = Dependencies(derived, definition=definition, schema=schema, space=space)
+        dependencies = Dependencies(derived, spec=spec, schema=schema, space=space)
         self.space = space
         self.outliers = outliers
-        self.rules = Rules(rules, definition=definition, space=space, dependencies=dependencies)
+        self.rules = Rules(rules, spec=spec, space=space, dependencies=dependencies)
         self.effects = dependencies.effects
         self.derived = dependencies.derived
         self.followers = dependencies.followers
         self.sources = dependencies.sources
         self.touched = dependencies.touched
         self.moving = dependencies.moving
-        self.stopping = {schema.position[name] for name in definition.stopping}
+        self.stopping = {schema.position[name] for name in spec.stopping}
 
-        self._special = [profile.special for profile in definition.profiles]
-        self._scale = [profile.scale for profile in definition.profiles]
+        self._special = [profile.special for profile in spec.profiles]
+        self._scale = [profile.scale for profile in spec.profiles]
         self._names = [column.name for column in schema.columns]
-        self._limits = {j: _own_limits(definition, j) for j in self.followers}
+        self._limits = {j: _own_limits(spec, j) for j in self.followers}
         self.own_cells = _own_cells(space)
         self.links = self._links(schema, dependencies)
 
@@ -218,8 +218,8 @@ def _own_cells(space: FeatureSpace) -> OwnCells:
     )
 
 
-def _own_limits(definition: ProblemSpec, j: int) -> tuple[float, float]:
-    domain = definition.domains[j]
+def _own_limits(spec: ProblemSpec, j: int) -> tuple[float, float]:
+    domain = spec.domains[j]
     return (
         -np.inf if domain.floor is None else domain.floor,
         np.inf if domain.ceiling is None else domain.ceiling,

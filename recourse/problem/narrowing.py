@@ -68,7 +68,7 @@ def in_pandas(given: Any, index: pd.Index) -> Any:
 def _places(problem: Problem, field: str, name: Any) -> tuple[int | None, int | None]:
     """Find a name among the features, and among the columns that effects and formulas move."""
     features = problem.space.features
-    known = spellings([*problem.definition.data_columns, *problem.space.names])
+    known = spellings([*problem.spec.data_columns, *problem.space.names])
     if str(name) not in known:
         raise SettingError(
             f"{field}: unknown feature {name!r}. {suggest(name, problem.space.names)}"

@@ -17,8 +17,8 @@ from ..models.copies.inputs import Input, Line, Table
 from ..models.copies.trees import Ensemble, tree_of
 from .domains import Domain
 from .encoding import encoded_sample
+from .gate import Gate
 from .profile import Profile
-from .scoring import Judge
 
 _TREES = 60
 _ROWS_A_TREE = 64
@@ -58,7 +58,7 @@ class Outliers:
 
 def grow_forest(
     share: float,
-    judge: Judge,
+    gate: Gate,
     data: pd.DataFrame,
     *,
     profiles: Sequence[Profile],
@@ -68,9 +68,9 @@ def grow_forest(
     """Put the limit where `share` of the approved training rows lie beyond it."""
     from sklearn.ensemble import IsolationForest
 
-    matrix, rows = encoded_sample(judge.schema, data, _SAMPLE)
-    approved = matrix[judge(matrix, rows, np.arange(len(rows))).met]
-    columns = judge.schema.columns
+    matrix, rows = encoded_sample(gate.schema, data, _SAMPLE)
+    approved = matrix[gate.verdict(matrix, rows, np.arange(len(rows))).met]
+    columns = gate.schema.columns
     # Protected columns are left out: being in a small group must not make an outlier.
     used = [j for j, c in enumerate(columns) if c.kind != "opaque" and c.name not in protected]
     if len(approved) < _FEWEST_ROWS:

@@ -18,20 +18,21 @@ from ..models.copies.network import DeviceNetwork, Network
 from ..models.model import Model, classes_of
 from .arguments import read_names, spellings
 from .build import build_spec
+from .decision import Decision
 from .describe import Description, describe
 from .encoding import encoded_sample, sample_rows
 from .features import Effect, FeatureSpec, Valid
 from .fidelity import tested_copy
 from .fingerprint import Fingerprint, copy_hash, synthetic_cases
 from .formulas import Formulas
+from .gate import Gate
 from .outliers import Outliers
 from .parser import Parser, Text
 from .schema import Schema, as_frame
-from .scoring import Gap, Judge
 from .screening import Screen
 from .space import FeatureSpace
 from .spec import ProblemSpec
-from .target import Goal, Target
+from .target import Target
 from .undeclared import UndeclaredColumns
 
 _outliers = lru_cache(4)(Outliers)  # a problem's variants share theirs
@@ -91,7 +92,7 @@ class Problem:
         exact_copy: bool = True,
     ) -> None:
         frame, container = as_frame(data, "data")
-        spec, self.judge, copy = build_spec(
+        spec, gate = build_spec(
             model,
             frame,
             container,
@@ -110,8 +111,8 @@ class Problem:
             exact_copy=exact_copy,
         )
         self.data: pd.DataFrame | None = frame.copy(deep=int(pd.__version__[0]) < 3)
+        self.decision = Decision([gate])
         self._set_spec(spec)
-        self._set_copy(copy)
         self.formulas.check_formulas(encoded_sample(self.schema, frame)[0])
         independent = read_names("independent", independent, spellings(frame.columns))
         UndeclaredColumns(frame, spec, self.schema, self.formulas).refuse(independent)
@@ -126,9 +127,10 @@ class Problem:
         called = Model(model, spec.container, spec.form, classes)
         schema = Schema(spec.columns, spec.n_inputs)
         problem.data = None
-        problem.judge = Judge(called, Goal(spec.target, called), schema, probes)
+        gate = Gate(called, spec.target, schema, probes)
+        copy = spec.no_copy or tested_copy(gate, probes, None)
+        problem.decision = Decision([gate.with_copy(copy)])
         problem._set_spec(spec)
-        problem._set_copy(spec.no_copy or tested_copy(problem.judge, probes, None))
         return problem
 
     def variant(self, spec: ProblemSpec) -> Problem:
@@ -144,23 +146,28 @@ class Problem:
             return self
         network = self.copy.parts[0]
         assert isinstance(network, Network)
-        problem = self.variant(self.definition)
-        problem._set_copy(replace(self.copy, parts=[DeviceNetwork(network, device)]))
+        problem = self.variant(self.spec)
+        on_device = replace(self.copy, parts=[DeviceNetwork(network, device)])
+        problem.decision = Decision([self.gate.with_copy(on_device)])
         return problem
 
-    def _set_copy(self, copy: Copy | str) -> None:
-        self.no_copy = copy if isinstance(copy, str) else None
-        self.copy = self.copy_gap = None
-        if isinstance(copy, Copy):
-            noisy = self.judge.single and not copy.stepped
-            self.copy = copy
-            self.copy_gap = Gap(self.judge, copy.margins(self.judge.probes), copy, noisy)
+    @property
+    def gate(self) -> Gate:
+        """The decision's one gate, for work that needs a single score, such as a proof."""
+        (gate,) = self.decision.gates
+        return gate
+
+    @property
+    def copy(self) -> Copy | None:
+        """The model's exact copy, if it has one."""
+        return self.gate.copy
 
     def _set_spec(self, spec: ProblemSpec) -> None:
-        self.definition = spec
-        self.model = self.judge.model.native
+        self.spec = spec
+        self.model = self.gate.model.native
         self.target = spec.target
-        self.schema = schema = self.judge.schema
+        schema = self.gate.schema
+        self.schema = schema
         self.space = FeatureSpace(
             spec.features,
             schema,
@@ -186,7 +193,7 @@ class Problem:
     @cached_property
     def fingerprint(self) -> Fingerprint:
         """What records know the model by."""
-        return Fingerprint.of(self.judge, synthetic_cases(self.definition))
+        return Fingerprint.of(self.gate, synthetic_cases(self.spec))
 
     @cached_property
     def copy_hash(self) -> str | None:
@@ -219,7 +226,7 @@ class Problem:
             True
         """
         access = self.copy.describe() if self.copy else None
-        return describe(self.definition, self.space, access, self.no_copy)
+        return describe(self.spec, self.space, access, self.gate.no_copy)
 
     def __repr__(self) -> str:
         return f"Problem({self.target}; may change: {', '.join(map(str, self.space.names))})"

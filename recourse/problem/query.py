@@ -87,17 +87,14 @@ class Query:
     @cached_property
     def own_margins(self) -> Floats:
         """The copy's margins for each applicant's own row."""
-        assert self.problem.copy is not None
-        self.problem.judge.tally.copy_rows += len(self)
-        return self.problem.copy.margins(self.origin)
+        return self.problem.gate.margins(self.origin)
 
     @cached_property
     def own_gap(self) -> Floats:
         """The `gap` of each applicant's own row."""
         if not self.on_copy:
             return self.gap(np.arange(len(self)), self.origin)
-        assert self.problem.copy_gap is not None
-        return _coarse(self.problem.copy_gap.of(self.own_margins, self.side))
+        return _coarse(self.problem.decision.gap_at([self.own_margins], self.side))
 
     def limited(self, floor: Floats, ceiling: Floats) -> Query:
         """Return the query under other limits for the call."""
@@ -175,16 +172,13 @@ class Query:
         It is that of each row of `matrix`, or of each row that `edits` make of them.
         """
         pause()
+        decision = self.problem.decision
         if self.on_copy:
-            assert self.problem.copy_gap is not None
-            gap = self.problem.copy_gap(matrix, edits, self.side)
-            self.problem.judge.tally.copy_rows += len(gap)
-        else:
-            if edits is not None:
-                row = row[edits.row]
-                matrix = edits.applied_to(matrix)
-            gap = self.problem.judge.gap(matrix, self.source, self.position[row], self.side)
-        return _coarse(gap)
+            return _coarse(decision.gap_on_copy(matrix, edits, self.side))
+        if edits is not None:
+            row = row[edits.row]
+            matrix = edits.applied_to(matrix)
+        return _coarse(decision.gap_on_model(matrix, self.source, self.position[row], self.side))
 
     def succeeds(self, row: Ints, values: Floats) -> Bools:
         """Say which candidate plans reach the target and keep the rules.
@@ -210,7 +204,7 @@ class Query:
         return self.verdict(np.arange(len(self)), self.origin)
 
     def verdict(self, row: Ints, matrix: Floats) -> Verdict:
-        return self.problem.judge(matrix, self.source, self.position[row])
+        return self.problem.decision.verdict(matrix, self.source, self.position[row])
 
 
 def _coarse(gap: Floats) -> Floats:
@@ -264,7 +258,7 @@ def make_query(
         floor=limits.floor,
         ceiling=limits.ceiling,
         n_plans=n_plans,
-        on_copy=problem.copy is not None,
+        on_copy=problem.decision.has_copies,
         narrowed=limits.followers,
     )
     if faults:
@@ -276,8 +270,8 @@ def _try_on_model(
     problem: Problem, rows: pd.DataFrame, origin: Floats, odd: Bools, faults: Faults
 ) -> None:
     """Try each kind of `odd` cell on the model, to name any that it refuses."""
-    judge = problem.judge
-    if judge.typical is None:
+    gate = problem.gate
+    if gate.typical is None:
         return
     columns = problem.schema.inputs
     odd[list(faults)] = False
@@ -285,9 +279,9 @@ def _try_on_model(
         suspects = np.flatnonzero(odd[:, j])
         given = rows[columns[j].name].iloc[suspects]
         _, first, kind = np.unique(given.map(repr).astype(object), True, True)
-        trials = np.repeat(judge.typical, len(first), axis=0)
+        trials = np.repeat(gate.typical, len(first), axis=0)
         trials[:, j] = origin[suspects[first], j]
-        refused = np.isnan(judge(trials, rows, suspects[first]).score)[kind]
+        refused = np.isnan(gate.verdict(trials, rows, suspects[first]).score)[kind]
         for row, cell in zip(suspects[refused].tolist(), given[refused], strict=True):
             value = "missing" if np.isnan(origin[row, j]) else repr(plain(cell))
             faults.setdefault(
@@ -302,9 +296,9 @@ def _try_hidden_levels(
 
     A level that the model knows gets other scores than a made-up one.
     """
-    judge = problem.judge
+    gate = problem.gate
     for j, column in enumerate(problem.schema.inputs):
-        takes_any = problem.definition.domains[j].new_levels and column.dtype != "category"
+        takes_any = problem.spec.domains[j].new_levels and column.dtype != "category"
         if not column.hidden or column.kind != "level" or takes_any:
             continue
         unseen = np.flatnonzero(origin[:, j] == len(column.levels))
@@ -315,10 +309,12 @@ def _try_hidden_levels(
             source.iloc[1, source.columns.get_loc(column.name)] = (
                 UNSEEN if isinstance(level, str) else -(2**24)
             )
-            trials = judge.probes[:_TRIALS].copy()
+            trials = gate.probes[:_TRIALS].copy()
             trials[:, j] = len(column.levels)
-            real, made_up = (judge(trials, source, np.full(len(trials), k)).score for k in (0, 1))
-            if np.allclose(real, made_up, rtol=0, atol=judge.tolerance, equal_nan=True):
+            real, made_up = (
+                gate.verdict(trials, source, np.full(len(trials), k)).score for k in (0, 1)
+            )
+            if np.allclose(real, made_up, rtol=0, atol=gate.tolerance, equal_nan=True):
                 fault = (
                     f"{column.name} is {plain(level)!r}, which the model does not know. If it is "
                     "a rare level of the data, load the agent with its Problem."

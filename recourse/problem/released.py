@@ -23,7 +23,7 @@ _FEW_QUANTILES = 5
 
 def as_released(problem: Problem) -> ProblemSpec:
     """Return the specification that version 0.1.0 gave the same arguments and data."""
-    spec = problem.definition
+    spec = problem.spec
     profiles = list(spec.profiles)
     features = {feature.name: replace(feature, values=()) for feature in spec.features}
     for j, column in enumerate(spec.columns):
@@ -47,7 +47,7 @@ def as_released(problem: Problem) -> ProblemSpec:
     if forest is not None and problem.data is not None:
         forest = grow_forest(
             forest.share,
-            problem.judge,
+            problem.gate,
             problem.data,
             profiles=profiles,
             domains=domains,

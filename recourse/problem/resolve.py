@@ -16,6 +16,7 @@ from ..errors import ProblemError, is_number, suggest
 from ..models.columns import Column, Name
 from .arguments import check_numbers, listed
 from .features import Categorical, Direction, FeatureSpec, Numeric, OneHot, Ordinal, Valid
+from .gate import Gate
 from .limits import MOST_LEVELS, check_limit
 from .profile import (
     Profile,
@@ -30,7 +31,6 @@ from .profile import (
     without_loners,
 )
 from .schema import column_values, plain
-from .scoring import Judge
 from .table import cast
 
 _PERCENTAGE = re.compile(r"\s*((?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)\s*%\s*")
@@ -70,14 +70,14 @@ def resolve_feature(
     *,
     places: list[int],
     data: pd.DataFrame,
-    judge: Judge,
+    gate: Gate,
     profiles: list[Profile],
     nominal: Set[int],
     valid: Valid,
     codes_declared: bool,
     percentile: bool,
 ) -> Feature:
-    """Resolve a feature whose columns lie at `places` in the judge's schema.
+    """Resolve a feature whose columns lie at `places` in the gate's schema.
 
     Args:
         stated: What the user says of it. With None, even its kind is inferred.
@@ -87,9 +87,9 @@ def resolve_feature(
         percentile: Whether the cost is the shift in percentile.
     """
     if isinstance(stated, OneHot):
-        return _resolve_onehot(name, stated, [judge.schema.columns[j] for j in places], data)
+        return _resolve_onehot(name, stated, [gate.schema.columns[j] for j in places], data)
     (j,) = places
-    column = judge.schema.columns[j]
+    column = gate.schema.columns[j]
     special = profiles[j].special
     known = known_values(column, data, special)
     if stated is None and column.ordered:
@@ -98,7 +98,7 @@ def resolve_feature(
         has_levels = column.kind == "level" or j in nominal or column.dtype.startswith("bool")
         stated = Categorical() if has_levels else Numeric()
     if not isinstance(stated, Numeric):
-        return _resolve_levels(column, stated, known, special=special, judge=judge)
+        return _resolve_levels(column, stated, known, special=special, gate=gate)
 
     feature = resolve_numeric(
         column,
@@ -217,7 +217,7 @@ def _resolve_levels(
     known: Floats,
     *,
     special: tuple[float, ...],
-    judge: Judge,
+    gate: Gate,
 ) -> Feature:
     where = f"features[{column.name!r}]"
     held = np.unique(known)
@@ -253,10 +253,10 @@ def _resolve_levels(
     closed = blank(cells, special) | [level in spare for level in feature.levels]
     closed[list(feature.closed)] = True
     untried = np.array([level not in seen for level in feature.levels])
-    if judge.typical is not None and untried.any():  # never advise what the model would refuse
-        trials = np.repeat(judge.typical, untried.sum(), axis=0)
-        trials[:, judge.schema.position[column.name]] = cells[untried]
-        closed[untried] |= np.isnan(judge(trials).score)
+    if gate.typical is not None and untried.any():  # never advise what the model would refuse
+        trials = np.repeat(gate.typical, untried.sum(), axis=0)
+        trials[:, gate.schema.position[column.name]] = cells[untried]
+        closed[untried] |= np.isnan(gate.verdict(trials).score)
     return replace(feature, closed=tuple(np.flatnonzero(closed).tolist()))
 
 

@@ -41,7 +41,7 @@ class Rules:
         self,
         conditions: Mapping[str, Condition],
         *,
-        definition: ProblemSpec,
+        spec: ProblemSpec,
         space: FeatureSpace,
         dependencies: Dependencies,
     ) -> None:
@@ -49,10 +49,10 @@ class Rules:
             Rule(text, condition, sorted(columns_read(condition)))
             for text, condition in conditions.items()
         ]
-        self._definition = definition
+        self._spec = spec
         self._space = space
         self._dependencies = dependencies
-        self._special = [profile.special for profile in definition.profiles]
+        self._special = [profile.special for profile in spec.profiles]
         self._behind = [sorted(dependencies.upstream(rule.read)) for rule in self._rules]
         self._read = sorted({j for rule in self._rules for j in rule.read})
         self._program = joined([rule.condition.program for rule in self._rules])
@@ -120,7 +120,7 @@ class Rules:
         return np.flatnonzero(marked)
 
     def _restate(self, k: int, unknown: frozenset[int]) -> Condition:
-        if self._definition.skips_unchecked_rules:
+        if self._spec.skips_unchecked_rules:
             return ALWAYS
         if (k, unknown) not in self._restated:
             self._restated[k, unknown] = no_worse(
@@ -136,7 +136,7 @@ class Rules:
         j = cell.column
         if j not in unknown:
             return cell
-        points = self._definition.profiles[j].points
+        points = self._spec.profiles[j].points
         typical = [point for point in points if point] or [1.0]  # 0 hides a product
         guess: Expression = Guess(typical[end])
         if cell.old or j not in self._dependencies.moving:
@@ -155,7 +155,7 @@ class Rules:
     def _position(self, j: int) -> Cell:
         """Read an effect's source: an amount, or the position of an ordinal level."""
         i = self._dependencies.feature_of.get(j)
-        count = len(self._definition.columns[j].levels)
+        count = len(self._spec.columns[j].levels)
         if i is None or not count:
             return Cell(j)
         return Cell(j, self._space.level(i, np.arange(count + 1.0)))

@@ -1,23 +1,18 @@
-"""Scores against the target, from the user's model or from its exact copy."""
+"""Calling the user's model, which may fail on some rows or stop working altogether."""
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from ..arrays import Batch, Bools, Edits, Floats, Ints
+from ..arrays import Batch, Bools, Floats, Ints
 from ..errors import ModelError
-from ..models.copies.copy import Copy
-from ..models.copies.inputs import last_true
 from ..models.model import Model, Outputs, quoted
-from .consistency import check_consistent
 from .schema import Schema
-from .target import Band, Goal
+from .target import TargetReading
 
-_FAR = 1e30  # a margin that no model reaches
 _CONTROL_ROWS = 32
 _OUTAGES = (ConnectionError, TimeoutError, MemoryError)  # never the fault of a row
 
@@ -46,42 +41,36 @@ class Tally:
     discarded: int = 0  # proposals that the final check threw out
 
 
-class Judge:
-    """Asks the user's own model. `probes` are synthetic rows, some of which it should take.
+class ModelCaller:
+    """Calls the user's own model, and reads its outputs against the target.
 
-    A row gets no score only if the model fails on it twice, and then still scores rows that it
-    scored before. Any other failure is the model's, and raises `ModelError`.
+    A row gets no score only if the model fails on it twice, and then still scores the *controls*,
+    which are rows that it scored before. Any other failure is the model's, and raises `ModelError`.
     """
 
-    def __init__(self, model: Model, goal: Goal, schema: Schema, probes: Floats) -> None:
-        self.model = model
-        self.goal = goal
-        self.schema = schema
-        self.single = any(c.single for c in schema.inputs)
+    def __init__(self, model: Model, reading: TargetReading, schema: Schema) -> None:
+        self._model = model
+        self._reading = reading
+        self._schema = schema
+        self.is_float32 = any(column.single for column in schema.inputs)
         self.tally = Tally()
-        self._controls: pd.DataFrame | None = None  # rows that the model is known to score
+        self._controls: pd.DataFrame | None = None
+        self._controls_are_people = False
         self._needs_two_rows = False
-        self.probes = probes
-        self.on_probes = self(probes)
-        scored = np.flatnonzero(np.isfinite(self.on_probes.score))
-        self.typical = probes[scored[:1]] if len(scored) else None
-        sizes = np.abs([*self.on_probes.score[scored], goal.band.low, goal.band.high])
-        self.size = float(np.median(sizes[np.isfinite(sizes)])) + 1.0
-        # A probe that widens a dtype would change how the model reads the others.
-        fitting = probes[np.isfinite(self.on_probes.measure) & ~schema.misfits(probes).any(axis=1)]
-        if len(fitting):
-            controls = schema.decode(fitting[:_CONTROL_ROWS], None, None)
-            self._keep_controls(controls)
-            noise = check_consistent(self.measure, controls, model)
-            self.single |= noise > 1e-10 * self.size  # it works in float32, whatever it returns
-        self._gap = Gap(self, self.on_probes.measure, None, noisy=self.single)
+
+    def vouch_for_synthetic(self, scored: Floats) -> pd.DataFrame:
+        """Take the first of some synthetic rows that the model scores as controls. Return them."""
+        controls = self._schema.decode(scored[:_CONTROL_ROWS], None, None)
+        self._keep_controls(controls)
+        return controls
 
     def vouch_for(self, rows: pd.DataFrame) -> None:
-        """Take training rows to tell a dead model by, if it scores none of the probes."""
+        """Take training rows as controls, if no synthetic row would do."""
         if self._controls is None:
             rows = rows.reset_index(drop=True)
             scored = rows[np.isfinite(self.on_frame(rows).measure)]
             if len(scored):
+                self._controls_are_people = True
                 self._keep_controls(scored.head(_CONTROL_ROWS).reset_index(drop=True))
 
     def _keep_controls(self, rows: pd.DataFrame) -> None:
@@ -96,17 +85,7 @@ class Judge:
             return False
         return True
 
-    @property
-    def rounding(self) -> float:
-        """How far two ways of working out the same score may differ."""
-        return (1e-6 if self.single else 1e-14) * self.size
-
-    @property
-    def tolerance(self) -> float:
-        """How far the same model's scores may differ between machines."""
-        return 10 * self.rounding + 1e-9 * self.size
-
-    def __call__(
+    def on_matrix(
         self,
         matrix: Floats,
         source: pd.DataFrame | None = None,
@@ -119,16 +98,16 @@ class Judge:
         `frugal` is for a search, whose calls may be counted: see `_confirm_unscored`.
         """
         row = np.zeros(len(matrix), int) if row is None else row
-        odd = self.schema.widening(matrix, source, row)
+        odd = self._schema.widening(matrix, source, row)
         if odd.any() and not odd.all():  # the wider dtype must not affect other rows
             verdict = _unscored(len(matrix))
             for part in (odd, ~odd):
-                verdict[part] = self(matrix[part], source, row[part], frugal=frugal)
+                verdict[part] = self.on_matrix(matrix[part], source, row[part], frugal=frugal)
             return verdict
-        return self.on_frame(self.schema.decode(matrix, source, row), frugal=frugal)
+        return self.on_frame(self._schema.decode(matrix, source, row), frugal=frugal)
 
     def on_frame(self, frame: pd.DataFrame, *, frugal: bool = False) -> Verdict:
-        """Score a table of the model's columns, as `__call__` does a matrix."""
+        """Score a table of the model's columns, as `on_matrix` does a matrix."""
         verdict = self._attempt(frame, frugal)
         if verdict is None:
             self._check_alive(frugal=True)  # before a dead model is tried on every row
@@ -138,34 +117,18 @@ class Judge:
         return verdict
 
     def measure(self, frame: pd.DataFrame) -> Floats:
-        """Return the goal's measure of each row, from one call that may raise anything."""
-        return np.asarray(self.ask(frame).measure)
+        """Return the target's measure of each row, from one call that may raise anything."""
+        return self.ask(frame).measure
 
-    def agrees(self, scores: Floats) -> bool:
-        """Say whether these are the scores that the model gave the probes."""
-        return np.allclose(self.on_probes.score, scores, 0, self.tolerance, equal_nan=True)
-
-    def unchanged(self) -> bool:
-        try:
-            return self.agrees(self(self.probes).score)
-        except ModelError:
-            return False
-
-    def gap(self, matrix: Floats, source: pd.DataFrame, row: Ints, side: int) -> Floats:
+    def for_search(self, matrix: Floats, source: pd.DataFrame, row: Ints) -> Verdict:
+        """Score rows as `on_matrix` does, in as little time and as few calls as may be."""
         verdict = self._straight(matrix)
-        if verdict is None:
-            verdict = self(matrix, source, row, frugal=True)
-        gap = self._gap.of(verdict.measure, side)
-        if self.goal.by_prediction:  # the model's own predict has the last word
-            # It may ask for more than the cut-off, and then a better score must still show.
-            short = np.where(gap > 0, np.maximum(gap, 1e-9), 1e-3 * np.exp(np.minimum(gap, 0)))
-            gap = np.where(verdict.cleared, np.minimum(gap, 0), short)
-        return gap
+        return self.on_matrix(matrix, source, row, frugal=True) if verdict is None else verdict
 
     def _straight(self, matrix: Floats) -> Verdict | None:
         """Give a torch module the matrix itself. If it fails, the usual way finds the bad rows."""
-        inputs = self.schema.inputs
-        model = self.model
+        inputs = self._schema.inputs
+        model = self._model
         if model.library != "torch" or model.decides or not len(matrix):
             return None
         if any(column.kind != "number" for column in inputs):
@@ -175,7 +138,7 @@ class Judge:
         except Exception:
             return None
         if np.isnan(verdict.measure).any():
-            frame = self.schema.decode(matrix, None, None)
+            frame = self._schema.decode(matrix, None, None)
             self._confirm_unscored(frame, verdict, frugal=True)
             self._check_alive(frugal=True)
         return verdict
@@ -184,31 +147,31 @@ class Judge:
         """Score rows in one call, and let any error through."""
         if len(frame) == 1 and self._needs_two_rows:
             return self.ask(pd.concat([frame, frame], ignore_index=True))[:1]
-        return self._read(self.model.outputs(frame), frame) if len(frame) else _unscored(0)
+        return self._read(self._model.outputs(frame), frame) if len(frame) else _unscored(0)
 
     def _read(self, outputs: Outputs, frame: pd.DataFrame | None) -> Verdict:
-        goal = self.goal
+        reading = self._reading
         self.tally.model_calls += 1
         self.tally.model_rows += len(outputs)
-        if self.model.classes is None and outputs.shape[1] > 1:
+        if self._model.classes is None and outputs.shape[1] > 1:
             raise ModelError(
                 f"The model returns {outputs.shape[1]} numbers a row. If they are class "
                 "probabilities, name the column in the target: Target(1, at_least=...). "
                 "If they are several outputs, pass a function that returns the one that decides."
             )
-        self.single |= outputs.dtype == np.float32
+        self.is_float32 |= outputs.dtype == np.float32
         outputs = np.where(np.isfinite(outputs), outputs, np.nan)
-        measure = goal.measure(outputs)
-        met = goal.band.gap(measure) <= 0
-        if goal.by_prediction and self.model.decides:
-            met = self.model.predictions(frame) == goal.target.label
-        elif goal.by_prediction:
-            met = (outputs.argmax(axis=1) == goal.column) & (outputs.shape[1] > 1 or met)
+        measure = reading.measure(outputs)
+        met = reading.bounds.gap(measure) <= 0
+        if reading.by_prediction and self._model.decides:
+            met = self._model.predictions(frame) == reading.target.label
+        elif reading.by_prediction:
+            met = (outputs.argmax(axis=1) == reading.column) & (outputs.shape[1] > 1 or met)
         met &= ~np.isnan(measure)
         cleared = met.copy()
-        if goal.target.margin:
-            cleared &= goal.band.narrowed(goal.target.margin).gap(measure) <= 0
-        return Verdict(score=goal.score(outputs), measure=measure, met=met, cleared=cleared)
+        if reading.target.margin:
+            cleared &= reading.bounds.narrowed(reading.target.margin).gap(measure) <= 0
+        return Verdict(score=reading.score(outputs), measure=measure, met=met, cleared=cleared)
 
     def _attempt(self, frame: pd.DataFrame, frugal: bool) -> Verdict | None:
         """Return None if the model raises an error that a row may have caused."""
@@ -257,7 +220,7 @@ class Judge:
         try:
             scores = self.measure(self._controls.head(1) if frugal else self._controls)
         except Exception as error:
-            if self.typical is None:  # the controls are people's rows, which the text may quote
+            if self._controls_are_people:  # the error's text may quote their cells
                 raise _stopped(f"It raised {type(error).__name__}.") from None
             raise _stopped(f"It raised {quoted(error)}") from error
         if np.isnan(scores).any():
@@ -270,71 +233,5 @@ def _stopped(sign: str) -> ModelError:
 
 def _unscored(count: int) -> Verdict:
     nothing = np.full(count, np.nan)
-    return Verdict(nothing, nothing.copy(), np.zeros(count, bool), np.zeros(count, bool))
-
-
-class Gap:
-    """The distance to the target, margin included, in typical spreads. 0 or less is on target.
-
-    It is taken on log-odds, or on a copy's one margin, where progress shows even when the
-    probability is flat. A copy's cut-off is loosened by its rounding error, so that a score exactly
-    on it counts. A `noisy` score (float32 sums) differs from batch to batch, so it must instead
-    clear the cut-off by that error, or hit it exactly.
-    """
-
-    def __init__(self, judge: Judge, typical: Floats, copy: Copy | None, noisy: bool) -> None:
-        self._goal = judge.goal
-        self._copy = copy
-        self._on_margin = copy is not None and typical.ndim == 2 and typical.shape[1] == 1
-        exact = judge.goal.band.narrowed(judge.goal.target.margin)
-        allowance = judge.rounding * (1 if noisy or judge.goal.strict else -1)
-        self.band = self.carried(exact.narrowed(allowance) if noisy or copy else exact)
-        self._exact = self.carried(exact) if noisy and not judge.goal.strict else None
-        seen = self._position(typical)
-        self.spread = float(np.std(seen[np.isfinite(seen)])) if np.isfinite(seen).any() else 0.0
-        self.spread = self.spread if self.spread > 1e-9 * judge.size else 1.0
-
-    def __call__(self, matrix: Floats, edits: Edits | None, side: int) -> Floats:
-        assert self._copy is not None
-        return self.of(self._copy.margins(matrix, edits), side)
-
-    def of(self, scores: Floats, side: int) -> Floats:
-        """Take a copy's margins, or the real model's measure."""
-        position = self._position(scores)
-        gap = self.band.gap(position, side)
-        if self._exact is not None:
-            gap = np.where(abs(self._exact.gap(position, side)) <= 1e-13, 0.0, gap)
-        return np.asarray(gap / self.spread)
-
-    def _position(self, scores: Floats) -> Floats:
-        if self._on_margin:
-            return scores[:, 0]
-        if self._copy is None:
-            return self._stretched(scores)
-        return self._stretched(self._measure(scores))
-
-    def _measure(self, margins: Floats) -> Floats:
-        assert self._copy is not None
-        with np.errstate(all="ignore"):
-            return np.asarray(self._goal.measure(self._copy.link(margins)))
-
-    def _stretched(self, measure: Floats) -> Floats:
-        if not self._goal.probability:
-            return measure
-        near = np.clip(measure, -5e-5, 1 + 5e-5)  # a forest's 0 and 1 must stay finite
-        return np.where(np.isinf(measure), measure, np.log((near + 1e-4) / (1 + 1e-4 - near)))
-
-    def carried(self, band: Band) -> Band:
-        """Restate a band of the measure as one of `_position`."""
-        if not self._on_margin:
-            return Band(*self._stretched(np.array([band.low, band.high])).tolist())
-        left, right = self._measure(np.array([[-_FAR], [_FAR]]))
-        sign = 1.0 if right >= left else -1.0
-        low, high = sorted([sign * band.low, sign * band.high])
-
-        def before_ends(margins: Floats) -> Bools:
-            rising = sign * self._measure(np.clip(margins, -_FAR, _FAR)[:, None])
-            return np.array([rising[0] < low, rising[1] <= high])
-
-        last_below, last_within = np.clip(last_true(before_ends, 2), -_FAR, _FAR).tolist()
-        return Band(math.nextafter(last_below, math.inf), last_within)
+    unmet = np.zeros(count, bool)
+    return Verdict(score=nothing, measure=nothing.copy(), met=unmet, cleared=unmet.copy())

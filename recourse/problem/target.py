@@ -80,7 +80,7 @@ class Target:
 
 
 @dataclass(frozen=True)
-class Band:
+class Bounds:
     """A closed interval; either end may be infinite."""
 
     low: float
@@ -94,12 +94,12 @@ class Band:
             return x - self.high
         return np.maximum(self.low - x, x - self.high)
 
-    def narrowed(self, by: float) -> Band:
+    def narrowed(self, by: float) -> Bounds:
         return replace(self, low=self.low + by, high=self.high - by)
 
 
-class Goal:
-    """A target read against one model: it is met when `measure` lies in `band`."""
+class TargetReading:
+    """A target read against one model: it is met when `measure` lies within `bounds`."""
 
     def __init__(self, target: Target, model: Model) -> None:
         self.target = target
@@ -123,7 +123,7 @@ class Goal:
                 "target bounds a probability, but the model has no predict_proba. "
                 f"Calibrate it, or use Target({target.label!r}) alone."
             )
-        self.band = Band(-np.inf if low is None else low, np.inf if high is None else high)
+        self.bounds = Bounds(-np.inf if low is None else low, np.inf if high is None else high)
 
     def score(self, outputs: NDArray[Any]) -> Floats:
         return outputs[:, self.column].astype(float)
@@ -166,7 +166,7 @@ def _cut_off(model: Model, column: int) -> tuple[float, bool]:
 
 
 def knows_cut_off(model: Model) -> bool:
-    """Say whether the model's `predict` is known to switch labels where `Goal` takes it to.
+    """Say whether the model's `predict` is known to switch labels at the cut-off that is read.
 
     A `predict` of the user's own may differ from it only between the rows that a test would try,
     so nothing may be proved about it.

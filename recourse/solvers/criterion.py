@@ -11,9 +11,9 @@ from scipy.special import logit, softmax
 from ..arrays import Floats
 from ..models.copies.copy import Copy
 from ..problem.problem import Problem
-from ..problem.target import TIE, Band
+from ..problem.target import TIE, Bounds
 
-_HUGE = 1e25  # an end of a band this far out is no limit, or cannot be reached
+_HUGE = 1e25  # a bound this far out is no limit, or cannot be reached
 _HARD = 2.0**10
 
 
@@ -71,46 +71,47 @@ def criterion(problem: Problem, safe: bool = False) -> MarginTarget | None:
 
     For proofs the cut-off is loosened by the copy's rounding error. `safe` tightens it instead.
     """
-    copy = problem.copy
-    judge = problem.judge
-    gap = problem.copy_gap
-    if copy is None or gap is None or isinstance(copy.parts[0], Copy):
+    gate = problem.gate
+    copy = gate.copy
+    if copy is None or isinstance(copy.parts[0], Copy):
         return None
-    goal = judge.goal
-    margins = copy.margins(judge.probes)
-    tight = safe or (goal.strict and not judge.single)
-    band = goal.band.narrowed(goal.target.margin + judge.rounding * (1 if tight else -1))
+    reading = gate.reading
+    margins = copy.margins(gate.probes)
+    tight = safe or (reading.strict and not gate.is_float32)
+    bounds = reading.bounds.narrowed(reading.target.margin + gate.rounding * (1 if tight else -1))
     unit = np.eye(margins.shape[1])
     if len(unit) == 1:
-        ends = gap.carried(band)  # in units of the margin's spread, so that tolerances fit it
-        size = 2.0 ** round(math.log2(gap.spread))
+        ends = gate.distance.carried(
+            bounds
+        )  # in units of the margin's spread, so that tolerances fit it
+        size = 2.0 ** round(math.log2(gate.distance.spread))
         return _within(unit[0], ends, size)
     margins = margins[np.isfinite(margins).all(axis=1)]
     outputs = copy.link(margins)
-    own = unit[goal.column]
-    others = np.delete(unit, goal.column, axis=0)
-    ties = TIE * (np.arange(len(others)) < goal.column)
+    own = unit[reading.column]
+    others = np.delete(unit, reading.column, axis=0)
+    ties = TIE * (np.arange(len(others)) < reading.column)
     if np.allclose(outputs, softmax(margins, axis=1), rtol=0, atol=1e-12):
-        low, high = logit(np.clip([band.low, band.high], 0, 1)).tolist()
-        if goal.by_prediction:
+        low, high = logit(np.clip([bounds.low, bounds.high], 0, 1)).tolist()
+        if reading.by_prediction:
             return MarginTarget(own - others, min(low, _HUGE) + ties)
         return MarginTarget(
             weights=unit[:0],
             floors=np.empty(0),
-            label=goal.column,
+            label=reading.column,
             low=min(low, _HUGE),
             high=max(high, -_HUGE),
         )
     if not np.array_equal(outputs, margins):
         return None
-    if not goal.by_prediction:
-        return _within(own, band, 1.0)
-    if goal.probability:
-        return MarginTarget((1 - band.low) * own - band.low * others, ties / 2)
-    return MarginTarget((own - others) / 2, band.low + ties / 2)
+    if not reading.by_prediction:
+        return _within(own, bounds, 1.0)
+    if reading.probability:
+        return MarginTarget((1 - bounds.low) * own - bounds.low * others, ties / 2)
+    return MarginTarget((own - others) / 2, bounds.low + ties / 2)
 
 
-def _within(weights: Floats, band: Band, size: float) -> MarginTarget:
-    floors = np.minimum([band.low, -band.high], _HUGE)
+def _within(weights: Floats, bounds: Bounds, size: float) -> MarginTarget:
+    floors = np.minimum([bounds.low, -bounds.high], _HUGE)
     kept = floors > -_HUGE
     return MarginTarget(np.array([weights, -weights])[kept] / size, floors[kept] / size)

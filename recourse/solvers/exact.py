@@ -134,7 +134,7 @@ class ExactSolver(Method):
             # The solver's answer sat on an edge and fell the wrong way. What it now rules out lies
             # within rounding of that edge, unless the model itself is noisier than that.
             again = self.solve(query.select(edge), Task(self._safe, limit[edge], taken[edge]))
-            noisy = query.problem.judge.single and not self._thresholds.stepped
+            noisy = query.problem.gate.is_float32 and not self._thresholds.stepped
             best[edge] = Incumbents(again.values, best.bound[edge] if noisy else again.bound)
             best.values[_failing(query, best.values)] = np.nan
         found_by = np.where(np.isnan(best.values[:, 0]), START, SOLVER)
@@ -154,7 +154,7 @@ class ExactSolver(Method):
         reached = ~np.isnan(best.values[:, 0])
         values = np.where(reached[:, None], best.values, query.start)
         matrix, _ = query.apply(np.arange(count), values)
-        scores = problem.judge.goal.score(problem.copy(matrix))
+        scores = problem.gate.reading.score(problem.copy(matrix))
         reached &= query.violation(np.arange(count), matrix) == 0
         return list(map(_note, scores, reached, np.isinf(best.bound), blocking_limits(query)))
 

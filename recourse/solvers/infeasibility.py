@@ -30,7 +30,7 @@ def blocking_limits(query: Query) -> list[str]:
 
 
 def _eased(query: Query, changes: dict[str, Any], freed: int | None) -> Query:
-    problem = query.problem.variant(replace(query.problem.definition, **changes))
+    problem = query.problem.variant(replace(query.problem.spec, **changes))
     floor = query.floor.copy()
     ceiling = query.ceiling.copy()
     if freed is not None:
@@ -44,7 +44,7 @@ def _eased(query: Query, changes: dict[str, Any], freed: int | None) -> Query:
 
 def _limits(query: Query) -> Iterator[tuple[str, dict[str, Any], int | None]]:
     """List each limit's name, and the change of problem or the freed feature that lifts it."""
-    spec = query.problem.definition
+    spec = query.problem.spec
     limited = np.isfinite(query.floor) | np.isfinite(query.ceiling) | (query.floor > 0)
     for i in np.flatnonzero(limited.any(axis=0)).tolist():
         yield f"this call's freeze or bounds on {spec.features[i].name}", {}, i

@@ -98,7 +98,7 @@ def no_importance_test(
     panel = Panel(usable(problem, rows), most, seed)
     shuffles = require_count("shuffles", shuffles)
     truth = _truth(panel, outcomes)
-    unread = {*problem.definition.data_columns} - {*input_names(problem)}
+    unread = {*problem.spec.data_columns} - {*input_names(problem)}
     if isinstance(column, Hashable) and column in unread:
         return 1.0
     j = position(problem, "column", column)
@@ -109,7 +109,7 @@ def no_importance_test(
         raise DataError(f"The model gives no score to many rows once {column!r} is shuffled.")
     rises = _loss(panel, scores, truth) - _loss(panel, panel.own.score, truth)
     rise = np.nansum(rises, axis=1) / panel.count
-    return float((1 + np.sum(rise <= problem.judge.rounding)) / (1 + shuffles))
+    return float((1 + np.sum(rise <= problem.gate.rounding)) / (1 + shuffles))
 
 
 def _loss(panel: Panel, scores: Floats, truth: Floats | None) -> Floats:
@@ -121,19 +121,19 @@ def _truth(panel: Panel, outcomes: Any) -> Floats | None:
     if outcomes is None:
         return None
     source = panel.query.source
-    goal = panel.problem.judge.goal
+    reading = panel.problem.gate.reading
     if not (isinstance(outcomes, Hashable) or np.ndim(outcomes) == 1):
         raise SettingError("outcomes must be the name of a column, or one value for each row.")
     if np.ndim(outcomes) == 0 and outcomes not in source.columns:
         raise SettingError(f"outcomes: the rows have no column {outcomes!r}.")
     given = by_row("outcomes", outcomes, source.index) if np.ndim(outcomes) else source[outcomes]
     known = given.iloc[panel.query.position]
-    classes = panel.problem.definition.classes
+    classes = panel.problem.spec.classes
     if classes is None and known.dtype.kind in "iufb" and known.notna().any():
         return np.asarray(known.to_numpy(float, na_value=np.nan))
     labelled = known.notna().any() and known.dropna().isin(classes or ()).all()
-    if labelled and panel.problem.definition.form != "decisions":
-        return np.where(known.isna(), np.nan, known.isin([goal.target.label]))
+    if labelled and panel.problem.spec.form != "decisions":
+        return np.where(known.isna(), np.nan, known.isin([reading.target.label]))
     raise SettingError(
         "outcomes must be the labels of a model of probabilities, or numbers for a regressor."
     )

@@ -27,7 +27,7 @@ _MOST_UNSCORED = 0.05
 def usable(problem: Problem, rows: Any, field: str = "rows") -> Query:
     if not isinstance(problem, Problem):
         raise SettingError(f"The first argument must be a Problem, not {type(problem).__name__}.")
-    query, faults = make_query(problem, as_frame(rows, field, problem.definition.data_columns)[0])
+    query, faults = make_query(problem, as_frame(rows, field, problem.spec.data_columns)[0])
     if not len(query := scored(query)):
         raise DataError(f"{field}: none can be scored. {next(iter(faults.values()), '')}".strip())
     return query
@@ -64,7 +64,7 @@ class Panel:
     @property
     def unit(self) -> str:
         label = self.problem.target.label
-        return f"P({label})" if self.problem.judge.goal.probability else "score"
+        return f"P({label})" if self.problem.gate.reading.probability else "score"
 
     def swapped(self, column: int | Ints, donor: Ints) -> Floats:
         """Score each applicant with one cell taken from `donor` (tries, applicants or 1).

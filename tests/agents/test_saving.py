@@ -31,7 +31,7 @@ def test_a_loaded_agent_is_the_same(saved, tmp_path):
     agent, path = saved
     loaded, rows = rc.load(path, loan_model("forest")), denied_loans(loan_model("forest"))
     assert loaded.explain(rows, n_plans=2).to_json() == agent.explain(rows, n_plans=2).to_json()
-    assert loaded.problem.definition == agent.problem.definition
+    assert loaded.problem.spec == agent.problem.spec
     pd.testing.assert_frame_equal(loaded.learning_curve, agent.learning_curve)
     loaded.save(tmp_path / "again.rc")
     assert rc.load(tmp_path / "again.rc", loan_model("forest")).beam == 3
@@ -70,7 +70,7 @@ def test_the_file_holds_no_ones_values(tmp_path):
     for value in X["income"].dropna():
         assert repr(value)[:10].encode() not in content
         assert np.float64(value).tobytes() not in content
-    assert rc.load(path, problem.model).problem.definition == problem.definition
+    assert rc.load(path, problem.model).problem.spec == problem.spec
 
 
 @pytest.mark.parametrize(

@@ -46,7 +46,7 @@ def test_init_lets_nothing_change_until_the_user_says_so_and_in_which_direction(
     Path("sub/p.toml").write_text(text.replace('\ndirection = "?"', '\ndirection = "down"'))
     problem = rc.read_problem("sub/p.toml")
     assert re.search(r"late: direction down; bounds 0 to \d;.*special -9", problem.describe())
-    assert (problem.space.names, problem.definition.protected) == (["late"], ("age", "sex"))
+    assert (problem.space.names, problem.spec.protected) == (["late"], ("age", "sex"))
     assert 'id = "id"\noutcome = "result"' in text
     assert "may hold your edits" in refusal("init model.skops train.csv -o sub/p.toml")
 

@@ -47,7 +47,7 @@ def assert_scores(problem, expected, copied=True):
         rc.Greedy(beam=1, tighten=False).fit(problem).explain(problem.data).summary["score_before"]
     )
     np.testing.assert_allclose(found, expected, atol=1e-5)
-    assert (problem.copy is not None) == copied, problem.no_copy
+    assert (problem.copy is not None) == copied, problem.gate.no_copy
 
 
 def stopped_early():

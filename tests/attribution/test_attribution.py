@@ -141,9 +141,9 @@ def test_sampling_closes_in_within_its_budget_and_alike_in_any_batch():
     truth, errors = enumerated(problem.model, data[-1:], data[:5]), []
     for budget in (200, 12_800):
         method = rc.Shapley(background=data[:5], budget=budget).fit(problem)
-        before = problem.judge.tally.model_rows
+        before = problem.gate.tally.model_rows
         alone = method.explain(data[-1:]).values
-        assert problem.judge.tally.model_rows - before <= budget + 1
+        assert problem.gate.tally.model_rows - before <= budget + 1
         pd.testing.assert_frame_equal(method.explain(data[-4:]).values[-1:], alone)
         errors.append(np.abs(alone.to_numpy() - truth).mean())
     assert 0 < 4 * errors[1] < errors[0]

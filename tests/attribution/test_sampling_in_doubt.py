@@ -35,9 +35,9 @@ def sample(own, columns):
     def doubts(row, values, errors):
         return np.tile(np.isin(np.arange(16), columns), (len(row), 1))
 
-    before = own.judge.tally.model_rows
+    before = own.gate.tally.model_rows
     values = SettlingShapley(group, "score")(query, query.own_verdict(), doubts)
-    return values, own.judge.tally.model_rows - before
+    return values, own.gate.tally.model_rows - before
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

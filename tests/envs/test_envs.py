@@ -105,7 +105,7 @@ def test_distance_from_the_data():
     env = gymnasium.make(NAME, problem=two_steps(), reward=DataDistance())
     env.reset(options={"row": {"a": 0, "b": 5}})
     assert env.step(0)[1] == pytest.approx(
-        -2 / env.unwrapped.episodes.problem.definition.profiles[1].scale
+        -2 / env.unwrapped.episodes.problem.spec.profiles[1].scale
     )
 
 

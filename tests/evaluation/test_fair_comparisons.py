@@ -160,7 +160,7 @@ def test_seeds_reach_every_helper_and_each_keeps_its_own_problem(make, costs):
 @pytest.mark.parametrize(("margin", "costs"), [(0, [11, 12]), (3, [13, 13])])
 def test_a_loaded_method_is_refitted_only_if_its_problem_is_the_evaluators(margin, costs):
     own = linear(margin=margin)
-    loaded = Overshoot().fit(rc.Problem.restore(own.definition, own.model, own.judge.probes))
+    loaded = Overshoot().fit(rc.Problem.restore(own.spec, own.model, own.gate.probes))
     report = rc.evaluate(linear(), {"m": loaded}, ROWS[:1], seeds=[1, 2], **CORE)
     assert list(report.rows["cost"]) == costs
     assert any("same for every seed" in note for note in report.notes) == bool(margin)

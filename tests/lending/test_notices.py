@@ -76,7 +76,7 @@ def test_any_mix_of_values_from_a_plans_ranges_is_approved(family, settings):
     mixes = pd.DataFrame(mixes)
     assert joint > 0
     assert (loan_score(problem.model, mixes) >= CUT_OFF).all()
-    for rule in problem.definition.rules:
+    for rule in problem.spec.rules:
         assert mixes.dropna().eval(rule.replace("debt >= 20", "debt + 1e-9 >= 20")).all()
 
 

@@ -70,14 +70,14 @@ def succeeds(problem, row, amounts):
     tried = pd.DataFrame([row] * len(amounts)).assign(**dict(amounts.items()))
     tried = tried.astype({name: problem.data[name].dtype for name in amounts})
     good = np.ones(len(tried), bool)
-    if problem.definition.effects:
+    if problem.spec.effects:
         tried["savings"] += 0.5 * (tried["debt"] - row["debt"])
         good &= tried["savings"] >= 0
     if "burden" in tried:
         tried["burden"] = tried["debt"] / tried["income"]
-    for rule in problem.definition.rules:
+    for rule in problem.spec.rules:
         good &= tried.eval(rule)
-    if problem.definition.profiles[0].special:
+    if problem.spec.profiles[0].special:
         good &= tried["income"] != 99
     if problem.formulas.outliers:
         good &= problem.formulas.outliers.violation(tried.to_numpy(float)) == 0

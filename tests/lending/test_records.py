@@ -55,9 +55,7 @@ def test_an_altered_record_fails_alone():
 
 def test_the_fingerprint_of_a_stated_problem_never_changes():
     features = {name: loan_features()[name] for name in ("debt", "savings")}
-    assert (
-        problem_fingerprint(loan_problem(features=features).definition)[:16] == "06b92a91206b56b4"
-    )
+    assert problem_fingerprint(loan_problem(features=features).spec)[:16] == "06b92a91206b56b4"
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,7 @@ def test_the_columns_of_a_ranking_share_calls_of_the_model():
         return 3 * rows["x7"] + rows["x30"]
 
     problem = rc.Problem(model, ROWS, target=rc.Target(at_least=1), features=["x7"])
-    before = problem.judge.tally.model_calls
+    before = problem.gate.tally.model_calls
     table = rc.views.importance(problem, ROWS[:20]).table
-    assert problem.judge.tally.model_calls - before < 10
+    assert problem.gate.tally.model_calls - before < 10
     assert table.index[table["importance"] > 0].tolist() == ["x7", "x30"]

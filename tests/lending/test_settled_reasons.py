@@ -36,7 +36,7 @@ def test_a_scorecard_as_a_function_gets_the_very_same_reasons_from_few_scores(ag
     expected = rc.reasons(problem(card, target), ROWS[:200], against=against)
     wrapped = problem(lambda rows: card.predict(rows), target)
     pd.testing.assert_frame_equal(rc.reasons(wrapped, ROWS[:200], against=against), expected)
-    assert wrapped.judge.tally.model_rows < 200 * 200
+    assert wrapped.gate.tally.model_rows < 200 * 200
 
 
 def test_an_interaction_that_the_group_never_shows_is_not_taken_for_a_sum():

@@ -96,7 +96,7 @@ def problem_for(model, X, target):
 
 def assert_copied(problem, rows, predict):
     """Compare on fresh rows, on both sides of each cut, and through one-cell edits."""
-    assert problem.no_copy is None
+    assert problem.gate.no_copy is None
     rows = rows.reset_index(drop=True)
     copy, schema = problem.copy, problem.schema
     cuts = copy.cuts(schema.position["income"])
@@ -108,7 +108,7 @@ def assert_copied(problem, rows, predict):
     matrix = schema.encode(rows)[0]
     for outputs, table in ((copy(matrix), rows), (copy(matrix, edits), edges)):
         expected = np.reshape(predict(table), (len(table), -1))
-        tolerance = 1e-5 if problem.judge.single else 1e-9
+        tolerance = 1e-5 if problem.gate.is_float32 else 1e-9
         np.testing.assert_allclose(outputs[:, -expected.shape[1] :], expected, tolerance, tolerance)
 
 
@@ -247,7 +247,9 @@ def test_torch_modules(kind):
     )
     after = rc.Greedy().fit(problem).explain(X[:40]).counterfactuals
     assert module.training
-    assert problem.no_copy == ("the torch operation tanh has no copy" if kind == "tanh" else None)
+    assert problem.gate.no_copy == (
+        "the torch operation tanh has no copy" if kind == "tanh" else None
+    )
     assert len(after) == np.sum(score(X[:40]) < cut_off)
     assert all(cut_off <= score(after[i : i + 1]) < cut_off + 1e-4 for i in range(len(after)))
 
@@ -274,7 +276,7 @@ def test_anything_else_works_as_a_black_box(model, reason):
 def test_a_wrong_copy_is_thrown_away(monkeypatch):
     monkeypatch.setattr(from_sklearn, "as_single", lambda values: values)  # off at the edges only
     problem = problem_for(loan_model("forest"), loans()[0], rc.Target("good"))
-    assert "differ from the model's" in problem.no_copy
+    assert "differ from the model's" in problem.gate.no_copy
 
 
 def test_where_the_copy_misleads_the_real_model_takes_over():

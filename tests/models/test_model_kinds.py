@@ -40,12 +40,12 @@ def problem_for(model, target, data=X):
 def verdict(problem, rows=X):
     """Score the rows, and check that the problem does the same when it is rebuilt from a file."""
     matrix = problem.schema.encode(rows)[0]
-    own = problem.judge(matrix, rows, np.arange(len(rows)))
-    restored = Problem.restore(problem.definition, problem.model, problem.judge.probes)
+    own = problem.gate.verdict(matrix, rows, np.arange(len(rows)))
+    restored = Problem.restore(problem.spec, problem.model, problem.gate.probes)
     np.testing.assert_array_equal(
-        restored.judge(matrix, rows, np.arange(len(rows))).score, own.score
+        restored.gate.verdict(matrix, rows, np.arange(len(rows))).score, own.score
     )
-    assert restored.no_copy == problem.no_copy
+    assert restored.gate.no_copy == problem.gate.no_copy
     return own
 
 
@@ -150,7 +150,7 @@ def nearest_plans(model):
 )
 def test_a_threshold_is_read_on_its_own_scale(model):
     for problem, plans, nearest in nearest_plans(model.fit(APART, SIDES)):
-        assert problem.no_copy is None
+        assert problem.gate.no_copy is None
         assert plans.counterfactuals["a"].tolist() == [nearest]
 
 
@@ -165,7 +165,7 @@ def test_nothing_is_proved_about_a_predict_of_the_users_own(cut_off):
     model = LogisticRegression().fit(APART, SIDES)
     model.predict = lambda rows: np.where(model.predict_proba(rows)[:, 1] > cut_off, 2, 1)
     for problem, plans, nearest in nearest_plans(model):
-        assert "rule of its own" in problem.no_copy
+        assert "rule of its own" in problem.gate.no_copy
         assert plans.counterfactuals["a"].tolist() == [nearest]
 
 
@@ -173,13 +173,13 @@ def test_catboosts_own_threshold():
     model = CatBoostClassifier(5, depth=2, verbose=0, allow_writing_files=False).fit(X, Y)
     model.set_probability_threshold(0.7)
     problem = problem_for(model, rc.Target(1))
-    assert problem.no_copy is None
-    assert problem.judge.goal.band.low == pytest.approx(0.7)
+    assert problem.gate.no_copy is None
+    assert problem.gate.reading.bounds.low == pytest.approx(0.7)
 
 
 def assert_copied(model, data, expected):
     problem = problem_for(model, rc.Target(1, at_least=0.5), data)
-    assert problem.no_copy is None
+    assert problem.gate.no_copy is None
     np.testing.assert_allclose(verdict(problem, data).score, expected, atol=1e-6)
     np.testing.assert_allclose(
         problem.copy(problem.schema.encode(data)[0])[:, 1], expected, atol=1e-5

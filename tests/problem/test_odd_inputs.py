@@ -95,7 +95,7 @@ def test_identifiers_stay_out_of_a_saved_agent(people, tmp_path):
 def test_rare_levels_that_the_model_reads_keep_their_copy():
     data = A.assign(town=[f"t{i // 3}" for i in range(60)])
     model = encoded("town").fit(data, data["a"] > 4)
-    assert rc.Problem(model, data, target=rc.Target(True), features=["a"]).no_copy is None
+    assert rc.Problem(model, data, target=rc.Target(True), features=["a"]).gate.no_copy is None
 
 
 def test_a_model_with_other_labels_is_refused_at_load(tmp_path):

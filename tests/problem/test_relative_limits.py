@@ -75,7 +75,7 @@ def test_a_problem_file_states_it_and_the_service_keeps_it(tmp_path):
 
 def test_records_tell_limits_apart():
     limits = [None, 29, "29%", "30%", " 29.0 % "]
-    hashes = [problem_fingerprint(problem_with(limit).definition) for limit in limits]
+    hashes = [problem_fingerprint(problem_with(limit).spec) for limit in limits]
     assert len(set(hashes)) == 4
     assert hashes[2] == hashes[4]
 

@@ -62,7 +62,7 @@ def _audit(
     method: str | None,
     allow_pickle: bool,
 ) -> Audit:
-    by = asked.by or list(map(str, setup.problem.definition.protected))
+    by = asked.by or list(map(str, setup.problem.spec.protected))
     outcome = asked.outcome or setup.keys.outcome
     extra = [*by, *filter(None, [asked.outcome])]
     optional = filter(None, [outcome])

@@ -124,5 +124,5 @@ def _identity(
     settings = [source, request, outputs, dated, Method.chunk_rows, version("recourse-rl")]
     # The files do not hold all of a model that is code, or a pickle that calls some.
     problem = setup.problem
-    model = Fingerprint.of(problem.judge, synthetic_cases(problem.definition), copy=problem.copy)
+    model = Fingerprint.of(problem.gate, synthetic_cases(problem.spec), copy=problem.copy)
     return digest([list(map(file_hash, files)), model.structure, model.sums(), settings])[:16]

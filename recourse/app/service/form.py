@@ -38,9 +38,9 @@ def describe(desk: Desk) -> Form:
     """The example is a synthetic row, and one that is denied if there is such a one."""
     problem = desk.problem
     words = desk.words
-    judge = desk.problem.judge
-    gaps = np.where(judge.on_probes.denied, judge.goal.band.gap(judge.on_probes.measure), np.inf)
-    example = judge.probes[np.argsort(gaps)[np.isfinite(gaps).sum() // 3]]
+    gate = desk.problem.gate
+    gaps = np.where(gate.on_probes.denied, gate.reading.bounds.gap(gate.on_probes.measure), np.inf)
+    example = gate.probes[np.argsort(gaps)[np.isfinite(gaps).sum() // 3]]
     changing = {column for feature in problem.space.features for column in feature.columns}
     fields = []
     for column, cell in zip(problem.schema.columns, example.tolist(), strict=True):

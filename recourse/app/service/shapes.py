@@ -70,7 +70,7 @@ class Shapes:
 
 def shapes_for(desk: Desk) -> Shapes:
     form = describe(desk)
-    profiles = desk.problem.definition.profiles
+    profiles = desk.problem.spec.profiles
     cells: dict[str, Any] = {
         f"column_{j}": (_type(field, profile), _description(field))
         for j, (field, profile) in enumerate(zip(form.fields, profiles, strict=True))

@@ -39,14 +39,14 @@ class Applicants:
 
 class ColumnParser:
     def __init__(self, problem: Problem, id_column: str | None, decimal: str | None) -> None:
-        self._columns = list(zip(problem.schema.columns, problem.definition.profiles, strict=True))
+        self._columns = list(zip(problem.schema.columns, problem.spec.profiles, strict=True))
         self._amounts = [str(c.name) for c in problem.schema.columns if c.kind == "number"]
         self._id = id_column
         self._numbers = Numbers(decimal)
         self._done = 0
         self._percents = PercentReader(problem)
         needed = [str(column.name) for column in problem.schema.columns]
-        known = list(map(str, problem.definition.data_columns))
+        known = list(map(str, problem.spec.data_columns))
         self.wanted = Wanted(
             list(dict.fromkeys([*needed, id_column] if id_column else needed)), known
         )

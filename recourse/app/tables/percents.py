@@ -114,7 +114,7 @@ class PercentReader:
         if self._problem.data is None:
             return None
         place = self._problem.schema.position[column.name]
-        special = self._problem.definition.profiles[place].special
+        special = self._problem.spec.profiles[place].special
         values: NDArray[np.float64]
         values = self._problem.data[column.name].to_numpy(float, na_value=np.nan)
         sizes = np.abs(values[np.isfinite(values) & ~np.isin(values, [0, *special])])

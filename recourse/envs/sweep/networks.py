@@ -62,17 +62,17 @@ class NetworkTables:
 
     def __init__(self, problem: Problem) -> None:
         assert problem.copy is not None
-        assert problem.copy_gap is not None
+        assert problem.gate.distance is not None
         network = problem.copy.parts[0]
         assert isinstance(network, Network)
         self._network = network
 
-        band = problem.copy_gap.band
-        rises = band.low > -_NO_END
-        factor = (1.0 if rises else -1.0) / problem.copy_gap.spread
-        edge = band.low if rises else band.high
-        has_two_ends = rises and band.high < _NO_END
-        self._ceiling = factor * (band.high - band.low) if has_two_ends else np.inf
+        bounds = problem.gate.distance.bounds
+        rises = bounds.low > -_NO_END
+        factor = (1.0 if rises else -1.0) / problem.gate.distance.spread
+        edge = bounds.low if rises else bounds.high
+        has_two_ends = rises and bounds.high < _NO_END
+        self._ceiling = factor * (bounds.high - bounds.low) if has_two_ends else np.inf
         *inner, (last_weights, last_bias) = network.layers
         layers = [*inner, (factor * last_weights, factor * (last_bias - edge))]
         self._layers = Layers(

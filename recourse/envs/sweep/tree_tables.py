@@ -8,7 +8,7 @@ from ...arrays import Floats
 from ...models.copies.trees import Ensemble
 from ...problem.problem import Problem
 from ...problem.query import Query
-from ...problem.target import Band
+from ...problem.target import Bounds
 from .checks import Checks
 from .linked import LinkedModel
 from .trees import Masks, Options, TreeModel, Trees
@@ -33,13 +33,13 @@ class TreeTables:
     Args:
         problem: Its features' options are the same for both.
         ensemble: The trees.
-        band: The margins that are allowed.
+        bounds: The margins that are allowed.
     """
 
-    def __init__(self, problem: Problem, ensemble: Ensemble, band: Band) -> None:
+    def __init__(self, problem: Problem, ensemble: Ensemble, bounds: Bounds) -> None:
         self._ensemble = ensemble
         self._options = _options(problem, ensemble)
-        self._trees = _trees(ensemble, self._options, band)
+        self._trees = _trees(ensemble, self._options, bounds)
         space = problem.space
         counts = [len(feature.levels) for feature in space.features]
         self._level_feature = np.repeat(space.every, counts)
@@ -103,15 +103,15 @@ class TreeTables:
 def tree_gates(problem: Problem) -> list[TreeTables]:
     """Return the tables of a model that `are_small_trees` allows, and of any outlier limit."""
     assert problem.copy is not None
-    assert problem.copy_gap is not None
+    assert problem.gate.distance is not None
     ensemble = problem.copy.parts[0]
     assert isinstance(ensemble, Ensemble)
     room = _ROUNDING * (1 + abs(ensemble.base))
-    band = problem.copy_gap.band.narrowed(room if problem.judge.goal.strict else -room)
-    gates = [TreeTables(problem, ensemble, band)]
+    bounds = problem.gate.distance.bounds.narrowed(room if problem.gate.reading.strict else -room)
+    gates = [TreeTables(problem, ensemble, bounds)]
     outliers = problem.formulas.outliers
     if outliers is not None and outliers.depth.cuts:
-        gates.append(TreeTables(problem, outliers.depth, Band(outliers.floor, np.inf)))
+        gates.append(TreeTables(problem, outliers.depth, Bounds(outliers.floor, np.inf)))
     return gates
 
 
@@ -164,7 +164,7 @@ def _stretches(problem: Problem, i: int) -> Floats:
     return np.stack([np.append(cuts, np.inf), least, most])
 
 
-def _trees(ensemble: Ensemble, options: Options, band: Band) -> Trees:
+def _trees(ensemble: Ensemble, options: Options, bounds: Bounds) -> Trees:
     blocks = ensemble.scorer.blocks
     width = blocks[0].masks.shape[1]
     # The last block is filled up with trees of one leaf that is worth nothing.
@@ -204,8 +204,8 @@ def _trees(ensemble: Ensemble, options: Options, band: Band) -> Trees:
         pair_tree=np.concatenate(pair_tree).astype(np.uint32),
         pair_runs=np.concatenate(pair_runs),
         scattered=scattered,
-        low=band.low - ensemble.base,
-        high=band.high - ensemble.base,
+        low=bounds.low - ensemble.base,
+        high=bounds.high - ensemble.base,
     )
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from ...arrays import Ints
 from ...errors import DataError, SettingError, require_count, suggest
-from ...evaluation.metrics import judge_for
+from ...evaluation.metrics import gate_for
 from ...plans.check import Checked
 from ...plans.method import Method, check_helper
 from ...problem.arguments import listed
@@ -72,8 +72,8 @@ def audit(
     check_helper("method", method)
     small = require_count("small", small, 0)
     proofs = require_count("proofs", proofs, 0)
-    frame, _ = as_frame(rows, "rows", problem.definition.data_columns)
-    columns = _groupings(frame, problem.definition.protected if by is None else by)
+    frame, _ = as_frame(rows, "rows", problem.spec.data_columns)
+    columns = _groupings(frame, problem.spec.protected if by is None else by)
     query, faults = _scored(problem, frame, faults or {})
     members = {str(n): groups.grouped(n, c.iloc[query.position]) for n, c in columns.items()}
     verdict = query.own_verdict()
@@ -82,7 +82,7 @@ def audit(
     if outcomes is not None:
         known = _column(frame, "outcomes", outcomes).iloc[query.position]
         rates, parity = fairness(members, verdict.met, favourable(known, good, problem.target))
-    second = None if second_model is None else judge_for(query, second_model, "second_model")
+    second = None if second_model is None else gate_for(query, second_model, "second_model")
     method = (method or Auto()).fitted_to(problem)
     summary, plans = _solved(method, query)
     settled, all_plans = _settled(method, query, summary, plans)
@@ -90,15 +90,15 @@ def audit(
     if second is not None:
         values["survival"] = np.full(len(query), np.nan)
         where = frame, query.position[all_plans.row]
-        values["survival"][all_plans.row] = second(all_plans.matrix, *where).met
+        values["survival"][all_plans.row] = second.verdict(all_plans.matrix, *where).met
     everyone = {"(all)": pd.Categorical(["all"] * len(query))}
     table, gaps = groups.compare(everyone | members, values, small, require_count("seed", seed, 0))
     statuses = pd.concat([summary["status"], pd.Series(["invalid"] * len(faults))]).value_counts()
-    in_data = [name for name in columns if name in problem.definition.data_columns]
+    in_data = [name for name in columns if name in problem.spec.data_columns]
     return Audit(
         groups=table,
         gaps=gaps,
-        influence=influence(query, dict.fromkeys([*problem.definition.protected, *in_data])),
+        influence=influence(query, dict.fromkeys([*problem.spec.protected, *in_data])),
         rates=rates,
         parity=parity,
         statuses=statuses.rename_axis("status"),

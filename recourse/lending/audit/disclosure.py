@@ -68,13 +68,11 @@ def limits_in_words(problem: Problem) -> str:
         hidden = set(rare(name, levels))
         return tuple(RARE if level in hidden else level for level in levels)
 
-    definition = problem.definition
+    spec = problem.spec
     shown = copy.copy(problem)
-    shown.definition = replace(
-        definition,
-        columns=tuple(
-            replace(c, rare=(*c.rare, *rare(c.name, c.levels))) for c in definition.columns
-        ),
-        features=tuple(replace(f, levels=masked(f.name, f.levels)) for f in definition.features),
+    shown.spec = replace(
+        spec,
+        columns=tuple(replace(c, rare=(*c.rare, *rare(c.name, c.levels))) for c in spec.columns),
+        features=tuple(replace(f, levels=masked(f.name, f.levels)) for f in spec.features),
     )
     return shown.describe()

@@ -30,7 +30,7 @@ def influence(query: Query, names: Iterable[Name]) -> pd.DataFrame:
         if name in scored:
             shifts, flips = _swapped(query, name)
         shift = np.sort(shifts.max(axis=0))
-        moved = np.sum(shift > problem.judge.tolerance)
+        moved = np.sum(shift > problem.gate.tolerance)
         lines[name] = {
             "scored": name in scored,
             "moves_score": bool(moved),
@@ -56,7 +56,7 @@ def _swapped(query: Query, name: Name) -> tuple[Floats, Bools]:
         matrix = query.origin.copy()
         matrix[:, j] = query.origin[donor, j]
         problem.formulas.recompute(matrix, query.origin)
-        other = problem.judge(matrix, rows, np.arange(len(rows)))
+        other = problem.decision.verdict(matrix, rows, np.arange(len(rows)))
         shifts.append(np.nan_to_num(abs(other.score - own.score)))
         flips.append((other.met != own.met) & ~np.isnan(other.score))
     return np.array(shifts), np.array(flips)

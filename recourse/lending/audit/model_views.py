@@ -42,7 +42,7 @@ def _blurred(donors: Query) -> Query:
     for j, column in enumerate(problem.schema.inputs):
         if column.kind != "number":
             continue
-        profile = problem.definition.profiles[j]
+        profile = problem.spec.profiles[j]
         values, which, counts = np.unique(matrix[:, j], return_inverse=True, return_counts=True)
         rare = (counts < COMMON) & ~blank(values, profile.special)
         # A number that stands for a level can only become another level.

@@ -12,7 +12,6 @@ from ...density.training import training_rows
 from ...evaluation.bootstrap import Bootstrap
 from ...evaluation.optimum import bracket
 from ...plans.check import PROVED, Checked
-from ...problem.fidelity import disagrees
 from ...problem.profile import COMMON, blank
 from ...problem.query import Query
 from .disclosure import too_few
@@ -22,15 +21,15 @@ def fidelity(query: Query, plans: Checked) -> pd.Series:
     """Compare the copy with the model on the applicants and on their plans."""
     problem = query.problem
     if problem.copy is None:
-        return pd.Series({"copy": f"none: {problem.no_copy}"})
+        return pd.Series({"copy": f"none: {problem.gate.no_copy}"})
     matrix = np.vstack([query.origin, plans.matrix])
     verdict = query.verdict(np.concatenate([np.arange(len(query)), plans.row]), matrix)
-    errors = abs(problem.judge.goal.score(problem.copy(matrix)) - verdict.score)
+    errors = abs(problem.gate.reading.score(problem.copy(matrix)) - verdict.score)
     figures = {
         "copy": problem.copy.describe(),
         "rows_compared": len(matrix),
         "largest_difference": float(np.nanmax(errors, initial=0)),
-        "disagreements": int(disagrees(problem.judge, problem.copy, matrix, verdict).sum()),
+        "disagreements": int(problem.gate.copy_disagrees(matrix, verdict).sum()),
     }
     return pd.Series(figures, dtype=object)
 
@@ -79,7 +78,7 @@ def drift(query: Query, score: Floats) -> pd.DataFrame:
         if column.kind != "opaque":
             old = training.origin[:, j]
             new = query.origin[:, j]
-            special = problem.definition.profiles[j].special
+            special = problem.spec.profiles[j].special
             index = stability(old, new, special, column.kind == "level")
             lines[str(column.name)] = (index, _missing_share(old), _missing_share(new))
     table = pd.DataFrame.from_dict(lines, "index", columns=["psi", "missing_before", "missing_now"])

@@ -50,7 +50,7 @@ class Prover:
         # Nearer the cut-off than this, a sum of trees may fall on the other side in the model.
         self._tie = 0.0
         if problem.copy is not None and problem.copy.stepped:
-            self._tie = 1e-4 if problem.judge.single else 1e-9
+            self._tie = 1e-4 if problem.gate.is_float32 else 1e-9
 
     def refine(self, query: Query, boxes: Boxes) -> tuple[Boxes, Boxes]:
         """Return the boxes whose near corner fails, and the halves of those still in doubt."""
@@ -98,12 +98,11 @@ class Prover:
     def _surely_approved(self, cells: Interval) -> tuple[Bools, Splits]:
         problem = self._problem
         assert problem.copy is not None
-        assert problem.copy_gap is not None
         margins, splits = margin_bounds(problem.copy, cells)
         known = np.isfinite(np.sum(margins.high - margins.low, axis=1))
         gaps = [
-            problem.copy_gap.of(np.where(known[:, None], end, 0.0), side=0)
-            for end in extremes(margins, problem.judge.goal.column)
+            problem.gate.distance.of(np.where(known[:, None], end, 0.0), side=0)
+            for end in extremes(margins, problem.gate.reading.column)
         ]
         level = (margins.low == margins.high).all(axis=1)  # then the near corner speaks for all
         return known & (level | (np.maximum(*gaps) <= -self._tie)), splits

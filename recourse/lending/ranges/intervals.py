@@ -71,7 +71,7 @@ def column_intervals(query: Query, row: Ints, near: Floats, far: Floats) -> tupl
     for j in computed:  # a special code can be neither the input nor the result of arithmetic
         low = cells.low[:, j]
         high = cells.high[:, j]
-        for code in query.problem.definition.profiles[j].special:
+        for code in query.problem.spec.profiles[j].special:
             doubts[:, j] |= (low <= code) & (code <= high) & (low < high)
     for k, rule in enumerate(formulas.rules):
         doubts[:, rule.read] |= ~_rule_kept(query.problem, k, cells, origin)[:, None]
@@ -108,7 +108,7 @@ def _derive(problem: Problem, cells: Interval, origin: Floats, j: int, formula: 
     inputs = list(problem.formulas.sources[j])
     low = cells.low[:, inputs]
     high = cells.high[:, inputs]
-    due = (low < high).any(axis=1) & ~blank(origin[:, j], problem.definition.profiles[j].special)
+    due = (low < high).any(axis=1) & ~blank(origin[:, j], problem.spec.profiles[j].special)
     bounds = _evaluate(formula, cells, origin)
     bounds.high[np.isnan(bounds.high)] = np.inf
     bounds.low[np.isnan(bounds.low)] = -np.inf

@@ -12,7 +12,6 @@ import numpy as np
 from ...arrays import Bools, Floats, Ints
 from ...attribution.game import slices
 from ...plans.check import Checked
-from ...problem.fidelity import disagrees
 from ...problem.problem import Problem
 from ...problem.query import Query
 from .boxes import Boxes, Prover
@@ -31,14 +30,14 @@ class Ranges:
         self._prover = Prover(problem)
         self._amounts = self._prover.amounts
         space = problem.space
-        least = [min(problem.definition.profiles[j].points) for j in space.column]
+        least = [min(problem.spec.profiles[j].points) for j in space.column]
         self._unsigned = np.minimum(least, space.low) >= 0
         # An amount past a limit that the user stated would make the row invalid.
         self._least_valid = self._stated("low", -np.inf)
         self._most_valid = self._stated("high", np.inf)
 
     def _stated(self, end: str, default: float) -> Floats:
-        domains = [self._problem.definition.domains[j] for j in self._problem.space.column]
+        domains = [self._problem.spec.domains[j] for j in self._problem.space.column]
         limits = np.array([getattr(d, end) if end in d.stated else None for d in domains], float)
         inwards = np.floor if default > 0 else np.ceil
         limits = np.where(self._amounts.whole, inwards(limits), limits)
@@ -170,4 +169,4 @@ class Ranges:
         copy = self._problem.copy
         if copy is None:
             return np.asarray(verdict.cleared)
-        return np.asarray(verdict.cleared & ~disagrees(self._problem.judge, copy, matrix, verdict))
+        return np.asarray(verdict.cleared & ~self._problem.gate.copy_disagrees(matrix, verdict))

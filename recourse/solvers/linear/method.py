@@ -51,7 +51,7 @@ class LinearSearch(ExactSolver):
     def prepare(self, problem: Problem) -> None:
         if problem.copy is None:
             raise ProblemError(
-                f"LinearSearch needs an exact copy, but {problem.no_copy}. Use Greedy."
+                f"LinearSearch needs an exact copy, but {problem.gate.no_copy}. Use Greedy."
             )
         network = problem.copy.parts[0]
         if not isinstance(network, Network) or network.layers:

@@ -158,7 +158,7 @@ def _runs(problem: Problem, network: Network, i: int) -> tuple[Floats, Floats]:
     size = max(abs(feature.low), abs(feature.high))
     if problem.schema.columns[j].single and feature.step < _FLOAT32_STEP * size:
         raise _refusal(f"the step of {feature.name!r} is too fine for a float32 column")
-    codes = np.array(problem.definition.profiles[j].special, float)
+    codes = np.array(problem.spec.profiles[j].special, float)
     cuts = np.concatenate(
         [network.cuts.get(j, []), feature.knots, codes, np.nextafter(codes, -np.inf)]
     )

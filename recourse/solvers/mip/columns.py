@@ -72,7 +72,7 @@ class Row:
             self._require(rules.condition_for(k, self.origin), 1.0)
 
     def _blank(self, j: int) -> bool:
-        return bool(blank(self.origin[j], self.query.problem.definition.profiles[j].special))
+        return bool(blank(self.origin[j], self.query.problem.spec.profiles[j].special))
 
     def _set_features(self) -> None:
         space = self.query.problem.space

@@ -128,7 +128,7 @@ def _runs(query: Query, row: int, i: int) -> tuple[Floats, Floats]:
     if low > high:
         return np.empty(0), np.empty(0)
     j = space.column[i]
-    alone = np.array([start, *problem.definition.profiles[j].special])  # each a run of its own
+    alone = np.array([start, *problem.spec.profiles[j].special])  # each a run of its own
     cuts = np.concatenate(
         [problem.cuts(j), space.features[i].knots, alone, np.nextafter(alone, -np.inf)]
     )

@@ -69,7 +69,8 @@ class MIP(ExactSolver):
     def prepare(self, problem: Problem) -> None:
         if problem.copy is None:
             raise ProblemError(
-                f"{type(self).__name__} needs an exact copy, but {problem.no_copy}. Use Greedy."
+                f"{type(self).__name__} needs an exact copy, but {problem.gate.no_copy}. "
+                "Use Greedy."
             )
         if curved := curved_formula(problem):
             raise ProblemError(

@@ -43,7 +43,7 @@ class TreeSearch(ExactSolver):
     def prepare(self, problem: Problem) -> None:
         if problem.copy is None:
             raise ProblemError(
-                f"TreeSearch needs an exact copy, but {problem.no_copy}. Use Greedy."
+                f"TreeSearch needs an exact copy, but {problem.gate.no_copy}. Use Greedy."
             )
         if not problem.copy.stepped:
             other = "Auto" if curved_formula(problem) else "MIP"

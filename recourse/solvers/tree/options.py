@@ -52,7 +52,7 @@ class OptionMaker:
         self._listed = ~space.numeric | np.array([bool(f.values) for f in space.features])
         for i in np.flatnonzero(~self._listed & ~self._plain).tolist():
             try:
-                self._turning_points(problem, i, problem.judge.probes[:1], None)
+                self._turning_points(problem, i, problem.gate.probes[:1], None)
             except TooCurved:
                 feature = space.features[i]
                 self._listed[i] = True
@@ -118,7 +118,7 @@ class OptionMaker:
     ) -> Floats:
         """Find the amounts at which a split, a special code, a limit or a rule is met."""
         formulas = problem.formulas
-        profiles = problem.definition.profiles
+        profiles = problem.spec.profiles
         with np.errstate(all="ignore"):
             columns = moved_columns(formulas, i, origin)
             found = [
