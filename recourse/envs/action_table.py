@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -113,14 +114,24 @@ def sweeper_at_start(query: Query, actions: Actions, *, near_rules: bool = False
 
 def swept_action_table(query: Query, actions: Actions, sweeper: Sweeper) -> ActionTable:
     """Read the table off one sweep of each applicant's own row."""
-    own = np.take(query.start, actions.feature, axis=1)
-    value = actions.far_ends(query)
-    offered = query.permits(np.arange(len(query))[:, None], actions.feature, value)
-    gain = np.zeros(value.shape)
-    model, checks, work = sweeper[:3]
-    _pick_options(model, checks, work, actions.feature, actions.sign, value, offered, gain)
-    cost = query.problem.space.cost(actions.feature, own, value)
-    return ActionTable(query, actions, value, offered, cost, gain / sweeper.unit)
+    shape = (len(query), len(actions))
+    entries = _Entries(
+        value=np.take(query.start, actions.feature, axis=1),
+        offered=np.zeros(shape, bool),
+        cost=np.zeros(shape),
+        gain=np.zeros(shape),
+    )
+    base = actions.bases(query)
+    listed = actions.feature, actions.sign, actions.amount
+    _pick_options(*sweeper[:4], listed, base, actions.steps, entries)
+    return ActionTable(query, actions, *entries)
+
+
+class _Entries(NamedTuple):
+    value: Floats
+    offered: Bools
+    cost: Floats
+    gain: Floats
 
 
 @kernel
@@ -128,14 +139,15 @@ def _pick_options(
     model: Model,
     checks: Checks | None,
     work: Sweep,
-    feature: Ints,
-    sign: Floats,
-    value: Floats,
-    offered: Bools,
-    gain: Floats,
+    unit: float,
+    actions: tuple[Ints, Floats, Floats],
+    base: Floats,
+    steps: Floats,
+    entries: _Entries,
 ) -> None:
     """Let each action stand for the most helpful option that no smaller size reaches."""
-    for row in range(len(value)):
+    feature, sign, amount = actions
+    for row in range(len(base)):
         work.row[0] = row
         take_up(model, work)
         own = max(sweep(model, checks, work, work.home), 0.0)
@@ -143,20 +155,29 @@ def _pick_options(
         for action in range(len(feature)):
             i = feature[action]
             way = int(sign[action])
+            if work.end[i] - work.begin[i] < 2:
+                continue
             if not action or (i, way) != (feature[action - 1], int(sign[action - 1])):
                 option = np.int64(work.home[i]) + way  # larger sizes go on from where this ends
-            if not offered[row, action]:
-                continue
             if way == 0:
-                for level in range(work.begin[i], work.end[i]):
-                    if work.value[level] == value[row, action]:
-                        gain[row, action] = own - max(work.distance[level], 0.0)
-                continue
-            best, option = _best_on_the_way(work, i, option, way, value[row, action])
-            offered[row, action] = best >= 0
+                best = _level(work, i, amount[action])
+            else:
+                far = base[row, i] + way * (amount[action] + steps[i] / 2)  # it ends on the grid
+                best, option = _best_on_the_way(work, i, option, way, far)
             if best >= 0:
-                value[row, action] = work.value[best]
-                gain[row, action] = own - max(work.distance[best], 0.0)
+                entries.offered[row, action] = True
+                entries.value[row, action] = work.value[best]
+                entries.cost[row, action] = work.cost[best]
+                entries.gain[row, action] = (own - max(work.distance[best], 0.0)) / unit
+
+
+@inner_kernel
+def _level(work: Sweep, feature: int, level: float) -> np.int64:
+    """Return the option of a level, or -1 if the applicant may not move to it."""
+    for option in range(work.begin[feature], work.end[feature]):
+        if work.value[option] == level and option != work.home[feature]:
+            return np.int64(option if work.cost[option] < np.inf else -1)
+    return np.int64(-1)
 
 
 @inner_kernel

@@ -46,9 +46,7 @@ class Actions:
         self.feature, self.sign, self.amount = map(np.array, zip(*lines, strict=True))
         self.amount = self.amount.astype(float)  # a size, or the position of a level
         self.to_limit = (self.amount == _TO_LIMIT).astype(float)
-        self.step = np.array([problem.space.features[i].step for i in self.feature])
-        same_lane = (np.diff(self.feature, prepend=-1) == 0) & (np.diff(self.sign, prepend=0) == 0)
-        self.follows = same_lane & (self.sign != 0)  # whether a smaller size comes just before
+        self.steps = np.array([feature.step for feature in problem.space.features], float)
         firsts = np.searchsorted(self.feature, np.arange(len(problem.space) + 1)).tolist()
         self.spans = list(pairwise(firsts))  # each feature's actions
 
@@ -89,16 +87,18 @@ class Actions:
         """The same for a small network."""
         return NetworkTables(self.problem) if is_small_network(self.problem) else None
 
-    def far_ends(self, query: Query) -> Floats:
+    def bases(self, query: Query) -> Floats:
+        """Return the values from which sizes count. One outside the limits comes in first."""
+        return clip(query.start, query.low - self.steps, query.high + self.steps)
+
+    def _far_ends(self, query: Query) -> Floats:
         """Return the level that each action sets, or the farthest value that it reaches."""
-        space = query.problem.space
         # Indexing would lay these out by column, and every later look-up would copy them whole.
-        start = np.take(query.start, self.feature, axis=1)
+        base = np.take(self.bases(query), self.feature, axis=1)
         low = np.take(query.low, self.feature, axis=1)
         high = np.take(query.high, self.feature, axis=1)
-        base = clip(start, low - self.step, high + self.step)  # a row outside comes in first
-        sized = space.nearest(self.feature, clip(base + self.sign * self.amount, low, high))
-        return np.where(self.sign == 0, self.amount, sized)
+        wanted = clip(base + self.sign * self.amount, low, high)
+        return np.where(self.sign == 0, self.amount, query.problem.space.nearest(self.feature, wanted))
 
     def options(self, query: Query, *, near_rules: bool = False) -> Moves:
         """List the values to score: the actions' ends, or a tree model's splits.
@@ -109,7 +109,7 @@ class Actions:
         space = query.problem.space
         each = np.arange(len(query))[:, None]
         feature = self.feature
-        ends = self.far_ends(query)
+        ends = self._far_ends(query)
         if near_rules and query.problem.formulas.rules:
             ruled = np.flatnonzero(query.problem.formulas.ruled & space.numeric)
             evenly = np.linspace(query.low[:, ruled], query.high[:, ruled], _NEAR_RULES, axis=2)

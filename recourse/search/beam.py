@@ -125,16 +125,21 @@ def _search(
         return NO_PLAN
 
     # Changes often help more together than alone, so start again from the plan less each of them.
-    for revision in range(_MOST_REVISIONS + 1):
+    # The narrowest beam, which is the fast setting, does so only for the dearest, and only once.
+    revisions = _MOST_REVISIONS if width > 1 else 1
+    for revision in range(revisions + 1):
         _tighten(beam, model, checks, work)
         cost = status.best_cost
-        if revision == _MOST_REVISIONS or count_changes(work, beam.best) < 2:
+        if revision == revisions or count_changes(work, beam.best) < 2:
             break
         copy_state(beam.best, beam.earlier)
         status.width = 1
+        dearest = 0.0
+        for feature in work.movable[: work.n_movable[0] if width == 1 else 0]:
+            dearest = max(dearest, work.cost[beam.earlier[feature]])
         for feature in work.movable[: work.n_movable[0]]:
             option = beam.earlier[feature]
-            if option != work.home[feature]:
+            if option != work.home[feature] and work.cost[option] >= dearest:
                 status.left_out = feature
                 beam.earlier[feature] = work.home[feature]
                 _run(beam, model, checks, work, beam.earlier, openings[:0])

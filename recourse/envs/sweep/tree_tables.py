@@ -149,10 +149,10 @@ def _stretches(problem: Problem, i: int) -> Floats:
     space = problem.space
     splits = problem.cuts(space.column[i])
     does_more = problem.formulas.ruled[i] or not problem.formulas.one_cell[i]
-    if not len(splits) and not does_more:
-        return np.empty((3, 0))
     if not space.numeric[i]:
         return np.tile(np.arange(len(space.features[i].levels), dtype=float), (3, 1))
+    if not len(splits) and not does_more:
+        return np.empty((3, 0))
     cuts = splits
     if does_more:  # between two splits, a rule may come to hold or another column cross its own
         evenly = np.linspace(space.low[i], space.high[i], _EVEN_PARTS + 1)

@@ -80,9 +80,9 @@ def take_up(model: TreeModel, work: Sweep) -> None:
     work.n_movable[0] = 0
     for feature in range(len(options.slot)):
         work.begin[feature] = options.first[feature]
-        work.end[feature] = options.first[feature + 1]
         is_stuck = model.values[row, feature, 1] > model.values[row, feature, 2]
-        if is_stuck or work.begin[feature] == work.end[feature]:
+        work.end[feature] = options.first[feature if is_stuck else feature + 1]
+        if work.begin[feature] == work.end[feature]:
             continue
         work.movable[work.n_movable[0]] = feature
         work.n_movable[0] += 1
