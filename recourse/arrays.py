@@ -7,10 +7,11 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from .kernels import inner_kernel, kernel
+from .kernels import allocating_kernel, inner_kernel, kernel
 
 Array: TypeAlias = Any  # of any dtype
 Floats: TypeAlias = NDArray[np.float64]
+Singles: TypeAlias = NDArray[np.float32]
 Ints: TypeAlias = NDArray[np.int64]
 Bools: TypeAlias = NDArray[np.bool_]
 
@@ -78,6 +79,21 @@ def best_in_groups(group: Array, key: Array, count: int, tag: Array | None = Non
     """
     tags = np.empty(0, np.int64) if tag is None else tag
     return _best_in_groups(group, key.astype(np.float64, copy=False), count, tags)
+
+
+@inner_kernel
+def copy_into(source: NDArray[Any], target: NDArray[Any]) -> None:
+    """Do `target[:] = source` in a kernel, where that is slow to run and to compile."""
+    for i in range(len(source)):
+        target[i] = source[i]
+
+
+@allocating_kernel
+def doubled(array: NDArray[Any]) -> NDArray[Any]:
+    """Return a copy of a vector with as much room again, for a kernel whose list has run full."""
+    longer = np.empty(2 * len(array), array.dtype)
+    copy_into(array, longer)
+    return longer
 
 
 @inner_kernel

@@ -38,6 +38,14 @@ def called_kernel(function: Any) -> Any:
     return numba.njit(_nrt=False, **_NO_WRAPPERS, **_OPTIONS)(function)
 
 
+def pasted_kernel(function: Any) -> Any:
+    """Paste a function into the kernel that calls it.
+
+    Numba optimises a function again in each caller, so this is for one that calls a large one.
+    """
+    return numba.njit(inline="always", **_NO_WRAPPERS, **_OPTIONS)(function)
+
+
 def allocating_kernel(function: Any) -> Any:
     """Compile a function that only kernels call, and that makes arrays."""
     return numba.njit(_nrt=True, **_NO_WRAPPERS, **_OPTIONS)(function)

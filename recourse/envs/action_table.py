@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, Bools, Floats, Ints, cells, pick
+from ..arrays import Bools, Floats, Ints, Singles, cells, pick
 from ..kernels import inner_kernel, kernel
 from ..problem.query import Query
 from .actions import Actions, amounts_of, hybrid_moves
@@ -26,12 +26,12 @@ class ActionTable:
 
     query: Query
     actions: Actions
-    value: Array
-    offered: Array
-    cost: Array
-    gain: Array  # how much nearer success the action takes the row that it was tried on
+    value: Floats
+    offered: Bools
+    cost: Floats
+    gain: Floats  # how much nearer success the action takes the applicant's own row
 
-    def mask(self, state: State) -> Array:
+    def mask(self, state: State) -> Bools:
         """Return the legal actions of each state."""
         query = self.query
         mask = pick(self.offered, state.row) & np.take(state.open, self.actions.feature, axis=1)
@@ -41,7 +41,7 @@ class ActionTable:
             mask[parent, action] = legal(query, state, self.moves(state, parent, action))
         return mask
 
-    def merit(self, state: State) -> Array:
+    def merit(self, state: State) -> Singles:
         """Return the log of each action's gain for its cost, counting no gain past the target."""
         log_gain, log_cost = self._logs
         needed = np.log(np.maximum(state.distance, 1e-9)).astype(np.float32)
@@ -50,32 +50,33 @@ class ActionTable:
         return merit
 
     @cached_property
-    def amount(self) -> Array:
+    def amount(self) -> Floats:
         """The amount by which a hybrid action would make the same move."""
         row = np.arange(len(self.value))[:, None]
         return amounts_of(self.query, row, self.actions.feature, self.value)
 
     @cached_property
-    def _logs(self) -> list[Array]:
+    def _logs(self) -> tuple[Singles, Singles]:
         helps = self.gain > 1e-9
         log_gain = np.log(np.maximum(self.gain, 1e-9).astype(np.float32))
         log_cost = np.log((self.cost + 1e-6).astype(np.float32))
         # An action that does nothing alone may work with another, and most likely at full size.
         idle = 100 - np.tanh(self.gain) - 1e-3 * self.actions.to_limit
-        return [log_gain, np.where(helps, log_cost, idle.astype(np.float32))]
+        return log_gain, np.where(helps, log_cost, idle.astype(np.float32))
 
-    def moves(self, state: State, parent: Array, action: Array) -> Moves:
+    def moves(self, state: State, parent: Ints, action: Ints) -> Moves:
         return Moves(
             parent, self.actions.feature[action], cells(self.value, state.row[parent], action)
         )
 
-    def hybrid(self, state: State, parent: Array, feature: Array, amount: Array) -> Moves:
+    def hybrid(self, state: State, parent: Ints, feature: Ints, amount: Floats) -> Moves:
         """Read hybrid actions. On trees an amount goes to the nearest threshold in the table."""
         moves = hybrid_moves(self.query, state, parent, feature, amount)
         if not (self.query.on_copy and self.actions.thresholds.complete.any()):
             return moves
         own = np.flatnonzero(self.actions.thresholds.complete[feature])
-        row, action = state.row[parent[own], None], self.actions.of_feature[feature[own]]
+        row = state.row[parent[own], None]
+        action = self.actions.of_feature[feature[own]]
         values = cells(self.value, row, action)
         off = np.where(
             cells(self.offered, row, action), abs(values - moves.value[own, None]), np.inf

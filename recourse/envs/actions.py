@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 from sklearn.utils import gen_batches
 
-from ..arrays import Array, Floats, clip
+from ..arrays import Bools, Floats, Ints, clip
 from ..problem.problem import Problem
 from ..problem.query import Query
 from ..problem.resolve import Feature
@@ -35,32 +35,29 @@ class Actions:
         self.problem = problem
         self.shares = tuple(shares)
         self.thresholds = Thresholds(problem)
-        lines: list[tuple[int, float, float]] = []
-        for i, feature in enumerate(problem.space.features):
-            if feature.kind != "numeric":
-                lines += [(i, 0.0, level) for level in range(len(feature.levels))]
-                continue
-            span, sizes = _span(feature), np.unique(_sizes(feature, shares))
-            signs = {"up": [1.0], "down": [-1.0], "any": [1.0, -1.0]}[feature.direction]
-            lines += [(i, s, size) for s in signs for size in [*sizes[sizes < span], _TO_LIMIT]]
-        self.feature, self.sign, self.amount = map(np.array, zip(*lines, strict=True))
-        self.amount = self.amount.astype(float)  # a size, or the position of a level
+        features = problem.space.features
+        lines = [
+            (i, *line) for i, feature in enumerate(features) for line in _lines(feature, shares)
+        ]
+        self.feature = np.array([feature for feature, _, _ in lines])
+        self.sign = np.array([sign for _, sign, _ in lines])  # 0 for a level
+        self.amount = np.array([amount for _, _, amount in lines], float)  # or a level's position
         self.to_limit = (self.amount == _TO_LIMIT).astype(float)
-        self.steps = np.array([feature.step for feature in problem.space.features], float)
-        firsts = np.searchsorted(self.feature, np.arange(len(problem.space) + 1)).tolist()
+        self.steps = np.array([feature.step for feature in features], float)
+        firsts = np.searchsorted(self.feature, np.arange(len(features) + 1)).tolist()
         self.spans = list(pairwise(firsts))  # each feature's actions
 
     def __len__(self) -> int:
         return len(self.feature)
 
     @cached_property
-    def of_feature(self) -> Array:
+    def of_feature(self) -> Ints:
         """Each amount's actions, padded with its last."""
         first, end = np.array(self.spans).T
         most = np.max(end - first, where=self.problem.space.numeric, initial=1)
         return np.minimum(first[:, None] + np.arange(most), end[:, None] - 1)
 
-    def any_by_feature(self, mask: Array) -> Array:
+    def any_by_feature(self, mask: Bools) -> Bools:
         return np.logical_or.reduceat(mask, [first for first, _ in self.spans], axis=1)
 
     @cached_property
@@ -98,7 +95,9 @@ class Actions:
         low = np.take(query.low, self.feature, axis=1)
         high = np.take(query.high, self.feature, axis=1)
         wanted = clip(base + self.sign * self.amount, low, high)
-        return np.where(self.sign == 0, self.amount, query.problem.space.nearest(self.feature, wanted))
+        return np.where(
+            self.sign == 0, self.amount, query.problem.space.nearest(self.feature, wanted)
+        )
 
     def options(self, query: Query, *, near_rules: bool = False) -> Moves:
         """List the values to score: the actions' ends, or a tree model's splits.
@@ -136,6 +135,15 @@ class Actions:
         return list(gen_batches(len(query), max(most // each, 16))) if len(query) else []
 
 
+def _lines(feature: Feature, shares: Sequence[float]) -> list[tuple[float, float]]:
+    """List the sign and the amount of each of a feature's actions."""
+    if feature.kind != "numeric":
+        return [(0.0, level) for level in range(len(feature.levels))]
+    sizes = np.unique(_sizes(feature, shares))
+    signs = {"up": [1.0], "down": [-1.0], "any": [1.0, -1.0]}[feature.direction]
+    return [(sign, size) for sign in signs for size in [*sizes[sizes < _span(feature)], _TO_LIMIT]]
+
+
 def _span(feature: Feature) -> float:
     """Return the largest change that an applicant within the bounds could make."""
     most = feature.max_change or np.inf
@@ -144,22 +152,22 @@ def _span(feature: Feature) -> float:
     return min(feature.high - feature.low, most)
 
 
-def _sizes(feature: Feature, shares: Sequence[float]) -> Array:
+def _sizes(feature: Feature, shares: Sequence[float]) -> Floats:
     return np.ceil(np.array(shares) * _span(feature) / feature.step) * feature.step
 
 
-def hybrid_moves(query: Query, state: State, parent: Array, feature: Array, amount: Array) -> Moves:
+def hybrid_moves(query: Query, state: State, parent: Ints, feature: Ints, amount: Floats) -> Moves:
     """Read amounts from -1 to 1 as the lowest to the highest value within reach."""
     space = query.problem.space
     row = state.row[parent]
-    first, low, high = query.start[row, feature], query.low[row, feature], query.high[row, feature]
+    first = query.start[row, feature]
+    low = query.low[row, feature]
+    high = query.high[row, feature]
     share = (np.clip(amount.astype(np.float64), -1.0, 1.0) + 1) / 2
     wanted = low + share * (high - low)
     nearest = space.nearest(feature, wanted)
     upward = (first <= low) | ((wanted >= first) & (first < high))
-    value: Array = np.where(
-        nearest == first, space.beyond(feature, first, 2.0 * upward - 1), nearest
-    )
+    value = np.where(nearest == first, space.beyond(feature, first, 2.0 * upward - 1), nearest)
     for i in np.flatnonzero(~space.numeric).tolist():
         own = np.flatnonzero(feature == i)
         passed = _levels_passed(query, row[own], i)
@@ -168,11 +176,12 @@ def hybrid_moves(query: Query, state: State, parent: Array, feature: Array, amou
     return Moves(parent, feature, value)
 
 
-def amounts_of(query: Query, row: Array, feature: Array, value: Array) -> Array:
+def amounts_of(query: Query, row: Ints, feature: Ints, value: Floats) -> Floats:
     """Return the amounts that `hybrid_moves` reads as these values. Arguments broadcast."""
     space = query.problem.space
     row, feature, value = np.broadcast_arrays(row, feature, value)
-    low, high = query.low[row, feature], query.high[row, feature]
+    low = query.low[row, feature]
+    high = query.high[row, feature]
     share = (value - low) / np.where(high > low, high - low, 1.0)
     for i in np.flatnonzero(~space.numeric).tolist():
         own = feature == i
@@ -182,7 +191,7 @@ def amounts_of(query: Query, row: Array, feature: Array, value: Array) -> Array:
     return np.clip(2 * share - 1, -1.0, 1.0)
 
 
-def _levels_passed(query: Query, row: Array, i: int) -> Array:
+def _levels_passed(query: Query, row: Ints, i: int) -> Ints:
     """Count, level by level, those that each applicant may take."""
     count = len(query.problem.space.features[i].levels)
     levels = np.arange(count, dtype=np.float64)

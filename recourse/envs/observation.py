@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ..arrays import Array, cells, pick
+from ..arrays import Singles, cells, pick
 from ..density.standard import Standardiser
 from ..problem.problem import Problem
 from .action_table import ActionTable
@@ -23,7 +24,8 @@ class Observer:
     """
 
     def __init__(self, problem: Problem, actions: Actions, hybrid: bool = False) -> None:
-        self._standardise, self._hybrid = Standardiser(problem), hybrid
+        self._standardise = Standardiser(problem)
+        self._hybrid = hybrid
         self._max_changes = problem.max_changes
         numbers, blanks, levels = self._standardise.names
 
@@ -38,7 +40,7 @@ class Observer:
     def size(self) -> int:
         return len(self.names)
 
-    def __call__(self, state: State, action_table: ActionTable) -> Array:
+    def __call__(self, state: State, action_table: ActionTable) -> Singles:
         numbers, blanks, levels = self._standardise(state.matrix)
         left = 1 - np.sum(state.changed, axis=1, dtype=np.float64) / self._max_changes
         measures = np.concatenate(
@@ -51,11 +53,13 @@ class Observer:
         return np.concatenate([part.astype(np.float32, copy=False) for part in parts], axis=1)
 
 
-def _relative(merit: Array) -> Array:
+def _relative(merit: Singles) -> Singles:
     return np.maximum(merit - np.max(merit, axis=1, keepdims=True), MERIT_FLOOR)
 
 
-def _by_feature(merit: Array, state: State, action_table: ActionTable) -> list[Array]:
+def _by_feature(
+    merit: Singles, state: State, action_table: ActionTable
+) -> list[NDArray[np.floating]]:
     merit[~pick(action_table.offered, state.row)] = -1e3
     best = [
         first + np.argmax(merit[:, first:end], axis=1) for first, end in action_table.actions.spans

@@ -6,15 +6,16 @@ shortened. A state holds an option for each feature.
 
 from __future__ import annotations
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Bools, Floats, Ints
+from ..arrays import Bools, Floats, Ints, copy_into
 from ..envs.sweep.checks import Checks
 from ..envs.sweep.sweeper import Model, Sweeper, sweep, take_up
 from ..envs.sweep.workspace import Places, Sweep
-from ..kernels import called_kernel, inner_kernel, kernel
+from ..kernels import called_kernel, kernel, pasted_kernel
 from ..problem.query import Query
 from .steps import (
     CHEAPER,
@@ -22,7 +23,6 @@ from .steps import (
     Beam,
     add_openings,
     branch,
-    copy_state,
     cost_of,
     count_changes,
     finish,
@@ -76,7 +76,7 @@ def beam_search(
     return found
 
 
-@kernel
+@partial(kernel, _nrt=False)  # it makes no arrays, so it need not count references
 def _search_all(
     beam: Beam,
     model: Model,
@@ -90,8 +90,10 @@ def _search_all(
     for row in range(len(found.ended)):
         work.row[0] = row
         take_up(model, work)
-        found.ended[row] = _search(beam, model, checks, work, width, openings[row])
-        has_plan = found.ended[row] != NO_PLAN
+        ended = _first_plan(beam, model, checks, work, width, openings[row])
+        has_plan = ended != NO_PLAN
+        is_revised = has_plan and _revise(beam, model, checks, work, width, openings[row][:0])
+        found.ended[row] = BY_REVISION if is_revised and ended == BY_BEAM else ended
         for feature in work.movable[: work.n_movable[0]]:
             value = work.value[beam.best[feature] if has_plan else beam.closest[feature]]
             is_trimmed = has_plan and feature == status.trimmed_feature
@@ -99,10 +101,11 @@ def _search_all(
             found.trimmed[row, feature] = status.trimmed_value if is_trimmed else value
 
 
-@called_kernel
-def _search(
+@pasted_kernel
+def _first_plan(
     beam: Beam, model: Model, checks: Checks | None, work: Sweep, width: int, openings: Floats
 ) -> int:
+    """Run the beam, and climb where that is not enough. Return how the search ended."""
     status = beam.status[0]
     status.best_cost = np.inf
     status.nearest = np.inf
@@ -112,53 +115,57 @@ def _search(
     if count_changes(work, work.anchor):
         _run(beam, model, checks, work, work.anchor, openings[:0])
     _run(beam, model, checks, work, work.home, openings)
-    ended = BY_BEAM
-    cost = status.best_cost
+
     # Bargains are small steps, and these may use up the changes that are allowed.
+    cost = status.best_cost
     if cost == np.inf or count_changes(work, beam.best) == status.max_changes < work.n_movable[0]:
         status.climbing = True
         status.width = max(2 * width, _CLIMBING_WIDTH) if cost == np.inf else width
         _run(beam, model, checks, work, work.home, openings[:0])
         status.climbing = False
-        ended = BY_CLIMBING if cost == np.inf else BY_REVISION if status.best_cost < cost else ended
-    if status.best_cost == np.inf:
-        return NO_PLAN
+    if cost == np.inf:
+        return NO_PLAN if status.best_cost == np.inf else BY_CLIMBING
+    return BY_REVISION if status.best_cost < cost else BY_BEAM
 
-    # Changes often help more together than alone, so start again from the plan less each of them.
-    # The narrowest beam, which is the fast setting, does so only for the dearest, and only once.
+
+@pasted_kernel
+def _revise(
+    beam: Beam, model: Model, checks: Checks | None, work: Sweep, width: int, no_openings: Floats
+) -> bool:
+    """Tighten the plan, and start again from it less each of its changes. Say if that helped.
+
+    Changes often help more together than alone. The narrowest beam, which is the fast setting,
+    leaves out only the dearest change, and only once.
+    """
+    status = beam.status[0]
+    movable = work.movable[: work.n_movable[0]]
     revisions = _MOST_REVISIONS if width > 1 else 1
-    for revision in range(revisions + 1):
-        _tighten(beam, model, checks, work)
-        cost = status.best_cost
+    revision = 0
+    while True:
+        status.width = 0  # so a run is one sweep, which shows the best change to drop or shorten
+        cost = np.inf
+        while status.best_cost < cost and count_changes(work, beam.best) > 1:
+            cost = status.best_cost
+            _run(beam, model, checks, work, beam.best, no_openings)
         if revision == revisions or count_changes(work, beam.best) < 2:
-            break
-        copy_state(beam.best, beam.earlier)
+            return revision > 0
+
+        cost = status.best_cost
         status.width = 1
-        dearest = 0.0
-        for feature in work.movable[: work.n_movable[0] if width == 1 else 0]:
-            dearest = max(dearest, work.cost[beam.earlier[feature]])
-        for feature in work.movable[: work.n_movable[0]]:
+        copy_into(beam.best, beam.earlier)
+        least = 0.0  # that a change must cost, to be left out
+        for feature in movable:
+            least = 0.0 if width > 1 else max(least, work.cost[beam.earlier[feature]])
+        for feature in movable:
             option = beam.earlier[feature]
-            if option != work.home[feature] and work.cost[option] >= dearest:
+            if option != work.home[feature] and work.cost[option] >= least:
                 status.left_out = feature
                 beam.earlier[feature] = work.home[feature]
-                _run(beam, model, checks, work, beam.earlier, openings[:0])
+                _run(beam, model, checks, work, beam.earlier, no_openings)
                 beam.earlier[feature] = option
         if status.best_cost == cost:
-            break
-        ended = BY_REVISION if ended == BY_BEAM else ended
-    return ended
-
-
-@inner_kernel
-def _tighten(beam: Beam, model: Model, checks: Checks | None, work: Sweep) -> None:
-    """Drop or shorten the change that saves most, until none can be."""
-    cost = np.inf
-    while beam.status[0].best_cost < cost and count_changes(work, beam.best) > 1:
-        cost = beam.status[0].best_cost
-        copy_state(beam.best, beam.earlier)
-        distance = sweep(model, checks, work, beam.earlier)
-        finish(beam, model, checks, work, beam.earlier, distance)
+            return revision > 0
+        revision += 1
 
 
 @called_kernel
@@ -167,7 +174,7 @@ def _run(
 ) -> None:
     """Search from one state, and note any plan that is cheaper than the best so far."""
     status = beam.status[0]
-    copy_state(start, beam.states[0, 0])
+    copy_into(start, beam.states[0, 0])
     status.states = 1
     stalled = 0
     had_plan = status.best_cost < np.inf
@@ -180,9 +187,10 @@ def _run(
             distance = sweep(model, checks, work, state)
             if distance <= status.nearest:
                 status.nearest = distance
-                copy_state(state, beam.closest)
+                copy_into(state, beam.closest)
             finish(beam, model, checks, work, state, distance)
-            branch(beam, work, state, parent, distance)
+            if status.width:
+                branch(beam, work, state, parent, distance)
         if step == 0:
             add_openings(beam, work, openings)
         if status.climbing:
@@ -196,7 +204,7 @@ def _run(
         status.states = 0
         for candidate in beam.candidates[: status.candidates]:
             state = following[status.states]
-            copy_state(states[candidate.parent], state)
+            copy_into(states[candidate.parent], state)
             state[candidate.feature] = candidate.option
             status.states += cost_of(work, state) < status.best_cost - CHEAPER
         if not status.states:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Bools, Floats
+from ..arrays import Bools, Floats, copy_into
 from ..envs.sweep.checks import Checks, violation
 from ..envs.sweep.sweeper import Model, between_options, give_up_from
 from ..envs.sweep.workspace import Places, Sweep
@@ -89,8 +89,8 @@ def finish(
             if outer >= 0 and violation(checks, work.row[0], np.int64(feature), value) > 0:
                 outer = np.int64(-1)
         best = outer if outer >= 0 else best
-        if best >= 0 and not _is_taken(beam, work, state, feature, best, True):
-            copy_state(state, beam.best)
+        if best >= 0 and not _is_taken(beam, work, state, feature, best, np.True_):
+            copy_into(state, beam.best)
             beam.best[feature] = best
             status.best_cost = others + (cost if outer >= 0 else work.cost[best])
             status.trimmed_feature = feature if outer >= 0 else -1
@@ -101,7 +101,7 @@ def finish(
 
 @inner_kernel
 def _is_taken(
-    beam: Beam, work: Sweep, state: Places, feature: int, option: int, is_final: bool
+    beam: Beam, work: Sweep, state: Places, feature: int, option: int, is_final: np.bool_
 ) -> bool:
     """Say whether a state, with one option replaced, changes all features of an earlier plan.
 
@@ -145,7 +145,7 @@ def branch(beam: Beam, work: Sweep, state: Places, parent: int, distance: float)
         if (
             option >= 0
             and option != now
-            and not _is_taken(beam, work, state, feature, option, False)
+            and not _is_taken(beam, work, state, feature, option, np.False_)
         ):
             _offer(beam, state, parent, feature, option, key)
 
@@ -243,12 +243,6 @@ def add_openings(beam: Beam, work: Sweep, openings: Floats) -> None:
             new.feature = feature
             new.option = option
             status.candidates += 1
-
-
-@inner_kernel
-def copy_state(state: Places, into: Places) -> None:
-    for feature in range(len(state)):
-        into[feature] = state[feature]
 
 
 @inner_kernel

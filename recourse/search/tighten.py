@@ -6,14 +6,16 @@ from itertools import cycle
 
 import numpy as np
 
-from ..arrays import Array, best_in_groups, clip
+from ..arrays import Bools, Floats, best_in_groups, clip
 from ..envs.thresholds import Thresholds
 from ..envs.transition import Moves, Outcome, State, apply_moves, arrived, cost_of, score_moves
 from ..plans.check import Proposals, working
 from ..problem.query import Query
 
 MOST_ROUNDS = 200  # reached only where rules make two changes give way in turn, by tiny steps
-_MIDDLE, _BY_LINE = 1, 6  # among the `_points`
+# Among the `_points`.
+_MIDDLE = 1
+_BY_LINE = 6
 
 
 def tightened(query: Query, proposals: Proposals) -> Proposals:
@@ -46,18 +48,20 @@ def tighten(query: Query, thresholds: Thresholds, plans: State, frugal: bool = F
 
     If `frugal`, it scores as few rows as it can, in more calls.
     """
-    live, pending = np.arange(len(plans.row)), plans.changed
+    live = np.arange(len(plans))
+    pending = plans.changed
     for _ in range(MOST_ROUNDS):
         plan, feature = np.nonzero(pending)
         if not len(plan):
             break
         state = plans[live]
         present = Moves(plan, feature, state.values[plan, feature])
-        cuts = _shortest(query, thresholds, state, present, frugal)
-        if not len(shorter := np.flatnonzero(cuts.value != present.value)):
+        cuts = _shortest(query, thresholds, state, present, frugal=frugal)
+        shorter = np.flatnonzero(cuts.value != present.value)
+        if not len(shorter):
             break
-        cuts, present = cuts[shorter], present[shorter]
-        added = cost_of(query, state, cuts) - cost_of(query, state, present)
+        cuts = cuts[shorter]
+        added = cost_of(query, state, cuts) - cost_of(query, state, present[shorter])
         cuts = cuts[best_in_groups(cuts.parent, added, 1)]
         live = live[cuts.parent]
         plans[live] = apply_moves(query, state, cuts)
@@ -68,41 +72,42 @@ def tighten(query: Query, thresholds: Thresholds, plans: State, frugal: bool = F
 
 
 def _shortest(
-    query: Query, thresholds: Thresholds, plans: State, present: Moves, frugal: bool
+    query: Query, thresholds: Thresholds, plans: State, present: Moves, *, frugal: bool
 ) -> Moves:
     """Return for each change the least that still succeeds, with the plan's others as they are."""
-    space = query.problem.space
-    first = query.start[plans.row[present.parent], present.feature]
-    dropped, is_loose = _first_trials(query, thresholds, plans, present, first)
-    best = Moves(present.parent, present.feature, np.where(dropped.solved, first, present.value))
-    sized = ~dropped.solved & ~space.nominal[present.feature] & is_loose
-    if query.on_copy and len(stepped := np.flatnonzero(sized & thresholds.known[present.feature])):
+    own = query.start[plans.row[present.parent], present.feature]
+    is_smooth = query.on_copy and thresholds.smooth
+    dropped, may_shrink = _first_trials(query, plans, present, own, is_smooth=is_smooth)
+    best = Moves(present.parent, present.feature, np.where(dropped.solved, own, present.value))
+    is_open = may_shrink & ~dropped.solved & ~query.problem.space.nominal[present.feature]
+    stepped = np.flatnonzero(is_open & thresholds.known[present.feature])
+    if query.on_copy and len(stepped):
         best[stepped], settled = _at_thresholds(query, thresholds, plans, best[stepped])
-        sized[stepped[settled]] = False
-    if len(rest := np.flatnonzero(sized)):
-        best[rest] = _by_bracketing(query, plans, best[rest], dropped.gap[rest], frugal)
+        is_open[stepped[settled]] = False
+    rest = np.flatnonzero(is_open)
+    if len(rest):
+        best[rest] = _by_bracketing(query, plans, best[rest], dropped.gap[rest], frugal=frugal)
     return best
 
 
 def _first_trials(
-    query: Query, thresholds: Thresholds, plans: State, present: Moves, first: Array
-) -> tuple[Outcome, Array]:
+    query: Query, plans: State, present: Moves, own: Floats, *, is_smooth: bool
+) -> tuple[Outcome, Bools]:
     """Score each change dropped, and say whether a shorter one may succeed.
 
-    On a linear model or a network, it may only if one step less does.
+    On a linear model or a network, it is taken to only if one step less does.
     """
-    dropped = Moves(present.parent, present.feature, first)
-    if not query.on_copy or not thresholds.smooth:
+    dropped = Moves(present.parent, present.feature, own)
+    if not is_smooth:
         return score_moves(query, plans, dropped), np.ones(len(present), bool)
-    less = query.problem.space.beyond(
-        present.feature, present.value, np.sign(first - present.value)
-    )
+    space = query.problem.space
+    less = space.beyond(present.feature, present.value, np.sign(own - present.value))
     both = Moves.join([dropped, Moves(present.parent, present.feature, less)])
     outcome = score_moves(query, plans, both)
     return outcome[: len(present)], outcome.solved[len(present) :]
 
 
-def _succeeds(query: Query, plans: State, moves: Moves) -> tuple[Array, Outcome]:
+def _succeeds(query: Query, plans: State, moves: Moves) -> tuple[Bools, Outcome]:
     outcome = score_moves(query, plans, moves)
     permitted = query.permits(plans.row[moves.parent], moves.feature, moves.value)
     return outcome.solved & permitted, outcome
@@ -110,21 +115,22 @@ def _succeeds(query: Query, plans: State, moves: Moves) -> tuple[Array, Outcome]
 
 def _at_thresholds(
     query: Query, thresholds: Thresholds, plans: State, present: Moves
-) -> tuple[Moves, Array]:
+) -> tuple[Moves, Bools]:
     """Try every threshold on the way, as trees are not monotone. Say where one step less fails."""
-    row, feature = plans.row[present.parent], present.feature
-    first = query.start[row, feature]
-    sign = np.sign(present.value - first)
-    owner, value = thresholds.between(query, row, feature, sign, first, present.value)
-    works = np.flatnonzero(
-        score_moves(query, plans, Moves(present.parent[owner], feature[owner], value)).solved
+    row = plans.row[present.parent]
+    feature = present.feature
+    own = query.start[row, feature]
+    sign = np.sign(present.value - own)
+    owner, value = thresholds.between(
+        query, row, feature, sign=sign, after=own, until=present.value
     )
-    if query.problem.space.has_codes:
-        works = works[query.permits(row[owner[works]], feature[owner[works]], value[works])]
+    stops = Moves(present.parent[owner], feature[owner], value)
+    works = np.flatnonzero(_succeeds(query, plans, stops)[0])
     nearest = works[np.diff(owner[works], prepend=-1) > 0]
     present.value[owner[nearest]] = value[nearest]
     settled = thresholds.complete[feature]
-    if len(unsure := np.flatnonzero(~settled)):
+    unsure = np.flatnonzero(~settled)
+    if len(unsure):
         less = present[unsure]
         less.value = query.problem.space.beyond(less.feature, less.value, -sign[unsure])
         settled[unsure] = ~_succeeds(query, plans, less)[0]
@@ -132,40 +138,47 @@ def _at_thresholds(
 
 
 def _by_bracketing(
-    query: Query, plans: State, present: Moves, gap_if_dropped: Array, frugal: bool
+    query: Query, plans: State, present: Moves, gap_if_dropped: Floats, *, frugal: bool
 ) -> Moves:
     """Close in from a failing and a succeeding value until they are one step apart."""
     space = query.problem.space
     feature = present.feature
     row = plans.row[present.parent]
-    first = query.start[row, feature]
-    sign = np.sign(present.value - first)
+    own = query.start[row, feature]
+    sign = np.sign(present.value - own)
     entry = clip(
-        space.beyond(feature, first, sign), query.low[row, feature], query.high[row, feature]
+        space.beyond(feature, own, sign), query.low[row, feature], query.high[row, feature]
     )
     # Grid indices times the sign, so that shorter is always lower.
-    bad, good = sign * space.index(feature, entry) - 1, sign * space.index(feature, present.value)
-    bad_gap, good_gap = gap_if_dropped + 0.0, plans.gap[present.parent]
+    bad = sign * space.index(feature, entry) - 1
+    good = sign * space.index(feature, present.value)
+    bad_gap = gap_if_dropped.copy()
+    good_gap = plans.gap[present.parent]
     choices = cycle([_BY_LINE, _BY_LINE, _MIDDLE] if frugal else [None])
     while len(live := np.flatnonzero(good - bad > 1)):
-        points = _points(bad[live], good[live], bad_gap[live], good_gap[live], next(choices))
-        fresh = points > np.concatenate([bad[live, None], points[:, :-1]], axis=1)
-        item, place = np.nonzero(fresh)
-        owner, index = live[item], points[item, place]
+        points = _points(bad[live], good[live], bad_gap[live], good_gap[live], only=next(choices))
+        is_fresh = points > np.concatenate([bad[live, None], points[:, :-1]], axis=1)
+        item, place = np.nonzero(is_fresh)
+        owner = live[item]
+        index = points[item, place]
         value = space.at(feature[owner], sign[owner] * index)
-        works, outcome = _succeeds(
-            query, plans, Moves(present.parent[owner], feature[owner], value)
-        )
+        tried = Moves(present.parent[owner], feature[owner], value)
+        works, outcome = _succeeds(query, plans, tried)
+
         hits = np.flatnonzero(works)
         hits = hits[best_in_groups(owner[hits], index[hits], 1)]
-        good[owner[hits]], good_gap[owner[hits]] = index[hits], outcome.gap[hits]
+        good[owner[hits]] = index[hits]
+        good_gap[owner[hits]] = outcome.gap[hits]
         misses = np.flatnonzero(index < good[owner])
         misses = misses[best_in_groups(owner[misses], -index[misses], 1)]
-        bad[owner[misses]], bad_gap[owner[misses]] = index[misses], outcome.gap[misses]
+        bad[owner[misses]] = index[misses]
+        bad_gap[owner[misses]] = outcome.gap[misses]
     return Moves(present.parent, feature, space.at(feature, sign * good))
 
 
-def _points(bad: Array, good: Array, bad_gap: Array, good_gap: Array, only: int | None) -> Array:
+def _points(
+    bad: Floats, good: Floats, bad_gap: Floats, good_gap: Floats, *, only: int | None
+) -> Floats:
     """Pick indices between two: evenly, and around where a straight line would cross the target."""
     width = (good - bad)[:, None]
     drop = np.clip(bad_gap, 0.0, 1e9)

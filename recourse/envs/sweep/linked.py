@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import Bools, Floats, Ints
+from ...arrays import Bools, Floats, Ints, copy_into
 from ...kernels import called_kernel, inner_kernel
 from ...models.copies.tree_kernels import bin_of
 from . import trees
@@ -38,7 +38,7 @@ class LinkedModel(NamedTuple):
 def take_up(model: LinkedModel, work: Sweep) -> None:
     """Find what can change for the applicant of `work`, how far, and at what cost."""
     trees.take_up(model.plain, work)
-    _copy(model.plain.fixed, model.fixed)
+    copy_into(model.plain.fixed, model.fixed)
 
 
 @inner_kernel
@@ -48,12 +48,12 @@ def sweep(model: LinkedModel, work: Sweep, state: Places) -> float:
     movable = work.movable[: work.n_movable[0]]
     hold(model.checks, work, state)
     _find_bins(model, work.row[0], np.int64(0), model.checks.values[0])
-    _copy(model.fixed, plain.fixed)
+    copy_into(model.fixed, plain.fixed)
     for held in model.bins:
         rule_out(plain.trees, plain.fixed, held)
     own = trees.sweep(plain, work, state)
 
-    _copy(model.fixed, model.others)
+    copy_into(model.fixed, model.others)
     for feature in movable:
         rule_out(plain.trees, model.others, np.int64(plain.options.bin[state[feature]]))
     distance = own
@@ -85,16 +85,10 @@ def _find_bins(model: LinkedModel, row: int, feature: int, value: float) -> bool
 @inner_kernel
 def _margin(model: LinkedModel) -> float:
     reached = model.plain.reached
-    _copy(model.others, reached)
+    copy_into(model.others, reached)
     for held in model.bins:
         rule_out(model.plain.trees, reached, held)
     margin = 0.0
     for tree in range(len(reached)):
         margin += model.plain.trees.values[tree, lowest_leaf(reached[tree])]
     return margin
-
-
-@inner_kernel
-def _copy(masks: Masks, into: Masks) -> None:
-    for tree in range(len(masks)):
-        into[tree] = masks[tree]

@@ -1,13 +1,16 @@
-"""Sweeping a small ReLU network: all options of a state go through it as one matrix."""
+"""Sweeping a small ReLU network: all options of a state go through it as one matrix.
+
+That runs in float32, which is twice as quick and close enough to steer by. Plans are then checked
+and tightened in float64.
+"""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ...arrays import Floats, Ints
+from ...arrays import Floats, Ints, Singles
 from ...kernels import allocating_kernel, inner_kernel
 from ...models.copies.network import FirstLayer, Network, add_shift
 from ...problem.problem import Problem
@@ -16,9 +19,6 @@ from ..transition import Moves, State
 from . import lists
 from .lists import OptionLists, list_options
 from .workspace import Places, Sweep
-
-# Twice as quick as float64, and close enough to steer by. Plans are then tightened exactly.
-Singles = NDArray[np.float32]
 
 _MOST_WEIGHTS = 20_000  # after the first layer. A larger network is quicker to measure
 _NO_END = 1e25  # an end of the target this far out is none

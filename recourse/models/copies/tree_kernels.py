@@ -48,6 +48,8 @@ class Scorer:
     def __init__(self, nodes: Nodes, roots: Ints, cuts: dict[int, Floats]) -> None:
         self.nodes = nodes
         self.columns = np.array(list(cuts), np.int64)
+        self._slot_of = np.full(max(cuts, default=0) + 2, -1, np.int32)  # and one for the rest
+        self._slot_of[self.columns] = np.arange(len(cuts))
         self.cuts = np.concatenate([[], *(np.append(c, [np.inf, np.nan]) for c in cuts.values())])
         leaves = np.add.reduceat((nodes.slot < 0).astype(int), roots[:-1])
         self.deep = roots[:-1][leaves > 64]
@@ -68,7 +70,8 @@ class Scorer:
             slot = new_bin = np.full(len(matrix), -1, np.int32)
         else:
             row, column, cell = map(np.ascontiguousarray, edits)
-            slot, new_bin = _edited_bins(column, cell, self.columns, self.cuts, starts)
+            slot = self._slot_of.take(column, mode="clip")
+            new_bin = _edited_bins(slot, cell, self.cuts, starts)
         total = np.zeros(len(row))
         for block in self.blocks:
             _add_from_masks(total, bins, row, slot, new_bin, block)
@@ -163,16 +166,12 @@ def _find_bins(matrix: Floats, columns: Ints, cuts: Floats, starts: Ints) -> NDA
 
 @kernel
 def _edited_bins(
-    column: Ints, cell: Floats, columns: Ints, cuts: Floats, starts: Ints
-) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
-    slots = np.empty(len(cell), np.int32)
+    slots: NDArray[np.int32], cell: Floats, cuts: Floats, starts: Ints
+) -> NDArray[np.int32]:
     bins = np.empty(len(cell), np.int32)
-    slot_of = np.full(column.max() + 1 if len(column) else 0, -1)
-    read = columns < len(slot_of)
-    slot_of[columns[read]] = np.flatnonzero(read)
     held = 0
     for i in range(len(cell)):
-        slots[i] = slot = slot_of[column[i]]
+        slot = slots[i]
         if slot < 0:  # no tree reads the column
             continue
         first = starts[slot]
@@ -182,7 +181,7 @@ def _edited_bins(
         if not (first < held < end and cuts[held - 1] < x <= cuts[held]):
             held = bin_of(x, cuts, first, end)
         bins[i] = held
-    return slots, bins
+    return bins
 
 
 @kernel

@@ -44,11 +44,11 @@ def credit_leaves(
     """
     credit[:] = most[:] = 0.0
     tree = -1
-    count = 0
+    count = np.int64(0)  # a literal would have callees compiled twice
     for leaf in alive:
         if leaves.tree[leaf] != tree:
             tree = leaves.tree[leaf]
-            count = 0
+            count = np.int64(0)
         gain = weight[tree] * (leaves.value[leaf] - current[tree])
         if gain <= 0:
             continue

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import Bools, Floats, Ints
+from ...arrays import Bools, Floats, Ints, copy_into, doubled
 from ...kernels import allocating_kernel, inner_kernel, kernel
 from ..criterion import MarginTarget
 from .bounds import Box, best_split, credit_leaves, least_cost, shrink
@@ -46,15 +46,16 @@ def branch_and_bound(
     settled = np.empty((capacity, len(forest.base)))
     floors = np.zeros(capacity)
     alive = np.arange(4 * len(leaves.tree) + 1)
-    boxes[0, 0] = choices.first[:-1]
-    boxes[0, 1] = choices.first[1:] - 1
+    copy_into(choices.first[:-1], boxes[0, 0])
+    copy_into(choices.first[1:] - 1, boxes[0, 1])
     spans[0, 0] = 0
     spans[0, 1] = len(leaves.tree)
-    settled[0] = forest.base
+    copy_into(forest.base, settled[0])
     at = np.empty(width, np.int64)
     picks = np.empty(width, np.int64)
     current = np.zeros(trees)
     most = np.empty(trees)
+    weight = np.empty(trees)
     margins = np.empty(len(forest.base))
     slope = np.empty(len(forest.base))
     credit = np.empty(capacity)
@@ -73,7 +74,7 @@ def branch_and_bound(
         first = spans[top, 0]
         end = spans[top, 1]
         if 2 * end - first > len(alive):
-            alive = np.concatenate((alive, alive))
+            alive = doubled(alive)
         left = choices.max_changes - changes
         spare = limit - _CLOSE / 2 - cost
         last = _filter(
@@ -92,12 +93,12 @@ def branch_and_bound(
         )
         slack, curved = _slack(aim.criterion, margins, slope)
         if slack >= wanted:
-            best[:] = at
+            copy_into(at, best)
             if not aim.best_effort:
                 limit = cost
                 continue
             wanted = slack + _CLOSE * (1 + abs(slack))
-        weight = slope[forest.margin]
+        _take(slope, forest.margin, weight)
         live = alive[end:last]
         credit_leaves(
             leaves,
@@ -130,7 +131,21 @@ def branch_and_bound(
             continue
         feature, option = best_split(choices, box, credit, price)
         top += _split(boxes, spans, settled, floors, top, at, feature, option)
-    return limit, min(limit, floors[:top].min()) if top else limit, visited
+    return limit, _least(floors[:top], limit), visited
+
+
+@inner_kernel
+def _take(values: Floats, places: Ints, taken: Floats) -> None:
+    """NumPy's own indexing, like its `min`, is slow to compile."""
+    for i in range(len(places)):
+        taken[i] = values[places[i]]
+
+
+@inner_kernel
+def _least(values: Floats, most: float) -> float:
+    for value in values:
+        most = min(most, value)
+    return most
 
 
 @inner_kernel
@@ -150,8 +165,7 @@ def _split(
     for f in range(len(at)):
         boxes[top + 1, 0, f] = boxes[top, 0, f]
         boxes[top + 1, 1, f] = boxes[top, 1, f]
-    for k in range(settled.shape[1]):
-        settled[top + 1, k] = settled[top, k]
+    copy_into(settled[top], settled[top + 1])
     spans[top + 1, 0] = spans[top, 0]
     spans[top + 1, 1] = spans[top, 1]
     floors[top + 1] = floors[top]
@@ -234,7 +248,7 @@ def _filter(
     return last
 
 
-@allocating_kernel
+@inner_kernel
 def _slack(criterion: MarginTarget, margins: Floats, slope: Floats) -> tuple[float, bool]:
     """Return by how much the worst condition holds, and put its gradient in `slope`.
 
@@ -248,7 +262,7 @@ def _slack(criterion: MarginTarget, margins: Floats, slope: Floats) -> tuple[flo
             slack += criterion.weights[i, k] * margins[k]
         if slack < worst:
             worst = slack
-            slope[:] = criterion.weights[i]
+            copy_into(criterion.weights[i], slope)
     if criterion.label < 0:
         return worst, False
     odds = _log_odds(margins, criterion.label, slope)
@@ -259,14 +273,18 @@ def _slack(criterion: MarginTarget, margins: Floats, slope: Floats) -> tuple[flo
     return criterion.high - odds, True
 
 
-@allocating_kernel
+@inner_kernel
 def _log_odds(margins: Floats, label: int, slope: Floats) -> float:
-    others = margins.copy()
-    others[label] = -np.inf
-    shares = np.exp(others - others.max())
-    slope[:] = -shares / shares.sum()
-    slope[label] = 1.0
-    return float(margins[label] - others.max() - np.log(shares.sum()))
+    largest = -np.inf
+    for k in range(len(margins)):
+        largest = largest if k == label else max(largest, margins[k])
+    total = 0.0
+    for k in range(len(margins)):
+        slope[k] = 0.0 if k == label else np.exp(margins[k] - largest)
+        total += slope[k]
+    for k in range(len(margins)):
+        slope[k] = 1.0 if k == label else -slope[k] / total
+    return float(margins[label] - largest - np.log(total))
 
 
 @allocating_kernel

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import Bools, Floats, Ints, first_not_below
+from ...arrays import Bools, Floats, Ints, copy_into, doubled, first_not_below
 from ...kernels import allocating_kernel, inner_kernel, kernel
 from ...models.copies.tree_kernels import Nodes, bin_of, goes_left
 from ...models.copies.trees import Ensemble
@@ -182,11 +182,24 @@ def _divide(
     return used
 
 
-@kernel
 def reachable(
     forest: Forest, choices: Choices, origin: Floats, cells: Floats, limit: float
 ) -> Leaves:
-    """Walk the trees, and keep the leaves that cost less than `limit` to reach."""
+    """Return the leaves that cost less than `limit` to reach, the cheapest of each tree first.
+
+    That order makes the bound tighter.
+    """
+    leaves, costs = _walk(forest, choices, origin, cells, limit)
+    order = np.lexsort((costs, leaves.tree))
+    first, needs = _reordered(leaves.first, leaves.needs, order)
+    return Leaves(leaves.tree[order], leaves.value[order], first, needs, leaves.subsets)
+
+
+@kernel
+def _walk(
+    forest: Forest, choices: Choices, origin: Floats, cells: Floats, limit: float
+) -> tuple[Leaves, Floats]:
+    """Walk the trees. Return the leaves that cost less than `limit` to reach, and their costs."""
     nodes = forest.nodes
     options = len(choices.cost)
     bins, offset, rising = _option_bins(forest, choices, origin, cells)
@@ -209,8 +222,7 @@ def reachable(
     for tree, root in enumerate(forest.roots):
         stack[0, 0] = root
         stack[0, 1] = 0
-        stack[0, 2] = choices.moved[choices.home].sum()
-        spent[0] = choices.cost[choices.home].sum()
+        stack[0, 2], spent[0] = _at_home(choices)
         top = 1
         while top:
             top -= 1
@@ -218,7 +230,7 @@ def reachable(
             depth = stack[top, 1]
             changes = stack[top, 2]
             cost = spent[top]
-            _copy_condition(stack[top, 3:], path[depth])
+            copy_into(stack[top, 3:], path[depth])
             while nodes.slot[node] >= 0:
                 slot = nodes.slot[node]
                 f = forest.owner[slot]
@@ -226,7 +238,7 @@ def reachable(
                     left = goes_left(nodes, node, bins[offset[slot]])
                 else:
                     if used + 2 * options > len(subsets):
-                        subsets = np.concatenate((subsets, subsets))
+                        subsets = doubled(subsets)
                     _condition_on(f, path, depth, choices, need)
                     used = _divide(
                         nodes,
@@ -244,8 +256,8 @@ def reachable(
                         break
                 node = nodes.left[node] if left else nodes.right[node]
             if nodes.slot[node] < 0:
-                if first[count] + depth > len(needs):
-                    needs = np.concatenate((needs, needs, np.empty((depth, 4), np.int64)))
+                while first[count] + depth > len(needs):
+                    needs = doubled(needs.reshape(-1)).reshape(-1, 4)
                 first[count + 1] = _record(
                     path, depth, needs, end=first[count], seen=seen, leaf=count
                 )
@@ -269,27 +281,29 @@ def reachable(
                 )
                 stack[top, 0] = nodes.right[node] if side else nodes.left[node]
                 stack[top, 1] = depth + 1
-                _copy_condition(sides[side], stack[top, 3:])
+                copy_into(sides[side], stack[top, 3:])
                 stack[top, 2] = changes + choices.moved[new] - choices.moved[old]
                 spent[top] = cost + choices.cost[new] - choices.cost[old]
                 top += spent[top] < limit and stack[top, 2] <= choices.max_changes
-    return _cheapest_first(
-        Leaves(tree_of[:count], value[:count], first, needs, subsets), costs[:count]
-    )
+    return Leaves(tree_of[:count], value[:count], first, needs, subsets), costs[:count]
 
 
 @inner_kernel
-def _copy_condition(source: Ints, target: Ints) -> None:
-    """Assigning a slice takes several times as long, since it checks for overlap."""
-    for field in range(4):
-        target[field] = source[field]
+def _at_home(choices: Choices) -> tuple[int, float]:
+    """Return the changes and the cost of the cheapest options, which a rule may force."""
+    changes = 0
+    cost = 0.0
+    for option in choices.home:
+        changes += choices.moved[option]
+        cost += choices.cost[option]
+    return changes, cost
 
 
 @inner_kernel
 def _condition_on(feature: int, path: Ints, depth: int, choices: Choices, need: Ints) -> None:
     for step in range(depth, 0, -1):
         if path[step, 0] == feature:
-            _copy_condition(path[step], need)
+            copy_into(path[step], need)
             return
     need[0] = feature
     need[1] = choices.first[feature]
@@ -303,20 +317,18 @@ def _record(path: Ints, depth: int, needs: Ints, end: int, seen: Ints, leaf: int
     for step in range(depth, 0, -1):
         if seen[path[step, 0]] != leaf:
             seen[path[step, 0]] = leaf
-            _copy_condition(path[step], needs[end])
+            copy_into(path[step], needs[end])
             end += 1
     return end
 
 
-@allocating_kernel
-def _cheapest_first(leaves: Leaves, costs: Floats) -> Leaves:
-    """Sort each tree's leaves by cost, which makes the bound tighter."""
-    order = np.argsort(leaves.tree * (costs.max() + 1) + costs) if len(costs) else leaves.tree
-    first = np.zeros(len(order) + 1, np.int64)
-    needs = np.empty((leaves.first[len(order)], 4), np.int64)
+@kernel
+def _reordered(first: Ints, needs: Ints, order: Ints) -> tuple[Ints, Ints]:
+    """Put the leaves' conditions in another order."""
+    new_first = np.zeros(len(order) + 1, np.int64)
+    new_needs = np.empty((first[len(order)], 4), np.int64)
     for i, leaf in enumerate(order):
-        first[i + 1] = first[i] + leaves.first[leaf + 1] - leaves.first[leaf]
-        for k in range(first[i + 1] - first[i]):
-            for field in range(4):
-                needs[first[i] + k, field] = leaves.needs[leaves.first[leaf] + k, field]
-    return Leaves(leaves.tree[order], leaves.value[order], first, needs, leaves.subsets)
+        new_first[i + 1] = new_first[i] + first[leaf + 1] - first[leaf]
+        for k in range(first[leaf + 1] - first[leaf]):
+            copy_into(needs[first[leaf] + k], new_needs[new_first[i] + k])
+    return new_first, new_needs

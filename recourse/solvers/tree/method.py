@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -21,6 +23,7 @@ from .leaves import Choices, Leaves, merged, reachable
 from .options import OptionMaker, Options
 
 _CHUNK = 256  # applicants whose options are listed at once
+_RUN = 8  # applicants whom a thread takes at once. A typical one is solved quicker than handed over
 
 
 class TreeSearch(ExactSolver):
@@ -77,7 +80,9 @@ class TreeSearch(ExactSolver):
                 offset=chunk.start,
                 solved=solved,
             )
-            list(in_threads(one, range(len(rows))))
+            size = min(_RUN, math.ceil(len(rows) / _RUN))  # a few hard rows must spread out too
+            runs = [range(len(rows))[run] for run in gen_batches(len(rows), size)]
+            list(in_threads(partial(_each, one), runs))
         return solved
 
     def _solve_one(
@@ -132,3 +137,8 @@ class TreeSearch(ExactSolver):
             bound = max(bound, proved)
             spent += visited
         return float(bound)
+
+
+def _each(solve: Callable[[int], None], applicants: range) -> None:
+    for i in applicants:
+        solve(i)
