@@ -84,7 +84,6 @@ def _demonstrations_at(episodes: Episodes, state: State, goal: Floats) -> Demons
     count = right.sum(axis=1, keepdims=True)
     amounts = amounts_of(action_table.query, state.row[:, None], episodes.problem.space.every, goal)
     shares = (right / np.maximum(count, 1)).astype(np.float32)
-    demonstrations = Demonstrations(
-        episodes.observer(state, action_table), masks, shares, amounts.astype(np.float32)
-    )
+    arrays = episodes.observer(state, action_table), masks, shares, amounts.astype(np.float32)
+    demonstrations = Demonstrations(*map(torch.as_tensor, arrays))
     return demonstrations[(count[:, 0] > 0) & np.isfinite(state.gap)]

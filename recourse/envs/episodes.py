@@ -190,7 +190,7 @@ class Episodes:
         self._update_mask()
         illegal = np.ones(self.count, bool)
         illegal[moves.parent] = False
-        terminated = ~self.mask.any(axis=1)
+        terminated = np.count_nonzero(self.mask, axis=1) == 0
         truncated = ~terminated & (self.steps >= self.most_steps)
         solved = self.state.solved
         step = Step(

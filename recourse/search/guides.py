@@ -89,7 +89,9 @@ class Hybrid:
         return moves[best_in_groups(moves.parent, key[moves.parent, moves.feature], count)]
 
 
-def _best(table: ActionTable, state: State, key: Floats, mask: Bools, count: int) -> Moves:
+def _best(
+    table: ActionTable, state: State, key: NDArray[np.floating], mask: Bools, count: int
+) -> Moves:
     """Take the `count` allowed actions with the lowest keys, from each state."""
     key = np.where(mask, key, np.inf)
     each = np.arange(len(key))
