@@ -2,37 +2,37 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .kernels import allocating_kernel, inner_kernel, kernel
 
-Array: TypeAlias = Any  # of any dtype
 Floats: TypeAlias = NDArray[np.float64]
 Singles: TypeAlias = NDArray[np.float32]
 Ints: TypeAlias = NDArray[np.int64]
 Bools: TypeAlias = NDArray[np.bool_]
+_Scalar = TypeVar("_Scalar", bound=np.generic)
 
 
-def pick(table: Array, row: Array) -> Array:
+def pick(table: NDArray[_Scalar], row: Ints) -> NDArray[_Scalar]:
     """Return `table[row]`. For a matrix, NumPy's `take` is several times quicker."""
     return table.take(row, axis=0)
 
 
-def numbered(sizes: Array) -> tuple[Array, Array]:
+def numbered(sizes: Ints) -> tuple[Ints, Ints]:
     """Count from 0 up to each size: list whose each number is, and the number."""
     owner = np.repeat(np.arange(len(sizes)), sizes)
     return owner, np.arange(len(owner)) - (np.cumsum(sizes) - sizes)[owner]
 
 
-def cells(table: Array, row: Array, column: Array) -> Array:
+def cells(table: NDArray[_Scalar], row: Ints, column: Ints) -> NDArray[_Scalar]:
     """Return `table[row, column]`, by one index, which is quicker than by two."""
     return table.reshape(-1)[row * table.shape[1] + column]
 
 
-def clip(array: Array, low: Array, high: Array) -> Array:
+def clip(array: Floats, low: Floats | float, high: Floats | float) -> Floats:
     """The same as `np.clip`, which takes several times as long on a small array."""
     return np.minimum(np.maximum(array, low), high)
 
@@ -40,11 +40,11 @@ def clip(array: Array, low: Array, high: Array) -> Array:
 class Edits(NamedTuple):
     """Rows that each differ in one cell from a row of some matrix."""
 
-    row: Array
-    column: Array
-    cell: Array
+    row: Ints
+    column: Ints
+    cell: Floats
 
-    def applied_to(self, matrix: Array) -> Array:
+    def applied_to(self, matrix: Floats) -> Floats:
         edited = matrix.take(self.row, axis=0)
         edited[np.arange(len(edited)), self.column] = self.cell
         return edited
@@ -53,16 +53,16 @@ class Edits(NamedTuple):
 class Batch:
     """Base of dataclasses whose fields are arrays with one entry for each item."""
 
-    def _arrays(self) -> list[Array]:
+    def _arrays(self) -> list[NDArray[Any]]:
         return list(self.__dict__.values())
 
     def __len__(self) -> int:
         return int(self._arrays()[0].shape[0])
 
-    def __getitem__(self, index: Array) -> Self:
+    def __getitem__(self, index: Any) -> Self:
         return type(self)(*[array[index] for array in self._arrays()])
 
-    def __setitem__(self, index: Array, other: Self) -> None:
+    def __setitem__(self, index: Any, other: Self) -> None:
         for mine, theirs in zip(self._arrays(), other._arrays(), strict=True):
             mine[index] = theirs
 
@@ -72,7 +72,7 @@ class Batch:
         return cls(*(np.concatenate(arrays) for arrays in columns))
 
 
-def best_in_groups(group: Array, key: Array, count: int, tag: Array | None = None) -> Array:
+def best_in_groups(group: Ints, key: Floats | Ints, count: int, tag: Ints | None = None) -> Ints:
     """Index the `count` smallest keys of each group, in order; of equal keys, the earlier.
 
     `group` must be sorted. Of the items in a group that share a `tag`, only the best counts.
@@ -97,9 +97,10 @@ def doubled(array: NDArray[Any]) -> NDArray[Any]:
 
 
 @inner_kernel
-def first_not_below(x: float, ordered: Array, first: int, end: int) -> int:
+def first_not_below(x: float, ordered: Floats, first: int, end: int) -> int:
     """Search `ordered[first:end]`. With no branch and no sign to check, searches overlap."""
-    place, size = np.uint64(first), np.uint64(end - first + 1)
+    place = np.uint64(first)
+    size = np.uint64(end - first + 1)
     while size > 1:
         half = size >> np.uint64(1)
         # The sign of a difference, because the compiler turns a comparison into a branch.
@@ -110,9 +111,10 @@ def first_not_below(x: float, ordered: Array, first: int, end: int) -> int:
 
 
 @kernel
-def _best_in_groups(group: Array, key: Array, count: int, tag: Array) -> Array:
+def _best_in_groups(group: Ints, key: Floats, count: int, tag: Ints) -> Ints:
     kept = np.empty(len(group) + 1, np.int64)
-    start = end = 0
+    start = 0
+    end = 0
     for item in range(len(group)):
         if item and group[item] != group[item - 1]:
             start = end

@@ -157,7 +157,7 @@ def final_check(query: Query, proposals: Proposals) -> tuple[Verdict, Checked, P
 
     step_score = np.full(step.shape, np.nan)
     step_score[plan, feature] = np.where(defined, verdict.score[count:], np.nan)
-    last = done.all(axis=1).nonzero()[0]
+    last = np.flatnonzero(done.all(axis=1))
     checked = Checked(
         row=plans.row,
         values=plans.values,

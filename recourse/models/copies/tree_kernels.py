@@ -69,8 +69,9 @@ class Scorer:
             row = np.arange(len(matrix))
             slot = new_bin = np.full(len(matrix), -1, np.int32)
         else:
-            row, column, cell = map(np.ascontiguousarray, edits)
-            slot = self._slot_of.take(column, mode="clip")
+            row = np.ascontiguousarray(edits.row)
+            cell = np.ascontiguousarray(edits.cell)
+            slot = self._slot_of.take(edits.column, mode="clip")
             new_bin = _edited_bins(slot, cell, self.cuts, starts)
         total = np.zeros(len(row))
         for block in self.blocks:
