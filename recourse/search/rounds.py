@@ -120,6 +120,9 @@ class Rounds:
         tags = self._tags(states) * len(self._query) + states.row
         wanted &= ~(states.solved & np.isin(tags, tags[self._is_measured & states.solved]))
         index = self._by_applicant(wanted)
+        # With no plan yet, the state that is nearest success comes first.
+        nearest = index[best_in_groups(states.row[index], states.distance[index], 1)]
+        promise[nearest[np.isinf(best_cost[nearest])]] = -np.inf
         index = index[best_in_groups(states.row[index], promise[index], min(self._width, 2))]
         self._is_measured[index] = True
         return states[index]

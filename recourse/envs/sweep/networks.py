@@ -62,7 +62,6 @@ class NetworkTables:
 
     def __init__(self, problem: Problem) -> None:
         assert problem.copy is not None
-        assert problem.gate.distance is not None
         network = problem.copy.parts[0]
         assert isinstance(network, Network)
         self._network = network

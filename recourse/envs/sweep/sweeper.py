@@ -50,7 +50,6 @@ class Sweeper(NamedTuple):
     @classmethod
     def on_trees(cls, query: Query, gates: list[TreeTables]) -> Sweeper:
         """`gates` holds the target's tables, and those of the outlier limit if there is one."""
-        assert query.problem.gate.distance is not None
         unit = query.problem.gate.distance.spread
         checks = _checks_if_needed(query, unit)
         work = gates[0].workspace()

@@ -103,7 +103,6 @@ class TreeTables:
 def tree_gates(problem: Problem) -> list[TreeTables]:
     """Return the tables of a model that `are_small_trees` allows, and of any outlier limit."""
     assert problem.copy is not None
-    assert problem.gate.distance is not None
     ensemble = problem.copy.parts[0]
     assert isinstance(ensemble, Ensemble)
     room = _ROUNDING * (1 + abs(ensemble.base))
