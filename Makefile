@@ -3,13 +3,16 @@ BIN := .venv/bin
 
 NEWEST_PYTHON ?= $(PYTHON)
 
-.PHONY: demo test lint test-versions test-lowest test-newest
+.PHONY: demo test test-long lint test-versions test-lowest test-newest
 
 demo: .venv/core
 	$(BIN)/recourse demo
 
 test: .venv/dev
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 -m "not long"
+
+test-long: .venv/dev
+	$(BIN)/pytest -n 2 -m long
 
 lint: .venv/dev
 	$(BIN)/ruff check .

@@ -14,6 +14,12 @@ def needs_sklearn(version):
     return pytest.mark.skipif(too_old, reason=f"The test needs scikit-learn {version}")
 
 
+def quick_first(cases, count):
+    """Leave all but the first `count` of a test's cases to the long tests."""
+    cases = list(cases)
+    return [*cases[:count], *(pytest.param(case, marks=pytest.mark.long) for case in cases[count:])]
+
+
 def to_onnx(model, example, **settings):
     """Convert a model, or skip the test if skl2onnx does not support this scikit-learn yet."""
     skl2onnx = pytest.importorskip("skl2onnx", exc_type=ImportError)

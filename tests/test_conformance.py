@@ -2,6 +2,7 @@
 
 import random
 import re
+from functools import cache
 from pathlib import Path
 from unittest import SkipTest
 
@@ -108,16 +109,25 @@ REFUSALS = {
     },
     "linearsearch": {**NO_COPY, "needs a linear model": ON_TREES | ON_NETWORKS},
 }
+ON_FORESTS = ("ppo", "treesearch")
 
 
-@pytest.fixture(params=METHODS, scope="session")
-def subject(request):
-    return request.param, Subject(METHODS[request.param]())
+@cache
+def subject_of(name):
+    return Subject(METHODS[name]())
 
 
-@pytest.mark.parametrize("check", CHECKS)
-def test_conformance(subject, check):
-    name, subject = subject
+def cases():
+    """The search runs every check in the quick tests. Any other method runs one family's there."""
+    for name in METHODS:
+        quick = CHECKS if name == "greedy" else checks("forest" if name in ON_FORESTS else "logit")
+        for check in CHECKS:
+            yield pytest.param(name, check, marks=() if check in quick else pytest.mark.long)
+
+
+@pytest.mark.parametrize(("name", "check"), list(cases()))
+def test_conformance(name, check):
+    subject = subject_of(name)
     expected = [words for words, refused in REFUSALS.get(name, {}).items() if check in refused]
     if expected:
         with pytest.raises(SkipTest, match=f"^refused: .*{expected[0]}"):
@@ -161,7 +171,11 @@ class Picky(Nothing):
         (Boastful(), "no_bound_or_proof_is_false[logit]", "impossible"),
         (Moody(), "global_random_state", "states"),
         (Moody(), "a_row_gets_the_same_plan_alone_and_in_any_batch[logit]", "shape mismatch"),
-        (rc.Greedy(tighten=False), "no_change_can_be_dropped_or_shortened[logit]", "accepted"),
+        (
+            rc.Greedy(beam=1, tighten=False),
+            "no_change_can_be_dropped_or_shortened[logit]",
+            "accepted",
+        ),
         (Mute(), "a_single_stump", "must say 'Use"),
         (Picky(), "a_single_stump", "No check ran"),
     ],

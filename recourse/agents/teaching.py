@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from ..arrays import Batch, Floats
@@ -57,12 +59,15 @@ def make_demonstrations(
         going = (goal != state.values).any(axis=1) & ~state.solved
         state = state[going]
         goal = goal[going]
-    if not any(map(len, parts)):
+    if not any(len(observations) for observations, *_ in parts):
         return None
-    return Demonstrations(*map(torch.as_tensor, vars(Demonstrations.join(parts)).values()))
+    return Demonstrations(
+        *(torch.as_tensor(np.concatenate(field)) for field in zip(*parts, strict=True))
+    )
 
 
-def _demonstrations_at(episodes: Episodes, state: State, goal: Floats) -> Demonstrations:
+def _demonstrations_at(episodes: Episodes, state: State, goal: Floats) -> list[NDArray[Any]]:
+    """Return the fields of `Demonstrations` for the states that have a right choice."""
     action_table = episodes.denied.action_table
     actions = episodes.actions
     masks = action_table.mask(state)
@@ -85,5 +90,5 @@ def _demonstrations_at(episodes: Episodes, state: State, goal: Floats) -> Demons
     amounts = amounts_of(action_table.query, state.row[:, None], episodes.problem.space.every, goal)
     shares = (right / np.maximum(count, 1)).astype(np.float32)
     arrays = episodes.observer(state, action_table), masks, shares, amounts.astype(np.float32)
-    demonstrations = Demonstrations(*map(torch.as_tensor, arrays))
-    return demonstrations[(count[:, 0] > 0) & np.isfinite(state.gap)]
+    usable = (count[:, 0] > 0) & np.isfinite(state.gap)
+    return [array[usable] for array in arrays]

@@ -18,6 +18,7 @@ def trained(request):
     return request.param(steps=300, tighten=False, fallback=False).fit(loan_problem("mlp"))
 
 
+@pytest.mark.long
 def test_the_networks_alone_learn_to_answer(trained):
     problem, rows = trained.problem, denied_loans(trained.problem.model)
     untrained = type(trained)(steps=1, tighten=False, fallback=False).fit(problem)

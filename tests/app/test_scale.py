@@ -79,6 +79,7 @@ def wait_for_blocks(count, alive):
         time.sleep(0.005)
 
 
+@pytest.mark.long
 def test_a_job_that_is_killed_goes_on_with_no_row_lost_or_doubled(folder):
     line = f"{EXPLAIN} -o p.csv --records r.jsonl"
     with subprocess.Popen([sys.executable, "-c", SMALL_BLOCKS, *line.split()]) as job:
@@ -92,6 +93,7 @@ def test_a_job_that_is_killed_goes_on_with_no_row_lost_or_doubled(folder):
     assert not list(folder.glob(".*"))
 
 
+@pytest.mark.long
 def test_blocks_are_not_taken_up_once_the_input_has_changed(folder, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr("recourse.app.job._write", Mock(side_effect=KeyboardInterrupt))
@@ -135,6 +137,7 @@ def cluster(tmp_path):
         yield client, workers
 
 
+@pytest.mark.long
 def test_a_cluster_gives_the_one_process_output_even_if_a_worker_is_killed(folder, cluster):
     (client, workers), line = cluster, f"{EXPLAIN} --scheduler {cluster[0].scheduler.address}"
     run(f"{line} -o both.csv")
@@ -216,6 +219,7 @@ for case in cases:
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="The cap on memory is Linux's")
+@pytest.mark.long
 def test_input_past_a_limit_is_refused_under_a_cap_on_memory(tmp_path):
     said = subprocess.check_output([sys.executable, "-c", PAST_LIMITS], cwd=tmp_path, text=True)
     assert [line for line in said.splitlines() if "limit of" not in line] == []

@@ -69,6 +69,7 @@ def client(address):
         yield own
 
 
+@pytest.mark.long
 def test_clients_at_once_each_get_their_own_answer(client, folder):
     desk = rc.Desk(
         rc.Greedy().fit(rc.read_problem(folder / "problem.toml")),
@@ -172,6 +173,7 @@ def test_a_failure_logs_nothing_of_the_applicant(caplog):
     assert "4321" not in caplog.text + answer.text
 
 
+@pytest.mark.long
 def test_schemathesis_finds_no_server_error(address, tmp_path):
     checks = "not_a_server_error,status_code_conformance,response_schema_conformance"
     command = [

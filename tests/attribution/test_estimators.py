@@ -48,6 +48,7 @@ SAMPLERS = {
 
 
 @pytest.mark.parametrize("name", SAMPLERS)
+@pytest.mark.long
 def test_samplers_are_near_enumeration_and_their_intervals_cover_it(name):
     problem, rows, background = problem_of(tangled), DATA[:3], DATA[10:20]
     truth, covered, values = exact(problem, rows, background), [], []
@@ -112,6 +113,7 @@ def test_the_default_graph_links_correlated_columns_and_c_shapley_needs_connecti
 
 
 @pytest.mark.parametrize("kind", [at.FastSHAP, at.CoRTX])
+@pytest.mark.long
 def test_amortized_values_are_near_enumeration(kind):
     problem, rows = loan_problem("mlp"), loans()[0][:40]
     result = kind(background=20, rows=4_000, steps=600).fit(problem).explain(rows)
@@ -157,6 +159,7 @@ def test_interactions_have_their_closed_forms(kind, alone, pair):
 
 
 @pytest.mark.parametrize("kind", [at.LIME, at.Banzhaf, at.FaithSHAP, at.ShapleyTaylor])
+@pytest.mark.long
 def test_intervals_of_library_methods_cover_their_exact_values(kind):
     data = DATA.assign(j=DATA["a"].to_numpy()[::-1])
     problem, rows = problem_of(lambda x: tangled(x) * (2 + np.tanh(x.j)), data), data[:2]
@@ -270,6 +273,7 @@ EVERY = [
 
 
 @pytest.mark.parametrize("method", EVERY, ids=lambda method: method.name)
+@pytest.mark.long
 def test_each_ignores_its_batch_survives_a_bad_row_and_guides_an_agent(method):
     whole, rows = loan_problem("mlp"), denied_loans(loan_model("mlp"), 3)
     problem = rc.Problem(

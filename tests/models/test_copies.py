@@ -195,6 +195,7 @@ def test_bare_boosters_and_integer_categories():
     "method", ["sigmoid", "isotonic", pytest.param("temperature", marks=needs_sklearn("1.8"))]
 )
 @pytest.mark.parametrize("name", ["logit", "deep forest", "lightgbm", "xgboost", "catboost"])
+@pytest.mark.long
 def test_each_way_to_calibrate(name, method, classes):
     X, y = loans()
     y = (y == "good") * (1 + (X["age"] > 45) * (classes - 2))

@@ -94,6 +94,7 @@ WORDS = (
 
 @settings(max_examples=400)
 @given(st.text(max_size=30) | st.lists(st.sampled_from(WORDS.split()), max_size=9).map(" ".join))
+@pytest.mark.long
 def test_any_text_is_a_rule_or_a_clear_error(text):
     try:
         outcome = problem_with(text).describe() if text.strip() else problem_with(text)

@@ -85,6 +85,17 @@ def test_small_batches_give_the_same_plans(family, monkeypatch):
     pd.testing.assert_frame_equal(method.explain(rows, n_plans=2).steps, whole)
 
 
+@pytest.mark.parametrize("family", ["forest", "mlp"])
+def test_a_black_box_costs_little_more_than_the_same_model_in_plain_sight(family):
+    rows = denied_loans(loan_model(family), 40)
+    seen, blind = (
+        rc.Greedy().fit(loan_problem(family, exact_copy=copied)).explain(rows).summary["cost"]
+        for copied in (True, False)
+    )
+    assert list(blind.isna()) == list(seen.isna())
+    assert blind.mean() <= 1.03 * seen.mean()
+
+
 def test_changes_that_each_hurt_alone_are_found_beside_a_decoy():
     data = grid(a=[0, 100], b=[0, 100], c=[0, 100], decoy=[0, 100], more=[0, 100])
 

@@ -138,3 +138,10 @@ def test_a_change_whose_size_costs_nothing_is_still_as_short_as_it_can_be(free):
     problem = toy(DecisionTreeRegressor().fit(data, outcome), data, {"a": free})
     plans = rc.Greedy().fit(problem).explain({"a": 15, "b": 0})
     assert plans.counterfactuals["a"].tolist() == [10]
+
+
+def test_a_column_that_the_trees_ask_only_for_being_missing():
+    data = grid(a=[np.nan, 1.0], b=range(30))
+    model = DecisionTreeRegressor().fit(data, 0.5 * data["a"].notna() + 0.5 * (data["b"] > 9))
+    plans = rc.Greedy().fit(toy(model, data, ["a", "b"])).explain({"a": 1.0, "b": 0})
+    assert plans.counterfactuals.to_numpy().tolist() == [[1, 10]]

@@ -7,10 +7,10 @@ import pytest
 from oracle import FAMILIES, TREE_FAMILIES, assert_true_to_brute_force, random_case
 
 import recourse as rc
-from helpers import Nothing
+from helpers import Nothing, quick_first
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-SEEDS = range(int(os.environ.get("RECOURSE_ORACLE_SEEDS", "10")))
+SEEDS = quick_first(range(int(os.environ.get("RECOURSE_ORACLE_SEEDS", "10"))), 2)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -68,6 +68,7 @@ def cheapest(problem, rows, power=1):
         ("mlp", rc.MIP, {"cost": "squared"}),
     ],
 )
+@pytest.mark.long
 def test_the_solvers_prove_what_brute_force_finds(family, method, settings):
     problem = loan_problem(family, features=FEATURES, **settings)
     rows = denied_loans(problem.model, 10)

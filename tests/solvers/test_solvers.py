@@ -47,6 +47,7 @@ def hard(kind):
     ],
     ids=["nodes", "time", "gap"],
 )
+@pytest.mark.long
 def test_a_solve_cut_short_is_never_optimal(kind, method):
     problem, rows = hard(kind)
     summary = method.fit(problem).explain(rows).summary
@@ -66,6 +67,7 @@ def test_a_node_limit_on_the_mip_leaves_a_true_bound():
 @pytest.mark.parametrize(
     "call", ["TreeSearch(max_nodes=10**9), 'trees'", "MIP(max_nodes=10**9), 'network'"]
 )
+@pytest.mark.long
 def test_ctrl_c_stops_a_long_solve(call):
     script = (
         "import signal, threading, recourse as rc\n"
@@ -91,6 +93,7 @@ def test_ctrl_c_stops_a_long_solve(call):
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 @pytest.mark.parametrize("family", ["logit", "forest"])
+@pytest.mark.long
 def test_another_pulp_solver_gives_the_same_proofs(family):
     problem = loan_problem(family, rules=COUPLED)
     rows, start = denied_loans(problem.model, 4), rc.Greedy(beam=1, tighten=False)
@@ -102,6 +105,7 @@ def test_another_pulp_solver_gives_the_same_proofs(family):
     pd.testing.assert_frame_equal(ours[["status", "cost"]], theirs[["status", "cost"]])
 
 
+@pytest.mark.long
 def test_both_solvers_agree_from_any_start_on_any_number_of_threads(tmp_path):
     problem = loan_problem("forest")
     quick_ppo().fit(problem).save(tmp_path / "agent.rc")

@@ -44,6 +44,7 @@ def test_ale_stays_where_the_data_is():
     assert np.ptp(views.partial_dependence(problem, rows, "a").table["score"]) > 20
 
 
+@pytest.mark.long
 def test_intervals_cover_closed_forms():
     problem, covered = (
         problem_of(lambda x: 6 * x.a * x.b),

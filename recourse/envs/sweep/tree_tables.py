@@ -120,6 +120,7 @@ def _options(problem: Problem, ensemble: Ensemble) -> Options:
     slot = np.array([slots.get(column, -1) for column in space.column.tolist()])
     slot[~problem.formulas.one_cell] = -1
     stretches = [_stretches(problem, i) for i in range(len(space))]
+    slot[[own.size == 0 for own in stretches]] = -1  # the trees ask only whether it is missing
     bins = []
     for i, (cut, _, _) in enumerate(stretches):
         splits = ensemble.cuts[space.column[i]] if slot[i] >= 0 else np.empty(0)
