@@ -236,12 +236,13 @@ def _add_leaves(model: TreeModel, work: Sweep, block: int, feature: int, option:
         tree = offset + own
         leaves = model.nearly[tree] & ~allowed[own]
         if trees.scattered[feature]:
+            before = 0.0
             for other in range(begin, end):
                 there = trees.masks[trees.line[block, options.bin[other]], own]
                 leaf = lowest_leaf((leaves | model.reached[tree]) & there)
                 change = trees.values[tree, leaf] - model.present[tree]
-                work.distance[other] += change
-                work.distance[other + 1] -= change
+                work.distance[other] += change - before
+                before = change
             continue
         while leaves:
             leaf = lowest_leaf(leaves)
