@@ -124,7 +124,16 @@ def swept_action_table(query: Query, actions: Actions, sweeper: Sweeper) -> Acti
     )
     base = actions.bases(query)
     listed = actions.feature, actions.sign, actions.amount
-    _pick_options(*sweeper[:4], listed, base, actions.steps, entries)
+    _pick_options(
+        sweeper.model,
+        sweeper.checks,
+        sweeper.work,
+        unit=sweeper.unit,
+        actions=listed,
+        base=base,
+        steps=actions.steps,
+        entries=entries,
+    )
     return ActionTable(query, actions, *entries)
 
 

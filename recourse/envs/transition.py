@@ -124,14 +124,14 @@ def _score_cells(query: Query, state: State, moves: Moves) -> Outcome:
 
 
 def _score_rows(query: Query, state: State, moves: Moves) -> Outcome:
-    return _whole_rows(query, state.row[moves.parent], _values_after(state, moves))[1]
+    return _whole_rows(query, state.row[moves.parent], values_after(state.values, moves))[1]
 
 
 def apply_moves(query: Query, state: State, moves: Moves, outcome: Outcome | None = None) -> State:
     """Carry out moves. Pass their `outcome` if it is already known."""
     outcome = score_moves(query, state, moves) if outcome is None else outcome
     row = state.row[moves.parent]
-    values = _values_after(state, moves)
+    values = values_after(state.values, moves)
     changed = values != pick(query.start, row)
     still_open = pick(state.open, moves.parent)
     still_open[np.arange(len(moves)), moves.feature] = False
@@ -168,7 +168,7 @@ def legal(query: Query, state: State, moves: Moves) -> Bools:
 def rows_after(query: Query, state: State, moves: Moves) -> tuple[Floats, Bools | None]:
     """Return the rows that moves lead to and, unless all must be, which of them are defined."""
     if not query.problem.formulas.simple:
-        return query.apply(state.row[moves.parent], _values_after(state, moves))
+        return query.apply(state.row[moves.parent], values_after(state.values, moves))
     return _edits(query, moves).applied_to(state.matrix), None
 
 
@@ -177,7 +177,8 @@ def _edits(query: Query, moves: Moves) -> Edits:
     return Edits(moves.parent, space.column[moves.feature], space.cell(moves.feature, moves.value))
 
 
-def _values_after(state: State, moves: Moves) -> Floats:
-    values = pick(state.values, moves.parent)
-    values[np.arange(len(values)), moves.feature] = moves.value
-    return values
+def values_after(values: Floats, moves: Moves) -> Floats:
+    """Return the features' values after each move, given those of the moves' parents."""
+    after = pick(values, moves.parent)
+    after[np.arange(len(after)), moves.feature] = moves.value
+    return after

@@ -195,9 +195,9 @@ def _run(
             add_openings(beam, work, openings)
         if status.climbing:
             stalled = stalled + 1 if step and status.nearest > nearest - PROGRESS else 0
-            if stalled == 2 or (
-                step + 1 >= status.max_changes if had_plan else status.best_cost < np.inf
-            ):
+            found_first_plan = not had_plan and status.best_cost < np.inf
+            used_all_changes = had_plan and step + 1 >= status.max_changes
+            if stalled == 2 or found_first_plan or used_all_changes:
                 return
 
         following = beam.states[1 - step % 2]

@@ -5,11 +5,56 @@ from __future__ import annotations
 import numpy as np
 
 from ..arrays import Floats, Ints
-from ..envs.transition import Moves, State, rows_after
+from ..envs.transition import Moves, State, rows_after, values_after
+from ..plans.check import Proposals, feasible
 from ..problem.expressions import Comparison, columns_of, comparisons_of, is_linear
+from ..problem.formulas import Formulas
 from ..problem.query import Query
 
 _PARTS = 16  # into which each round cuts the stretch where a curved rule may be met
+
+
+def has_equation(formulas: Formulas) -> bool:
+    """Say whether a rule asks a changeable amount for one exact value, which options would miss."""
+    amounts = set().union(*(formulas.touched[i] for i in np.flatnonzero(formulas.space.numeric)))
+    tests = (test for rule in formulas.rules for test in comparisons_of(rule.condition))
+    return any(test.sign == "==" and columns_of(test) & amounts for test in tests)
+
+
+def mended(query: Query, row: Ints, values: Floats, *, most: int) -> tuple[Ints, Floats]:
+    """List the plans that keep the rules, and are up to `most` repairs away from the given ones.
+
+    Two are needed where one amount's grid has no value that fits the other's. Nothing is scored.
+    """
+    found = [Proposals(row[:0], values[:0])]
+    for _ in range(most):
+        mends = repairs(query, unscored(query, row, values))
+        if not mends:
+            break
+        moves = Moves.join(mends)
+        row = row[moves.parent]
+        values = values_after(values, moves)
+        plans = Proposals(row, values)
+        found.append(plans[feasible(query, plans)])
+    plans = Proposals.join(found)
+    return plans.row, plans.values
+
+
+def unscored(query: Query, row: Ints, values: Floats) -> State:
+    """Return the states at the end of plans, as far as the rules go. Their gap is unknown."""
+    matrix, defined = query.apply(row, values)
+    changed = values != query.start[row]
+    has_room = np.count_nonzero(changed, axis=1)[:, None] < query.problem.max_changes
+    return State(
+        gap=np.where(defined, np.nan, np.inf),
+        violation=query.violation(row, matrix),
+        row=row,
+        values=values,
+        matrix=matrix,
+        changed=changed,
+        open=has_room & ~changed,
+        cost=query.cost(row, values),
+    )
 
 
 def repairs(query: Query, state: State) -> list[Moves]:

@@ -15,11 +15,11 @@ from ..arrays import Bools, Floats, Ints, best_in_groups
 from ..envs.actions import Actions
 from ..envs.sweep.measured import MeasuredModel
 from ..envs.sweep.sweeper import Sweeper
-from ..envs.transition import Moves, State, arrived, cost_of, start
+from ..envs.transition import Moves, State, arrived, cost_of, start, values_after
 from ..problem.query import Query
 from .beam import beam_search
 from .further import is_new
-from .repair import repairs
+from .repair import has_equation, mended, repairs
 
 _MOST_ROUNDS = 12  # for an applicant who has no plan yet
 _SLACK = 1.1  # a state is measured if it promises to cost under this many times the best plan
@@ -42,6 +42,7 @@ class Rounds:
         self._actions = actions
         self._taken = taken
         self._width = width
+        self._has_equation = has_equation(query.problem.formulas)
         self._root = start(query, np.arange(len(query)))
         self._states = self._root
         self._is_measured = np.ones(len(query), bool)
@@ -70,7 +71,7 @@ class Rounds:
                 break
             lanes = self._query.select(anchors.row)  # an applicant may have several
             own = replace(anchors, row=np.arange(len(anchors)))
-            options = _options_around(lanes, self._actions, own)
+            options = options_around(lanes, self._actions, own)
             sweeper = Sweeper.measured(lanes, own, options, limit=self._best_cost[anchors.row])
             self._guess(lanes, anchors, sweeper, np.empty((len(lanes), 0, 2)))
         plans = self._by_applicant(self._is_plan(self._states))
@@ -93,7 +94,22 @@ class Rounds:
             found = beam_search(near, lanes, width=self._width, openings=openings, taken=taken)
             values.append(found.trimmed)
         rows = np.append(np.tile(anchors.row, len(values)), anchors.row[lane])
+        known = len(self._states)
         self._score_once(rows, np.vstack([*values, sure]))
+        if lanes.problem.formulas.rules:
+            guesses = self._states[known:]
+            self._score_once(*mended(self._query, guesses.row, guesses.values, most=2))
+        if self._has_equation:
+            self._move_in_pairs(lanes, anchors)
+
+    def _move_in_pairs(self, lanes: Query, anchors: State) -> None:
+        """Amounts that an equation ties cannot move alone. So move one, and let another follow."""
+        moves = options_around(lanes, self._actions, replace(anchors, row=np.arange(len(anchors))))
+        moves = moves[lanes.problem.formulas.ruled[moves.feature]]
+        row = anchors.row[moves.parent]
+        row, values = mended(self._query, row, values_after(anchors.values, moves), most=1)
+        is_cheaper = self._query.cost(row, values) < self._best_cost[row]
+        self._score_once(row[is_cheaper], values[is_cheaper])
 
     def _score_once(self, row: Ints, values: Floats) -> None:
         known = len(self._states)
@@ -116,9 +132,11 @@ class Rounds:
         wanted = ~self._is_measured & (promise <= _SLACK * best_cost)
         wanted &= may_improve | np.isinf(best_cost)
 
-        # A plan on the features of a measured one is left to tightening.
+        # A plan on the features of a measured one is left to tightening, if that can move it.
         tags = self._tags(states) * len(self._query) + states.row
-        wanted &= ~(states.solved & np.isin(tags, tags[self._is_measured & states.solved]))
+        wanted &= self._has_equation | ~(
+            states.solved & np.isin(tags, tags[self._is_measured & states.solved])
+        )
         index = self._by_applicant(wanted)
         # With no plan yet, the state that is nearest success comes first.
         nearest = index[best_in_groups(states.row[index], states.distance[index], 1)]
@@ -167,12 +185,10 @@ def _cheapest_successes(
     is_sparse = np.count_nonzero(changed, axis=1) <= lanes.problem.max_changes
     allowed = np.flatnonzero(is_sparse & is_new(taken, moves.parent, changed))
     best = moves[allowed[best_in_groups(moves.parent[allowed], added[allowed], 1)]]
-    values = anchors.values[best.parent]
-    values[np.arange(len(best)), best.feature] = best.value
-    return best.parent, values
+    return best.parent, values_after(anchors.values, best)
 
 
-def _options_around(lanes: Query, actions: Actions, anchors: State) -> Moves:
+def options_around(lanes: Query, actions: Actions, anchors: State) -> Moves:
     """List the usual options, some close beside each anchor's, and those that mend a rule."""
     space = lanes.problem.space
     has_all = actions.thresholds.complete & lanes.on_copy

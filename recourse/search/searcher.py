@@ -21,13 +21,14 @@ from ..envs.sweep.trees import TreeModel
 from ..envs.transition import Moves, State, arrived, start
 from ..models.copies.network import DeviceNetwork, Network
 from ..plans import passes
-from ..plans.check import Proposals, feasible
+from ..plans.check import Proposals, cheapest, feasible
 from ..problem.query import Query
 from .beam import NO_PLAN, beam_search
 from .extremes import extreme_search
 from .further import NextPlans, is_new, one_after_another, without_one_of_each
 from .guides import Guide, best_merit, play
-from .rounds import Rounds
+from .repair import has_equation
+from .rounds import Rounds, options_around
 from .tighten import tighten
 
 # For applicants who get no plan on trees.
@@ -70,14 +71,17 @@ class Searcher:
         extremes = partial(self._from_finder, passes.EXTREMES, extreme_search)
         if not self._sweeps_are_exact(query):
             return [in_rounds, extremes]
-        # No option may be the very amount that a rule asks for, or the one next to a special code.
-        needs_odd_amounts = query.problem.formulas.rules or query.problem.space.has_codes
-        last = [in_rounds] if needs_odd_amounts else []
-        if self.actions.tree_tables:
-            return [self._in_one_run, self._batched(self._wider), *last]
-        if self.actions.network_tables:
-            return [self._batched(self._in_one_run), in_rounds, extremes]
-        return [self._batched(self._in_one_run), *last]
+        on_trees = bool(self.actions.tree_tables)
+        first = self._in_one_run if on_trees else self._batched(self._in_one_run)
+        steps: list[NextPlans] = [first, self._batched(self._wider)] if on_trees else [first]
+        # Only rounds find the very amount that a rule asks for, or the one next to a special code.
+        formulas = query.problem.formulas
+        if has_equation(formulas):
+            steps[0] = partial(_cheaper_of, first, in_rounds)
+        elif formulas.rules or query.problem.space.has_codes or self.actions.network_tables:
+            steps.append(in_rounds)
+        # Only on a linear model does every change show its worth when it is alone.
+        return [*steps, extremes] if on_trees or self.actions.network_tables else steps
 
     def _sweeps_are_exact(self, query: Query) -> bool:
         copy = query.problem.copy
@@ -144,7 +148,7 @@ class Searcher:
     def _in_rounds(self, query: Query, taken: Bools) -> Proposals:
         """Search any model by measuring it. The guide plays a whole episode, as one more guess."""
         root = start(query, np.arange(len(query)))
-        sweeper = Sweeper.measured(query, root, self.actions.options(query))
+        sweeper = Sweeper.measured(query, root, options_around(query, self.actions, root))
         rounds = Rounds(query, self.actions, taken=taken, width=self._width)
         table = None
         if self.guide:
@@ -192,6 +196,10 @@ def _cheapest_new(plans: State, taken: Bools, name: str) -> Proposals:
     plans = plans[is_new(taken, plans.row, plans.changed)]
     plans = plans[best_in_groups(plans.row, plans.cost, 1)]
     return Proposals(plans.row, plans.values, name)
+
+
+def _cheaper_of(first: NextPlans, second: NextPlans, query: Query, taken: Bools) -> Proposals:
+    return cheapest(query, Proposals.join([first(query, taken), second(query, taken)]))
 
 
 def _in_turn(steps: list[NextPlans], query: Query, taken: Bools) -> Proposals:

@@ -167,6 +167,7 @@ def _best_bargain(
     for option in range(work.begin[feature], work.end[feature]):
         gain = distance - work.distance[option]
         price = work.cost[option] - paid + overhead
+        price = CHEAPER if price == 0 else price  # a free change is the best bargain of all
         if gain * best_price <= best_gain * price:
             continue
         if PROGRESS < gain < distance and 0 < price < allowance:

@@ -105,3 +105,53 @@ def test_changes_that_each_hurt_alone_are_found_beside_a_decoy():
 
     plans = rc.Greedy().fit(toy(score, data, list(data), max_changes=3)).explain(data[:1])
     assert list(plans.counterfactuals.iloc[0] > 60) == [True] * 3 + [False] * 2
+
+
+def test_no_plan_leads_into_a_gap_between_a_scorecards_bins():
+    bins = [("a", 0, 10, -30), ("a", 12, None, -5), ("b", 0, 5, 0), ("b", 5, None, 3)]
+    card = rc.Scorecard(pd.DataFrame(bins, columns=["feature", "low", "high", "points"]))
+    data = grid(a=[*range(10), *range(12, 21)], b=range(10))
+    problem = toy(card, data, {"a": rc.Numeric(bounds=(0, 20), step=1)}, at_least=-6)
+    assert rc.Greedy().fit(problem).explain(data[:1]).counterfactuals["a"].tolist() == [12]
+
+
+def test_five_changes_that_work_only_together_are_found_on_a_tree():
+    data = pd.DataFrame(np.random.default_rng(0).integers(0, 10, (6_000, 8))).add_prefix("x")
+    passes = (data.iloc[:, :5] >= 6).all(axis=1)
+    problem = toy(DecisionTreeRegressor(random_state=0).fit(data, passes), data, list(data))
+    assert len(rc.Greedy().fit(problem).explain(data[~passes][:60]).counterfactuals) == 60
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"rules": ["debt == 100 * income"]},
+        {
+            "rules": ["debt == 1000 * late"],  # neither fits the other's present value
+            "features": {
+                "debt": rc.Numeric("down", step=50),
+                "late": rc.Numeric("down"),
+                "income": rc.Numeric(step=1),
+            },
+        },
+        {"rules": ["late == 0 or debt == 1250"]},
+        {
+            "features": {"debt": rc.Numeric(step=50, weight=0), "income": rc.Numeric(step=1)},
+            "change_cost": 0,
+        },
+    ],
+    ids=["an equation", "two repairs", "an equation in one branch", "a free change"],
+)
+def test_odd_problems_get_plans_near_the_proved_cheapest(settings):
+    problem = loan_problem("logit", **settings)
+    rows = denied_loans(problem.model, 20)
+    found = rc.Greedy().fit(problem).explain(rows).summary["cost"]
+    proved = rc.MIP().fit(problem).explain(rows).summary["cost"]
+    assert list(found.isna()) == list(proved.isna())
+    assert found.mean() <= 1.03 * proved.mean()
+
+
+def test_a_very_fine_grid_is_searched():
+    features = {"a": rc.Numeric(bounds=(0, 1e12), step=0.01)}
+    problem = toy(lambda x: x["a"] / 12.34, grid(a=range(20)), features)
+    assert rc.Greedy().fit(problem).explain({"a": 1.0}).counterfactuals["a"].tolist() == [12.34]

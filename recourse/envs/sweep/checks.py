@@ -11,9 +11,7 @@ from ...kernels import called_kernel, inner_kernel
 from ...problem.links import Followers, OwnCells, make_row
 from ...problem.program import Program, run
 from ...problem.query import Query
-from .workspace import Places, Sweep, added
-
-_UNDEFINED = 1e6  # the violation of a row that cannot be made
+from .workspace import FAR, Places, Sweep, added
 
 
 class Checks(NamedTuple):
@@ -64,6 +62,7 @@ def add_violations(checks: Checks, work: Sweep, state: Places, distance: float) 
     """Add each option's violation to a sweep. Return the state's `distance` with its own."""
     row = work.row[0]
     movable = work.movable[: work.n_movable[0]]
+    out_of_play = checks.unit * FAR
     hold(checks, work, state)
     own = violation(checks, row, np.int64(0), checks.values[0])
 
@@ -73,7 +72,8 @@ def add_violations(checks: Checks, work: Sweep, state: Places, distance: float) 
         work.nearest[feature] = np.inf
         for option in range(work.begin[feature], work.end[feature]):
             amount = own
-            if checks.watched[feature] and work.cost[option] < np.inf:
+            is_in_play = work.cost[option] < np.inf and work.distance[option] < out_of_play
+            if checks.watched[feature] and is_in_play:
                 amount = violation(checks, row, np.int64(feature), work.value[option])
             work.distance[option] = added(work.distance[option], amount)
             work.nearest[feature] = min(work.nearest[feature], work.distance[option])
@@ -93,7 +93,7 @@ def hold(checks: Checks, work: Sweep, state: Places) -> None:
 def violation(checks: Checks, row: int, feature: int, value: float) -> float:
     """Return the violation of the held state, with one feature set to `value`."""
     if not row_with(checks, row, feature, value):
-        return _UNDEFINED
+        return checks.unit * FAR
     total = 0.0
     for formula in checks.formulas[row]:
         total += run(checks.rules, formula, checks.row, checks.origin[row], checks.stack)

@@ -9,14 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...arrays import Bools, Floats, Ints, clip
+from ...arrays import Bools, Floats, Ints
 from ...kernels import inner_kernel
 from ...problem.query import Query
 from ..transition import Moves, State
 from .workspace import Sweep, narrow, new_workspace
 
 _NOISE = 1e-6  # of a step
-_SHARE_BITS = 40
 
 
 class OptionLists(NamedTuple):
@@ -55,7 +54,7 @@ def list_options(
     present = anchors.values.reshape(-1)
     lane = np.concatenate([every, changed, moves.parent * len(space) + moves.feature])
     value = np.concatenate([query.start.reshape(-1), present[changed], moves.value])
-    lane, value = _sorted_once_each(query, lane, value)
+    lane, value = _sorted_once_each(lane, value)
 
     row, feature = np.divmod(lane, len(space))
     options = Moves(row, feature, value)
@@ -88,13 +87,11 @@ def list_options(
     return lists, new_workspace(len(space), value=options.value, cost=cost), options
 
 
-def _sorted_once_each(query: Query, lane: Ints, value: Floats) -> tuple[Ints, Floats]:
-    """Order by lane and then by value. One key sorts several times quicker than two."""
-    lowest = np.minimum(query.low, query.start).reshape(-1)
-    span = np.maximum(query.high, query.start).reshape(-1) - lowest
-    units = (2.0**_SHARE_BITS - 1) / np.where(span > 0, span, 1.0)
-    place = clip((value - lowest[lane]) * units[lane], 0.0, 2.0**_SHARE_BITS - 1)
-    order = np.argsort((lane << _SHARE_BITS) + place.astype(np.int64))
+def _sorted_once_each(lane: Ints, value: Floats) -> tuple[Ints, Floats]:
+    """Order by lane and then by value. Two plain sorts are several times quicker than lexsort."""
+    by_value = np.argsort(value)
+    keys = np.sort((lane[by_value] << 32) + np.arange(len(lane)))
+    order = by_value[keys & (2**32 - 1)]
     lane = lane[order]
     value = value[order]
     is_new: Bools = np.ones(len(order), bool)

@@ -16,9 +16,7 @@ from ...kernels import inner_kernel
 from ...problem.query import Query
 from ..transition import Moves, State, rows_after, score_moves
 from .lists import OptionLists, list_options
-from .workspace import Places, Sweep, added
-
-_FAR = 1e6  # stands in for the gap of a row that has no score
+from .workspace import FAR, Places, Sweep, added
 
 
 class MeasuredModel(NamedTuple):
@@ -58,7 +56,7 @@ def measure(
     tried = options[place]
     outcome = score_moves(rising, anchors, tried)
     bases = [base]
-    scores = [-np.minimum(outcome.gap, _FAR)]
+    scores = [-np.minimum(outcome.gap, FAR)]
     outliers = query.problem.formulas.outliers
     if outliers is not None:
         bases.append(outliers.margin(anchors.matrix))
@@ -95,7 +93,7 @@ def sweep(model: MeasuredModel, work: Sweep, state: Places) -> float:
         for option in range(work.begin[feature], work.end[feature]):
             shortfall = _shortfall(model, state[feature], option)
             if others_away + (option != work.anchor[feature]) > model.trust:
-                shortfall = _FAR
+                shortfall = FAR
             score = others + model.effect[0, option]
             model.lists.score[option] = np.nan if shortfall > 0 else score
             work.distance[option] = _distance(score, ceiling, shortfall)

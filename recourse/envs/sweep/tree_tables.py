@@ -17,6 +17,7 @@ from .workspace import Places, Sweep, new_workspace
 _LEAVES = 64
 _ROUNDING = 1e-12  # of a running sum, relative to the margin's size
 _EVEN_PARTS = 64
+_MOST_LINKED = 48  # columns that one feature sets. With more, measuring is quicker
 
 
 def are_small_trees(problem: Problem) -> bool:
@@ -24,7 +25,9 @@ def are_small_trees(problem: Problem) -> bool:
     if problem.copy is None or len(problem.copy.parts) != 1:
         return False
     ensemble = problem.copy.parts[0]
-    return isinstance(ensemble, Ensemble) and ensemble.quick and bool(ensemble.cuts)
+    if not (isinstance(ensemble, Ensemble) and ensemble.quick and ensemble.cuts):
+        return False
+    return all(len(touched & ensemble.read) <= _MOST_LINKED for touched in problem.formulas.touched)
 
 
 class TreeTables:
@@ -47,6 +50,8 @@ class TreeTables:
         formulas = problem.formulas
         linked = {j for i in np.flatnonzero(~formulas.one_cell) for j in formulas.touched[i]}
         self._linked_slots = np.flatnonzero([column in linked for column in ensemble.cuts])
+        columns = ensemble.scorer.columns[self._linked_slots]
+        self._touches = np.array([np.isin(columns, list(own)) for own in formulas.touched])
 
     def workspace(self) -> Sweep:
         options = len(self._options.bin)
@@ -65,13 +70,14 @@ class TreeTables:
             plain=plain,
             checks=checks,
             is_linked=~query.problem.formulas.one_cell,
+            touches=self._touches,
             column=self._ensemble.scorer.columns[slots],
             first_bin=starts[slots],
             end_bin=starts[slots + 1],
             cuts=self._ensemble.scorer.cuts,
-            bins=np.zeros(len(slots), np.int64),
+            bins=np.zeros((2, len(slots)), np.int64),
             fixed=np.empty_like(plain.fixed),
-            others=np.empty_like(plain.fixed),
+            others=np.empty((2, len(plain.fixed)), np.uint64),
         )
 
     def _plain_model(self, query: Query) -> TreeModel:
@@ -196,10 +202,14 @@ def _trees(ensemble: Ensemble, options: Options, bounds: Bounds) -> Trees:
             scattered[i] |= has_holes
             first_pair[i, b + 1 :] += np.uint32(len(readers))
 
+    # NaN is a scorecard's "in no bin". Such a leaf must miss the target, whatever the others add.
+    near_end = min(abs(bounds.low), abs(bounds.high))
+    way_out = -1.0 if near_end == abs(bounds.low) else 1.0
+    unscored = way_out * (near_end + abs(ensemble.base) + np.nansum(np.abs(values)) + 1)
     return Trees(
         masks=masks,
         line=line,
-        values=np.nan_to_num(values).reshape(-1, _LEAVES),  # NaN is a scorecard's "in no bin"
+        values=np.nan_to_num(values, nan=unscored).reshape(-1, _LEAVES),
         first_pair=first_pair,
         pair_tree=np.concatenate(pair_tree).astype(np.uint32),
         pair_runs=np.concatenate(pair_runs),

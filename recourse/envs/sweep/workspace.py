@@ -12,6 +12,8 @@ from ...kernels import inner_kernel
 
 Places = NDArray[np.uint32]  # unsigned, so that compiled indexing checks no sign
 
+FAR = 1e6  # stands in for the gap of a row that has no score, cannot be made or is not trusted
+
 
 class Sweep(NamedTuple):
     """One applicant's options, and the result of the latest sweep.

@@ -33,7 +33,7 @@ def forward(layers: list[Layer], hidden: NDArray[Any]) -> NDArray[Any]:
 class FirstLayer(NamedTuple):
     """What each raw column adds to the first layer's output: a line of a table, and a slope.
 
-    Floatss by column have one more entry, which stands for all later columns.
+    Arrays by column have one more entry, which stands for all later columns.
     """
 
     slopes: Floats  # (columns, units)

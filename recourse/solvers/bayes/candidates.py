@@ -9,9 +9,9 @@ from __future__ import annotations
 import numpy as np
 
 from ...arrays import Bools, Floats, numbered
-from ...envs.transition import Moves, State
+from ...envs.transition import Moves, values_after
 from ...problem.query import Query
-from ...search.repair import repairs
+from ...search.repair import repairs, unscored
 
 
 def probes(query: Query, most: int) -> Floats:
@@ -76,28 +76,13 @@ def feasible(query: Query, candidates: Floats) -> tuple[Floats, Bools]:
         return candidates, np.ones((count, size), bool)
     row = np.repeat(np.arange(count), size)
     values = candidates.reshape(-1, width).copy()
-    matrix, defined = query.apply(row, values)
-    violation = query.violation(row, matrix)
-    changed = values != query.start[row]
-    free = changed.sum(axis=1, keepdims=True) < query.problem.max_changes
-    unread = np.zeros(len(row))  # repairs look at neither the gap nor the cost
-    state = State(
-        gap=unread,
-        violation=violation,
-        row=row,
-        values=values,
-        matrix=matrix,
-        changed=changed,
-        open=free & ~changed,
-        cost=unread,
-    )
+    state = unscored(query, row, values)
     none = Moves(parent=row[:0], feature=row[:0], value=np.empty(0))
     moves = Moves.join([none, *repairs(query, state)])
     moves = moves[state.open[moves.parent, moves.feature]]
-    mended = values[moves.parent]
-    mended[np.arange(len(moves)), moves.feature] = moves.value
+    mended = values_after(values, moves)
     _, works = query.outcome(row[moves.parent], mended)
-    kept = defined & (violation == 0)
+    kept = ~np.isinf(state.gap) & (state.violation == 0)
     values[moves.parent[works]] = mended[works]
     kept[moves.parent[works]] = True
     return values.reshape(candidates.shape), kept.reshape(count, size)
