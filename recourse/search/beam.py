@@ -135,11 +135,11 @@ def _revise(
     """Tighten the plan, and start again from it less each of its changes. Say if that helped.
 
     Changes often help more together than alone. The narrowest beam, which is the fast setting,
-    leaves out only the dearest change, and only once.
+    only tightens.
     """
     status = beam.status[0]
     movable = work.movable[: work.n_movable[0]]
-    revisions = _MOST_REVISIONS if width > 1 else 1
+    revisions = _MOST_REVISIONS if width > 1 else 0
     revision = 0
     while True:
         status.width = 0  # so a run is one sweep, which shows the best change to drop or shorten
@@ -153,12 +153,9 @@ def _revise(
         cost = status.best_cost
         status.width = 1
         copy_into(beam.best, beam.earlier)
-        least = 0.0  # that a change must cost, to be left out
-        for feature in movable:
-            least = 0.0 if width > 1 else max(least, work.cost[beam.earlier[feature]])
         for feature in movable:
             option = beam.earlier[feature]
-            if option != work.home[feature] and work.cost[option] >= least:
+            if option != work.home[feature]:
                 status.left_out = feature
                 beam.earlier[feature] = work.home[feature]
                 _run(beam, model, checks, work, beam.earlier, no_openings)

@@ -169,7 +169,7 @@ class Searcher:
     @property
     def _width(self) -> int:
         """Each state of the compiled beam sees every change, so it needs fewer."""
-        return (self.beam + 1) // 2
+        return self.beam // 2 + 1
 
     def _openings(self, query: Query, table: ActionTable | None) -> Floats:
         """Return the guide's first moves."""

@@ -15,7 +15,7 @@ from ..problem.query import Query
 
 CHEAPER = 1e-9  # than the best plan so far, to count
 PROGRESS = 1e-9
-_HOPE = 0.8  # a state is given up if it costs too much even with this share of its cost to go
+_HOPE = 0.65  # a state is given up if it costs too much even with this share of its cost to go
 
 _CANDIDATE = np.dtype(
     [("key", "f8"), ("tag", "u8"), ("parent", "i8"), ("feature", "i8"), ("option", "i8")]

@@ -40,6 +40,7 @@ def test_ppo_learns_the_optimum_that_greed_misses():
     np.testing.assert_array_equal(line.get_ydata(), curve["reward"])
 
 
+@pytest.mark.long
 def test_pdqn_learns_it_too_with_a_guide_and_curiosity():
     settings = {"guide": rc.CounterfactualSHAP(), "curiosity": 0.02, "learning_rate": 0.01}
     assert first_cost(quick_pdqn(learning_rate=1e-9, **ALONE).fit(trap())) == pytest.approx(6.2)

@@ -53,6 +53,7 @@ def test_the_stand_in_refuses_what_a_gpu_would():
         (quick_ppo, "mlp", {}),
     ],
 )
+@pytest.mark.long
 def test_a_network_gives_the_same_plans_on_a_device(make, family, settings, request):
     method = make().fit(loan_problem(family, **settings))
     rows = denied_loans(method.problem.model, 20)

@@ -88,6 +88,7 @@ def test_bayesopt_keeps_to_its_budget_for_every_applicant(budget, target):
         assert cost.mean() < 1.15 * rc.Greedy().fit(problem).explain(rows).summary["cost"].mean()
 
 
+@pytest.mark.long
 def test_the_command_line_knows_them(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     lay_out(tmp_path, family="logit")

@@ -73,6 +73,7 @@ def assert_told_apart(path, records, same, changed):
 
 
 @pytest.mark.parametrize("as_function", [False, True])
+@pytest.mark.long
 def test_a_change_in_any_bin_is_seen(tmp_path, as_function):
     same = card_problem(as_function=as_function)
     path, records = stored(same, tmp_path)

@@ -37,6 +37,7 @@ def test_a_loaded_agent_is_the_same(saved, tmp_path):
     assert rc.load(tmp_path / "again.rc", loan_model("forest")).beam == 3
 
 
+@pytest.mark.long
 def test_a_new_process_gives_the_same_plans_without_torch(saved):
     agent, path = saved
     script = (

@@ -58,6 +58,7 @@ def test_a_command_leaves_the_garbage_collector_as_it_was(tmp_path):
     assert gc.get_freeze_count() == 0
 
 
+@pytest.mark.long
 def test_the_demo_gives_valid_plans():
     result = CliRunner().invoke(app, ["demo", "--steps", "1"])
     assert result.exit_code == 0, result.exception
@@ -102,6 +103,7 @@ def test_the_examples_in_the_docs_run(page, readme, tmp_path, monkeypatch):
     assert len(names["plans"].counterfactuals) > 0
 
 
+@pytest.mark.long
 def test_the_walk_through_ends_in_notices_and_an_audit(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     follow(ROOT / "docs/walkthrough.md", {})

@@ -76,6 +76,7 @@ def test_explain_writes_what_the_library_gives_with_a_line_for_every_row():
 
 
 @pytest.mark.parametrize("name", ["p.tsv", "p.csv.gz", "p.jsonl", "p.parquet", "p.xlsx"])
+@pytest.mark.long
 def test_every_format_holds_the_same_and_users_text_stays_text(name, monkeypatch):
     monkeypatch.setattr("recourse.Method.chunk_rows", 5)
     ids = ["=1+1", "<b>", *applicants()["id"][2:]]

@@ -136,6 +136,7 @@ def test_regressors(name):
 
 @pytest.mark.parametrize("last", [LOGIT, forest])
 @pytest.mark.parametrize("name", [*ENCODERS, *SCALERS])
+@pytest.mark.long
 def test_transformers(name, last):
     X, y = loans()
     model = pipeline(last(), SCALERS.get(name), ENCODERS.get(name)).fit(X, y)

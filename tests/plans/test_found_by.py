@@ -67,10 +67,10 @@ def test_a_policy_is_credited_with_the_episodes_that_it_wins(forest):
 
 def test_the_revision_is_named_where_it_made_a_plan_cheaper(forest):
     problem, rows = forest
-    revised = rc.Greedy(beam=1).fit(problem).explain(rows).summary["found_by"]
-    single = rc.Greedy(beam=1).fit(loan_problem("forest", max_changes=1)).explain(rows).summary
+    revised = rc.Greedy(beam=2).fit(problem).explain(rows).summary["found_by"]
+    fast = rc.Greedy(beam=1).fit(problem).explain(rows).summary["found_by"]
     assert "beam + revision" in set(revised)
-    assert set(single["found_by"]) <= {"beam", ""}  # there is nothing to revise in one change
+    assert "beam + revision" not in set(fast)
 
 
 def test_a_solver_names_its_start_where_it_found_nothing_cheaper(forest):
