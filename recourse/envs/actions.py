@@ -7,7 +7,6 @@ from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
-from sklearn.utils import gen_batches
 
 from ..arrays import Bools, Floats, Ints, clip
 from ..problem.problem import Problem
@@ -132,7 +131,9 @@ class Actions:
         """Cut applicants into runs whose options can be measured at once."""
         most = _OPTIONS_ON_COPY if query.on_copy else _OPTIONS_ON_MODEL
         each = len(self) + len(self.thresholds) // 2
-        return list(gen_batches(len(query), max(most // each, 16))) if len(query) else []
+        size = max(most // each, 16)
+        # Not scikit-learn's gen_batches, whose checks take as long as the search of one row.
+        return [slice(first, first + size) for first in range(0, len(query), size)]
 
 
 def _lines(feature: Feature, shares: Sequence[float]) -> list[tuple[float, float]]:

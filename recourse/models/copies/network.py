@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...arrays import Edits, Floats, Ints, cells, pick
+from ...arrays import Bools, Edits, Floats, Ints, cells, pick
 from ...kernels import inner_kernel, kernel
 from ...tensors import relu_layers
 from .inputs import Input, Line, Table
@@ -37,6 +37,7 @@ class FirstLayer(NamedTuple):
     """
 
     slopes: Floats  # (columns, units)
+    has_table: Bools
     first_line: Ints  # (columns + 1). A column's last line is for a missing cell
     lines: Floats  # (lines, units)
     cuts: Floats  # by line: the highest cell that it is for
@@ -73,7 +74,8 @@ class Network:
         first_line = np.cumsum([0, *(len(values) for _, values in tables)])
         np.add.at(lines, first_line[self.columns + 1] - 1, self.fill[:, None] * self.weights)
         cuts = np.concatenate([np.append(cuts, [np.inf, np.nan]) for cuts, _ in tables])
-        return FirstLayer(self.slopes, first_line, lines, cuts)
+        has_table = np.isin(np.arange(len(self.slopes)), list(own))
+        return FirstLayer(self.slopes, has_table, first_line, lines, cuts)
 
     def __call__(self, matrix: Floats, edits: Edits | None = None) -> Floats:
         first = self.first_layer(matrix)
@@ -99,10 +101,10 @@ class Network:
         _shift_all(self.by_column, hidden, *changes)
 
     def first_layer(self, matrix: Floats) -> Floats:
+        """Return the first layer's output for whole rows."""
         numbers = matrix[:, self.columns]
-        first = np.where(np.isnan(numbers), self.fill, numbers) @ self.weights + self.biases
-        for column, cuts, values in self.tables:
-            first += _look_up(cuts, values, matrix[:, column])
+        first = np.where(np.isnan(numbers), 0.0, numbers) @ self.weights + self.biases
+        _add_lines(self.by_column, np.require(matrix, np.float64, ["C", "W"]), first)
         return first
 
     def terms(self, matrix: Floats, weights: Floats) -> Floats:
@@ -113,6 +115,19 @@ class Network:
         for column, cuts, values in self.tables:
             terms[:, column] += _look_up(cuts, values @ weights, matrix[:, column])
         return terms
+
+
+@kernel
+def _add_lines(layer: FirstLayer, matrix: Floats, hidden: Floats) -> None:
+    """Add what tables and missing cells give. A plain amount's first line is all zeros."""
+    for row in range(len(matrix)):
+        for column in range(len(layer.slopes) - 1):
+            first = layer.first_line[column]
+            end = layer.first_line[column + 1]
+            if layer.has_table[column] or np.isnan(matrix[row, column]):
+                line = bin_of(matrix[row, column], layer.cuts, first, end)
+                for unit in range(hidden.shape[1]):
+                    hidden[row, unit] += layer.lines[line, unit]
 
 
 @kernel
