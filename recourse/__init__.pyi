@@ -26,7 +26,7 @@ from .evaluation.faithfulness import evaluate_attributions as evaluate_attributi
 from .evaluation.report import Report as Report
 from .lending.audit.audit import audit as audit
 from .lending.audit.report import Audit as Audit
-from .lending.decisions import Decisions as Decisions
+from .lending.desk import Decisions as Decisions
 from .lending.desk import Desk as Desk
 from .lending.notices import Letterhead as Letterhead
 from .lending.reasons import reasons as reasons

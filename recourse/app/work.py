@@ -8,8 +8,7 @@ from dataclasses import asdict, dataclass, field
 
 import pandas as pd
 
-from ..lending.decisions import Decisions
-from ..lending.desk import Desk
+from ..lending.desk import Decisions, Desk
 from ..lending.notices import Letterhead
 from .checkpoint import DONE
 from .tables.applicants import Applicants

@@ -17,11 +17,11 @@ from .graph import CShapley as CShapley
 from .graph import LShapley as LShapley
 from .groups import GroupShapley as GroupShapley
 from .method import Attributor as Attributor
-from .method import Shares as Shares
 from .selectors import L2X as L2X
 from .selectors import CXPlain as CXPlain
 from .shapley import CounterfactualSHAP as CounterfactualSHAP
 from .shapley import Shapley as Shapley
+from .shares import Shares as Shares
 from .shear import SHEAR as SHEAR
 from .weights import nid as nid
 from .weights import pid as pid

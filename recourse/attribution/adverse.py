@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from sklearn.utils import gen_batches
 
@@ -13,12 +11,10 @@ from ..density.training import training_rows
 from ..plans.method import Method, Proposals
 from ..problem.problem import Problem
 from ..problem.query import Query
-
-if TYPE_CHECKING:
-    from .method import Attributor
+from .shares import SharesSource
 
 
-def harms(method: Attributor, query: Query) -> tuple[Floats, Floats]:
+def harms(method: SharesSource, query: Query) -> tuple[Floats, Floats]:
     """Return how far each feature keeps each applicant from the target, and its way to the mean.
 
     A feature answers for the columns that it moves. Its harm is 0 if it helps or cannot change.
@@ -52,7 +48,7 @@ class Induced(Method):
 
     thread_safe = True
 
-    def __init__(self, attributor: Attributor, top: int) -> None:
+    def __init__(self, attributor: SharesSource, top: int) -> None:
         self._attributor = attributor
         self._top = top
 

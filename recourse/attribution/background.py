@@ -18,8 +18,9 @@ from ..problem.query import Query, make_query
 from ..problem.schema import as_frame
 from ..problem.scoring import Verdict
 from .game import Game, make_game
-from .method import Attributor, Shares
+from .method import Attributor
 from .output import Output
+from .shares import Shares
 
 CELLS = 4_000_000  # applicants times background rows times columns, at once
 

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ..arrays import Batch, Floats
 from ..errors import SettingError, require_count
 from ..plans.fitting import Fittable
 from ..plans.plans import Plans
@@ -19,33 +18,7 @@ from .adverse import Induced
 from .attributions import Attributions
 from .game import slices
 from .output import Output
-
-
-@dataclass
-class Shares(Batch):
-    """What an attribution method's `attribute` returns, with a line for each applicant.
-
-    Args:
-        values: What each column that the model reads adds to the output.
-        base: The output, less the sum of the values.
-        towards: For each column, the background's mean amount or ordinal position, or NaN.
-        errors: The standard errors of the values. By default they are NaN, for unknown.
-
-    Example:
-        >>> values = np.array([[-20.0, 17.5, -5.0]])
-        >>> towards = np.array([[47.5, 11.0, np.nan]])
-        >>> len(rc.attribution.Shares(values, base=np.array([37.5]), towards=towards))
-        1
-    """
-
-    values: Floats
-    base: Floats  # the output, less the sum of the values
-    towards: Floats  # the background's mean amount or ordinal position; NaN if there is none
-    errors: Floats = field(default_factory=lambda: np.empty(0))
-
-    def __post_init__(self) -> None:
-        if self.errors is None or not np.size(self.errors):
-            self.errors = np.full(np.shape(self.values), np.nan)
+from .shares import Shares
 
 
 class Attributor(Fittable, ABC):

@@ -18,8 +18,9 @@ from .background import CELLS, check_background, mean_amounts, or_nearest, refer
 from .coalitions import SAMPLINGS, check_budget
 from .engine import Engine
 from .game import slices
-from .method import Attributor, Shares
+from .method import Attributor
 from .pooled import pooled
+from .shares import Shares
 
 
 class _AgainstBackground(Attributor):

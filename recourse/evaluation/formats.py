@@ -5,17 +5,15 @@ from __future__ import annotations
 import json as json_module
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..plans.export import escape_formula, plain_value
 from ..plans.view import printable
+from .results import Results
 from .sheets import Sheet, notes, sheets
-
-if TYPE_CHECKING:
-    from .report import Report
 
 INTERVALS = "Ranges are 95% bootstrap intervals."
 _LATEX = {
@@ -30,7 +28,7 @@ def _grid(sheet: Sheet, escape: Callable[[str], str]) -> list[list[str]]:
     return [[escape(printable(str(cell))) for cell in line] for line in lines]
 
 
-def text(report: Report) -> str:
+def text(report: Results) -> str:
     return plain_text(report.heading, sheets(report), notes(report))
 
 
@@ -47,7 +45,7 @@ def plain_text(heading: str, tables: list[Sheet], remarks: list[str]) -> str:
     return "\n\n".join([*parts, "\n".join(map(printable, remarks))]).rstrip()
 
 
-def markdown(report: Report) -> str:
+def markdown(report: Results) -> str:
     def escape(words: str) -> str:
         return re.sub(r"([\\`*_\[\]<>|&~$#!])", r"\\\1", printable(words))
 
@@ -61,7 +59,7 @@ def markdown(report: Report) -> str:
     return "\n\n".join(parts).rstrip() + "\n"
 
 
-def latex(report: Report) -> str:
+def latex(report: Results) -> str:
     def escape(words: str) -> str:
         return words.translate(str.maketrans(_LATEX))
 
@@ -73,7 +71,7 @@ def latex(report: Report) -> str:
     return "\n".join(parts) + "\n"
 
 
-def _flat(report: Report) -> pd.DataFrame:
+def _flat(report: Results) -> pd.DataFrame:
     columns = {}
     for name, figures in report.table.items():
         columns[name] = figures
@@ -82,11 +80,11 @@ def _flat(report: Report) -> pd.DataFrame:
     return pd.DataFrame(columns).reset_index()
 
 
-def csv(report: Report) -> str:
+def csv(report: Results) -> str:
     return str(_flat(report).map(escape_formula).rename(columns=escape_formula).to_csv(index=False))
 
 
-def json(report: Report) -> str:
+def json(report: Results) -> str:
     tables = {
         "table": _flat(report),
         "pairwise": report.pairwise.reset_index(),

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 import io
-from typing import TYPE_CHECKING
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
@@ -12,10 +11,8 @@ from matplotlib.figure import Figure
 from .columns import written
 from .formats import INTERVALS
 from .plots import draw
+from .results import Results
 from .sheets import notes, sheets
-
-if TYPE_CHECKING:
-    from .report import Report
 
 TEMPLATES = Environment(
     loader=PackageLoader("recourse", "."), autoescape=True, undefined=StrictUndefined
@@ -29,7 +26,7 @@ def embedded(figure: Figure) -> str:
     return f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"
 
 
-def page(report: Report) -> str:
+def page(report: Results) -> str:
     count = len(report.table)
     samples = report.samples.assign(cost=report.samples["cost"].map(written)).to_dict("records")
     return TEMPLATES.get_template("evaluation/page.html").render(

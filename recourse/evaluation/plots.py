@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.ticker import FuncFormatter, NullFormatter, PercentFormatter
 
 from ..arrays import Floats
 from ..plans.view import printable
-
-if TYPE_CHECKING:
-    from .report import Report
+from .results import Results
 
 _MARKERS = "osD^vPX<>h*"
 
 
-def draw(report: Report, figure: Any) -> Any:
+def draw(report: Results, figure: Any) -> Any:
     has_gaps = "gap_at_least" in report.table and report.table["gap_at_least"].notna().any()
     figure.set(size_inches=(12 if has_gaps else 10, 3.8), layout_engine="constrained")
     speed, validity, *gaps = figure.subplots(1, 3 if has_gaps else 2)
@@ -59,7 +57,7 @@ def _style(place: int) -> dict[str, str]:
     return {"color": f"C{place % 10}", "marker": _MARKERS[place % len(_MARKERS)]}
 
 
-def _mark_own_validity(report: Report, axis: Any) -> None:
+def _mark_own_validity(report: Results, axis: Any) -> None:
     """Hang a hollow mark below each method that owes some of its validity to help."""
     helped = report.table["own_validity"] < report.table["validity"]
     for place in np.flatnonzero(helped).tolist():
@@ -76,7 +74,7 @@ def _mark_own_validity(report: Report, axis: Any) -> None:
         axis.set_ylabel("Validity (hollow: by itself)")
 
 
-def _draw_gaps(report: Report, axis: Any) -> None:
+def _draw_gaps(report: Results, axis: Any) -> None:
     """Draw a bar for each method from its least gap to its greatest, or an arrow if it has none."""
     for place, (least, most) in enumerate(report.table[["gap_at_least", "gap"]].to_numpy()):
         axis.plot([least, most], [place] * 2, linewidth=3, **_style(place))
@@ -92,7 +90,7 @@ def _draw_gaps(report: Report, axis: Any) -> None:
     axis.grid(alpha=0.3)
 
 
-def _span(report: Report, method: str, name: str) -> Floats:
+def _span(report: Results, method: str, name: str) -> Floats:
     """Return a figure and the ends of its interval."""
     value = report.table.loc[method, name]
     return np.array([value, *report.intervals[name].loc[method].fillna(value)], float)

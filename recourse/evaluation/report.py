@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
-
-import pandas as pd
 
 from ..files import FilePath, saved_as
 from . import formats
+from .results import Results
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class Report:
+class Report(Results):
     """The comparison of methods that `evaluate` returns. Print it to read the main figures.
 
     Attributes:
@@ -29,16 +26,6 @@ class Report:
         >>> report.table["proximity"].round(2).to_dict()  # the mean cost of a plan
         {'ppo': 0.5}
     """
-
-    table: pd.DataFrame
-    intervals: pd.DataFrame
-    pairwise: pd.DataFrame
-    violations: pd.DataFrame
-    passes: pd.DataFrame
-    rows: pd.DataFrame
-    samples: pd.DataFrame
-    heading: str
-    notes: list[str]
 
     def to_html(self, path: FilePath | None = None) -> str:
         """Make one page that needs no other file and no network.

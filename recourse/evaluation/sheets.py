@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from .columns import column, percent, written
-
-if TYPE_CHECKING:
-    from .report import Report
+from .results import Results
 
 
-class Cell(NamedTuple):
+class SheetCell(NamedTuple):
     text: str
     interval: str = ""
 
@@ -27,11 +25,11 @@ class Sheet:
 
     title: str
     header: list[str]
-    lines: list[list[Cell]]
+    lines: list[list[SheetCell]]
     meanings: dict[str, str] = field(default_factory=dict)
 
 
-def sheets(report: Report) -> list[Sheet]:
+def sheets(report: Results) -> list[Sheet]:
     figures = report.table.drop(columns=["status", "message"]).dropna(axis=1, how="all")
     groups = dict.fromkeys(column(name).group for name in figures)
     found = [_group(report, g, [n for n in figures if column(n).group == g]) for g in groups]
@@ -40,7 +38,7 @@ def sheets(report: Report) -> list[Sheet]:
     return found + ([_violations(report)] if report.violations.to_numpy().any() else [])
 
 
-def notes(report: Report) -> list[str]:
+def notes(report: Results) -> list[str]:
     troubled = report.table[report.table["message"] != ""]
     return [
         f"{name}{'' if line['status'] == 'ok' else ' ' + line['status']}: {line['message']}"
@@ -48,38 +46,38 @@ def notes(report: Report) -> list[str]:
     ] + report.notes
 
 
-def _cell(value: float, low: float, high: float, name: str = "") -> Cell:
+def _cell(value: float, low: float, high: float, name: str = "") -> SheetCell:
     ends = written(low, name), written(high, name)
-    return Cell(written(value, name), "" if ends[0] == ends[1] else " to ".join(ends))
+    return SheetCell(written(value, name), "" if ends[0] == ends[1] else " to ".join(ends))
 
 
-def _group(report: Report, title: str, names: list[str]) -> Sheet:
-    def cell(method: str, name: str) -> Cell:
+def _group(report: Results, title: str, names: list[str]) -> Sheet:
+    def cell(method: str, name: str) -> SheetCell:
         ends = report.intervals[name].loc[method] if name in report.intervals else [np.nan] * 2
         low, high = ends
         return _cell(report.table.loc[method, name], low, high, name)
 
     methods = report.table[names].dropna(how="all").index
-    lines = [[Cell(m), *(cell(m, name) for name in names)] for m in methods]
+    lines = [[SheetCell(m), *(cell(m, name) for name in names)] for m in methods]
     meanings = {column(name).title: column(name).meaning for name in names}
     return Sheet(title, ["Method", *(column(name).title for name in names)], lines, meanings)
 
 
-def _pairs(report: Report) -> Sheet:
-    def cell(method: str, other: str) -> Cell:
+def _pairs(report: Results) -> Sheet:
+    def cell(method: str, other: str) -> SheetCell:
         if method == other:
-            return Cell("")
+            return SheetCell("")
         return _cell(*report.pairwise.loc[(method, other), ["cost_ratio", "low", "high"]])
 
     names = list(report.table["proximity"].dropna().index)
-    lines = [[Cell(method), *(cell(method, other) for other in names)] for method in names]
+    lines = [[SheetCell(method), *(cell(method, other) for other in names)] for method in names]
     meaning = "The line's mean cost over the column's, on the rows that both solved"
     return Sheet("Cost, pair by pair", ["Method", *names], lines, {"Each cell": meaning})
 
 
-def _passes(report: Report) -> Sheet:
+def _passes(report: Results) -> Sheet:
     lines = [
-        [Cell(method if i == 0 else ""), Cell(str(name)), Cell(percent(share))]
+        [SheetCell(method if i == 0 else ""), SheetCell(str(name)), SheetCell(percent(share))]
         for method, shares in report.passes.iterrows()
         for i, (name, share) in enumerate(shares[shares > 0].sort_values(ascending=False).items())
     ]
@@ -87,7 +85,9 @@ def _passes(report: Report) -> Sheet:
     return Sheet("Who found the plans", ["Method", "Found by", "Rows"], lines, {"Rows": meaning})
 
 
-def _violations(report: Report) -> Sheet:
+def _violations(report: Results) -> Sheet:
     counts = report.violations.loc[report.violations.any(axis=1), report.violations.any()]
-    lines = [[Cell(name), *(Cell(f"{n:,}") for n in line)] for name, line in counts.iterrows()]
+    lines = [
+        [SheetCell(name), *(SheetCell(f"{n:,}") for n in line)] for name, line in counts.iterrows()
+    ]
     return Sheet("Answers that break each limit", ["Method", *counts.columns], lines)

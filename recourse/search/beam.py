@@ -37,7 +37,7 @@ _MOST_REVISIONS = 8
 _CLIMBING_WIDTH = 6
 
 
-class Found(NamedTuple):
+class BeamResult(NamedTuple):
     """For each applicant, the cheapest plan that the beam saw, or else the state nearest success.
 
     Attributes:
@@ -53,7 +53,7 @@ class Found(NamedTuple):
 
 def beam_search(
     sweeper: Sweeper, query: Query, *, width: int, openings: Floats, taken: Bools
-) -> Found:
+) -> BeamResult:
     """Search for each applicant's cheapest plan.
 
     Args:
@@ -66,7 +66,7 @@ def beam_search(
             The new plan neither changes all of such a set, nor only a part of one.
     """
     beam = new_beam(query, room=max(2 * width + openings.shape[1], _CLIMBING_WIDTH), taken=taken)
-    found = Found(query.start.copy(), query.start.copy(), np.empty(len(query), np.int64))
+    found = BeamResult(query.start.copy(), query.start.copy(), np.empty(len(query), np.int64))
     _search_all(beam, sweeper.model, sweeper.checks, sweeper.work, width, openings, found)
     row, feature = np.nonzero(found.trimmed != found.values)
     if len(row):
@@ -84,7 +84,7 @@ def _search_all(
     work: Sweep,
     width: int,
     openings: Floats,
-    found: Found,
+    found: BeamResult,
 ) -> None:
     status = beam.status[0]
     for row in range(len(found.ended)):

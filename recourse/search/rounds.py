@@ -2,7 +2,7 @@
 
 The beam takes the measured effects of changes to add up. Where they do not, its guesses fall short
 or cost too much. So each guess is scored, the model is measured again around the most promising,
-and the beam guesses again.
+which become the *anchors*, and the beam guesses again.
 """
 
 from __future__ import annotations
@@ -69,43 +69,43 @@ class Rounds:
             anchors = self._next_anchors(may_improve=done <= 2 * self._width)
             if not len(anchors):
                 break
-            lanes = self._query.select(anchors.row)  # an applicant may have several
+            owners = self._query.select(anchors.row)  # an applicant may have several
             own = replace(anchors, row=np.arange(len(anchors)))
-            options = options_around(lanes, self._actions, own)
-            sweeper = Sweeper.measured(lanes, own, options, limit=self._best_cost[anchors.row])
-            self._guess(lanes, anchors, sweeper, np.empty((len(lanes), 0, 2)))
+            options = options_around(owners, self._actions, own)
+            sweeper = Sweeper.measured(owners, own, options, limit=self._best_cost[anchors.row])
+            self._guess(owners, anchors, sweeper, np.empty((len(owners), 0, 2)))
         plans = self._by_applicant(self._is_plan(self._states))
         states = self._states[plans]
         return states[best_in_groups(states.row, states.cost, _FINALISTS, self._tags(states))]
 
     def _guess(
-        self, lanes: Query, anchors: State, sweeper: Sweeper, openings: Floats, *more: Floats
+        self, owners: Query, anchors: State, sweeper: Sweeper, openings: Floats, *more: Floats
     ) -> None:
         """Score what the beam finds near each anchor, where it is surer, and anywhere.
 
-        Each of `more` is another guess for every anchor.
+        `owners` holds each anchor's applicant. Each of `more` is another guess for every anchor.
         """
         assert sweeper.successes is not None
         taken = self._taken[anchors.row]
-        lane, sure = _cheapest_successes(lanes, anchors, sweeper.successes, taken)
+        parent, sure = _cheapest_successes(owners, anchors, sweeper.successes, taken)
         values = [*more]
-        for changes in (1, 2, lanes.start.shape[1]):
+        for changes in (1, 2, owners.start.shape[1]):
             near = sweeper.within(changes)
-            found = beam_search(near, lanes, width=self._width, openings=openings, taken=taken)
+            found = beam_search(near, owners, width=self._width, openings=openings, taken=taken)
             values.append(found.trimmed)
-        rows = np.append(np.tile(anchors.row, len(values)), anchors.row[lane])
+        rows = np.append(np.tile(anchors.row, len(values)), anchors.row[parent])
         known = len(self._states)
         self._score_once(rows, np.vstack([*values, sure]))
-        if lanes.problem.formulas.rules:
+        if owners.problem.formulas.rules:
             guesses = self._states[known:]
             self._score_once(*mended(self._query, guesses.row, guesses.values, most=2))
         if self._has_equation:
-            self._move_in_pairs(lanes, anchors)
+            self._move_in_pairs(owners, anchors)
 
-    def _move_in_pairs(self, lanes: Query, anchors: State) -> None:
+    def _move_in_pairs(self, owners: Query, anchors: State) -> None:
         """Amounts that an equation ties cannot move alone. So move one, and let another follow."""
-        moves = options_around(lanes, self._actions, replace(anchors, row=np.arange(len(anchors))))
-        moves = moves[lanes.problem.formulas.ruled[moves.feature]]
+        moves = options_around(owners, self._actions, replace(anchors, row=np.arange(len(anchors))))
+        moves = moves[owners.problem.formulas.ruled[moves.feature]]
         row = anchors.row[moves.parent]
         row, values = mended(self._query, row, values_after(anchors.values, moves), most=1)
         is_cheaper = self._query.cost(row, values) < self._best_cost[row]
@@ -134,9 +134,8 @@ class Rounds:
 
         # A plan on the features of a measured one is left to tightening, if that can move it.
         tags = self._tags(states) * len(self._query) + states.row
-        wanted &= self._has_equation | ~(
-            states.solved & np.isin(tags, tags[self._is_measured & states.solved])
-        )
+        is_repeat = states.solved & np.isin(tags, tags[self._is_measured & states.solved])
+        wanted &= ~is_repeat | self._has_equation
         index = self._by_applicant(wanted)
         # With no plan yet, the state that is nearest success comes first.
         nearest = index[best_in_groups(states.row[index], states.distance[index], 1)]
@@ -172,31 +171,31 @@ def _idle_together(query: Query, sweeper: Sweeper) -> Floats:
 
 
 def _cheapest_successes(
-    lanes: Query, anchors: State, moves: Moves, taken: Bools
+    owners: Query, anchors: State, moves: Moves, taken: Bools
 ) -> tuple[Ints, Floats]:
     """Pick each anchor's cheapest measured success. Unlike a guess, it is sure to hold."""
     anchors = replace(anchors, row=np.arange(len(anchors)))
     present = replace(moves, value=anchors.values[moves.parent, moves.feature])
-    added = cost_of(lanes, anchors, moves) - cost_of(lanes, anchors, present)
+    added = cost_of(owners, anchors, moves) - cost_of(owners, anchors, present)
     changed = anchors.changed[moves.parent]
     changed[np.arange(len(moves)), moves.feature] = (
-        moves.value != lanes.start[moves.parent, moves.feature]
+        moves.value != owners.start[moves.parent, moves.feature]
     )
-    is_sparse = np.count_nonzero(changed, axis=1) <= lanes.problem.max_changes
+    is_sparse = np.count_nonzero(changed, axis=1) <= owners.problem.max_changes
     allowed = np.flatnonzero(is_sparse & is_new(taken, moves.parent, changed))
     best = moves[allowed[best_in_groups(moves.parent[allowed], added[allowed], 1)]]
     return best.parent, values_after(anchors.values, best)
 
 
-def options_around(lanes: Query, actions: Actions, anchors: State) -> Moves:
+def options_around(owners: Query, actions: Actions, anchors: State) -> Moves:
     """List the usual options, some close beside each anchor's, and those that mend a rule."""
-    space = lanes.problem.space
-    has_all = actions.thresholds.complete & lanes.on_copy
+    space = owners.problem.space
+    has_all = actions.thresholds.complete & owners.on_copy
     row, feature = np.nonzero(anchors.changed & space.numeric & ~has_all)
     present = space.index(feature, anchors.values[row, feature])[:, None]
-    steps = _NEARBY * (present - space.index(feature, lanes.start[row, feature])[:, None])
+    steps = _NEARBY * (present - space.index(feature, owners.start[row, feature])[:, None])
     index = present + np.sign(steps) * np.ceil(abs(steps))
     feature = feature.repeat(len(_NEARBY))
     nearby = Moves(row.repeat(len(_NEARBY)), feature, space.at(feature, index.ravel()))
-    nearby = nearby[lanes.permits(nearby.parent, nearby.feature, nearby.value)]
-    return Moves.join([actions.options(lanes), nearby, *repairs(lanes, anchors)])
+    nearby = nearby[owners.permits(nearby.parent, nearby.feature, nearby.value)]
+    return Moves.join([actions.options(owners), nearby, *repairs(owners, anchors)])

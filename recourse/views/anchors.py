@@ -10,8 +10,8 @@ import pandas as pd
 from scipy.stats import binomtest
 
 from ..arrays import Bools, Floats, Ints
+from ..attribution.attributions import shown
 from ..attribution.game import Mixer
-from ..attribution.plot import shown
 from ..density.quantiles import amounts
 from ..errors import SettingError, is_number, require_count
 from ..problem.problem import Problem

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from ..attribution.plot import shown
+from ..attribution.attributions import shown
 from ..plans.view import printable
 
 _BLUE = "#1f5fa8"

@@ -11,7 +11,7 @@ from ...problem.query import Query
 from ...problem.target import Bounds
 from .checks import Checks
 from .linked import LinkedModel
-from .trees import Masks, Options, TreeModel, Trees
+from .trees import Masks, Stretches, TreeModel, Trees
 from .workspace import Places, Sweep, new_workspace
 
 _LEAVES = 64
@@ -120,7 +120,7 @@ def tree_gates(problem: Problem) -> list[TreeTables]:
     return gates
 
 
-def _options(problem: Problem, ensemble: Ensemble) -> Options:
+def _options(problem: Problem, ensemble: Ensemble) -> Stretches:
     space = problem.space
     slots = {column: slot for slot, column in enumerate(ensemble.cuts)}
     slot = np.array([slots.get(column, -1) for column in space.column.tolist()])
@@ -135,7 +135,7 @@ def _options(problem: Problem, ensemble: Ensemble) -> Options:
     cut, least, most = np.concatenate(stretches, axis=1)
     feature_of = np.repeat(space.every, [len(own) for own in bins])
     level_counts = np.array([len(feature.levels) for feature in space.features])
-    return Options(
+    return Stretches(
         first=np.cumsum([0, *map(len, bins)]).astype(np.uint32),
         slot=slot,
         bin=np.concatenate(bins).astype(np.uint32),
@@ -170,7 +170,7 @@ def _stretches(problem: Problem, i: int) -> Floats:
     return np.stack([np.append(cuts, np.inf), least, most])
 
 
-def _trees(ensemble: Ensemble, options: Options, bounds: Bounds) -> Trees:
+def _trees(ensemble: Ensemble, options: Stretches, bounds: Bounds) -> Trees:
     blocks = ensemble.scorer.blocks
     width = blocks[0].masks.shape[1]
     # The last block is filled up with trees of one leaf that is worth nothing.

@@ -40,7 +40,7 @@ class Trees(NamedTuple):
     high: float
 
 
-class Options(NamedTuple):
+class Stretches(NamedTuple):
     """Every feature's options, in one list. Those of an amount are in rising order."""
 
     first: Places  # (features + 1)
@@ -60,7 +60,7 @@ class TreeModel(NamedTuple):
     """The trees with a batch of applicants, and working space."""
 
     trees: Trees
-    options: Options
+    options: Stretches
     bins: NDArray[np.int32]  # (applicants, the ensemble's columns)
     values: Floats  # (applicants, features, 3): the start, and the lowest and highest new value
     places: Floats  # the same by `FeatureSpace.place`

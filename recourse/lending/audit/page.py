@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
@@ -11,13 +9,11 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from ...evaluation.formats import INTERVALS
 from ...evaluation.page import TEMPLATES, embedded
 from ...plans.view import printable
+from .results import AuditResults
 from .sheets import MEASURES, findings, heading, sheets
 
-if TYPE_CHECKING:
-    from .report import Audit
 
-
-def page(audit: Audit) -> str:
+def page(audit: AuditResults) -> str:
     return TEMPLATES.get_template("lending/audit/page.html").render(
         heading=f"{heading(audit)} {INTERVALS}",
         notes=findings(audit),
@@ -28,7 +24,7 @@ def page(audit: Audit) -> str:
     )
 
 
-def _drawn(audit: Audit) -> Figure:
+def _drawn(audit: AuditResults) -> Figure:
     table = audit.groups.iloc[1:]
     figure = Figure(figsize=(10, 0.9 + 0.26 * len(table)), layout="constrained")
     measures = [
@@ -52,7 +48,7 @@ def _drawn(audit: Audit) -> Figure:
     return figure
 
 
-def _views(audit: Audit) -> Figure:
+def _views(audit: AuditResults) -> Figure:
     ranking, *curves = audit.views
     lines = max((len(curves) + 1) // 2, 1)
     top = 1.2 + 0.2 * min(len(ranking.table), 20)

@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass
 
 import pandas as pd
 
 from ...evaluation.formats import plain_text, records
 from ...files import FilePath, saved_as
-from ...views.view import View
+from .results import AuditResults
 from .sheets import findings, heading, sheets
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class Audit:
+class Audit(AuditResults):
     """The tables that `audit` returns. A figure that would rest on under five people is NaN.
 
     Attributes:
@@ -34,21 +32,6 @@ class Audit:
         >>> audit.groups.index.tolist()
         [('(all)', 'all'), ('housing', 'own'), ('housing', 'rent')]
     """
-
-    groups: pd.DataFrame
-    gaps: pd.DataFrame
-    influence: pd.DataFrame
-    rates: pd.DataFrame | None
-    parity: pd.DataFrame | None
-    statuses: pd.Series
-    fidelity: pd.Series
-    optimality: pd.Series
-    drift: pd.DataFrame
-    views: list[View]
-    limits: str
-    target: str
-    method: str
-    small: int
 
     def to_html(self, path: FilePath | None = None) -> str:
         """Make one page that needs no other file and no network.

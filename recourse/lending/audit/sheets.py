@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
 from ...evaluation.columns import percent, written
-from ...evaluation.sheets import Cell, Sheet
-
-if TYPE_CHECKING:
-    from .report import Audit
+from ...evaluation.sheets import Sheet, SheetCell
+from .results import AuditResults
 
 MEASURES = {
     "approval_rate": ("Approved", "Share of the group that the model approves"),
@@ -26,14 +24,14 @@ MUCH_DRIFT = 0.25
 _DRIFT_SHOWN = 15
 
 
-def heading(audit: Audit) -> str:
+def heading(audit: AuditResults) -> str:
     rows, denied = audit.groups[["rows", "denied"]].iloc[0]
     return (
         f"{rows:,} applicants, {denied:,} denied. Target: {audit.target}. Plans by {audit.method}."
     )
 
 
-def findings(audit: Audit) -> list[str]:
+def findings(audit: AuditResults) -> list[str]:
     """List in words what a reader should not miss."""
     found = [
         f"{MEASURES[measure][0]}: {by} {group} differs from {line['against']} by "
@@ -60,7 +58,7 @@ def findings(audit: Audit) -> list[str]:
     return found
 
 
-def sheets(audit: Audit) -> dict[str, list[Sheet]]:
+def sheets(audit: AuditResults) -> dict[str, list[Sheet]]:
     names = audit.gaps.index.unique("by")
     return {
         "groups": [_groups(audit, by) for by in audit.groups.index.unique("by")],
@@ -87,22 +85,24 @@ def _chance(p: float) -> str:
     return "< 0.001" if p < 0.001 else f"= {p:.3f}"
 
 
-def _with_interval(write: Callable[[float], str], value: float, low: float, high: float) -> Cell:
+def _with_interval(
+    write: Callable[[float], str], value: float, low: float, high: float
+) -> SheetCell:
     ends = [write(end).removesuffix("\N{NO-BREAK SPACE}points") for end in (low, high)]
-    return Cell(write(value), "" if ends[0] == ends[1] else " to ".join(ends))
+    return SheetCell(write(value), "" if ends[0] == ends[1] else " to ".join(ends))
 
 
-def _measures(audit: Audit) -> list[str]:
+def _measures(audit: AuditResults) -> list[str]:
     return [name for name in MEASURES if name in audit.groups]
 
 
-def _groups(audit: Audit, by: str) -> Sheet:
+def _groups(audit: AuditResults, by: str) -> Sheet:
     measures = _measures(audit)
     whole = by == audit.groups.index[0][0]
     lines = [
         [
-            Cell(f"{group}{' (small)' * line['small']}"),
-            *(Cell(f"{line[count]:,}") for count in ("rows", "denied")),
+            SheetCell(f"{group}{' (small)' * line['small']}"),
+            *(SheetCell(f"{line[count]:,}") for count in ("rows", "denied")),
             *(_with_interval(_writer(m), *line[[m, f"{m}_low", f"{m}_high"]]) for m in measures),
         ]
         for group, line in audit.groups.xs(by).iterrows()
@@ -114,16 +114,16 @@ def _groups(audit: Audit, by: str) -> Sheet:
     )
 
 
-def _gaps(audit: Audit, by: str) -> Sheet:
-    def cell(measure: str, line: pd.Series) -> Cell:
+def _gaps(audit: AuditResults, by: str) -> Sheet:
+    def cell(measure: str, line: pd.Series) -> SheetCell:
         text, interval = _with_interval(_signed(measure), *line[["gap", "low", "high"]])
         chance = "" if math.isnan(line["p_adjusted"]) else f"p {_chance(line['p_adjusted'])}"
-        return Cell(text, "; ".join(filter(None, [interval, chance])))
+        return SheetCell(text, "; ".join(filter(None, [interval, chance])))
 
     gaps = audit.gaps.xs(by)
     measures = _measures(audit)
     lines = [
-        [Cell(group), *(cell(m, gaps.xs(group).loc[m]) for m in measures)]
+        [SheetCell(group), *(cell(m, gaps.xs(group).loc[m]) for m in measures)]
         for group in gaps.index.unique("group")
     ]
     meaning = "How often shuffled groups differ as much, adjusted (Holm) for the number of groups"
@@ -139,8 +139,8 @@ def _gaps(audit: Audit, by: str) -> Sheet:
 def _table(title: str, table: pd.DataFrame, columns: dict[str, Any], meanings: Any = ()) -> Sheet:
     """`columns` gives each column's title and what writes its cells."""
     lines = [
-        [Cell(": ".join(map(str, name)) if isinstance(name, tuple) else str(name))]
-        + [Cell(write(value)) for write, value in zip(columns.values(), line, strict=True)]
+        [SheetCell(": ".join(map(str, name)) if isinstance(name, tuple) else str(name))]
+        + [SheetCell(write(value)) for write, value in zip(columns.values(), line, strict=True)]
         for name, *line in table.itertuples()
     ]
     return Sheet(
@@ -151,7 +151,7 @@ def _table(title: str, table: pd.DataFrame, columns: dict[str, Any], meanings: A
     )
 
 
-def _influence(audit: Audit) -> Sheet:
+def _influence(audit: AuditResults) -> Sheet:
     def yes(flag: bool) -> str:
         return "yes" if flag else "no"
 
@@ -166,7 +166,7 @@ def _influence(audit: Audit) -> Sheet:
     return _table("Does a protected column move the score?", audit.influence, columns, meanings)
 
 
-def _fairness(audit: Audit) -> list[Sheet]:
+def _fairness(audit: AuditResults) -> list[Sheet]:
     if audit.rates is None or audit.parity is None:
         return []
     rates = dict.fromkeys(["Approved", "Good approved", "Bad approved", "Accuracy"], percent)
@@ -183,34 +183,36 @@ def _fairness(audit: Audit) -> list[Sheet]:
     ]
 
 
-def _statuses(audit: Audit) -> Sheet:
+def _statuses(audit: AuditResults) -> Sheet:
     table = pd.DataFrame({"rows": audit.statuses, "share": audit.statuses / audit.statuses.sum()})
     return _table(f"Statuses from {audit.method}", table, {"Rows": "{:,}".format, "Share": percent})
 
 
-def _checks(audit: Audit) -> Sheet:
+def _checks(audit: AuditResults) -> Sheet:
     copy = audit.fidelity
     best = audit.optimality
-    lines = {"Exact copy of the model": Cell(copy["copy"])}
+    lines = {"Exact copy of the model": SheetCell(copy["copy"])}
     if "rows_compared" in copy:
-        lines["Largest difference in score"] = Cell(f"{copy['largest_difference']:.1e}")
-        lines["Rows on which they disagree"] = Cell(
+        lines["Largest difference in score"] = SheetCell(f"{copy['largest_difference']:.1e}")
+        lines["Rows on which they disagree"] = SheetCell(
             f"{copy['disagreements']:,} of {copy['rows_compared']:,}"
         )
-    lines["Optima proved, in a sample of the denied"] = Cell(
+    lines["Optima proved, in a sample of the denied"] = SheetCell(
         f"{best['proved']:,} of {best['sampled']:,}"
     )
-    lines["Left without a plan, though one is known"] = Cell(f"{best['missed']:,}")
-    lines["Cost above the optimum, at least"] = Cell(written(best["gap_at_least"], "gap"))
+    lines["Left without a plan, though one is known"] = SheetCell(f"{best['missed']:,}")
+    lines["Cost above the optimum, at least"] = SheetCell(written(best["gap_at_least"], "gap"))
     lines["Cost above the optimum, at most"] = _with_interval(
         lambda gap: written(gap, "gap"), *best[["gap", "gap_low", "gap_high"]]
     )
     return Sheet(
-        "The copy and the method", ["Check", "Result"], [[Cell(k), v] for k, v in lines.items()]
+        "The copy and the method",
+        ["Check", "Result"],
+        [[SheetCell(k), v] for k, v in lines.items()],
     )
 
 
-def _drift(audit: Audit) -> Sheet:
+def _drift(audit: AuditResults) -> Sheet:
     columns = {
         "Stability index": "{:.3f}".format,
         "Missing in training": percent,
