@@ -89,7 +89,7 @@ class ActionTable:
 def make_action_table(query: Query, actions: Actions) -> ActionTable:
     """Try each action on every applicant's own row."""
     parts = []
-    for batch in actions.batches(query):
+    for batch in actions.batches(query, with_options=not actions.tree_tables):
         some = query.select(batch)
         parts.append(swept_action_table(some, actions, sweeper_at_start(some, actions)))
     arrays = {

@@ -127,10 +127,13 @@ class Actions:
         stops = Moves(row[owner], stepped[owner], value)
         return Moves.join([moves, stops[query.permits(stops.parent, stops.feature, value)]])
 
-    def batches(self, query: Query) -> list[slice]:
-        """Cut applicants into runs whose options can be measured at once."""
+    def batches(self, query: Query, *, with_options: bool) -> list[slice]:
+        """Cut applicants into runs that can be handled at once.
+
+        `with_options` says that all their `options` will be listed, and not only their actions.
+        """
         most = _OPTIONS_ON_COPY if query.on_copy else _OPTIONS_ON_MODEL
-        each = len(self) + len(self.thresholds) // 2
+        each = len(self) + (len(self.thresholds) // 2 if with_options else 0)
         size = max(most // each, 16)
         # Not scikit-learn's gen_batches, whose checks take as long as the search of one row.
         return [slice(first, first + size) for first in range(0, len(query), size)]

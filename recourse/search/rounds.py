@@ -43,6 +43,13 @@ class Rounds:
         self._taken = taken
         self._width = width
         self._has_equation = has_equation(query.problem.formulas)
+        # A linear model's effects nearly add up, so a few rounds of one guess are enough.
+        copy = query.problem.copy
+        is_linear = query.on_copy and copy is not None and copy.linear and not self._has_equation
+        everything = query.start.shape[1]
+        self._trusts = [everything] if is_linear else [1, 2, everything]
+        self._anchors_each = 1 if is_linear else min(width, 2)
+        self._rounds = 2 if is_linear else 2 * width  # that may go to making a plan cheaper
         self._root = start(query, np.arange(len(query)))
         self._states = self._root
         self._is_measured = np.ones(len(query), bool)
@@ -66,7 +73,7 @@ class Rounds:
             self._query, self._root, sweeper, openings, _idle_together(self._query, sweeper)
         )
         for done in range(1, _MOST_ROUNDS):
-            anchors = self._next_anchors(may_improve=done <= 2 * self._width)
+            anchors = self._next_anchors(may_improve=done <= self._rounds)
             if not len(anchors):
                 break
             owners = self._query.select(anchors.row)  # an applicant may have several
@@ -89,7 +96,7 @@ class Rounds:
         taken = self._taken[anchors.row]
         parent, sure = _cheapest_successes(owners, anchors, sweeper.successes, taken)
         values = [*more]
-        for changes in (1, 2, owners.start.shape[1]):
+        for changes in self._trusts:
             near = sweeper.within(changes)
             found = beam_search(near, owners, width=self._width, openings=openings, taken=taken)
             values.append(found.trimmed)
@@ -140,7 +147,7 @@ class Rounds:
         # With no plan yet, the state that is nearest success comes first.
         nearest = index[best_in_groups(states.row[index], states.distance[index], 1)]
         promise[nearest[np.isinf(best_cost[nearest])]] = -np.inf
-        index = index[best_in_groups(states.row[index], promise[index], min(self._width, 2))]
+        index = index[best_in_groups(states.row[index], promise[index], self._anchors_each)]
         self._is_measured[index] = True
         return states[index]
 

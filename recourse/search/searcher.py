@@ -61,12 +61,16 @@ class Searcher:
     def after(self, name: str, find: Finder, query: Query, *, fallback: bool = True) -> Proposals:
         """Let another method's finder go first. Its plans are tightened, but stay its own."""
         first = partial(self._from_finder, name, find)
-        steps = [self._batched(first), *(self._passes(query) if fallback else [])]
+        steps = [
+            self._batched(first, with_options=False),
+            *(self._passes(query) if fallback else []),
+        ]
         return one_after_another(query, partial(_in_turn, steps))
 
     def _passes(self, query: Query) -> list[NextPlans]:
         if self.beam == 1 and not self.tighten:
-            return [self._batched(partial(self._from_finder, self.name, self._play))]
+            alone = partial(self._from_finder, self.name, self._play)
+            return [self._batched(alone, with_options=False)]
         in_rounds = self._batched(self._in_rounds)
         extremes = partial(self._from_finder, passes.EXTREMES, extreme_search)
         if not self._sweeps_are_exact(query):
@@ -95,9 +99,9 @@ class Searcher:
         is_one_sum = isinstance(body, Network) and not body.layers and len(body.biases) == 1
         return is_one_sum and formulas.simple and formulas.outliers is None
 
-    def _batched(self, next_plans: NextPlans) -> NextPlans:
+    def _batched(self, next_plans: NextPlans, *, with_options: bool = True) -> NextPlans:
         def in_batches(query: Query, taken: Bools) -> Proposals:
-            batches = self.actions.batches(query)
+            batches = self.actions.batches(query, with_options=with_options)
             if len(batches) == 1:
                 return next_plans(query, taken)
             parts = []
