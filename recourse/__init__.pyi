@@ -38,6 +38,7 @@ from .plans.method import Findings as Findings
 from .plans.method import Method as Method
 from .plans.method import Proposals as Proposals
 from .plans.plans import Plans as Plans
+from .problem.actions.action import Action as Action
 from .problem.features import Categorical as Categorical
 from .problem.features import Effect as Effect
 from .problem.features import Numeric as Numeric

@@ -11,7 +11,10 @@ MOST_LEVELS = 64  # flags for one column
 
 
 class Standardiser:
-    def __init__(self, problem: Problem, only: set[int] | None = None) -> None:
+    def __init__(
+        self, problem: Problem, only: set[int] | None = None, *, scales: Floats | None = None
+    ) -> None:
+        """Take `only` some columns. `scales`, one for each column, replace the profiles' own."""
         held = list(enumerate(zip(problem.schema.columns, problem.spec.profiles, strict=True)))
         held = [(j, both) for j, both in held if only is None or j in only]
         numbers = {j: profile for j, (column, profile) in held if column.kind == "number"}
@@ -19,6 +22,8 @@ class Standardiser:
         self._numbers = np.array(list(numbers), np.int64)
         self._centre = np.array([profile.centre for profile in profiles], float)
         self._scale = np.array([profile.scale for profile in profiles], float)
+        if scales is not None:
+            self._scale = scales[self._numbers]
         self._gappy = np.flatnonzero([p.has_missing or bool(p.special) for p in profiles])
         depth = max((len(profile.special) for profile in profiles), default=0)
         padded = [[*profile.special, *[np.nan] * depth][:depth] for profile in profiles]

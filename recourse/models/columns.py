@@ -27,6 +27,7 @@ class Column:
     blank_is_none: bool = False  # encoders tell None from NaN
     rare: tuple[Any, ...] = ()  # levels or categories that so few people hold that none is shown
     hidden: bool = False  # whether those are placeholders, as in a saved agent
+    default: float | None = None  # a state's value, where a row does not give one
 
     @cached_property
     def codes(self) -> dict[Any, int]:

@@ -6,7 +6,7 @@ import csv
 import io
 import json
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,6 @@ SUMMARY_COLUMNS = (
     "status", "cost", "n_changes", "score_before", "score_after", "lower_bound", "method",
     "found_by", "message",
 )  # fmt: skip
-_CSV_COLUMNS = ("row", "id", *SUMMARY_COLUMNS, "plan")
 
 
 def plan_records(
@@ -39,10 +38,10 @@ def plan_records(
         number = step.pop("plan")
         plans = records[row]
         if len(plans) < number:
-            follows = [_plain(change) for change in knock_ons.get((row, number), [])]
+            follows = [plain_record(change) for change in knock_ons.get((row, number), [])]
             plans.append({"cost": 0.0, "steps": [], "follows": follows})
         plans[-1]["cost"] += step["cost"]
-        plans[-1]["steps"].append({**_plain(step), "text": instruction(step, amounts)})
+        plans[-1]["steps"].append({**plain_record(step), "text": instruction(step, amounts)})
     return records
 
 
@@ -50,7 +49,7 @@ def entries(summary: pd.DataFrame, records: list[list[Entry]]) -> list[Entry]:
     """Make a record of plain values for each row, with its `plan_records` inside."""
     lines = summary.astype({"n_changes": "Int64"}).to_dict("records")
     return [
-        {"row": row, **_plain({"id": label, **line}), "plans": plans}
+        {"row": row, **plain_record({"id": label, **line}), "plans": plans}
         for row, (label, line, plans) in enumerate(zip(summary.index, lines, records, strict=True))
     ]
 
@@ -60,11 +59,19 @@ def best_in_words(plans: list[Entry]) -> str:
 
 
 def changes(plans: list[Entry]) -> str:
-    """Return JSON with each plan's new values, by feature."""
-    return to_json([{str(s["feature"]): s["after"] for s in plan["steps"]} for plan in plans])
+    """Return JSON with each plan's new values: by feature or, with actions, by column."""
+    return to_json([dict(_new_values(plan["steps"])) for plan in plans])
 
 
-def _plain(record: Mapping[str, Any]) -> Entry:
+def _new_values(steps: list[Entry]) -> Iterator[tuple[str, Any]]:
+    for step in steps:
+        if "changes" in step:
+            yield from ((str(change["column"]), change["after"]) for change in step["changes"])
+        else:
+            yield str(step["feature"]), step["after"]
+
+
+def plain_record(record: Mapping[str, Any]) -> Entry:
     return {key: plain_value(value) for key, value in record.items()}
 
 
@@ -97,13 +104,15 @@ def to_json(found: list[Entry]) -> str:
     return json.dumps(found, allow_nan=False, ensure_ascii=False)
 
 
-def to_csv(found: list[Entry]) -> str:
+def to_csv(found: list[Entry], figures: Iterable[str]) -> str:
+    """`figures` are the columns of the summary."""
+    columns = ("row", "id", *figures, "plan")
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow(_CSV_COLUMNS)
+    writer.writerow(columns)
     for entry in found:
         line = {**entry, "plan": best_in_words(entry["plans"])}
-        writer.writerow(escape_formula(line[name]) for name in _CSV_COLUMNS)
+        writer.writerow(escape_formula(line[name]) for name in columns)
     return text.getvalue()
 
 

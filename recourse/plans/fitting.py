@@ -69,11 +69,15 @@ class Fittable(BaseEstimator):  # type: ignore[misc]
         """
         if not isinstance(problem, Problem):
             raise SettingError(f"fit takes a Problem, not {type(problem).__name__}.")
+        self.check_problem(problem)
         began = time.perf_counter()
         self.prepare(problem)
         self._problem = problem
         self.fit_seconds = time.perf_counter() - began
         return self
+
+    def check_problem(self, problem: Problem) -> None:
+        """Refuse a kind of problem that a whole family of methods cannot honour."""
 
     def prepare(self, problem: Problem) -> None:
         """Learn what is needed, or refuse a problem that cannot be honoured."""

@@ -6,28 +6,36 @@ import math
 import threading
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from ..arrays import Bools, Ints
-from ..errors import SettingError, require_count
+from ..arrays import Bools, Floats, Ints
+from ..errors import ProblemError, SettingError, require_count
+from ..problem.actions.dynamics import Choices, States
 from ..problem.problem import Problem
 from ..problem.query import Query, make_query
 from ..problem.schema import Faults, as_frame
 from ..problem.scoring import Verdict
+from ..sequential.planner import Strategy
+from ..sequential.world import World
 from ..threads import as_worker, cores, parallel_map, using
+from . import acting
+from .action_plans import ActionPlans
 from .check import Checked, Findings, Proposals, distinct, final_check
 from .fitting import Fittable
+from .paths import Advice, advise
 from .plans import Plans
 
 __all__ = ["Findings", "Method", "Proposals"]
 
 _FEWEST_ROWS = 250  # in a chunk
+_ROWS_FOLLOWED = 64  # in a chunk, through all the outcomes of their actions
+_Result = TypeVar("_Result")
 _ONE_AT_A_TIME = threading.Lock()
 
 
@@ -50,6 +58,7 @@ class Method(Fittable, ABC):
 
     thread_safe: bool = False  # whether `propose` may run on several threads at once
     chunk_rows: ClassVar[int] = 2_000  # the most applicants in one call of `propose`
+    plans_over_time: ClassVar[bool] = False  # whether it has a `strategy` for problems with actions
 
     def __init_subclass__(cls, **settings: Any) -> None:
         super().__init_subclass__(**settings)
@@ -57,9 +66,20 @@ class Method(Fittable, ABC):
         if "propose" in vars(cls) and "thread_safe" not in vars(cls):
             cls.thread_safe = False
 
+    def check_problem(self, problem: Problem) -> None:
+        if problem.over_time and not self.plans_over_time:
+            raise ProblemError(
+                f"{type(self).__name__} cannot plan actions over time. "
+                "Use Auto, Greedy, PPO or PDQN."
+            )
+
     @abstractmethod
     def propose(self, query: Query) -> Proposals | Findings:
         """Return any number of candidate plans for applicants who miss the target."""
+
+    def strategy(self, world: World, states: States) -> Strategy:
+        """Say how to go on from some open states. A method that `plans_over_time` has this."""
+        raise NotImplementedError
 
     @property
     def bounds_trusted(self) -> bool:
@@ -77,6 +97,7 @@ class Method(Fittable, ABC):
         freeze: Any = (),
         bounds: Any = None,
         *,
+        weights: Any = None,
         n_jobs: int | None = None,
     ) -> Plans:
         """Find plans, and check them with the user's own model.
@@ -85,8 +106,10 @@ class Method(Fittable, ABC):
             rows: Applicants, with the columns of the problem's data. For a Dask frame, the
                 result is one too, of what `Plans.to_frame` gives.
             n_plans: The most plans for each. No plan changes all the features that another does.
+                A problem with actions has one plan for each.
             freeze: Features that must stay, or a frame of True and False, row by row.
             bounds: Feature to (low, high). An end may be None, or hold a value for each row.
+            weights: Feature or action to what its cost is multiplied by: one number, or one a row.
             n_jobs: Cores to use. By default all, unless that would call a black box, or a method
                 that is not `thread_safe`, from several threads.
 
@@ -103,8 +126,89 @@ class Method(Fittable, ABC):
             return _explain_partitions(self, rows, n_plans, freeze, bounds)
         frame, _ = as_frame(rows, "rows", problem.spec.data_columns)
         n_plans = require_count("n_plans", n_plans)
-        query, faults = make_query(problem, frame, freeze, bounds, n_plans)
+        query, faults = make_query(problem, frame, freeze, bounds, n_plans, weights=weights)
         return self.answer(query, faults, n_jobs)
+
+    def act(
+        self,
+        rows: Any,
+        taken: Any = None,
+        *,
+        original: Any = None,
+        freeze: Any = (),
+        bounds: Any = None,
+        weights: Any = None,
+        n_jobs: int | None = None,
+    ) -> pd.DataFrame:
+        """Give the next step from any state, such as after a setback.
+
+        Args:
+            rows: The applicants as they are now, with a column for each `state` that has moved.
+            taken: How often each action has been tried, whether it worked or not: a frame with the
+                rows' index, or a mapping. By default, none has.
+            original: The applicants before their first action, if a formula or rule reads `old`.
+            freeze, bounds, weights, n_jobs: As for `explain`.
+
+        Returns:
+            A frame with the rows' index, of the `action` and its `amount`. The action is None for
+            one who is approved, or should stop. A feature's amount is its new value.
+
+        Raises:
+            DataError: If a row cannot be used.
+
+        Example:
+            >>> actions = {
+            ...     "ask for a raise": rc.Action(sets={"income": "income + 5"}, chance=0.5),
+            ...     "change jobs": rc.Action(sets={"income": "income + 10"}, cost=4),
+            ... }
+            >>> method = rc.Greedy().fit(rc.Problem(model, data, target=target, actions=actions))
+            >>> method.act(denied.loc[["Ann"]])["action"].tolist()
+            ['ask for a raise']
+            >>> method.act(denied.loc[["Ann"]], {"ask for a raise": 1})["action"].tolist()
+            ['change jobs']
+        """
+        problem = self.problem
+        frame, _ = as_frame(rows, "rows", problem.spec.data_columns)
+        query, faults = make_query(problem, frame, freeze, bounds, weights=weights, under_way=True)
+        acting.refuse_faults("rows", faults, frame.index)
+        origin = acting.read_original(problem, original, frame.index)
+        if not problem.over_time:
+            return acting.first_steps(self._answer_from(query, taken, origin, n_jobs), problem)
+        counts = acting.read_taken(taken, problem.dynamics.names, frame.index)
+
+        def decide(row: Ints) -> Choices:
+            own = None if origin is None else origin[row]
+            return acting.next_choices(
+                query.select(row), self.strategy, taken=counts[row], origin=own
+            )
+
+        parts = self._in_chunks(decide, len(query), n_jobs, most=self.chunk_rows)
+        return acting.as_steps(problem, Choices.join([part for _, part in parts]), frame.index)
+
+    def _answer_from(
+        self, query: Query, taken: Any, origin: Floats | None, n_jobs: int | None
+    ) -> Plans:
+        """Plan on from a state of a problem that has only features, each of which changes once."""
+        problem = query.problem
+        changed = acting.read_taken(taken, problem.space.names, query.source.index) > 0
+        if origin is not None or (changed.any() and not acting.is_memoryless(problem)):
+            raise SettingError(
+                "In this problem, what may change next depends on the first row. Explain that row "
+                "again with freeze and bounds, or state the problem with actions."
+            )
+        return self.answer(
+            query.limited(np.where(changed, np.inf, query.floor), query.ceiling), {}, n_jobs
+        )
+
+    def _in_chunks(
+        self, work: Callable[[Ints], _Result], size: int, n_jobs: int | None, *, most: int
+    ) -> list[tuple[Ints, _Result]]:
+        """Do some work on runs of `size` applicants, on several cores if that is safe."""
+        with using(n_jobs):
+            shared = self.shares_work(n_jobs)
+            count = _chunk_count(size, most, jobs=cores() if shared else 1)
+            chunks = np.array_split(np.arange(size), max(count, 1))
+            return list(zip(chunks, parallel_map(work, chunks, shared and count > 1), strict=True))
 
     def shares_work(self, n_jobs: int | None) -> bool:
         safe = self.thread_safe and self.problem.copy is not None
@@ -114,6 +218,8 @@ class Method(Fittable, ABC):
         self, query: Query, faults: Faults | None = None, n_jobs: int | None = None
     ) -> Plans:
         """Do the work of `explain` on rows that `make_query` has read."""
+        if query.problem.over_time:
+            return self._answer_over_time(query, faults or {}, n_jobs)
         with using(n_jobs):
             shared = self.shares_work(n_jobs)
             count = _chunk_count(len(query), self.chunk_rows, jobs=cores() if shared else 1)
@@ -133,6 +239,13 @@ class Method(Fittable, ABC):
             method=findings.method or self.name,
             trusted=self.bounds_trusted,
         )
+
+    def _answer_over_time(self, query: Query, faults: Faults, n_jobs: int | None) -> ActionPlans:
+        def follow(row: Ints) -> Advice:
+            return advise(query.select(row), self.strategy)
+
+        advice = Advice.gathered(self._in_chunks(follow, len(query), n_jobs, most=_ROWS_FOLLOWED))
+        return ActionPlans(query=query, faults=faults, advice=advice, method=self.name)
 
     def _answer(self, query: Query) -> tuple[Verdict, Findings]:
         """Return the model's word on each applicant, and findings whose plans are `Checked`."""
@@ -164,7 +277,7 @@ def _chunk_count(rows: int, most: int, jobs: int) -> int:
     """Give each core a few equal runs of rows, so that all finish at about the same time."""
     count = math.ceil(rows / most)
     if jobs > 1:
-        count = min(jobs * max(math.ceil(count / jobs), 2), rows // _FEWEST_ROWS)
+        count = min(jobs * max(math.ceil(count / jobs), 2), rows // min(_FEWEST_ROWS, most // 2))
     return count
 
 

@@ -11,6 +11,9 @@ PROTOTYPES = "prototypes"
 OPTIMISER = "optimiser"
 SOLVER = "solver"
 
+LOOK_AHEAD = "look-ahead"
+GUIDED_LOOK_AHEAD = "guided look-ahead"
+
 # A beam tries so many of a policy's choices that it succeeds even with a bad policy.
 GUIDED_BEAM = "guided beam"
 

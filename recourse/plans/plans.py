@@ -190,7 +190,7 @@ class Plans:
             >>> pd.read_csv("plans.csv")["id"].tolist()
             ['Ann', 'Bob']
         """
-        return saved_as(path, export.to_csv(self._entries()))
+        return saved_as(path, export.to_csv(self._entries(), self.summary.columns))
 
     def to_json(self, path: FilePath | None = None) -> str:
         """Export a record for each input row, with all its plans.

@@ -5,22 +5,24 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import Bools, Floats
+from ..arrays import Bools, Floats, Ints
 from ..problem.profile import blank
 from ..problem.query import Query
 from ..problem.schema import Faults
 from ..problem.scoring import Verdict
 from ..problem.unchecked import is_certain
 from .check import PROVED, Checked, Findings
+from .paths import Prospects
 
 # The cases that a row may be, each with its status and the start of its message.
-_INVALID, _NOT_FOUND, _RULED_OUT, _STUCK, _FOUND, _OPTIMAL, _MET = range(7)
+_INVALID, _NOT_FOUND, _RULED_OUT, _STUCK, _NOT_WORTH_IT, _FOUND, _OPTIMAL, _MET = range(8)
 _WORDS = np.array(
     [
         ("invalid", ""),
         ("not_found", "The search found no plan. One may still exist."),
         ("impossible", "No plan exists within the stated limits."),
         ("impossible", "Nothing can change for this row within the stated limits."),
+        ("impossible", "No plan within the horizon is expected to cost less than giving up."),
         ("found", ""),
         ("optimal", ""),
         ("already_met", "The target is already met."),
@@ -51,10 +53,36 @@ def statuses(
         lower_bound[position] = np.where(np.isfinite(bound) & before.denied, bound, np.nan)
     case[before.met] = _MET
 
-    input_case = np.full(len(lower_bound), _INVALID)
+    status, message = _in_words(query, faults, before, case, notes=findings.notes)
+    return status, message, lower_bound
+
+
+def statuses_over_time(
+    query: Query, faults: Faults, *, before: Verdict, prospects: Prospects, planned: Ints
+) -> tuple[NDArray[np.object_], NDArray[np.object_], Floats]:
+    """Do the same for a problem with actions, where the bound is on the expected cost.
+
+    `planned` lists the applicants who have a path to approval.
+    """
+    problem = query.problem
+    bound = prospects.lower_bound
+    case = np.where(bound >= problem.failure_cost, _NOT_WORTH_IT, _NOT_FOUND)
+    case[planned] = np.where(prospects.proved[planned], _OPTIMAL, _FOUND)
+    case[before.met] = _MET
+    lower_bound = np.full(len(query.source), np.nan)
+    lower_bound[query.position] = bound
+    status, message = _in_words(query, faults, before, case, notes={})
+    return status, message, lower_bound
+
+
+def _in_words(
+    query: Query, faults: Faults, before: Verdict, case: Ints, *, notes: dict[int, str]
+) -> tuple[NDArray[np.object_], NDArray[np.object_]]:
+    position = query.position
+    input_case = np.full(len(query.source), _INVALID)
     input_case[position] = case
     status, message = _WORDS.take(input_case, axis=0).T
-    for row, note in findings.notes.items():
+    for row, note in notes.items():
         if note and case[row] in (_RULED_OUT, _STUCK):
             message[position[row]] += f" {note}"
     for row, texts in _remarks(query, accepted=before.met).items():
@@ -62,7 +90,7 @@ def statuses(
     for row, fault in (faults | _unscored(query, before)).items():
         status[row] = "invalid"
         message[row] = fault
-    return status, message, lower_bound
+    return status, message
 
 
 def _unscored(query: Query, before: Verdict) -> Faults:

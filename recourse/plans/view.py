@@ -26,7 +26,7 @@ def instruction(step: Mapping[str, Any], amounts: Collection[Any]) -> str:
     before = step["before"]
     after = step["after"]
     if name not in amounts:
-        return sentence(name, _level(before), _level(after), None)
+        return sentence(name, level(before), level(after), None)
     return sentence(name, amount(before, 8), amount(after, 15), after > before)
 
 
@@ -35,7 +35,7 @@ def sentence(name: Any, before: str, after: str, rises: bool | None) -> str:
     return f"{verb} {name} from {before} to {after}"
 
 
-def _level(value: Any) -> str:
+def level(value: Any) -> str:
     return f'"{value}"' if isinstance(value, str) else str(value)
 
 
@@ -53,13 +53,13 @@ def _score(value: float) -> str:
     return amount(value, 4)
 
 
-def _overview(statuses: pd.Series, target: Target) -> str:
+def overview(statuses: pd.Series, target: Target) -> str:
     counts = [f"{n:,} {status.replace('_', ' ')}" for status, n in statuses.value_counts().items()]
     rows = f"{len(statuses):,} row{'s' * (len(statuses) != 1)}"
     return f"{rows}: {', '.join(counts) or 'no plans'}. Target: {target}."
 
 
-def _heading(entry: Mapping[str, Any]) -> str:
+def heading(entry: Mapping[str, Any]) -> str:
     score = "" if entry["score_before"] is None else f", score {_score(entry['score_before'])}"
     return f"Row {entry['id']}{score}" + (f": {entry['message']}" if entry["message"] else "")
 
@@ -75,26 +75,26 @@ def _plan(number: int, plan: Mapping[str, Any], status: str) -> tuple[str, list[
     return title, [step["text"] for step in plan["steps"]], follows
 
 
-def _rest(shown: int, total: int) -> list[str]:
+def rest(shown: int, total: int) -> list[str]:
     return [f"... and {total - shown:,} more; see summary, steps or to_text()."] * (shown < total)
 
 
 def to_text(entries: list[dict[str, Any]], statuses: pd.Series, target: Target) -> str:
-    lines = [_overview(statuses, target)]
+    lines = [overview(statuses, target)]
     for entry in entries:
-        lines += ["", _heading(entry)]
+        lines += ["", heading(entry)]
         for number, plan in enumerate(entry["plans"], 1):
             title, steps, follows = _plan(number, plan, entry["status"])
             lines += [f"  {title}", *(f"    {i}. {step}" for i, step in enumerate(steps, 1))]
             lines += [f"       ({text})" for text in follows]
-    lines += [text for rest in _rest(len(entries), len(statuses)) for text in ("", rest)]
+    lines += [text for more in rest(len(entries), len(statuses)) for text in ("", more)]
     return "\n".join(map(printable, lines))
 
 
 def to_html(entries: list[dict[str, Any]], statuses: pd.Series, target: Target) -> str:
-    parts = [f"<p>{escape(_overview(statuses, target))}</p>"]
+    parts = [f"<p>{escape(overview(statuses, target))}</p>"]
     for entry in entries:
-        parts.append(f"<p style='margin:1em 0 .2em'><b>{escape(_heading(entry))}</b></p>")
+        parts.append(f"<p style='margin:1em 0 .2em'><b>{escape(heading(entry))}</b></p>")
         for number, plan in enumerate(entry["plans"], 1):
             title, steps, follows = _plan(number, plan, entry["status"])
             items = "".join(f"<li>{escape(step)}</li>" for step in steps)
@@ -103,6 +103,10 @@ def to_html(entries: list[dict[str, Any]], statuses: pd.Series, target: Target) 
                 f"<div style='margin:0 0 .4em 1.5em'>{escape(title)}"
                 f"<ol style='margin:0'>{items}</ol>{notes}</div>"
             )
-    parts += [f"<p>{rest}</p>" for rest in _rest(len(entries), len(statuses))]
+    parts += [f"<p>{more}</p>" for more in rest(len(entries), len(statuses))]
+    return as_notebook_output(parts)
+
+
+def as_notebook_output(parts: list[str]) -> str:
     # The classes keep a notebook from typesetting text between dollar signs.
     return f"<div class='tex2jax_ignore mathjax_ignore'>{''.join(parts)}</div>"

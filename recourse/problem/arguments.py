@@ -60,8 +60,6 @@ def read_features(given: Any, known: Spellings) -> tuple[Features, dict[Name, tu
     """Return what the user says of each feature, and each feature's columns."""
     if not isinstance(given, Mapping):
         given = dict.fromkeys(listed("features", given))
-    if not given:
-        raise ProblemError("features is empty. Name at least one column that may change.")
     features = {}
     columns_of = {}
     for name, stated in given.items():

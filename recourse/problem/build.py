@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -12,11 +13,12 @@ from ..models.columns import Name
 from ..models.copies.build import nominal_columns
 from ..models.copies.copy import Copy
 from ..models.copies.inputs import NOT_ENCODED
-from ..models.model import Container, input_names
+from ..models.model import Container, fitted_names, input_names
 from ..models.scorecard import Scorecard
 from . import arguments
+from .actions import reading
 from .arguments import Effects, Features, Spellings, listed
-from .domains import as_stated, make_domain
+from .domains import Domain, as_stated, make_domain
 from .encoding import encoded_sample, infer_column, levels_named, with_rare
 from .features import Valid
 from .fidelity import tested_copy
@@ -38,6 +40,10 @@ def build_spec(
     *,
     target: Any,
     features: Any,
+    actions: Any,
+    state: Mapping[str, float],
+    horizon: Any,
+    failure_cost: Any,
     rules: Any,
     derived: Any,
     effects: Any,
@@ -54,8 +60,9 @@ def build_spec(
 
     Args:
         model: The user's model.
-        data: The training rows.
+        data: The training rows, as given.
         container: The kind of table that they came in.
+        state: What `read_state` makes of the argument.
 
     Returns:
         The specification, and the gate that holds the model and its exact copy.
@@ -65,8 +72,13 @@ def build_spec(
     arguments.check_settings(target=target, change_cost=change_cost, cost=cost, outliers=outliers)
     if max_changes is not None:
         max_changes = require_count("max_changes", max_changes, error=ProblemError)
+    data_columns = tuple(data.columns)
+    data = reading.with_state(data, state)
     known = arguments.spellings(data.columns)
     features, columns_of = arguments.read_features(features, known)
+    actions = reading.read_actions(actions, data, known, features=features)
+    horizon = reading.read_horizon(horizon, actions, n_features=len(features))
+    reading.check_given(actions, features, state=state, horizon=horizon, failure_cost=failure_cost)
     rules = listed("rules", rules)
     derived = arguments.read_mapping("derived", derived, known, to="its formula")
     effects, stopping = arguments.read_effects(effects, known)
@@ -74,15 +86,22 @@ def build_spec(
     protected = arguments.read_names("protected", protected, known)
     changing = [name for own in columns_of.values() for name in own]
     linked = _linked_columns(rules, derived, effects, features=features, known=known)
-    named = dict.fromkeys([*changing, *linked])
+    acted_on = [
+        name
+        for action in actions
+        for name in (*action.columns, *action.columns_read(known, features=features))
+    ]
+    named = dict.fromkeys([*changing, *linked, *acted_on, *state])
+    reading.check_settable(actions, protected=protected, derived=derived)
     arguments.check_roles(changing, protected=protected, derived=derived, effects=effects)
 
     # The problem holds the model's inputs, and then the other columns that it names.
-    inputs = input_names(model, list(data.columns), protected)
+    inputs = _model_inputs(model, data_columns, protected=protected, state=state)
     names = list(dict.fromkeys([*inputs, *named]))
     codes = {name: _special_codes(name, features, special) for name in names}
     # A level that the user spells out is no secret, however few people hold it.
     quoted = [level for text in (*rules, *derived.values()) for level in Text("rules", text).texts]
+    quoted += [level for action in actions for level in action.levels()]
     public = {
         name: [*codes[name], *quoted, *levels_named(name, features.get(name), valid.get(name))]
         for name in names
@@ -103,6 +122,7 @@ def build_spec(
             )
             for name in names
         ]
+        columns = [replace(column, default=state.get(str(column.name))) for column in columns]
         arguments.check_linked(columns, features=features, derived=derived, effects=effects)
         arguments.check_valid(valid, columns)
         profiles = [make_profile(column, data, codes[column.name]) for column in columns]
@@ -146,6 +166,8 @@ def build_spec(
         domain = make_domain(
             columns[j], data, profiles[j], nominal=is_code, has_copy=isinstance(copy, Copy)
         )
+        if name in state:  # the data need not show what values it takes
+            domain = Domain()
         domain = as_stated(domain, feature=feature, derived=name in derived, valid=valid.get(name))
         domains.append(domain)
         levels = feature.levels if feature and feature.kind == "categorical" else domain.levels
@@ -160,7 +182,7 @@ def build_spec(
     spec = ProblemSpec(
         columns=tuple(columns),
         n_inputs=len(inputs),
-        data_columns=tuple(data.columns),
+        data_columns=data_columns,
         profiles=tuple(profiles),
         domains=tuple(domains),
         features=tuple(resolved),
@@ -178,8 +200,20 @@ def build_spec(
         form=gate.model.form,
         classes=None if gate.model.classes is None else tuple(gate.model.classes),
         no_copy=copy if isinstance(copy, str) else None,
+        actions=actions,
+        horizon=horizon,
+        failure_cost=reading.read_failure_cost(failure_cost),
     )
     return spec, gate.with_copy(copy)
+
+
+def _model_inputs(
+    model: Any, columns: Sequence[Name], *, protected: Sequence[Name], state: Mapping[str, float]
+) -> list[Name]:
+    for name in fitted_names(model) or () if state else ():
+        if name in state:
+            raise ProblemError(f"state: the model reads {name!r}, so it is no state. Take it out.")
+    return input_names(model, [name for name in columns if name not in state], protected)
 
 
 def _linked_columns(

@@ -39,6 +39,13 @@ class Decision:
     def gap_on_copy(self, matrix: Floats, edits: Edits | None, side: int) -> Floats:
         return self.gap_at([gate.margins(matrix, edits) for gate in self.gates], side)
 
+    def gap_on_synthetic(self, matrix: Floats) -> Floats:
+        """Return the gap of rows that come from nobody's table; NaN where there is no score."""
+        if self.has_copies:
+            return self.gap_on_copy(matrix, None, side=0)
+        rows = np.zeros(len(matrix), np.int64)
+        return reduce(_added, [gate.gap_on_model(matrix, None, rows, 0) for gate in self.gates])
+
     def gap_at(self, margins: Sequence[Floats], side: int) -> Floats:
         """Return the gap where each gate's copy gives these `margins`."""
         pairs = zip(self.gates, margins, strict=True)

@@ -55,8 +55,9 @@ class Dependencies:
             for j in self.followers
             if j in formulas
         ]
-        self.touched = [self._downstream(own) for own in space.columns]
-        self.moving: list[int] = sorted(set().union(*self.touched))
+        self.touched = [self.downstream(own) for own in space.columns]
+        acted_on = [schema.position[name] for action in spec.actions for name in action.columns]
+        self.moving: list[int] = sorted(self.downstream(acted_on).union(*self.touched))
         self.feature_of = {j: i for i, columns in enumerate(space.columns) for j in columns}
 
     def upstream(self, columns: Iterable[int]) -> set[int]:
@@ -68,7 +69,8 @@ class Dependencies:
                 found |= reads[j]
         return found
 
-    def _downstream(self, columns: Iterable[int]) -> set[int]:
+    def downstream(self, columns: Iterable[int]) -> set[int]:
+        """Return `columns` with all that follow them."""
         found = set(columns)
         for j in self.followers:
             if self.sources[j] & found:

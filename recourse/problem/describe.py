@@ -16,7 +16,12 @@ class Description(str):
 
 
 def describe(
-    spec: ProblemSpec, space: FeatureSpace, copy: str | None, no_copy: str | None
+    spec: ProblemSpec,
+    space: FeatureSpace,
+    copy: str | None,
+    no_copy: str | None,
+    *,
+    failure_cost: float | None,
 ) -> Description:
     size = {"percentile": "percentile shift", "squared": "(change / scale) squared"}.get(
         spec.cost, "change / scale"
@@ -24,10 +29,13 @@ def describe(
     lines = [
         f"Target: {spec.target}",
         f"Model: exact copy ({copy})" if copy else f"Model: black box ({no_copy})",
-        f"Cost: weight x {size}, plus {spec.change_cost:g} for each change",
-        f"Most changes in a plan: {spec.max_changes or 'no limit'}",
-        "May change (* inferred from the data):",
     ]
+    if spec.features:
+        lines += [
+            f"Cost: weight x {size}, plus {spec.change_cost:g} for each change",
+            f"Most changes in a plan: {spec.max_changes or 'no limit'}",
+            "May change (* inferred from the data):",
+        ]
     for i, feature in enumerate(spec.features):
         special = spec.profiles[space.column[i]].special
         column = spec.columns[space.column[i]]
@@ -36,6 +44,8 @@ def describe(
         limits += [f"weight {feature.weight:g}"] + [f"special {_joined(codes)}"] * bool(codes)
         lines.append(f"  {feature.name}: {'; '.join(limits)}")
         lines += [f"    {move}" for move in _transitions(feature)]
+    if failure_cost is not None:
+        lines += _over_time(spec, failure_cost)
     lines += [f"Rule: {rule}" for rule in spec.rules]
     if spec.outliers is not None:
         lines.append(f"Outlier limit: {spec.outliers.share:.1%} of the approved rows lie past it")
@@ -46,6 +56,30 @@ def describe(
     for column, profile, domain in zip(spec.columns, spec.profiles, spec.domains, strict=True):
         lines.append(f"  {column.name}: {domain_in_words(column, profile, domain)}")
     return Description("\n".join(lines))
+
+
+def _over_time(spec: ProblemSpec, failure_cost: float) -> list[str]:
+    lines = [
+        f"Most actions in a plan: {spec.horizon}",
+        f"Cost of ending without approval: {_number(failure_cost)}",
+    ]
+    for column in spec.columns:
+        if column.default is not None:
+            lines.append(f"State: {column.name}, {_number(column.default)} unless the row gives it")
+    lines.append("Actions:")
+    for action in spec.actions:
+        often = {None: "any number of times", 1: "once"}.get(action.times, f"{action.times} times")
+        figures = {"cost": action.cost or "1", "chance": action.chance, "months": action.months}
+        terms = [f"{name} {text.removesuffix('.0')}" for name, text in figures.items()]
+        lines.append(f"  {action.name}: {'; '.join([often, *terms])}")
+        if action.amount is not None:
+            lines.append("    x from {} to {}, step {}".format(*map(_number, action.amount)))
+        if action.requires is not None:
+            lines.append(f"    requires {action.requires}")
+        for word, settings in (("sets", action.sets), ("otherwise sets", action.otherwise)):
+            for name, new in settings:
+                lines.append(f"    {word} {name} to {new if isinstance(new, str) else new[0]}")
+    return lines
 
 
 def _effect(spec: ProblemSpec, source: Name, target: Name, rate: float) -> str:

@@ -79,13 +79,18 @@ class Fingerprint:
         return [float(total) for total in signs.reshape(_SUMS, -1) @ scores]
 
 
-def synthetic_cases(spec: ProblemSpec) -> Floats:
-    """Return rows of typical values, and then such rows with one odd cell in each."""
+def typical_cases(spec: ProblemSpec) -> Floats:
+    """Return rows of typical values. They are the same on every machine, and nobody's own."""
     typical = np.empty((_TYPICAL_ROWS, len(spec.columns)))
     for j, column in enumerate(spec.columns):
         points = _typical_points(column, spec.profiles[j].points)
         typical[:, j] = points[_scattered(_TYPICAL_ROWS, salt=str(j)) % len(points)]
+    return typical
 
+
+def synthetic_cases(spec: ProblemSpec) -> Floats:
+    """Return rows of typical values, and then such rows with one odd cell in each."""
+    typical = typical_cases(spec)
     # Each odd cell goes into two rows, since other cells can hide it from a tree.
     cells = 2 * [(j, cell) for j in range(spec.n_inputs) for cell in _odd_cells(spec, j)]
     count = min(len(cells), _MOST_ODD_ROWS)

@@ -57,6 +57,7 @@ class Formulas:
         self.sources = dependencies.sources
         self.touched = dependencies.touched
         self.moving = dependencies.moving
+        self.downstream = dependencies.downstream
         self.stopping = {schema.position[name] for name in spec.stopping}
 
         self._special = [profile.special for profile in spec.profiles]
@@ -67,14 +68,14 @@ class Formulas:
         self.links = self._links(schema, dependencies)
 
         own_columns = zip(self.touched, space.columns, strict=True)
-        self.linked = np.array([touched != set(own) for touched, own in own_columns])
+        self.linked = np.array([touched != set(own) for touched, own in own_columns], bool)
         in_rules = {j for rule in self.rules for j in columns_of(rule.condition)}
-        self.ruled = np.array([bool(touched & in_rules) for touched in self.touched])
+        self.ruled = np.array([bool(touched & in_rules) for touched in self.touched], bool)
         moved = {dependencies.feature_of.get(target) for _, target, _ in self.effects}
         self.pushed = [i for i in range(len(space)) if i in moved]
         self.one_cell = ~self.linked
         self.one_cell[self.pushed] = False
-        self.one_cell &= [feature.kind != "onehot" for feature in space.features]
+        self.one_cell &= np.array([feature.kind != "onehot" for feature in space.features], bool)
         self.simple = bool(self.one_cell.all())
 
     def _links(self, schema: Schema, dependencies: Dependencies) -> Followers:
@@ -94,6 +95,7 @@ class Formulas:
         return Followers(
             column=np.array(list(inputs), np.int64),
             formula=np.array(formulas, np.int64),
+            is_caused=np.zeros(len(inputs), bool),
             stops=np.array([j in self.stopping for j in inputs], bool),
             is_float32=np.array([schema.columns[j].single for j in inputs], bool),
             scale=np.array([self._scale[j] for j in inputs], float),
@@ -209,12 +211,12 @@ def _own_cells(space: FeatureSpace) -> OwnCells:
             tables.append(
                 levels == place if is_dummy else space.cell(np.full(len(levels), i), levels)
             )
-    sizes = np.array([len(table) for table in tables])
+    sizes = np.array([len(table) for table in tables], np.int64)
     return OwnCells(
-        feature=np.array(features),
-        column=np.array(columns),
+        feature=np.array(features, np.int64),
+        column=np.array(columns, np.int64),
         first_level=np.where(sizes > 0, np.cumsum(sizes) - sizes, -1),
-        cells=np.concatenate(tables, dtype=float),
+        cells=np.concatenate([np.empty(0), *tables], dtype=float),
     )
 
 

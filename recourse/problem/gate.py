@@ -106,7 +106,9 @@ class Gate:
         """Ask the user's model. Cells that `matrix` cannot hold come from `source`, at `row`."""
         return self.caller.on_matrix(matrix, source, row)
 
-    def gap_on_model(self, matrix: Floats, source: pd.DataFrame, row: Ints, side: int) -> Floats:
+    def gap_on_model(
+        self, matrix: Floats, source: pd.DataFrame | None, row: Ints, side: int
+    ) -> Floats:
         """Return the distance to the target by the user's model. See `Bounds.gap` for `side`."""
         verdict = self.caller.for_search(matrix, source, row)
         gap = self._model_distance.of(verdict.measure, side)

@@ -6,6 +6,9 @@ from ..errors import ProblemError
 
 MOST_COLUMNS = 10_000
 MOST_ENTRIES = 1_000  # features, rules, derived columns or effects
+MOST_ACTIONS = 200  # with the features, in a problem that has actions
+MOST_HORIZON = 120
+MOST_AMOUNTS = 10**12  # steps from 0 to an action's bounds
 MOST_LEVELS = 1_000
 MOST_LEVELS_IN_ALL = 20_000
 MOST_CHARACTERS = 20_000  # of a rule or formula

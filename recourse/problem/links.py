@@ -30,6 +30,7 @@ class Followers(NamedTuple):
 
     column: Ints
     formula: Ints  # its number in `program`, or -1 for the target of effects
+    is_caused: Bools  # by a structural equation, from which acting on the column cuts it
     stops: Bools  # at its limits. Any other follower makes a row undefined there
     is_float32: Bools
     scale: Floats
@@ -92,28 +93,45 @@ def make_row(
 
     defined = True
     for k in range(len(followers.column)):
-        j = followers.column[k]
-        new = row[j]
-        due = False
-        for i in range(followers.first_input[k], followers.first_input[k + 1]):
-            source = followers.input_column[i]
-            feature = followers.input_feature[i]
-            moved = (
-                row[source] - origin[source] if feature < 0 else values[feature] - start[feature]
-            )
-            if abs(moved) > 0:
-                due = True
-                new += followers.input_rate[i] * moved
-        if not due or _is_blank(followers, k, row[j]):
-            continue
-        if followers.formula[k] >= 0:
-            new = run(followers.program, followers.formula[k], row, origin, stack)
-        new = _within_limits(followers, k, new, origin[j], limits[k, 0], limits[k, 1])
-        if abs(new) < np.inf and not _is_blank(followers, k, new):
-            row[j] = new
-        else:
-            defined = False
+        defined &= follow(followers, k, origin, origin, start, values, limits[k], stack, row)
     return defined
+
+
+@exact_inner_kernel
+def follow(
+    followers: Followers,
+    k: int,
+    origin: Floats,
+    before: Floats,
+    start: Floats,
+    values: Floats,
+    limits: Floats,
+    stack: Floats,
+    row: Floats,
+) -> bool:
+    """Update follower `k` in a `row` that has moved on from `before`. Say whether it is defined.
+
+    The other arguments are those of `make_row`, with `limits` for this follower alone.
+    """
+    j = followers.column[k]
+    new = row[j]
+    due = False
+    for i in range(followers.first_input[k], followers.first_input[k + 1]):
+        source = followers.input_column[i]
+        feature = followers.input_feature[i]
+        moved = row[source] - before[source] if feature < 0 else values[feature] - start[feature]
+        if abs(moved) > 0:
+            due = True
+            new += followers.input_rate[i] * moved
+    if not due or _is_blank(followers, k, row[j]):
+        return True
+    if followers.formula[k] >= 0:
+        new = run(followers.program, followers.formula[k], row, origin, stack)
+    new = _within_limits(followers, k, new, before[j], limits[0], limits[1])
+    if not abs(new) < np.inf or _is_blank(followers, k, new):
+        return False
+    row[j] = new
+    return True
 
 
 @exact_inner_kernel

@@ -20,6 +20,8 @@ class CallLimits(NamedTuple):
     floor: Floats  # (rows, features)
     ceiling: Floats
     followers: Floats | None  # (rows, followers, 2), on what effects and formulas move; or no limit
+    amounts: Floats | None = None  # (rows, actions, 2), in a problem with actions
+    cells: Floats | None = None  # (rows, columns, 2), on what those actions set
 
 
 def call_limits(problem: Problem, index: pd.Index, freeze: Any, bounds: Any) -> CallLimits:
@@ -30,6 +32,8 @@ def call_limits(problem: Problem, index: pd.Index, freeze: Any, bounds: Any) -> 
         return CallLimits(floor=low, ceiling=high, followers=None)
     freeze = in_pandas(freeze, index)
     bounds = in_pandas(bounds, index)
+    if problem.over_time:
+        return _limits_over_time(problem, index, freeze, bounds)
     followers = np.tile([-np.inf, np.inf], (len(index), len(problem.formulas.followers), 1))
     for name, flags in frozen_rows(freeze, index):
         i, k = _places(problem, "freeze", name)
@@ -42,10 +46,7 @@ def call_limits(problem: Problem, index: pd.Index, freeze: Any, bounds: Any) -> 
         if k is None and (i is None or space.nominal[i]):
             raise SettingError(f"bounds: {name!r} is not a Numeric or Ordinal feature.")
         levels = () if i is None else space.features[i].levels
-        least = np.fmax(_ends(name, levels, least, index), -np.inf)
-        most = np.fmin(_ends(name, levels, most, index), np.inf)
-        if len(index) and np.all(least > most):  # on some rows only, it leaves those no room
-            raise SettingError(f"bounds[{name!r}] must have the low end first.")
+        least, most = _both_ends(name, levels, least, most, index)
         if i is not None:
             low[:, i] = np.maximum(low[:, i], space.ceil(i, least))
             high[:, i] = np.minimum(high[:, i], space.floor(i, most))
@@ -54,6 +55,85 @@ def call_limits(problem: Problem, index: pd.Index, freeze: Any, bounds: Any) -> 
             followers[:, k, 1] = np.minimum(followers[:, k, 1], most)
     unlimited = (followers == (-np.inf, np.inf)).all()
     return CallLimits(floor=low, ceiling=high, followers=None if unlimited else followers)
+
+
+def _limits_over_time(problem: Problem, index: pd.Index, freeze: Any, bounds: Any) -> CallLimits:
+    """A name may be an action's, a feature's or a column's. A column's limits bind all actions."""
+    space = problem.space
+    dynamics = problem.dynamics
+    amounts = np.tile([-np.inf, np.inf], (len(index), len(dynamics), 1))
+    cells = np.tile([-np.inf, np.inf], (len(index), len(problem.schema.columns), 1))
+    for name, flags in frozen_rows(freeze, index):
+        action, columns = action_places(problem, "freeze", name)
+        if action is not None:
+            amounts[flags, action] = np.inf, -np.inf
+        for j in columns:
+            cells[flags, j] = np.inf, -np.inf
+    for name, least, most in bounded_ends(bounds, index):
+        action, columns = action_places(problem, "bounds", name)
+        is_feature = action is not None and action < len(space)
+        levels = space.features[action].levels if action is not None and is_feature else ()
+        limited = []
+        if action is not None and dynamics.has_amount[action]:
+            limited += [] if is_feature and space.nominal[action] else [amounts[:, action]]
+        if not levels:
+            limited += [cells[:, j] for j in columns if problem.schema.columns[j].kind == "number"]
+        if not limited and (action is not None or columns):
+            raise SettingError(f"bounds: {name!r} has no amounts or ordered levels to limit.")
+        least, most = _both_ends(name, levels, least, most, index)
+        for ends in limited:
+            ends[:, 0] = np.maximum(ends[:, 0], least)
+            ends[:, 1] = np.minimum(ends[:, 1], most)
+    floor, ceiling = amounts[:, : len(space)].transpose(2, 0, 1)
+    return CallLimits(floor=floor, ceiling=ceiling, followers=None, amounts=amounts, cells=cells)
+
+
+def action_places(problem: Problem, field: str, name: Any) -> tuple[int | None, list[int]]:
+    """Find a name among a problem's actions and features, and list the columns that it names."""
+    names = problem.dynamics.names
+    position = problem.schema.position
+    known = spellings([*problem.spec.data_columns, *position, *names])
+    if str(name) not in known:
+        raise SettingError(f"{field}: unknown action or column {name!r}. {suggest(name, known)}")
+    found = known[str(name)]
+    for i, feature in enumerate(problem.space.features):
+        if found in (feature.name, *feature.columns):
+            return i, problem.space.columns[i]
+    if found in names:
+        return names.index(found), []
+    return None, [position[found]] if found in position else []
+
+
+def _both_ends(
+    name: Any, levels: tuple[Any, ...], least: Any, most: Any, index: pd.Index
+) -> tuple[Floats, Floats]:
+    low = np.fmax(_ends(name, levels, least, index), -np.inf)
+    high = np.fmin(_ends(name, levels, most, index), np.inf)
+    if len(index) and np.all(low > high):  # on some rows only, it leaves those no room
+        raise SettingError(f"bounds[{name!r}] must have the low end first.")
+    return low, high
+
+
+def personal_weights(problem: Problem, index: pd.Index, given: Any) -> Floats | None:
+    """Return what each row's cost of each feature, and then of each action, is multiplied by."""
+    if given is None:
+        return None
+    given = in_pandas(given, index)
+    if not isinstance(given, pd.DataFrame | Mapping):
+        raise SettingError("weights must map a feature or an action to a number.")
+    names = problem.dynamics.names if problem.over_time else problem.space.names
+    known = spellings(names)
+    weights = np.ones((len(index), len(names)))
+    for name in given:
+        if str(name) not in known:
+            raise SettingError(f"weights: {name!r} cannot be weighted. {suggest(name, names)}")
+        cells = by_row("weights", given[name], index)
+        numbers = pd.to_numeric(cells, errors="coerce").to_numpy(float, na_value=np.nan)
+        is_given = cells.notna().to_numpy()
+        if not (np.isfinite(numbers) & (numbers > 0))[is_given].all():
+            raise SettingError(f"weights[{name!r}] must hold numbers above 0.")
+        weights[is_given, names.index(known[str(name)])] = numbers[is_given]
+    return weights
 
 
 def in_pandas(given: Any, index: pd.Index) -> Any:

@@ -194,7 +194,7 @@ class Parser:
         return _compared(self._number(left), sign, self._number(right))
 
     def _level_test(self, node: ast.expr, level: str, sign: ast.cmpop, flipped: bool) -> Condition:
-        if _function_in(node) == "old":
+        if function_in(node) == "old":
             return as_old(self._level_test(self._arguments(node)[0], level, sign, flipped))
         name = self._name(node)
         feature = self.features.get(name)
@@ -239,7 +239,7 @@ class Parser:
             cells = [Cell(self._position(name), table)]
 
         def side(node: ast.expr, cell: Cell) -> Expression:
-            return as_old(cell) if _function_in(node) == "old" else cell
+            return as_old(cell) if function_in(node) == "old" else cell
 
         return all_of(*(_compared(side(left, cell), sign, side(right, cell)) for cell in cells))
 
@@ -275,7 +275,7 @@ class Parser:
         if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub | ast.UAdd):
             sign = Constant(-1.0 if isinstance(node.op, ast.USub) else 1.0)
             return call(Op.MULTIPLY, sign, self._number(node.operand))
-        if function := _function_in(node):
+        if function := function_in(node):
             return self._call(function, self._arguments(node))
         if is_number(self._atom(node)):
             return Constant(self._atom(node))
@@ -329,7 +329,7 @@ class Parser:
 
     def _column_in(self, node: ast.expr) -> Name | None:
         """Return the name that a node is, bare or under `old`. Any other node gives None."""
-        if _function_in(node) == "old":
+        if function_in(node) == "old":
             return self._column_in(self._arguments(node)[0])
         word = self._atom(node)
         return self.names[word.name] if isinstance(word, _Word) else None
@@ -348,7 +348,7 @@ class Parser:
         return self.schema.position[name]
 
 
-def _function_in(node: ast.expr) -> str | None:
+def function_in(node: ast.expr) -> str | None:
     """Return the name of the function that a node calls, if it is a call."""
     if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
         return node.func.id if node.func.id in _FUNCTIONS else None

@@ -16,6 +16,9 @@ from ..models.columns import Name
 from ..models.copies.copy import Copy
 from ..models.copies.network import DeviceNetwork, Network
 from ..models.model import Model, classes_of
+from .actions.action import Action
+from .actions.dynamics import Dynamics
+from .actions.reading import read_state, with_state
 from .arguments import read_names, spellings
 from .build import build_spec
 from .decision import Decision
@@ -46,6 +49,11 @@ class Problem:
         data: Training rows (pandas, polars or NumPy), for limits and for training agents.
         target: What counts as accepted.
         features: What may change; all else is immutable. A list of names infers the rest.
+        actions: What a person can do over time, by name. They may stand beside `features`.
+        state: Numbers that actions use and the model does not see, each with its first value.
+            A column of the same name in the rows overrides that value.
+        horizon: The most actions in a plan.
+        failure_cost: The cost of ending without approval. By default it is far above any plan.
         rules: Conditions on the final row, such as "amount <= 400 * duration" or
             "pmt(0.01, duration, amount) <= 0.4 * old(income)".
         derived: Columns to recompute, such as {"debt_ratio": "debt / income"}.
@@ -77,7 +85,11 @@ class Problem:
         data: Any,
         *,
         target: Target,
-        features: Mapping[Any, FeatureSpec] | Sequence[Name],
+        features: Mapping[Any, FeatureSpec] | Sequence[Name] = (),
+        actions: Mapping[str, Action] | None = None,
+        state: Mapping[str, float] | None = None,
+        horizon: int | None = None,
+        failure_cost: float | None = None,
         rules: Sequence[str] = (),
         derived: Mapping[Any, str] | None = None,
         effects: Mapping[Any, Mapping[Any, float | Effect]] | None = None,
@@ -92,12 +104,17 @@ class Problem:
         exact_copy: bool = True,
     ) -> None:
         frame, container = as_frame(data, "data")
+        defaults = read_state(state)
         spec, gate = build_spec(
             model,
             frame,
             container,
             target=target,
             features=features,
+            actions=actions,
+            state=defaults,
+            horizon=horizon,
+            failure_cost=failure_cost,
             rules=rules,
             derived=derived,
             effects=effects,
@@ -110,12 +127,18 @@ class Problem:
             outliers=outliers,
             exact_copy=exact_copy,
         )
+        frame = with_state(frame, defaults)
         self.data: pd.DataFrame | None = frame.copy(deep=int(pd.__version__[0]) < 3)
         self.decision = Decision([gate])
         self._set_spec(spec)
-        self.formulas.check_formulas(encoded_sample(self.schema, frame)[0])
+        sample, _ = encoded_sample(self.schema, frame)
+        self.formulas.check_formulas(sample)
+        if self.over_time:
+            self.dynamics.check_figures(sample)
         independent = read_names("independent", independent, spellings(frame.columns))
-        UndeclaredColumns(frame, spec, self.schema, self.formulas).refuse(independent)
+        UndeclaredColumns(frame, spec, self.schema, self.formulas, self._dynamics).refuse(
+            independent
+        )
 
     @classmethod
     def restore(cls, spec: ProblemSpec, model: Any, probes: Floats) -> Problem:
@@ -162,6 +185,25 @@ class Problem:
         """The model's exact copy, if it has one."""
         return self.gate.copy
 
+    @property
+    def over_time(self) -> bool:
+        """Whether the problem has actions, so that a plan is a sequence with outcomes."""
+        return bool(self.spec.actions)
+
+    @property
+    def dynamics(self) -> Dynamics:
+        """The actions of a problem `over_time`, with its features among them."""
+        assert self._dynamics is not None
+        return self._dynamics
+
+    @cached_property
+    def failure_cost(self) -> float:
+        """What it costs to end without approval, in a problem `over_time`."""
+        if self.spec.failure_cost is not None:
+            return self.spec.failure_cost
+        _, choices, branches = self.dynamics.typical_trials
+        return self.dynamics.default_failure_cost(choices.action, branches.cost)
+
     def _set_spec(self, spec: ProblemSpec) -> None:
         self.spec = spec
         self.model = self.gate.model.native
@@ -189,6 +231,7 @@ class Problem:
         outliers = None if spec.outliers is None else _outliers(spec.outliers)
         self.formulas = Formulas(schema, self.space, spec, derived, rules, outliers)
         self.screen = Screen(schema, spec.profiles, spec.domains)
+        self._dynamics = Dynamics(spec, schema, self.formulas) if spec.actions else None
 
     @cached_property
     def fingerprint(self) -> Fingerprint:
@@ -226,7 +269,13 @@ class Problem:
             True
         """
         access = self.copy.describe() if self.copy else None
-        return describe(self.spec, self.space, access, self.gate.no_copy)
+        failure_cost = self.failure_cost if self.over_time else None
+        return describe(self.spec, self.space, access, self.gate.no_copy, failure_cost=failure_cost)
 
     def __repr__(self) -> str:
-        return f"Problem({self.target}; may change: {', '.join(map(str, self.space.names))})"
+        names: dict[str, Sequence[Name]] = {
+            "may change": self.space.names,
+            "actions": [action.name for action in self.spec.actions],
+        }
+        parts = [f"{title}: {', '.join(map(str, own))}" for title, own in names.items() if own]
+        return f"Problem({self.target}; {'; '.join(parts)})"

@@ -13,7 +13,8 @@ import pandas as pd
 from ..arrays import Bools, Edits, Floats, Ints, pick
 from ..models.copies.inputs import UNSEEN
 from ..threads import pause
-from .narrowing import call_limits
+from .actions.reading import with_state
+from .narrowing import call_limits, personal_weights
 from .problem import Problem
 from .schema import Faults, plain
 from .scoring import Verdict
@@ -59,6 +60,9 @@ class Query:
     on_copy: bool = False
     side: int = 0  # 1 or -1 to heed only one end of a target with two
     narrowed: Floats | None = None  # this call's limits on what effects and formulas move
+    amount_limits: Floats | None = None  # and those on actions: see `Dynamics.limits`
+    cell_limits: Floats | None = None
+    weights: Floats | None = None  # personal: for each feature, and then for each action
 
     def __len__(self) -> int:
         return int(self.origin.shape[0])
@@ -228,13 +232,25 @@ def _new_values(
 
 
 def make_query(
-    problem: Problem, rows: pd.DataFrame, freeze: Any = (), bounds: Any = None, n_plans: int = 1
+    problem: Problem,
+    rows: pd.DataFrame,
+    freeze: Any = (),
+    bounds: Any = None,
+    n_plans: int = 1,
+    *,
+    weights: Any = None,
+    under_way: bool = False,
 ) -> tuple[Query, Faults]:
-    """Return a query of the usable rows, and what is wrong with the others."""
+    """Return a query of the usable rows, and what is wrong with the others.
+
+    Actions may have taken rows that are `under_way` past the bounds inferred from the data.
+    """
+    absent = {name: value for name, value in problem.schema.defaults.items() if name not in rows}
+    rows = with_state(rows, absent)
     table = Table.of(rows)
     origin, faults = problem.schema.encode(table)
     start = problem.space.values(origin, rows, faults)
-    problem.screen.add_faults(rows, origin, faults)
+    (problem.screen.as_stated if under_way else problem.screen).add_faults(rows, origin, faults)
     odd = problem.screen.unprecedented(origin)[:, : len(problem.schema.inputs)]
     odd |= problem.schema.misfits(origin)
     if odd.any():
@@ -260,6 +276,9 @@ def make_query(
         n_plans=n_plans,
         on_copy=problem.decision.has_copies,
         narrowed=limits.followers,
+        amount_limits=limits.amounts,
+        cell_limits=limits.cells,
+        weights=personal_weights(problem, rows.index, weights),
     )
     if faults:
         query = query.select(np.delete(query.position, list(faults)))

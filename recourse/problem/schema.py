@@ -119,6 +119,7 @@ class Schema:
         self.position = {column.name: j for j, column in enumerate(columns)}
         self._input_names = pd.DataFrame(columns=[column.name for column in self.inputs]).columns
         self._single = [j for j, c in enumerate(columns) if c.kind == "number" and c.single]
+        self.defaults = {c.name: c.default for c in columns if c.default is not None}
         # By column, the categories that rows last had, and their `_recoding`.
         self._recodings: dict[int, tuple[pd.Index, Floats]] = {}
 
@@ -136,12 +137,16 @@ class Schema:
         faults: Faults = {}
         for j in np.flatnonzero(np.isinf(by_column).any(axis=1)).tolist():
             by_column[j] = column_values(self.columns[j], as_series(columns[j]), faults)
+        for name, default in self.defaults.items():
+            np.nan_to_num(by_column[self.position[name]], copy=False, nan=default)
         if self._single:
             by_column[self._single] = by_column[self._single].astype(np.float32)
         return by_column.T.copy(), faults
 
     def _own_columns(self, table: Table) -> list[Cells]:
         given = dict(zip(table.names.tolist(), table.columns, strict=True))
+        for name, default in self.defaults.items():
+            given.setdefault(name, np.full(len(table.index), default))
         for name in self.position:
             if name not in given:
                 spare = [other for other in given if other not in self.position]
@@ -303,7 +308,7 @@ def changed_rows(
     """
     table = rows if isinstance(rows, Table) else Table.of(rows).take(np.arange(len(rows)))
     names = table.names.tolist()
-    changed = np.abs(final - origin) > 0
+    changed = (final != origin) & ~np.isnan(final)
     for j in np.flatnonzero(changed.any(axis=0)).tolist():
         column = schema.columns[j]
         place = names.index(column.name)

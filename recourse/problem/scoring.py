@@ -120,7 +120,7 @@ class ModelCaller:
         """Return the target's measure of each row, from one call that may raise anything."""
         return self.ask(frame).measure
 
-    def for_search(self, matrix: Floats, source: pd.DataFrame, row: Ints) -> Verdict:
+    def for_search(self, matrix: Floats, source: pd.DataFrame | None, row: Ints) -> Verdict:
         """Score rows as `on_matrix` does, in as little time and as few calls as may be."""
         verdict = self._straight(matrix)
         return self.on_matrix(matrix, source, row, frugal=True) if verdict is None else verdict

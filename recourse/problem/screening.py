@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,6 +27,7 @@ class Screen:
     def __init__(
         self, schema: Schema, profiles: Sequence[Profile], domains: Sequence[Domain]
     ) -> None:
+        self._schema = schema
         self._columns = schema.columns
         self._profiles = profiles
         self._domains = domains
@@ -47,6 +51,17 @@ class Screen:
             for j, column in enumerate(self._columns)
             if column.kind == "opaque" and self._never_missing[j]
         ]
+
+    @cached_property
+    def as_stated(self) -> Screen:
+        """The screen without the limits on numbers that were inferred from the data."""
+        domains = list(self._domains)
+        for j, column in enumerate(self._columns):
+            if column.kind == "number":
+                inferred = {"low", "high", "levels"} - set(domains[j].stated)
+                lifted: dict[str, Any] = dict.fromkeys(inferred)
+                domains[j] = replace(domains[j], **lifted)
+        return Screen(self._schema, self._profiles, domains)
 
     def _limits(self, name: str, default: float) -> Floats:
         limits = np.array([getattr(domain, name) for domain in self._domains], float)

@@ -60,9 +60,9 @@ class FeatureSpace:
         # Sums of these tell sets of features apart, but for a rare collision.
         self.marks = np.random.default_rng(0).integers(2**40, size=len(features))
         self.columns = [[schema.position[name] for name in f.columns] for f in features]
-        self.column = np.array([columns[0] for columns in self.columns])
-        self.numeric = np.array([f.kind == "numeric" for f in features])
-        self.nominal = np.array([f.kind in ("categorical", "onehot") for f in features])
+        self.column = np.array([columns[0] for columns in self.columns], np.int64)
+        self.numeric = np.array([f.kind == "numeric" for f in features], bool)
+        self.nominal = np.array([f.kind in ("categorical", "onehot") for f in features], bool)
         self.rate = np.array([f.weight / f.scale for f in features])
         self.squared = self.numeric & squared
         self._any_squared = squared
@@ -70,8 +70,8 @@ class FeatureSpace:
         self._max_change = np.array([f.max_change or np.inf for f in features])
         self._max_percent = np.array([f.max_percent or 0.0 for f in features])
         self._any_max_change = any(f.max_change or f.max_percent for f in features)
-        self._only_up = np.array([f.direction == "up" for f in features])
-        self._only_down = np.array([f.direction == "down" for f in features])
+        self._only_up = np.array([f.direction == "up" for f in features], bool)
+        self._only_down = np.array([f.direction == "down" for f in features], bool)
         self._sign = np.where(self._only_down, -1.0, 1.0)
         self._specials = [profiles[j].special for j in self.column]
         self._absent = []  # the features with cells that stand for no value, and those cells
@@ -100,7 +100,9 @@ class FeatureSpace:
         ]
         self._numerator = np.array([float(step.numerator) for step in steps])
         self._denominator = np.array([float(step.denominator) for step in steps])
-        self._single = np.array([schema.columns[j].single for j in self.column]) & self.numeric
+        self._single = (
+            np.array([schema.columns[j].single for j in self.column], bool) & self.numeric
+        )
         self._any_single = bool(self._single.any())
         self._listed = [(i, np.array(f.values)) for i, f in enumerate(self.features) if f.values]
         self.low = self.ceil(self.every, np.array([f.low for f in self.features], float))
@@ -255,6 +257,13 @@ class FeatureSpace:
             held = ", ".join(f"{c} is {plain(rows[c].iloc[row])!r}" for c in feature.columns)
             faults.setdefault(int(row), f"{held}, which is not a level of {feature.name}.")
         return values
+
+    def value_in(self, i: int, cells: Floats) -> float:
+        """Read one feature's value off one row."""
+        own = cells[self.columns[i]]
+        if self.features[i].kind == "onehot":
+            return float(_hot_level(own[None], self.features[i])[0])
+        return float(own[0] if self.numeric[i] else self.level(i, own)[0])
 
     def level(self, i: int, cells: Floats) -> Floats:
         """Return the position of each cell among a feature's levels, or NaN."""

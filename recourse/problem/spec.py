@@ -10,6 +10,7 @@ import pandas as pd
 from ..errors import FileError
 from ..models.columns import Column, Name
 from ..models.model import Container, Form
+from .actions.reading import ActionSpec
 from .arguments import Effects
 from .domains import Domain
 from .outliers import OutlierForest
@@ -43,6 +44,9 @@ class ProblemSpec:
     domains: tuple[Domain, ...] = ()  # for each of `columns`
     stopping: tuple[Name, ...] = ()  # the columns that effects move only as far as their limits
     skips_unchecked_rules: bool = False  # as records of format 1 were decided
+    actions: tuple[ActionSpec, ...] = ()
+    horizon: int | None = None  # given if there are actions
+    failure_cost: float | None = None  # only if the user gave it
 
     def to_plain(self) -> dict[str, Any]:
         return dict(_storable(asdict(self)))
@@ -50,7 +54,13 @@ class ProblemSpec:
     @classmethod
     def from_plain(cls, stored: dict[str, Any]) -> ProblemSpec:
         fields = _restored(stored)
-        kinds = {"columns": Column, "profiles": Profile, "features": Feature, "domains": Domain}
+        kinds = {
+            "columns": Column,
+            "profiles": Profile,
+            "features": Feature,
+            "domains": Domain,
+            "actions": ActionSpec,
+        }
         for name, kind in kinds.items():
             fields[name] = tuple(kind(**item) for item in fields.get(name, ()))
         fields["outliers"] = fields.get("outliers") and OutlierForest(**fields["outliers"])

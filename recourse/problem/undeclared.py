@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import is_bool_dtype, is_numeric_dtype
 
-from ..arrays import Floats
+from ..arrays import Bools, Floats
 from ..errors import ProblemError
 from ..models.columns import Name
+from .actions.dynamics import Dynamics
 from .encoding import sample_rows
 from .expressions import columns_of, comparisons_of
 from .formulas import Formulas
@@ -45,8 +46,14 @@ class UndeclaredColumns:
     """Looks in the training data for relations that a problem's plans would break."""
 
     def __init__(
-        self, data: pd.DataFrame, spec: ProblemSpec, schema: Schema, formulas: Formulas
+        self,
+        data: pd.DataFrame,
+        spec: ProblemSpec,
+        schema: Schema,
+        formulas: Formulas,
+        dynamics: Dynamics | None,
     ) -> None:
+        self._dynamics = dynamics
         self._schema = schema
         self._formulas = formulas
         self._rows = sample_of(data)
@@ -58,6 +65,7 @@ class UndeclaredColumns:
         self._names, self._cells = numeric_cells(self._rows, special)
         self._inputs = {column.name for column in schema.inputs}
         self._own = {column for feature in spec.features for column in feature.columns}
+        self._own |= {column for action in spec.actions for column in action.columns}
         self._moving = self._named(formulas.moving)
 
     def _named(self, columns: Iterable[int]) -> set[Name]:
@@ -85,29 +93,20 @@ class UndeclaredColumns:
             raise ProblemError(_complaint(list(stale.values())))
 
     def _is_broken(self, relation: Relation) -> bool:
-        """Change each feature on rows of the data, and see whether the relation survives."""
+        """Make each change on rows of the data, and see whether the relation survives."""
         formulas = self._formulas.unblocked()
         for _, rule, _ in formulas.rules:
             is_equation = [test.sign for test in comparisons_of(rule)] == ["=="]
             if is_equation and relation.members <= self._named(columns_of(rule)):
                 return False
-        origin, _ = self._schema.encode(self._rows)
-        start = formulas.space.values(origin, self._rows, {})
-        for i, touched in enumerate(formulas.touched):
-            moved = relation.members & self._named(touched)
-            if not moved:
-                continue
-            values = np.nan_to_num(start)
-            values[:, i] = np.roll(values[:, i], 1)
-            matrix, defined = formulas.apply(origin, np.nan_to_num(start), values)
+        for moved, matrix, changed in self._changes(formulas, relation.members):
             cells = self._cells.copy()
             for name in moved:
                 cells[:, self._names.index(name)] = matrix[:, self._schema.position[name]]
             with np.errstate(all="ignore"):
                 before = np.abs(relation.error(self._cells))
                 after = np.abs(relation.error(cells))
-            changed = np.isfinite(start[:, i]) & (values[:, i] != start[:, i])
-            telling = defined & changed & np.isfinite(before + after)
+            telling = changed & np.isfinite(before + after)
             if telling.any():
                 size = np.nanstd(self._cells[:, self._names.index(relation.column)])
                 rounding = 3 * np.quantile(before[telling], 0.95) + 1e-4 * size
@@ -115,6 +114,28 @@ class UndeclaredColumns:
                 if np.quantile(after[telling], 0.5 if formulas.stopping else 0.9) > rounding:
                     return True
         return False
+
+    def _changes(
+        self, formulas: Formulas, members: Collection[Name]
+    ) -> Iterator[tuple[set[Name], Floats, Bools]]:
+        """For each way to move some `members`, yield those, the new rows, and which changed."""
+        origin, _ = self._schema.encode(self._rows)
+        start = formulas.space.values(origin, self._rows, {})
+        for i, touched in enumerate(formulas.touched):
+            if moved := self._named(touched).intersection(members):
+                values = np.nan_to_num(start)
+                values[:, i] = np.roll(values[:, i], 1)
+                matrix, defined = formulas.apply(origin, np.nan_to_num(start), values)
+                changed = np.isfinite(start[:, i]) & (values[:, i] != start[:, i])
+                yield moved, matrix, defined & changed
+        dynamics = self._dynamics
+        for action in range(dynamics.n_features, len(dynamics)) if dynamics else ():
+            assert dynamics is not None
+            touched = set(np.flatnonzero(dynamics.touched[action]).tolist())
+            if moved := self._named(touched).intersection(members):
+                _, _, branches = dynamics.trials(origin, actions=np.array([action]))
+                for outcome in branches.outcome.T:
+                    yield moved, branches.states.cells[outcome], outcome >= 0
 
     def _to_derive(self, ways: list[Relation]) -> Relation | None:
         """Pick the column that ought to follow, or None if the model does not read it."""

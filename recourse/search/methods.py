@@ -13,8 +13,13 @@ from ..envs.observation import Observer
 from ..errors import SettingError, require_count
 from ..plans import passes
 from ..plans.method import Method, Proposals
+from ..problem.actions.dynamics import States
 from ..problem.problem import Problem
 from ..problem.query import Query
+from ..sequential.guides import CostGuide, PolicyGuide
+from ..sequential.lookahead import LookAhead
+from ..sequential.planner import Strategy
+from ..sequential.world import World
 from .guides import Discrete, Guide, Hybrid, PolicyFunction
 from .searcher import Searcher
 
@@ -31,6 +36,7 @@ class SearchMethod(Method):
     """
 
     thread_safe = True
+    plans_over_time = True
 
     def __init__(self, *, beam: int = 5, tighten: bool = True, device: str = CPU) -> None:
         self.beam = require_count("beam", beam)
@@ -41,7 +47,14 @@ class SearchMethod(Method):
     def make_guide(self, problem: Problem, actions: Actions) -> Guide | None:
         """Return the policy that guides the search, if there is one, training it if need be."""
 
+    def make_cost_guide(self, problem: Problem) -> CostGuide:
+        """Return the guide of the look-ahead on a problem with actions, training it if need be."""
+        return CostGuide(problem)
+
     def prepare(self, problem: Problem) -> None:
+        if problem.over_time:
+            self._cost_guide = self.make_cost_guide(problem)
+            return
         actions = Actions(problem)
         self._guide = self.make_guide(problem, actions)
         self._actions = actions
@@ -53,12 +66,23 @@ class SearchMethod(Method):
         return passes.POLICY if self.beam == 1 and not self.tighten else passes.GUIDED_BEAM
 
     def policy_alone(self) -> Method | None:
-        if self._guide is None:
+        over_time = self.problem.over_time
+        if not (isinstance(self._cost_guide, PolicyGuide) if over_time else self._guide):
             return None
         alone = copy.copy(self)
         alone.beam = 1
         alone.tighten = False
         return alone
+
+    def strategy(self, world: World, states: States) -> Strategy:
+        guide = self._cost_guide
+        beam = require_count("beam", self.beam)
+        look_ahead = LookAhead(guide, beam=beam, tighten=self.tighten)
+        if not isinstance(guide, PolicyGuide):
+            return Strategy(look_ahead, found_by=passes.LOOK_AHEAD)
+        if beam == 1 and not self.tighten:
+            return Strategy(guide.decide, found_by=passes.POLICY)
+        return Strategy(look_ahead, found_by=passes.GUIDED_LOOK_AHEAD)
 
     def propose(self, query: Query) -> Proposals:
         device = check_device(self.device)

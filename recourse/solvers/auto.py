@@ -5,13 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from ..errors import ProblemError
+from ..errors import ProblemError, require_count
 from ..models.copies.network import Network
 from ..plans.method import Findings, Method, Proposals, check_helper
 from ..plans.plans import Plans
+from ..problem.actions.dynamics import States
 from ..problem.problem import Problem
 from ..problem.query import Query
+from ..sequential.planner import Strategy
+from ..sequential.world import World
 from .exact import fitted_start
+from .outcome_search import OutcomeSearch
 from .tree.method import TreeSearch
 
 # Past these sizes a MIP takes seconds a row and seldom ends in a proof.
@@ -22,10 +26,13 @@ _MOST_NODES = 20_000
 class Auto(Method):
     """`TreeSearch` or `LinearSearch` if one applies, else `MIP` for a small model, else `Greedy`.
 
-    The solvers get small budgets. `chosen`, and the plans' `method`, say which method it is.
+    The solvers get small budgets. `chosen`, and the plans' `method`, say which method it is. On a
+    problem with actions, it is an exact search over their outcomes.
 
     Args:
         start: A method whose plans the solver starts from, and which stands in for `Greedy`.
+        max_states: With actions, the most states to search for one applicant. Past that, `start`
+            decides. The default is 200,000, or 20,000 for a model with no exact copy.
 
     Example:
         >>> method = rc.Auto().fit(problem)
@@ -33,9 +40,12 @@ class Auto(Method):
         'treesearch'
     """
 
-    def __init__(self, *, start: Method | None = None) -> None:
+    plans_over_time = True
+
+    def __init__(self, *, start: Method | None = None, max_states: int | None = None) -> None:
         check_helper("start", start)
         self.start = start
+        self.max_states = None if max_states is None else require_count("max_states", max_states)
 
     @property
     def name(self) -> str:
@@ -54,12 +64,18 @@ class Auto(Method):
 
     def prepare(self, problem: Problem) -> None:
         self.chosen = start = fitted_start(self.start, problem)
+        if problem.over_time:
+            self.chosen = OutcomeSearch(start=start, max_states=self.max_states).fit(problem)
+            return
         for solver in _solvers(problem, start):
             try:
                 self.chosen = solver.fit(problem)
                 return
             except ProblemError:  # it cannot honour this model or these rules
                 continue
+
+    def strategy(self, world: World, states: States) -> Strategy:
+        return self.chosen.strategy(world, states)
 
     def propose(self, query: Query) -> Proposals | Findings:
         return self.chosen.propose(query)

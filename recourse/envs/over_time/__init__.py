@@ -1,0 +1,1 @@
+"""The environment of a problem with actions over time."""

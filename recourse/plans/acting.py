@@ -1,0 +1,127 @@
+"""`Method.act`: the next step from any state."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Floats
+from ..errors import DataError, SettingError, suggest
+from ..models.columns import Name
+from ..problem.actions.dynamics import STOP, Choices
+from ..problem.actions.kernels import Counts
+from ..problem.arguments import spellings
+from ..problem.narrowing import by_row, in_pandas
+from ..problem.problem import Problem
+from ..problem.query import Query
+from ..problem.schema import Faults, as_frame
+from ..problem.table import Table
+from ..sequential.planner import Planner, decided
+from ..sequential.world import World
+from .action_words import ActionWords
+from .plans import Plans
+
+_MOST_COUNT = 10_000
+
+
+def read_taken(given: Any, names: Sequence[Name], index: pd.Index) -> Counts:
+    """Return how often each row has tried each action. An action that is left out has 0."""
+    taken = np.zeros((len(index), len(names)), np.int16)
+    given = in_pandas(given, index)
+    if given is None:
+        return taken
+    if isinstance(given, pd.Series):
+        given = given.to_dict()
+    if not isinstance(given, pd.DataFrame | Mapping):
+        raise SettingError("taken must be a frame or a mapping, with a count for each action.")
+    known = spellings(names)
+    for name in given:
+        if str(name) not in known:
+            raise SettingError(f"taken: unknown action {name!r}. {suggest(name, names)}")
+    counts = _counts(given, index)
+    if not ((counts >= 0) & (counts % 1 == 0) & (counts <= _MOST_COUNT)).all():
+        raise SettingError("taken must hold whole numbers, 0 or more.")
+    taken[:, [names.index(known[str(name)]) for name in given]] = counts
+    return taken
+
+
+def _counts(given: pd.DataFrame | Mapping[Any, Any], index: pd.Index) -> Floats:
+    if not (isinstance(given, pd.DataFrame) and given.index.equals(index)):
+        lined_up = {name: by_row("taken", given[name], index) for name in given}
+        given = pd.DataFrame(lined_up, index=range(len(index)))
+    try:
+        return np.asarray(given.to_numpy(float, na_value=np.nan))
+    except (TypeError, ValueError):
+        raise SettingError("taken must hold whole numbers, 0 or more.") from None
+
+
+def refuse_faults(field: str, faults: Faults, index: pd.Index) -> None:
+    """No action would read as advice to stop, so a row that cannot be used is an error."""
+    if faults:
+        row = min(faults)
+        others = f" {len(faults) - 1:,} more rows have faults." * (len(faults) > 1)
+        raise DataError(f"{field}: row {index[row]!r} cannot be used: {faults[row]}{others}")
+
+
+def read_original(problem: Problem, given: Any, index: pd.Index) -> Floats | None:
+    if given is None:
+        return None
+    frame, _ = as_frame(given, "original", problem.spec.data_columns)
+    if len(frame) != len(index):
+        raise DataError(f"original has {len(frame):,} lines for {len(index):,} rows.")
+    if not frame.index.equals(index) and frame.index.is_unique and index.isin(frame.index).all():
+        frame = frame.reindex(index)
+    origin, faults = problem.schema.encode(frame)
+    refuse_faults("original", faults, index)
+    return origin
+
+
+def next_choices(query: Query, plan: Planner, *, taken: Counts, origin: Floats | None) -> Choices:
+    """Decide for each applicant. One who is approved, or has no step left, stops."""
+    world = World(query, origin)
+    states = world.confirmed(world.start(taken))
+    unscored = dict.fromkeys(
+        query.position[np.isinf(states.gap) & (states.gap > 0)].tolist(),
+        "The model gives it no score.",
+    )
+    refuse_faults("rows", unscored, query.source.index)
+    is_open = world.is_open(states)
+    if query.problem.target.margin:  # which binds plans, and not those who need none
+        is_open &= taken.any(axis=1) | query.own_verdict().denied
+    return decided(plan(world, states[is_open]).decide, world, states, is_open)
+
+
+def as_steps(problem: Problem, choices: Choices, index: pd.Index) -> pd.DataFrame:
+    """Make the frame that `act` returns."""
+    dynamics = problem.dynamics
+    action = np.fromiter([*dynamics.names, None], object)[choices.action]
+    amount: Any = dynamics.amounts(choices.action, choices.index)
+    if not problem.space.numeric.all():
+        words = ActionWords(problem)
+        pairs = zip(choices.action.tolist(), amount.tolist(), strict=True)
+        labels = (None if a == STOP else words.amount(a, x) for a, x in pairs)
+        amount = np.fromiter(labels, object, len(action))
+    return Table([action, amount], names=pd.Index(["action", "amount"]), index=index).to_frame()
+
+
+def is_memoryless(problem: Problem) -> bool:
+    """Say whether a problem with only features can be taken up again from any row on the way."""
+    formulas = problem.formulas
+    has_limit = problem.max_changes < len(problem.space)
+    return not (has_limit or formulas.rules or formulas.links.is_caused.any())
+
+
+def first_steps(plans: Plans, problem: Problem) -> pd.DataFrame:
+    """Make the frame that `act` returns from the plans of a problem that has only features."""
+    index = plans.summary.index
+    invalid = np.flatnonzero(plans.summary["status"] == "invalid").tolist()
+    refuse_faults("rows", {row: plans.summary["message"].iloc[row] for row in invalid}, index)
+    first = plans.steps[(plans.steps["plan"] == 1) & (plans.steps["step"] == 1)]
+    action, amount = np.full((2, len(index)), None)
+    action[first["row"]] = first["feature"]
+    amount[first["row"]] = first["after"]
+    amounts = amount.astype(float) if problem.space.numeric.all() else amount
+    return Table([action, amounts], names=pd.Index(["action", "amount"]), index=index).to_frame()

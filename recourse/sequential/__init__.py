@@ -1,0 +1,1 @@
+"""Planning for actions over time: looking ahead, proving, and following a policy's outcomes."""
