@@ -49,7 +49,7 @@ from .problem.problem import Problem as Problem
 from .problem.query import Query as Query
 from .problem.target import Target as Target
 from .search.methods import Greedy as Greedy
-from .search.methods import Policy as Policy
+from .search.policy import Policy as Policy
 from .search.tighten import tightened as tightened
 from .solvers.auto import Auto as Auto
 from .solvers.auto import explain as explain

@@ -1,0 +1,51 @@
+"""`Policy`: the shared search, guided by a policy that the user has trained."""
+
+from __future__ import annotations
+
+from ..envs.actions import Actions
+from ..envs.episodes import ActionKind, check_action_kind
+from ..envs.observation import Observer
+from ..errors import SettingError
+from ..problem.problem import Problem
+from .guides import Discrete, Guide, Hybrid, PolicyFunction
+from .methods import SearchMethod
+
+
+class Policy(SearchMethod):
+    """The search, guided by any policy trained on the environment.
+
+    Args:
+        policy: Takes a batch of observations and one of action masks. With discrete actions it
+            returns a preference for each action (such as logits or Q-values) or one action a row.
+            With hybrid actions it returns the same for features, paired with the amounts.
+        actions: The kind of action that the policy was trained with: "discrete" or "hybrid".
+        beam, tighten: As for `Greedy`. With `beam=1, tighten=False`, the policy acts alone.
+
+    Example:
+        >>> def first_legal_action(observations, masks):
+        ...     return masks.argmax(axis=1)
+        >>> rc.Policy(first_legal_action).fit(problem).explain(denied).summary["status"].tolist()
+        ['found', 'found']
+    """
+
+    thread_safe = False  # nothing is known of the policy
+
+    def __init__(
+        self,
+        policy: PolicyFunction,
+        *,
+        actions: ActionKind = "discrete",
+        beam: int = 5,
+        tighten: bool = True,
+    ) -> None:
+        super().__init__(beam=beam, tighten=tighten)
+        check_action_kind(actions)
+        if not callable(policy):
+            raise SettingError("policy must be a function of observations and action masks.")
+        self.policy = policy
+        self.actions = actions
+
+    def make_guide(self, problem: Problem, actions: Actions) -> Guide:
+        hybrid = self.actions == "hybrid"
+        observer = Observer(problem, actions, hybrid)
+        return Hybrid(self.policy, observer) if hybrid else Discrete(self.policy, observer)
