@@ -70,6 +70,7 @@ class Tabular:
         high = np.where(self.amount, np.maximum(ends[1], own), takes | (start == self._level))
         after = np.where(self.amount, start + self._scale, self._level)
         price = self._space.cost(self.feature, start, after) - self._space.change_cost * self.amount
+        price *= query.feature_weights[:, self.feature]
         fixed = self._fixed.points(query.origin).clip(-_FAR, _FAR)
         return Points(
             own=own,

@@ -30,6 +30,7 @@ class Thresholds:
         self.stepped = copy is not None and copy.stepped and not blind
         self.smooth = copy is not None and copy.dense and not blind
         self.known = space.numeric & ~problem.formulas.linked & self.stepped
+        self.known[problem.formulas.caused_features] = False  # any change cuts one from its parents
         self.complete = self.known & ~problem.formulas.ruled & (not space.has_codes)
         lanes = [np.empty(0)] * (2 * len(space))
         for i in np.flatnonzero(self.known).tolist():

@@ -149,10 +149,13 @@ def apply_moves(query: Query, state: State, moves: Moves, outcome: Outcome | Non
     )
 
 
-def cost_of(query: Query, state: State, moves: Moves) -> Floats:
-    """Return the cost of each move's value, counted from the applicant's own."""
-    own = cells(query.start, state.row[moves.parent], moves.feature)
-    return query.problem.space.cost(moves.feature, own, moves.value)
+def added_cost(query: Query, state: State, moves: Moves) -> Floats:
+    """Return what each move adds to the cost of its state. One that undoes a change saves some."""
+    row = state.row[moves.parent]
+    if query.problem.cost_function is not None:
+        return query.cost(row, values_after(state.values, moves)) - state.cost[moves.parent]
+    present = cells(state.values, moves.parent, moves.feature)
+    return query.price(row, moves.feature, moves.value) - query.price(row, moves.feature, present)
 
 
 def legal(query: Query, state: State, moves: Moves) -> Bools:

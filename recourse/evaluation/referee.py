@@ -9,6 +9,7 @@ import pandas as pd
 from sklearn.utils import gen_batches
 
 from ..arrays import Batch, Bools, Floats, Ints
+from ..problem.formulas import Formulas
 from ..problem.problem import Problem
 from ..problem.query import Query
 from ..problem.resolve import Feature
@@ -51,7 +52,6 @@ def _assess(query: Query, answers: Answers) -> Assessment:
     """Whatever is forgiven as rounding is put right first, so that it cannot sway the model."""
     problem = query.problem
     own = query.select(answers.row)
-    space = problem.space
     faults = Faults()
     matrix = own.origin
     if len(own):
@@ -82,8 +82,9 @@ def _assess(query: Query, answers: Answers) -> Assessment:
         problem.decision.verdict(matrix, answers.table, np.arange(len(own))) if len(own) else None
     )
     score, approved = (verdict.score, verdict.cleared) if verdict else (own.start[:, 0], unreadable)
-    cost = space.cost(space.every, own.start, values).sum(axis=1)
-    cost[broken["immutable"] | broken["bad value"]] = np.nan
+    cost = np.full(len(own), np.nan)
+    priced = np.flatnonzero(~(broken["immutable"] | broken["bad value"]))
+    cost[priced] = own.cost(priced, values[priced])
     flags = np.column_stack([broken[name] for name in VIOLATIONS])
     return Assessment(
         row=answers.row,
@@ -125,6 +126,7 @@ def _values(
     usable = ~np.isnan(read) & ~query.blank
     values = np.where(usable, read, query.start)
     values[:, formulas.pushed] = query.start[:, formulas.pushed]
+    _without_caused(query, formulas, values, np.where(usable, read, np.nan))
     for _ in 2 * formulas.pushed:  # take away what effects did, which may be a chain
         applied, _ = formulas.apply(query.origin, query.start, values)
         for i in formulas.pushed:
@@ -133,7 +135,18 @@ def _values(
             own = np.where(_close(own, near, space.features[i].scale), near, own)
             still = _close(own, query.start[:, i], space.features[i].scale) | ~usable[:, i]
             values[:, i] = np.where(still, query.start[:, i], own)
+        _without_caused(query, formulas, values, np.where(usable, read, np.nan))
     return values, spoilt
+
+
+def _without_caused(query: Query, formulas: Formulas, values: Floats, read: Floats) -> None:
+    """A feature that is `read` where its causes put it was not acted on. Put that in `values`."""
+    space = query.problem.space
+    for i in formulas.caused_features:
+        values[:, i] = query.start[:, i]
+        applied, _ = formulas.apply(query.origin, query.start, values)
+        followed = _close(read[:, i], applied[:, space.column[i]], space.features[i].scale)
+        values[:, i] = np.where(followed | np.isnan(read[:, i]), query.start[:, i], read[:, i])
 
 
 def _close(first: Floats, second: Floats, scale: Floats | float) -> Bools:

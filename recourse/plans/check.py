@@ -61,6 +61,7 @@ class Checked(Proposals):
     matrix: Floats  # the final rows
     step: Ints  # for each feature: when it is changed, from 1, or 0 if it is not
     step_score: Floats  # for each feature: the score once it is changed
+    step_cost: Floats
 
     def steps_in_order(self) -> tuple[Ints, Ints]:
         """List the plan and the feature of every step."""
@@ -138,10 +139,9 @@ def final_check(query: Query, proposals: Proposals) -> tuple[Verdict, Checked, P
 
     Returns the verdict on each applicant, the plans that hold, and those that the model refused.
     """
-    space = query.problem.space
     plans = proposals.where(feasible(query, proposals))
     start = pick(query.start, plans.row)
-    costs = space.cost(space.every, start, plans.values)
+    costs = query.step_costs(plans.row, plans.values)
     step = _step_numbers(query, plans, changed=plans.values != start, costs=costs)
 
     # A step's row has the changes of that step and of all before it.
@@ -167,6 +167,7 @@ def final_check(query: Query, proposals: Proposals) -> tuple[Verdict, Checked, P
         matrix=pick(matrix, last),
         step=step,
         step_score=step_score,
+        step_cost=costs,
     )
     before = verdict[:count]
     needed = before.denied[plans.row]
@@ -231,9 +232,14 @@ def _step_numbers(query: Query, plans: Proposals, changed: Bools, costs: Floats)
     """Number each plan's changes from 1, and the other features 0.
 
     The largest change comes first, unless another order keeps the rules at more steps on the way.
+    A feature with causes is set before its parents change, so each step starts from the
+    applicant's own value.
     """
     formulas = query.problem.formulas
     order = np.where(changed, -costs, 1.0).argsort(axis=1, kind="stable")
+    if formulas.caused_features:
+        parents = _parents(query).sum(axis=1)  # a feature has more than any of its own parents
+        order = np.lexsort((-costs, np.broadcast_to(-parents, costs.shape), ~changed))
     if formulas.rules or not formulas.simple:
         sizes = changed.sum(axis=1)
         for size in np.unique(sizes[(sizes > 1) & (sizes <= MOST_ORDERED)]):
@@ -243,12 +249,23 @@ def _step_numbers(query: Query, plans: Proposals, changed: Bools, costs: Floats)
     return numbers
 
 
+def _parents(query: Query) -> Bools:
+    """Mark, in a line for each feature, the others that move it unless it has been set."""
+    formulas = query.problem.formulas
+    columns = formulas.space.column
+    parents = np.array([[j in touched for touched in formulas.touched] for j in columns.tolist()])
+    np.fill_diagonal(parents, False)
+    return parents
+
+
 def _feasible_order(query: Query, plans: Proposals, features: Ints) -> Ints:
     """Reorder `features` by dynamic programming over the subsets that are already done."""
     count, size = features.shape
     plan = np.arange(count)
     bits = 1 << np.arange(size)
-    violations = np.zeros((2**size, count), np.int8)  # the fewest from here to the end
+    violations = np.zeros((2**size, count), np.int16)  # the fewest from here to the end
+    caused = query.problem.formulas.caused_features
+    parents = _parents(query)[caused] if caused else None
     following = np.zeros((2**size, count), np.int8)
     for done in range(2**size - 2, -1, -1):
         made = features[:, (done & bits) > 0]
@@ -259,6 +276,10 @@ def _feasible_order(query: Query, plans: Proposals, features: Ints) -> Ints:
         onward = violations[done | bits[left]]
         following[done] = left[onward.argmin(axis=0)]
         violations[done] = onward.min(axis=0) + ~keeps_rules
+        if parents is not None:
+            has_moved = (partial != query.start[plans.row]) @ parents.T
+            is_late = has_moved & (partial != plans.values)[:, caused]
+            violations[done] += size * is_late.any(axis=1)  # worse than any other order
     order = np.empty_like(features)
     state = np.zeros(count, int)
     for step in range(size):

@@ -110,8 +110,8 @@ class Method(Fittable, ABC):
             freeze: Features that must stay, or a frame of True and False, row by row.
             bounds: Feature to (low, high). An end may be None, or hold a value for each row.
             weights: Feature or action to what its cost is multiplied by: one number, or one a row.
-            n_jobs: Cores to use. By default all, unless that would call a black box, or a method
-                that is not `thread_safe`, from several threads.
+            n_jobs: Cores to use. By default all, unless that would call a black box, a cost
+                function, or a method that is not `thread_safe`, from several threads.
 
         Returns:
             `Plans`, with a status for every row and the plans that passed the check.
@@ -123,7 +123,7 @@ class Method(Fittable, ABC):
         """
         problem = self.problem
         if type(rows).__module__.startswith("dask") and hasattr(rows, "columns"):
-            return _explain_partitions(self, rows, n_plans, freeze, bounds)
+            return _explain_partitions(self, rows, n_plans, freeze, bounds, weights)
         frame, _ = as_frame(rows, "rows", problem.spec.data_columns)
         n_plans = require_count("n_plans", n_plans)
         query, faults = make_query(problem, frame, freeze, bounds, n_plans, weights=weights)
@@ -211,7 +211,8 @@ class Method(Fittable, ABC):
             return list(zip(chunks, parallel_map(work, chunks, shared and count > 1), strict=True))
 
     def shares_work(self, n_jobs: int | None) -> bool:
-        safe = self.thread_safe and self.problem.copy is not None
+        problem = self.problem
+        safe = self.thread_safe and problem.copy is not None and problem.cost_function is None
         return safe or n_jobs is not None
 
     def answer(
@@ -322,7 +323,9 @@ def as_a_task(method: Method) -> Iterator[None]:
         yield
 
 
-def _explain_partitions(method: Method, rows: Any, n_plans: int, freeze: Any, bounds: Any) -> Any:
+def _explain_partitions(
+    method: Method, rows: Any, n_plans: int, freeze: Any, bounds: Any, weights: Any
+) -> Any:
     """`explain` on a Dask frame."""
     import dask
 
@@ -330,14 +333,18 @@ def _explain_partitions(method: Method, rows: Any, n_plans: int, freeze: Any, bo
     by_row = any(np.ndim(end) for pair in pairs if np.iterable(pair) for end in pair)
     if by_row or isinstance(freeze, Mapping) or np.ndim(freeze) > 1:
         raise SettingError("With a Dask frame, freeze and bounds must be the same for all rows.")
-    job = (method, n_plans, freeze, bounds)
+    if weights is not None and not (
+        isinstance(weights, Mapping) and all(np.ndim(weight) == 0 for weight in weights.values())
+    ):
+        raise SettingError("With a Dask frame, weights must map each name to one number.")
+    job = (method, n_plans, freeze, bounds, weights)
     empty = _explain_partition(rows._meta, job)  # this also refuses bad settings now
     # As one key of the graph, the method goes to each worker once, and not with every partition.
     shared_job = dask.delayed(job, f"method-{uuid.uuid4().hex}", traverse=False)
     return rows.map_partitions(_explain_partition, shared_job, meta=empty)
 
 
-def _explain_partition(rows: pd.DataFrame, job: tuple[Method, int, Any, Any]) -> pd.DataFrame:
-    method, *settings = job
+def _explain_partition(rows: pd.DataFrame, job: tuple[Method, int, Any, Any, Any]) -> pd.DataFrame:
+    method, n_plans, freeze, bounds, weights = job
     with as_a_task(method):
-        return method.explain(rows, *settings).to_frame()
+        return method.explain(rows, n_plans, freeze, bounds, weights=weights).to_frame()

@@ -137,7 +137,6 @@ class Plans:
         plan, feature = plans.steps_in_order()
         old = self._start[plan, feature]
         new = plans.values[plan, feature]
-        cost = space.cost(feature, old, new)
         for i, (before, after) in self._pushed.items():
             old[feature == i] = before
             new[feature == i] = after
@@ -153,7 +152,7 @@ class Plans:
             "feature": np.fromiter(space.names, object)[feature],
             "before": labels(old),
             "after": labels(new),
-            "cost": cost,
+            "cost": plans.step_cost[plan, feature],
             "score": plans.step_score[plan, feature],
         }
         return pd.DataFrame(columns)

@@ -34,6 +34,7 @@ class Proofs:
     probe_scores: NDArray[np.float64]  # they tell the model, which is not kept, from another
     copy_hash: str | None
     rows: NDArray[np.float64]  # the applicants whom the solver tried, encoded
+    weights: NDArray[np.float64]  # their personal ones
     bounds: NDArray[np.float64]  # for each of them; NaN if there is none
 
     @classmethod
@@ -51,17 +52,23 @@ class Proofs:
             probe_scores=query.problem.gate.on_probes.score,
             copy_hash=query.problem.copy_hash,
             rows=query.origin[kept],
+            weights=query.feature_weights[kept],
             bounds=bounds[query.position[kept]],
         )
 
     def look_up(self, query: Query) -> tuple[NDArray[np.bool_], NDArray[np.float64]]:
         """Return whether each applicant was tried, and their bound or NaN.
 
-        Applicants are matched by their cells, since one label may name other rows in other tables.
+        Applicants are matched by their cells and weights, since one label may name other rows in
+        other tables.
         """
         known: dict[bytes, float] = {}
         if same_problem(query.problem, self.spec, self.probe_scores, self.copy_hash):
-            known = {row.tobytes(): b for row, b in zip(self.rows, self.bounds, strict=True)}
-        keys = [row.tobytes() for row in query.origin]
+            known = dict(zip(_keys(self.rows, self.weights), self.bounds.tolist(), strict=True))
+        keys = _keys(query.origin, query.feature_weights)
         tried = np.array([key in known for key in keys], bool)
         return tried, np.array([known.get(key, np.nan) for key in keys], float)
+
+
+def _keys(rows: NDArray[np.float64], weights: NDArray[np.float64]) -> list[bytes]:
+    return [line.tobytes() for line in np.hstack([rows, weights])]

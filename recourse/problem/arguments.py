@@ -15,6 +15,8 @@ from .limits import MOST_COLUMNS, MOST_ENTRIES, check_limit
 from .schema import plain
 from .target import Target
 
+CHANGE_COST = 0.1  # by default
+
 Spellings = Mapping[str, Name]
 Features = Mapping[Name, FeatureSpec | None]  # None if the kind is to be inferred
 Effects = tuple[tuple[Name, Name, float], ...]  # source, target and rate
@@ -116,8 +118,16 @@ def check_settings(*, target: Any, change_cost: Any, cost: Any, outliers: Any) -
         raise ProblemError(f"target must be a Target, such as Target({target!r}).")
     if not (is_number(change_cost) and change_cost >= 0):
         raise ProblemError(f"change_cost must be a number, 0 or more, not {change_cost!r}.")
-    if cost not in ("scale", "squared", "percentile"):
-        raise ProblemError(f"cost must be 'scale', 'squared' or 'percentile', not {cost!r}.")
+    if callable(cost):
+        if change_cost not in (0, CHANGE_COST):
+            raise ProblemError(
+                "A cost function gives the whole cost. Leave change_cost out, and add it there."
+            )
+    elif not isinstance(cost, str) or cost not in ("scale", "squared", "percentile"):
+        raise ProblemError(
+            "cost must be 'scale', 'squared', 'percentile' or a function of the rows before and "
+            f"after, not {cost!r}."
+        )
     if outliers is not None and not (is_number(outliers) and 0 <= outliers < 1):
         raise ProblemError(
             f"outliers must be a share from 0 up to 1, such as 0.05, not {outliers!r}."
@@ -148,18 +158,25 @@ def check_roles(
 
 
 def check_linked(
-    columns: Iterable[Column], *, features: Features, derived: Iterable[Name], effects: Effects
+    columns: Iterable[Column],
+    *,
+    features: Features,
+    derived: Iterable[Name],
+    causes: Iterable[Name],
+    effects: Effects,
 ) -> None:
     """Refuse an effect or a formula on a column that holds no amounts."""
     numbers = {column.name for column in columns if column.kind == "number"}
     linked = [("effects", a) for a, _, _ in effects if not isinstance(features.get(a), Ordinal)]
     linked += [("effects", b) for _, b, _ in effects]
     linked += [("derived", name) for name in derived]
+    linked += [("causes", name) for name in causes]
     for field, name in linked:
         if name not in numbers or not isinstance(features.get(name), Numeric | None):
-            raise ProblemError(
-                f"{field}: {name!r} must hold amounts. Only an effect's source may be Ordinal."
-            )
+            other = "a parent may have levels"
+            if field != "causes":
+                other = "an effect's source may be Ordinal"
+            raise ProblemError(f"{field}: {name!r} must hold amounts. Only {other}.")
 
 
 def check_valid(valid: Mapping[Name, Any], columns: Iterable[Column]) -> None:

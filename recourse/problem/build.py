@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
 from ..errors import ProblemError, require_count
-from ..models.columns import Name
+from ..models.columns import Column, Name
 from ..models.copies.build import nominal_columns
 from ..models.copies.copy import Copy
 from ..models.copies.inputs import NOT_ENCODED
@@ -18,8 +18,10 @@ from ..models.scorecard import Scorecard
 from . import arguments
 from .actions import reading
 from .arguments import Effects, Features, Spellings, listed
+from .causes import Causes, check_amounts, check_one_role, read_causes
 from .domains import Domain, as_stated, make_domain
 from .encoding import encoded_sample, infer_column, levels_named, with_rare
+from .equations import fitted_equation
 from .features import Valid
 from .fidelity import tested_copy
 from .first_call import make_gate
@@ -28,7 +30,7 @@ from .limits import MOST_LEVELS_IN_ALL, check_limit
 from .outliers import grow_forest
 from .parser import Text
 from .profile import Profile, make_profile
-from .resolve import resolve_feature
+from .resolve import Feature, resolve_feature
 from .schema import Schema
 from .spec import ProblemSpec
 
@@ -47,6 +49,7 @@ def build_spec(
     rules: Any,
     derived: Any,
     effects: Any,
+    causes: Any,
     valid: Any,
     protected: Any,
     special: Any,
@@ -68,7 +71,9 @@ def build_spec(
         The specification, and the gate that holds the model and its exact copy.
     """
     # Check the arguments, and spell their names as the data does.
-    arguments.check_sizes(data, features=features, rules=rules, derived=derived, effects=effects)
+    arguments.check_sizes(
+        data, features=features, rules=rules, derived=derived, effects=effects, causes=causes
+    )
     arguments.check_settings(target=target, change_cost=change_cost, cost=cost, outliers=outliers)
     if max_changes is not None:
         max_changes = require_count("max_changes", max_changes, error=ProblemError)
@@ -82,10 +87,11 @@ def build_spec(
     rules = listed("rules", rules)
     derived = arguments.read_mapping("derived", derived, known, to="its formula")
     effects, stopping = arguments.read_effects(effects, known)
+    causes = read_causes(causes, known, columns_of)
     valid = arguments.read_mapping("valid", valid, known, to="a Valid")
     protected = arguments.read_names("protected", protected, known)
     changing = [name for own in columns_of.values() for name in own]
-    linked = _linked_columns(rules, derived, effects, features=features, known=known)
+    linked = _linked_columns(rules, derived, effects, causes, features=features, known=known)
     acted_on = [
         name
         for action in actions
@@ -94,13 +100,15 @@ def build_spec(
     named = dict.fromkeys([*changing, *linked, *acted_on, *state])
     reading.check_settable(actions, protected=protected, derived=derived)
     arguments.check_roles(changing, protected=protected, derived=derived, effects=effects)
+    check_one_role(causes, derived=derived, effects=effects)
 
     # The problem holds the model's inputs, and then the other columns that it names.
     inputs = _model_inputs(model, data_columns, protected=protected, state=state)
     names = list(dict.fromkeys([*inputs, *named]))
     codes = {name: _special_codes(name, features, special) for name in names}
     # A level that the user spells out is no secret, however few people hold it.
-    quoted = [level for text in (*rules, *derived.values()) for level in Text("rules", text).texts]
+    texts = [*rules, *derived.values(), *(own for own in causes.values() if isinstance(own, str))]
+    quoted = [level for text in texts for level in Text("rules", text).texts]
     quoted += [level for action in actions for level in action.levels()]
     public = {
         name: [*codes[name], *quoted, *levels_named(name, features.get(name), valid.get(name))]
@@ -123,7 +131,9 @@ def build_spec(
             for name in names
         ]
         columns = [replace(column, default=state.get(str(column.name))) for column in columns]
-        arguments.check_linked(columns, features=features, derived=derived, effects=effects)
+        arguments.check_linked(
+            columns, features=features, derived=derived, causes=causes, effects=effects
+        )
         arguments.check_valid(valid, columns)
         profiles = [make_profile(column, data, codes[column.name]) for column in columns]
         schema = Schema(columns, n_inputs=len(inputs))
@@ -168,12 +178,27 @@ def build_spec(
         )
         if name in state:  # the data need not show what values it takes
             domain = Domain()
-        domain = as_stated(domain, feature=feature, derived=name in derived, valid=valid.get(name))
+        domain = as_stated(
+            domain,
+            feature=feature,
+            derived=name in derived,
+            caused=name in causes,
+            valid=valid.get(name),
+        )
         domains.append(domain)
         levels = feature.levels if feature and feature.kind == "categorical" else domain.levels
         if columns[j].kind == "number" and levels is not None:
             columns[j] = with_rare(columns[j], data[name], levels=levels, public=public[name])
 
+    equations = _equations(
+        causes,
+        data,
+        columns,
+        profiles=profiles,
+        domains=domains,
+        features=resolved,
+        nominal=nominal,
+    )
     forest = None
     if outliers is not None:
         forest = grow_forest(
@@ -191,10 +216,11 @@ def build_spec(
         derived=tuple((name, str(formula)) for name, formula in derived.items()),
         effects=effects,
         stopping=stopping,
+        causes=equations,
         protected=protected,
         max_changes=max_changes,
-        change_cost=float(change_cost),
-        cost=cost,
+        change_cost=0.0 if callable(cost) else float(change_cost),
+        cost="function" if callable(cost) else cost,
         outliers=forest,
         container=gate.model.container,
         form=gate.model.form,
@@ -205,6 +231,35 @@ def build_spec(
         failure_cost=reading.read_failure_cost(failure_cost),
     )
     return spec, gate.with_copy(copy)
+
+
+def _equations(
+    causes: Causes,
+    data: pd.DataFrame,
+    columns: Sequence[Column],
+    *,
+    profiles: Sequence[Profile],
+    domains: Sequence[Domain],
+    features: Sequence[Feature],
+    nominal: Set[int],
+) -> tuple[tuple[Name, str], ...]:
+    """Pair each caused column with its equation, which is fitted if only parents are given."""
+    position = {column.name: j for j, column in enumerate(columns)}
+    coded = {columns[j].name for j in nominal}
+    coded |= {feature.name for feature in features if feature.kind == "categorical"}
+    equations = []
+    for name, stated in causes.items():
+        check_amounts(name, domains[position[name]], is_coded=name in coded)
+        if not isinstance(stated, str):
+            stated = fitted_equation(
+                columns[position[name]],
+                [columns[position[parent]] for parent in stated],
+                data,
+                profiles={own: profiles[j] for own, j in position.items()},
+                coded=coded,
+            )
+        equations.append((name, stated))
+    return tuple(equations)
 
 
 def _model_inputs(
@@ -220,6 +275,7 @@ def _linked_columns(
     rules: Sequence[str],
     derived: Mapping[Name, str],
     effects: Effects,
+    causes: Causes,
     *,
     features: Features,
     known: Spellings,
@@ -238,6 +294,9 @@ def _linked_columns(
         yield from read_by(f"derived[{name!r}]", formula)
     for source, moved, _ in effects:
         yield from (source, moved)
+    for name, stated in causes.items():
+        yield name
+        yield from read_by(f"causes[{name!r}]", stated) if isinstance(stated, str) else stated
 
 
 def _special_codes(name: Name, features: Features, special: Any) -> list[Any]:

@@ -30,9 +30,13 @@ def describe(
         f"Target: {spec.target}",
         f"Model: exact copy ({copy})" if copy else f"Model: black box ({no_copy})",
     ]
+    has_function = spec.cost == "function"
+    if has_function:
+        lines.append("Cost: your function of the rows before and after")
+    elif spec.features:
+        lines.append(f"Cost: weight x {size}, plus {spec.change_cost:g} for each change")
     if spec.features:
         lines += [
-            f"Cost: weight x {size}, plus {spec.change_cost:g} for each change",
             f"Most changes in a plan: {spec.max_changes or 'no limit'}",
             "May change (* inferred from the data):",
         ]
@@ -41,7 +45,8 @@ def describe(
         column = spec.columns[space.column[i]]
         codes = [column.levels[int(c)] if column.kind == "level" else _number(c) for c in special]
         limits = _amount(feature) if feature.kind == "numeric" else _levels(feature)
-        limits += [f"weight {feature.weight:g}"] + [f"special {_joined(codes)}"] * bool(codes)
+        limits += [f"weight {feature.weight:g}"] * (not has_function)
+        limits += [f"special {_joined(codes)}"] * bool(codes)
         lines.append(f"  {feature.name}: {'; '.join(limits)}")
         lines += [f"    {move}" for move in _transitions(feature)]
     if failure_cost is not None:
@@ -50,6 +55,7 @@ def describe(
     if spec.outliers is not None:
         lines.append(f"Outlier limit: {spec.outliers.share:.1%} of the approved rows lie past it")
     lines += [f"Derived: {name} = {formula}" for name, formula in spec.derived]
+    lines += [f"Cause: {name} = {formula} + own residual" for name, formula in spec.causes]
     lines += [_effect(spec, *effect) for effect in spec.effects]
     lines += [f"Protected: {_joined(list(spec.protected))}"] * bool(spec.protected)
     lines.append("Valid values (a row with another is invalid):")
@@ -69,7 +75,8 @@ def _over_time(spec: ProblemSpec, failure_cost: float) -> list[str]:
     lines.append("Actions:")
     for action in spec.actions:
         often = {None: "any number of times", 1: "once"}.get(action.times, f"{action.times} times")
-        figures = {"cost": action.cost or "1", "chance": action.chance, "months": action.months}
+        cost = action.cost or ("by your function" if spec.cost == "function" else "1")
+        figures = {"cost": cost, "chance": action.chance, "months": action.months}
         terms = [f"{name} {text.removesuffix('.0')}" for name, text in figures.items()]
         lines.append(f"  {action.name}: {'; '.join([often, *terms])}")
         if action.amount is not None:

@@ -166,7 +166,12 @@ def make_domain(
 
 
 def as_stated(
-    domain: Domain, *, feature: Feature | None, derived: bool, valid: Valid | None = None
+    domain: Domain,
+    *,
+    feature: Feature | None,
+    derived: bool,
+    caused: bool = False,
+    valid: Valid | None = None,
 ) -> Domain:
     """Let what the user says of a column replace what was inferred."""
     if feature is not None and feature.kind != "numeric":  # it refuses other values itself
@@ -181,7 +186,13 @@ def as_stated(
     if valid is not None:
         domain = _with_valid(domain, valid)
     if feature is not None and feature.kind == "numeric":
-        domain = _with_bounds(domain, low=feature.given("low"), high=feature.given("high"))
+        bounded = _with_bounds(domain, low=feature.given("low"), high=feature.given("high"))
+        if not caused:
+            return bounded
+        # Bounds say what may be advised. They do not hold back what other changes bring about.
+        floor = None if bounded.floor is None else _wider(min, domain.floor, bounded.floor)
+        ceiling = None if bounded.ceiling is None else _wider(max, domain.ceiling, bounded.ceiling)
+        return replace(bounded, floor=floor, ceiling=ceiling)
     return domain
 
 

@@ -1,4 +1,4 @@
-"""What follows from a change: one-hot columns, then effects, then derived columns."""
+"""What follows from a change: one-hot columns, effects, causes and derived columns."""
 
 from __future__ import annotations
 
@@ -34,6 +34,7 @@ class Formulas:
         one_cell: For each feature, whether a change sets one cell and nothing else.
         simple: Whether that is so of every feature.
         pushed: The features that an effect moves.
+        caused_features: Those that causes move unless a plan sets them, each after its parents.
         own_cells, links: The tables from which compiled code makes a row.
         stopping: The followers that stop at their limits. The others' limits block a plan.
     """
@@ -46,13 +47,15 @@ class Formulas:
         derived: Mapping[int, Expression],
         rules: Mapping[str, Condition],
         outliers: Outliers | None,
+        equations: Mapping[int, Expression],
     ) -> None:
-        dependencies = Dependencies(derived, spec=spec, schema=schema, space=space)
+        dependencies = Dependencies(derived, equations, spec=spec, schema=schema, space=space)
         self.space = space
         self.outliers = outliers
         self.rules = Rules(rules, spec=spec, space=space, dependencies=dependencies)
         self.effects = dependencies.effects
         self.derived = dependencies.derived
+        self.caused = dependencies.caused
         self.followers = dependencies.followers
         self.sources = dependencies.sources
         self.touched = dependencies.touched
@@ -64,6 +67,8 @@ class Formulas:
         self._scale = [profile.scale for profile in spec.profiles]
         self._names = [column.name for column in schema.columns]
         self._limits = {j: _own_limits(spec, j) for j in self.followers}
+        # An equation stops at its column's limits by itself, so only a call's limits block it.
+        self._limits |= {j: (-np.inf, np.inf) for j, _, _ in self.caused}
         self.own_cells = _own_cells(space)
         self.links = self._links(schema, dependencies)
 
@@ -73,19 +78,22 @@ class Formulas:
         self.ruled = np.array([bool(touched & in_rules) for touched in self.touched], bool)
         moved = {dependencies.feature_of.get(target) for _, target, _ in self.effects}
         self.pushed = [i for i in range(len(space)) if i in moved]
+        feature_of = dependencies.feature_of
+        self.caused_features = [feature_of[j] for j, _, _ in self.caused if j in feature_of]
         self.one_cell = ~self.linked
-        self.one_cell[self.pushed] = False
+        self.one_cell[self.pushed + self.caused_features] = False
         self.one_cell &= np.array([feature.kind != "onehot" for feature in space.features], bool)
         self.simple = bool(self.one_cell.all())
 
     def _links(self, schema: Schema, dependencies: Dependencies) -> Followers:
-        inputs: dict[int, list[tuple[int, int, float]]] = {}
+        inputs: dict[int, list[tuple[int, int, float]]] = {j: [] for j in self.followers}
         for source, target, rate in self.effects:
             feature = dependencies.feature_of.get(source, -1)
             by_level = feature >= 0 and not self.space.numeric[feature]
-            inputs.setdefault(target, []).append((source, feature if by_level else -1, rate))
-        formulas = [-1] * len(inputs) + list(range(len(self.derived)))
-        for j, _, _ in self.derived:
+            inputs[target].append((source, feature if by_level else -1, rate))
+        computed = self.derived + self.caused
+        formula_of = {j: number for number, (j, _, _) in enumerate(computed)}
+        for j in formula_of:
             inputs[j] = [(source, -1, 0.0) for source in self.sources[j]]
 
         special = np.full((len(inputs), max(map(len, self._special))), np.nan)
@@ -94,8 +102,8 @@ class Formulas:
         listed = np.reshape([entry for own in inputs.values() for entry in own], (-1, 3))
         return Followers(
             column=np.array(list(inputs), np.int64),
-            formula=np.array(formulas, np.int64),
-            is_caused=np.zeros(len(inputs), bool),
+            formula=np.array([formula_of.get(j, -1) for j in inputs], np.int64),
+            is_caused=np.isin(list(inputs), [j for j, _, _ in self.caused]),
             stops=np.array([j in self.stopping for j in inputs], bool),
             is_float32=np.array([schema.columns[j].single for j in inputs], bool),
             scale=np.array([self._scale[j] for j in inputs], float),
@@ -104,7 +112,7 @@ class Formulas:
             input_column=listed[:, 0].astype(np.int64),
             input_feature=listed[:, 1].astype(np.int64),
             input_rate=listed[:, 2].astype(float),
-            program=joined([formula.program for _, formula, _ in self.derived]),
+            program=joined([formula.program for _, formula, _ in computed]),
         )
 
     def check_formulas(self, matrix: Floats) -> None:
@@ -148,10 +156,15 @@ class Formulas:
 
     def recompute(self, matrix: Floats, origin: Floats) -> None:
         """Update in place the derived cells whose inputs have moved."""
-        without_effects = copy.copy(self)
-        without_effects.links = self.links._replace(input_rate=0 * self.links.input_rate)
+        links = self.links
+        only_derived = copy.copy(self)
+        only_derived.links = links._replace(
+            input_rate=0 * links.input_rate,
+            formula=np.where(links.is_caused, -1, links.formula),
+            is_caused=np.zeros_like(links.is_caused),
+        )
         unchanged = np.zeros((len(matrix), len(self.space)))
-        without_effects._follow(matrix, origin, unchanged, unchanged, None)
+        only_derived._follow(matrix, origin, unchanged, unchanged, None)
 
     def _follow(
         self, matrix: Floats, origin: Floats, start: Floats, values: Floats, narrowed: Floats | None

@@ -1,6 +1,6 @@
 """From the values of features to a whole row, in compiled code.
 
-A row is made in order: the features' own cells, then effects, then derived columns.
+A row is made in order: the features' own cells, then each follower after those that it reads.
 """
 
 from __future__ import annotations
@@ -93,7 +93,10 @@ def make_row(
 
     defined = True
     for k in range(len(followers.column)):
-        defined &= follow(followers, k, origin, origin, start, values, limits[k], stack, row)
+        j = followers.column[k]
+        is_cut = followers.is_caused[k] and row[j] != origin[j]  # the plan itself sets it
+        if not is_cut:
+            defined &= follow(followers, k, origin, origin, start, values, limits[k], stack, row)
     return defined
 
 
@@ -116,10 +119,12 @@ def follow(
     j = followers.column[k]
     new = row[j]
     due = False
+    moved_earlier = False
     for i in range(followers.first_input[k], followers.first_input[k + 1]):
         source = followers.input_column[i]
         feature = followers.input_feature[i]
         moved = row[source] - before[source] if feature < 0 else values[feature] - start[feature]
+        moved_earlier |= abs(before[source] - origin[source]) > 0
         if abs(moved) > 0:
             due = True
             new += followers.input_rate[i] * moved
@@ -127,6 +132,13 @@ def follow(
         return True
     if followers.formula[k] >= 0:
         new = run(followers.program, followers.formula[k], row, origin, stack)
+    if followers.is_caused[k]:
+        # A row that is given part-way may have strayed from its equation, and keeps the difference.
+        expected = origin[j]
+        if moved_earlier:
+            expected = run(followers.program, followers.formula[k], before, origin, stack)
+        if abs(before[j] - expected) > 0:
+            new += before[j] - expected
     new = _within_limits(followers, k, new, before[j], limits[0], limits[1])
     if not abs(new) < np.inf or _is_blank(followers, k, new):
         return False

@@ -348,6 +348,13 @@ class Parser:
         return self.schema.position[name]
 
 
+def written_name(name: Name) -> str:
+    """Return a column's name as a formula must spell it."""
+    text = str(name)
+    is_word = re.fullmatch(r"[^\W\d]\w*", text) and text not in (*_KEYWORDS, *_TRUTH)
+    return text if is_word else f"`{text}`"
+
+
 def function_in(node: ast.expr) -> str | None:
     """Return the name of the function that a node calls, if it is a call."""
     if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):

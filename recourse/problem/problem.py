@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import Any, Literal
@@ -10,8 +10,8 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats
-from ..errors import ModelError, ProblemError
+from ..arrays import Bools, Floats
+from ..errors import FileError, ModelError, ProblemError
 from ..models.columns import Name
 from ..models.copies.copy import Copy
 from ..models.copies.network import DeviceNetwork, Network
@@ -19,8 +19,9 @@ from ..models.model import Model, classes_of
 from .actions.action import Action
 from .actions.dynamics import Dynamics
 from .actions.reading import read_state, with_state
-from .arguments import read_names, spellings
+from .arguments import CHANGE_COST, read_names, spellings
 from .build import build_spec
+from .costs import CostFunction
 from .decision import Decision
 from .describe import Description, describe
 from .encoding import encoded_sample, sample_rows
@@ -59,6 +60,9 @@ class Problem:
         derived: Columns to recompute, such as {"debt_ratio": "debt / income"}.
         effects: What each level or unit of a column moves, such as {"education": {"age": 2}}.
             A rate may be an `Effect`, to say what happens at the moved column's limit.
+        causes: Structural equations, such as {"savings": "1.5 * max(income, 0)"}. The column moves
+            by as much as its equation does, unless a plan sets it. A list of parents in place of
+            a formula has the equation fitted from the data.
         independent: Columns that only happen to equal a formula of others in the data.
         valid: The values that applicants may have, such as {"age": Valid(low=18, high=110)}.
         protected: Columns that no plan may ask to change.
@@ -66,7 +70,8 @@ class Problem:
         max_changes: The most features that one plan may change.
         change_cost: Added to the cost for each feature changed.
         cost: Measure an amount's change in units of its "scale", as that "squared", or in
-            "percentile" shift.
+            "percentile" shift. Or a function of two frames, the rows before and after, which
+            returns each row's whole cost.
         outliers: No plan may end on a row as unusual as this share of the approved training rows.
         exact_copy: False forces the search to call the model itself.
 
@@ -93,13 +98,15 @@ class Problem:
         rules: Sequence[str] = (),
         derived: Mapping[Any, str] | None = None,
         effects: Mapping[Any, Mapping[Any, float | Effect]] | None = None,
+        causes: Mapping[Any, str | Sequence[Name]] | None = None,
         independent: Collection[Name] = (),
         valid: Mapping[Any, Valid] | None = None,
         protected: Collection[Name] = (),
         special: Collection[Any] | None = None,
         max_changes: int | None = None,
-        change_cost: float = 0.1,
-        cost: Literal["scale", "squared", "percentile"] = "scale",
+        change_cost: float = CHANGE_COST,
+        cost: Literal["scale", "squared", "percentile"]
+        | Callable[[pd.DataFrame, pd.DataFrame], Any] = "scale",
         outliers: float | None = None,
         exact_copy: bool = True,
     ) -> None:
@@ -118,6 +125,7 @@ class Problem:
             rules=rules,
             derived=derived,
             effects=effects,
+            causes=causes,
             valid=valid,
             protected=protected,
             special=special,
@@ -130,9 +138,14 @@ class Problem:
         frame = with_state(frame, defaults)
         self.data: pd.DataFrame | None = frame.copy(deep=int(pd.__version__[0]) < 3)
         self.decision = Decision([gate])
+        self.cost_function = CostFunction(cost, gate.schema) if callable(cost) else None
         self._set_spec(spec)
-        sample, _ = encoded_sample(self.schema, frame)
+        sample, rows = encoded_sample(self.schema, frame)
         self.formulas.check_formulas(sample)
+        if self.cost_function is not None:
+            features_priced = self.cost_function.calibrated(self.formulas, sample, rows)
+            spec = replace(spec, features=features_priced)
+            self._set_spec(spec)
         if self.over_time:
             self.dynamics.check_figures(sample)
         independent = read_names("independent", independent, spellings(frame.columns))
@@ -143,7 +156,13 @@ class Problem:
     @classmethod
     def restore(cls, spec: ProblemSpec, model: Any, probes: Floats) -> Problem:
         """Rebuild a stored problem around `model`. It has no training rows."""
+        if spec.cost == "function":
+            raise FileError(
+                "This agent's problem has a cost function, and a saved file holds no code. "
+                "Load it with its Problem in place of the model: load(path, problem)."
+            )
         problem = cls.__new__(cls)
+        problem.cost_function = None
         classes = None if spec.classes is None else list(spec.classes)
         if classes_of(model) not in (None, classes):
             raise ModelError("The model has other labels.")
@@ -202,7 +221,22 @@ class Problem:
         if self.spec.failure_cost is not None:
             return self.spec.failure_cost
         _, choices, branches = self.dynamics.typical_trials
-        return self.dynamics.default_failure_cost(choices.action, branches.cost)
+        action = choices.action
+        cost = branches.cost
+        if self.cost_function is not None:
+            assert self.data is not None
+            sample, rows = encoded_sample(self.schema, self.data)
+            tried, price = self.cost_function.of_trials(self.dynamics, self.priced, sample, rows)
+            kept = ~(self.priced & np.isin(np.arange(len(self.dynamics)), tried))[action]
+            action = np.append(action[kept], tried)
+            cost = np.append(cost[kept], price)
+        return self.dynamics.default_failure_cost(action, cost)
+
+    @property
+    def priced(self) -> Bools:
+        """Mark the `dynamics` that a cost function prices: features, and actions with no cost."""
+        has_no_cost = [action.cost is None for action in self.spec.actions]
+        return np.array([True] * len(self.space) + has_no_cost)
 
     def _set_spec(self, spec: ProblemSpec) -> None:
         self.spec = spec
@@ -227,9 +261,13 @@ class Problem:
             schema.position[name]: parser(f"derived[{name!r}]", formula).formula()
             for name, formula in spec.derived
         }
+        equations = {
+            schema.position[name]: parser(f"causes[{name!r}]", formula).formula()
+            for name, formula in spec.causes
+        }
         rules = {rule: parser("rules", rule).rule() for rule in spec.rules}
         outliers = None if spec.outliers is None else _outliers(spec.outliers)
-        self.formulas = Formulas(schema, self.space, spec, derived, rules, outliers)
+        self.formulas = Formulas(schema, self.space, spec, derived, rules, outliers, equations)
         self.screen = Screen(schema, spec.profiles, spec.domains)
         self._dynamics = Dynamics(spec, schema, self.formulas) if spec.actions else None
 

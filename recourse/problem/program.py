@@ -44,13 +44,14 @@ class Op(IntEnum):
     MIN = 17
     MAX = 18
     ANNUITY = 19  # of a rate and a number of periods: the loan that payments of 1 pay off
+    SHIFT = 20  # the first less the second, or 0 if the second is not finite
     # Comparisons. With the operand 0 they give a violation, and with 1 a truth value.
-    LESS = 20
-    AT_MOST = 21
-    EQUAL = 22
-    UNEQUAL = 23
+    LESS = 21
+    AT_MOST = 22
+    EQUAL = 23
+    UNEQUAL = 24
     # Three arguments: a truth value and two branches.
-    WHERE = 24
+    WHERE = 25
 
 
 Instruction = tuple[Op, float]
@@ -214,6 +215,8 @@ def _of_two(operation: int, a: float, b: float) -> float:
         return a * b
     if operation == Op.DIVIDE:
         return a / b
+    if operation == Op.SHIFT:
+        return a - b if abs(b) < np.inf else 0.0
     if a != a or b != b:  # what follows could lose a NaN
         return np.nan
     if operation == Op.POWER:

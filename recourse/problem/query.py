@@ -167,8 +167,61 @@ class Query:
             >>> query.cost(np.array([0]), np.array([[40.0, 5.0]])).round(2).tolist()
             [0.6]
         """
+        if self.problem.cost_function is not None and self.weights is None:
+            return self._by_function(row, values)
+        return np.asarray(self.step_costs(row, values).sum(axis=1))
+
+    def step_costs(self, row: Ints, values: Floats) -> Floats:
+        """Split the `cost` of plans by feature.
+
+        A cost function prices a whole plan. Its changes share that in proportion to what each
+        would cost alone.
+        """
         space = self.problem.space
-        return np.asarray(space.cost(space.every, pick(self.start, row), values).sum(axis=1))
+        start = pick(self.start, row)
+        if self.problem.cost_function is None:
+            costs = space.cost(space.every, start, values)
+        else:
+            changed = values != start
+            plan, feature = changed.nonzero()
+            alone = np.zeros(values.shape)
+            alone[plan, feature] = self._alone(row[plan], feature, values[plan, feature])
+            alone = np.where(alone.any(axis=1, keepdims=True), alone, changed)
+            shares = alone / np.maximum(alone.sum(axis=1, keepdims=True), np.finfo(float).tiny)
+            costs = shares * self._by_function(row, values)[:, None]
+        return costs if self.weights is None else costs * pick(self.weights, row)
+
+    def price(self, row: Ints | int, feature: Ints, value: Floats) -> Floats:
+        """Return what it costs applicants to change one feature alone. Arguments broadcast."""
+        if self.problem.cost_function is None:
+            cost = self.problem.space.cost(feature, self.start[row, feature], value)
+        else:
+            arguments = np.broadcast_arrays(row, feature, value)
+            cost = self._alone(*map(np.ravel, arguments)).reshape(arguments[0].shape)
+        return cost if self.weights is None else cost * self.weights[row, feature]
+
+    @property
+    def feature_weights(self) -> Floats:
+        """The personal weight of each applicant and feature, which is 1 unless it was given."""
+        return np.ones(self.start.shape) if self.weights is None else self.weights
+
+    def _alone(self, row: Ints, feature: Ints, value: Floats) -> Floats:
+        values = pick(self.start, row)
+        values[np.arange(len(row)), feature] = value
+        return self._by_function(row, values)
+
+    def _by_function(self, row: Ints, values: Floats) -> Floats:
+        """Ask the user's function about the plans that change something."""
+        assert self.problem.cost_function is not None
+        cost = np.zeros(len(row))
+        plan = np.flatnonzero((values != pick(self.start, row)).any(axis=1))
+        row = row[plan]
+        origin = pick(self.origin, row)
+        after, _ = self.apply(row, values[plan])
+        cost[plan] = self.problem.cost_function(
+            self.table, self.position[row], origin=origin, before=origin, after=after
+        )
+        return cost
 
     def gap(self, row: Ints, matrix: Floats, edits: Edits | None = None) -> Floats:
         """Return the distance to the target: 0 or less on it, inf where there is no score.

@@ -145,6 +145,9 @@ class Rules:
             if column == j:
                 filled = substituted(formula, partial(self._guess, unknown=unknown, end=end))
                 return call(Op.ADD, filled, Guess(0.0))  # a guess, even if all its inputs are known
+        for column, formula, _ in self._dependencies.caused:
+            if column == j:
+                return substituted(formula, partial(self._guess, unknown=unknown, end=end))
         for source, target, rate in self._dependencies.effects:
             if target == j and source not in unknown:
                 position = self._position(source)

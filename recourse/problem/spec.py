@@ -35,7 +35,7 @@ class ProblemSpec:
     protected: tuple[Name, ...]
     max_changes: int | None
     change_cost: float
-    cost: str
+    cost: str  # "function" if the problem has a `cost_function`
     container: Container
     form: Form
     classes: tuple[Any, ...] | None
@@ -47,6 +47,7 @@ class ProblemSpec:
     actions: tuple[ActionSpec, ...] = ()
     horizon: int | None = None  # given if there are actions
     failure_cost: float | None = None  # only if the user gave it
+    causes: tuple[tuple[Name, str], ...] = ()  # each with its equation, given or fitted
 
     def to_plain(self) -> dict[str, Any]:
         return dict(_storable(asdict(self)))

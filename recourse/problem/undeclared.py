@@ -16,6 +16,7 @@ from .actions.dynamics import Dynamics
 from .encoding import sample_rows
 from .expressions import columns_of, comparisons_of
 from .formulas import Formulas
+from .parser import Text
 from .relations import MOST_CELLS, Relation, find_relations
 from .schema import Schema
 from .spec import ProblemSpec
@@ -67,6 +68,9 @@ class UndeclaredColumns:
         self._own = {column for feature in spec.features for column in feature.columns}
         self._own |= {column for action in spec.actions for column in action.columns}
         self._moving = self._named(formulas.moving)
+        self._equations = [
+            (name, {name, *Text("causes", formula).names}) for name, formula in spec.causes
+        ]
 
     def _named(self, columns: Iterable[int]) -> set[Name]:
         return {self._schema.columns[j].name for j in columns}
@@ -95,6 +99,11 @@ class UndeclaredColumns:
     def _is_broken(self, relation: Relation) -> bool:
         """Make each change on rows of the data, and see whether the relation survives."""
         formulas = self._formulas.unblocked()
+        for name, family in self._equations:  # the user has said how these hang together
+            if name in relation.members and set(map(str, relation.members)) <= set(
+                map(str, family)
+            ):
+                return False
         for _, rule, _ in formulas.rules:
             is_equation = [test.sign for test in comparisons_of(rule)] == ["=="]
             if is_equation and relation.members <= self._named(columns_of(rule)):

@@ -15,7 +15,7 @@ from ..arrays import Bools, Floats, Ints, best_in_groups
 from ..envs.actions import Actions
 from ..envs.sweep.measured import MeasuredModel
 from ..envs.sweep.sweeper import Sweeper
-from ..envs.transition import Moves, State, arrived, cost_of, start, values_after
+from ..envs.transition import Moves, State, added_cost, arrived, start, values_after
 from ..problem.query import Query
 from .beam import beam_search
 from .further import is_new
@@ -182,8 +182,7 @@ def _cheapest_successes(
 ) -> tuple[Ints, Floats]:
     """Pick each anchor's cheapest measured success. Unlike a guess, it is sure to hold."""
     anchors = replace(anchors, row=np.arange(len(anchors)))
-    present = replace(moves, value=anchors.values[moves.parent, moves.feature])
-    added = cost_of(owners, anchors, moves) - cost_of(owners, anchors, present)
+    added = added_cost(owners, anchors, moves)
     changed = anchors.changed[moves.parent]
     changed[np.arange(len(moves)), moves.feature] = (
         moves.value != owners.start[moves.parent, moves.feature]

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..arrays import Bools, Floats, best_in_groups, clip
 from ..envs.thresholds import Thresholds
-from ..envs.transition import Moves, Outcome, State, apply_moves, arrived, cost_of, score_moves
+from ..envs.transition import Moves, Outcome, State, added_cost, apply_moves, arrived, score_moves
 from ..plans.check import Proposals, working
 from ..problem.query import Query
 
@@ -61,7 +61,12 @@ def tighten(query: Query, thresholds: Thresholds, plans: State, frugal: bool = F
         if not len(shorter):
             break
         cuts = cuts[shorter]
-        added = cost_of(query, state, cuts) - cost_of(query, state, present[shorter])
+        added = added_cost(query, state, cuts)
+        if query.problem.cost_function is not None:  # by it, less may cost more
+            cuts = cuts[added <= 0]
+            added = added[added <= 0]
+            if not len(cuts):
+                break
         cuts = cuts[best_in_groups(cuts.parent, added, 1)]
         live = live[cuts.parent]
         plans[live] = apply_moves(query, state, cuts)

@@ -11,6 +11,7 @@ from ..arrays import Bools, Floats, Ints, pick
 from ..kernels import kernel
 from ..problem.actions.dynamics import Branches, Choices, States
 from ..problem.actions.kernels import Counts
+from ..problem.costs import intended_rows
 from ..problem.profile import blank
 from ..problem.query import Query
 
@@ -64,9 +65,27 @@ class World:
     def branches(self, states: States, choices: Choices, *, scored: bool = True) -> Branches:
         """Work out where allowed choices lead. Unless `scored`, the new states have no gap."""
         branches = self.dynamics.branches(self.limits, states, choices)
+        if self.problem.cost_function is not None:
+            self._price(states, choices, branches)
         if scored:
             branches.states.gap = self.gap(branches.states)
         return branches
+
+    def _price(self, states: States, choices: Choices, branches: Branches) -> None:
+        """Fill in the costs that the user's function gives."""
+        assert self.problem.cost_function is not None
+        query = self.query
+        own = np.flatnonzero(self.problem.priced[choices.action])
+        state = choices.state[own]
+        row = states.row[state]
+        cost = self.problem.cost_function(
+            query.table,
+            query.position[row],
+            origin=pick(query.origin, row),
+            before=pick(states.cells, state),
+            after=intended_rows(branches)[own],
+        )
+        branches.cost[own] = cost * self.limits.weights[row, choices.action[own]]
 
     def is_open(self, states: States) -> Bools:
         """Mark the states that miss success, have a score, and lie before the horizon."""

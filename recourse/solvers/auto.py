@@ -106,6 +106,7 @@ def explain(
     freeze: Any = (),
     bounds: Any = None,
     *,
+    weights: Any = None,
     n_jobs: int | None = None,
 ) -> Plans:
     """Find plans with no training. This is short for `Auto().fit(problem).explain(rows, ...)`.
@@ -116,6 +117,7 @@ def explain(
         n_plans: The most plans for each applicant.
         freeze: Features that must stay, or a frame of True and False, row by row.
         bounds: For some features, the lowest and highest new value, as (low, high).
+        weights: Feature or action to what its cost is multiplied by: one number, or one a row.
         n_jobs: How many cores to use; see `Method.explain`.
 
     Returns:
@@ -128,4 +130,6 @@ def explain(
         >>> plans.all_counterfactuals.loc["Bob"].to_numpy().tolist()
         [[45, 9, 'own'], [60, 12, 'own']]
     """
-    return Auto().fit(problem).explain(rows, n_plans, freeze, bounds, n_jobs=n_jobs)
+    return (
+        Auto().fit(problem).explain(rows, n_plans, freeze, bounds, weights=weights, n_jobs=n_jobs)
+    )

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from ..arrays import Batch, Bools, Floats, Ints
 from ..envs.thresholds import Thresholds
 from ..envs.transition import arrived
+from ..errors import ProblemError
 from ..plans.check import PROVED, cheapest, nested, working
 from ..plans.method import Findings, Method, Proposals, check_helper, helper_for
 from ..plans.passes import SOLVER, START
@@ -74,6 +75,15 @@ class ExactSolver(Method):
     @abstractmethod
     def solve(self, query: Query, task: Task) -> Incumbents:
         """Find each applicant's cheapest plan, or as good a bound as the budget allows."""
+
+    def check_problem(self, problem: Problem) -> None:
+        super().check_problem(problem)
+        if problem.cost_function is not None or problem.formulas.caused:
+            what = "causes" if problem.formulas.caused else "a cost function"
+            raise ProblemError(
+                f"{type(self).__name__} cannot prove plans under {what}. "
+                "Use Auto, Greedy, PPO or PDQN, which search without a proof."
+            )
 
     def prepare(self, problem: Problem) -> None:
         self._starter = fitted_start(self.start, problem)

@@ -36,7 +36,7 @@ def make_checks(query: Query, unit: float) -> Checks:
     formulas = query.problem.formulas
     rules, numbers = formulas.rules.compiled_for(query.origin)
     watched = formulas.ruled | formulas.linked
-    watched[formulas.pushed] = True
+    watched[formulas.pushed + formulas.caused_features] = True
     pushed = np.array(formulas.pushed, np.int64)
     return Checks(
         own_cells=formulas.own_cells,

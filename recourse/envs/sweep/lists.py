@@ -28,7 +28,7 @@ class OptionLists(NamedTuple):
     high: Floats
     ceiling: Floats  # by applicant: where the target ends
     step: Floats  # by feature: its grid's, or 0 if no value between two options is considered
-    change_cost: float
+    change_cost: Floats  # (applicants, features)
     score: Floats  # by option, from the latest sweep
 
 
@@ -59,7 +59,7 @@ def list_options(
     row, feature = np.divmod(lane, len(space))
     options = Moves(row, feature, value)
     start = query.start.reshape(-1)[lane]
-    cost = space.cost(feature, start, value)
+    cost = query.price(row, feature, value)
     is_home = value == start
     is_anchor = value == present[lane]
     if limit is not None:
@@ -81,7 +81,7 @@ def list_options(
         high=np.ascontiguousarray(query.high),
         ceiling=ceiling,
         step=np.array([0.0 if f.levels or f.values else f.step for f in space.features]),
-        change_cost=space.change_cost,
+        change_cost=space.change_cost * query.feature_weights,
         score=np.empty(len(lane)),
     )
     return lists, new_workspace(len(space), value=options.value, cost=cost), options
@@ -148,7 +148,7 @@ def between_options(
                 value = way * step * np.ceil(way * value / step - _NOISE)
                 value = min(max(value, lists.low[row, feature]), lists.high[row, feature])
                 share = (value - work.value[inner]) / length
-                paid = work.cost[inner] if inner != home else lists.change_cost
+                paid = work.cost[inner] if inner != home else lists.change_cost[row, feature]
                 cost = paid + share * (work.cost[outer] - paid)
                 is_inside = abs(before + share * (after - before) - edge) <= ceiling
                 if 0 < share < 1 and is_inside and cost < limit:

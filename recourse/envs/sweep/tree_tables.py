@@ -24,6 +24,8 @@ def are_small_trees(problem: Problem) -> bool:
     """Say whether the model is one sum of trees, each of up to 64 leaves."""
     if problem.copy is None or len(problem.copy.parts) != 1:
         return False
+    if problem.cost_function is not None:  # these tables work out every cost themselves
+        return False
     ensemble = problem.copy.parts[0]
     if not (isinstance(ensemble, Ensemble) and ensemble.quick and ensemble.cuts):
         return False
@@ -86,9 +88,8 @@ class TreeTables:
         level_cost = np.empty((len(query), 0))
         if len(self._levels):
             row = np.arange(len(query))[:, None]
-            start = query.start[:, self._level_feature]
             allowed = query.permits(row, self._level_feature, self._levels)
-            cost = space.cost(self._level_feature, start, self._levels)
+            cost = query.price(row, self._level_feature, self._levels)
             level_cost = np.ascontiguousarray(np.where(allowed, cost, np.inf))
         trees = len(self._trees.values)
         return TreeModel(
@@ -97,6 +98,7 @@ class TreeTables:
             bins=self._ensemble.scorer.bins(query.origin),
             values=values,
             places=np.ascontiguousarray(space.place(space.every[:, None], values)),
+            weights=query.feature_weights,
             level_cost=level_cost,
             fixed=np.empty(trees, np.uint64),
             reached=np.empty(trees, np.uint64),

@@ -64,6 +64,7 @@ class TreeModel(NamedTuple):
     bins: NDArray[np.int32]  # (applicants, the ensemble's columns)
     values: Floats  # (applicants, features, 3): the start, and the lowest and highest new value
     places: Floats  # the same by `FeatureSpace.place`
+    weights: Floats  # (applicants, features): personal ones
     level_cost: Floats  # (applicants, levels); inf for a level that is not allowed
     fixed: Masks  # by tree: the leaves that the cells which cannot change allow
     reached: Masks
@@ -110,6 +111,7 @@ def _price_amounts(model: TreeModel, work: Sweep, row: int, feature: int) -> Non
     start_place = model.places[row, feature, 0]
     low_place = model.places[row, feature, 1]
     high_place = model.places[row, feature, 2]
+    weight = model.weights[row, feature]
     for option in range(options.first[feature], options.first[feature + 1]):
         least = max(options.least[option], low)
         most = min(options.most[option], high)
@@ -117,7 +119,7 @@ def _price_amounts(model: TreeModel, work: Sweep, row: int, feature: int) -> Non
         below = start_place - min(options.most_place[option], high_place)
         size = above if option > home else below
         size = size * size if options.squared else size
-        cost = size + options.change_cost + _TIE_BREAK * abs(np.int64(option) - home)
+        cost = weight * (size + options.change_cost) + _TIE_BREAK * abs(np.int64(option) - home)
         work.value[option] = least if option > home else most
         work.cost[option] = cost if least <= most else np.inf
 

@@ -69,15 +69,16 @@ class PieceMaker:
         far_position = space.index(feature, far) - zero
         steps = np.where(near == far, 1.0, far_position - near_position)
 
-        cost = space.cost(feature, start, near)
+        cost = query.price(row, feature, near)
         step_size = (space.place(feature, far) - space.place(feature, near)) / steps
         cost_curve = np.where(space.squared[feature], step_size**2, 0.0)
+        cost_curve *= query.feature_weights[row, feature]
         pieces = Pieces(
             first=np.searchsorted(row * len(space) + feature, np.arange(query.start.size + 1)),
             near=near_position,
             far=far_position,
             cost=cost,
-            cost_slope=(space.cost(feature, start, far) - cost) / steps - cost_curve * steps,
+            cost_slope=(query.price(row, feature, far) - cost) / steps - cost_curve * steps,
             cost_curve=cost_curve,
             gain=gain[useful],
             gain_slope=(far_gain - gain)[useful] / steps,

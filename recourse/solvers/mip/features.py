@@ -48,6 +48,7 @@ def encode_feature(
     start = query.start[row, i]
     pieces = _pieces(query, row, i, limit)
     step = space.features[i].step
+    weight = 1.0 if query.weights is None else float(query.weights[row, i])
     taken = program.one_of(len(pieces), ordered=not space.nominal[i])
     steps = []
     value = []
@@ -57,7 +58,7 @@ def encode_feature(
         rate = (high - low) / max(count, 1)
         if rate > 0 and space.squared[i]:
             reach = np.sqrt(
-                max(limit - space.change_cost, 0) * space.features[i].scale / space.rate[i]
+                max(limit / weight - space.change_cost, 0) * space.features[i].scale / space.rate[i]
             )
             count = min(count, np.floor((reach - abs(first - start)) / step + 1e-6))
         elif rate > 0:
@@ -82,7 +83,7 @@ def encode_feature(
         encoded.square = Square(
             program=program, space=space, i=i, start=start, value=encoded.value, changed=changed
         )
-        encoded.cost = total([(encoded.square.cost, 1.0), (changed, space.change_cost)])
+        encoded.cost = total([(encoded.square.cost, weight), (changed, weight * space.change_cost)])
     return encoded
 
 
@@ -101,7 +102,7 @@ def _pieces(query: Query, row: int, i: int, limit: float) -> list[tuple[float, .
     else:
         nearest = farthest = np.arange(len(space.features[i].levels), dtype=float)
     feature = np.full(len(nearest), i)
-    least, most = (space.cost(feature, start, ends) for ends in (nearest, farthest))
+    least, most = (query.price(row, feature, ends) for ends in (nearest, farthest))
     kept = query.permits(row, feature, nearest) & (least <= limit)
     moves = np.column_stack([nearest, farthest, least, most])[kept]
     return sorted([(start, start, 0.0, 0.0), *map(tuple, moves.tolist())])

@@ -77,7 +77,7 @@ class OptionMaker:
         lane, value = map(np.concatenate, zip(*parts, strict=True))
         row, feature = np.divmod(lane, count)
         start = query.start[row, feature]
-        cost = space.cost(feature, start, value)
+        cost = query.price(row, feature, value)
         order = np.flatnonzero(cost < limit[row])
         key = np.where(
             space.nominal[feature] & (value == start), -1.0, value
