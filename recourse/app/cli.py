@@ -184,7 +184,7 @@ def explain(
         Option(min=0, max=100, help="The most reasons a row; 0 is quicker.", show_default="4"),
     ] = None,
     freeze: Annotated[
-        list[str] | None, Option(help="A feature that must stay. Repeatable.")
+        list[str] | None, Option(help="A feature, action or column that must stay. Repeatable.")
     ] = None,
     notices: Annotated[
         Path | None, Option(help="A new folder, for a notice to each denied applicant.")
@@ -234,6 +234,48 @@ def explain(
         request=request,
         outputs=outputs,
         machines=Machines(jobs, scheduler),
+        allow_pickle=allow_pickle,
+    )
+
+
+@app.command()
+def act(
+    problem: ProblemPath,
+    applicants: ApplicantsPath,
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", help="A file of any of those kinds.", show_default="CSV, printed"),
+    ] = None,
+    taken: Annotated[
+        list[str] | None, Option(help="An action that every row has tried. Repeat it for each try.")
+    ] = None,
+    original: Annotated[
+        Path | None, Option(help="The applicants before any action, if a formula reads old().")
+    ] = None,
+    freeze: Annotated[
+        list[str] | None, Option(help="An action or column that is ruled out. Repeatable.")
+    ] = None,
+    agent: AgentPath = None,
+    method: SolverName = None,
+    decimal: Decimal = None,
+    sheet: Sheet = None,
+    allow_pickle: AllowPickle = False,
+) -> None:
+    """Give the next step to applicants who are under way, as after a setback.
+
+    The file has them as they are now. A column such as "taken: save" counts each one's tries.
+    """
+    with _importing():
+        from .commands.act import History, run
+        from .tables.blocks import Source
+
+    run(
+        problem,
+        source=Source(applicants, decimal, sheet),
+        history=History(taken=taken or [], original=original, freeze=freeze or []),
+        agent=agent,
+        method=method,
+        output=output,
         allow_pickle=allow_pickle,
     )
 

@@ -17,7 +17,9 @@ from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
 
 from ..agents.ppo import PPO
 from ..datasets import german_credit
+from ..lending.desk import Desk
 from ..plans.method import Method
+from ..problem.actions.action import Action
 from ..problem.features import Categorical, Numeric, Ordinal
 from ..problem.problem import Problem
 from ..problem.target import Target
@@ -36,6 +38,7 @@ RANKED = {  # worst first
 }  # fmt: skip
 AMOUNTS = ["credit_amount", "duration_months"]
 UNRANKED = ["credit_history", "purpose", "other_debtors", "other_installment_plans"]
+_TRIED_OVER_TIME = 10  # applicants
 
 
 def fit_model(rows: pd.DataFrame, outcome: pd.Series) -> Any:
@@ -78,6 +81,94 @@ def make_problem(model: Any, rows: pd.DataFrame) -> Problem:
     )
 
 
+def make_problem_over_time(model: Any, rows: pd.DataFrame) -> Problem:
+    """State what an applicant can do in the next months. The data has no such facts: they are ours.
+
+    The model sees only a band of savings, so the state `saved` holds the amount.
+    """
+    *_, some, more, most = RANKED["savings"]
+    salary_account = RANKED["checking_account"][-1]
+    band = f'where(saved + 250 >= 1000, "{most}", where(saved + 250 >= 500, "{more}", "{some}"))'
+    actions = {
+        "save": Action(
+            sets={"saved": "saved + 250", "savings": band},
+            requires='saved < 1000 and employment_since != "unemployed"',
+            cost=0.4,
+            months=2,
+            times=None,
+            text="Put 250 DM into a savings account",
+        ),
+        "borrow less": Action(
+            sets={"credit_amount": "credit_amount - x"},
+            amount=Numeric(bounds=(250, 3_000), step=250),
+            requires="x <= 0.3 * credit_amount",
+            cost="5 * x / credit_amount",
+            text="Borrow {x} DM less",
+        ),
+        "repay sooner": Action(
+            sets={"duration_months": "duration_months - x"},
+            amount=Numeric(bounds=(6, 24), step=6),
+            requires="x <= duration_months / 2 and credit_amount <= 400 * (duration_months - x)",
+            cost="4 * x / duration_months",
+            text="Shorten the loan by {x} months",
+        ),
+        "find a guarantor": Action(
+            sets={"other_debtors": "guarantor"},
+            requires='other_debtors == "none"',
+            chance=0.6,
+            cost=0.5,
+            months=1,
+            text="Ask a relative to guarantee the loan",
+        ),
+        "clear other loans": Action(
+            sets={"other_installment_plans": "none"},
+            requires='other_installment_plans != "none"',
+            chance=0.8,
+            cost=1.5,
+            months=6,
+            text="Pay off your other instalment plans",
+        ),
+        "move the salary": Action(
+            sets={"checking_account": salary_account},
+            requires=f'checking_account != "{salary_account}" and employment_since != "unemployed"',
+            chance=0.9,
+            cost=2,
+            months=12,
+            text="Have your salary paid into an account with us for a year",
+        ),
+    }
+    return Problem(
+        model,
+        rows,
+        target=Target("good", at_least=CUT_OFF),
+        actions=actions,
+        state={"saved": 0},
+        horizon=6,
+        failure_cost=8,
+        protected=PROTECTED,
+    )
+
+
+def plan_over_time(problem: Problem, denied: pd.DataFrame) -> list[str]:
+    """Put in words the first plan that has a step to take after a setback."""
+    lowest_in_band = dict(zip(RANKED["savings"], (0, 0, 100, 500, 1_000), strict=True))
+    rows = denied.assign(saved=denied["savings"].map(lowest_in_band)).head(_TRIED_OVER_TIME)
+    entries = Desk(Greedy().fit(problem), top=0).decide(rows).entries()
+    planned = [(entry, plan) for entry in entries for plan in entry["plans"]]
+    entry, plan = max(
+        planned, key=lambda item: any(step["otherwise_action"] for step in item[1]["steps"])
+    )
+    row = rows.loc[entry["id"]]
+    lines = [
+        f"Row {entry['id']} asks for {row['credit_amount']:,} DM over {row['duration_months']} "
+        f"months, and scores {entry['score']:.2f}. The letter would say:",
+        " ".join(plan["outlook"]),
+    ]
+    for number, step in enumerate(plan["outline"], 1):
+        lines += [f"  {number}. {step['text']}", *(f"     {note}" for note in step["notes"])]
+    return lines
+
+
 def run(show: int, steps: int) -> None:
     console = Console(markup=False, highlight=False)
 
@@ -106,6 +197,11 @@ def run(show: int, steps: int) -> None:
     section(f"5. All {len(denied)} denied applicants", "Valid: the model itself approves the plan.")
     methods: dict[str, Method] = {"PPO": agent, "Greedy (no training)": Greedy().fit(problem)}
     console.print(_figures(methods, model, denied))
+    section(
+        "6. A plan over time",
+        "Real steps take months and may fail. The durations and chances here are made up.",
+    )
+    console.print("\n".join(plan_over_time(make_problem_over_time(model, train), denied)))
 
 
 def _figures(methods: dict[str, Method], model: Any, denied: pd.DataFrame) -> Table:

@@ -24,7 +24,7 @@ def features_of(given: Any, data: pd.DataFrame, encoded: Collection[str]) -> Any
     if not given:
         raise ProblemError(
             "nothing may change yet. Add a [features.NAME] table, with its direction, for each "
-            "column that an applicant can change."
+            "column that an applicant can change, or an [actions.NAME] table for each action."
         )
     if not isinstance(given, dict):
         return given
@@ -40,14 +40,14 @@ def effects_of(given: Any) -> Any:
         effects[source] = dict(moved) if isinstance(moved, dict) else moved
         for target, rate in moved.items() if isinstance(moved, dict) else ():
             if isinstance(rate, dict):
-                _check(f"effects.{source}.{target}", rate, Effect)
+                check_table(f"effects.{source}.{target}", rate, Effect)
                 effects[source][target] = Effect(**rate)
     return effects
 
 
 def valid_of(given: dict[str, dict[str, Any]]) -> dict[str, Valid]:
     for name, table in given.items():
-        _check(f"valid.{name}", table, Valid)
+        check_table(f"valid.{name}", table, Valid)
     return {name: Valid(**table) for name, table in given.items()}
 
 
@@ -67,9 +67,9 @@ def _feature(
         raise ProblemError(f"{where}: there is no kind {kind!r}. {suggest(kind, _KINDS)}")
     if kind == "ordinal" and name in data and getattr(data[name].dtype, "ordered", False):
         table.setdefault("levels", data[name].cat.categories.tolist())
-    _check(f"{where} ({kind})", table, _KINDS[kind])
-    if isinstance(ends := table.get("bounds"), dict) and set(ends) <= {"low", "high"}:
-        table["bounds"] = ends.get("low"), ends.get("high")
+    check_table(f"{where} ({kind})", table, _KINDS[kind])
+    if "bounds" in table:
+        table["bounds"] = ends_of(table["bounds"])
     if isinstance(moves := table.get("transitions"), dict) and name in data:
         levels = {
             key(level): level
@@ -80,6 +80,13 @@ def _feature(
             levels.get(key(old), old): new for old, new in moves.items()
         }  # keys are text
     return _KINDS[kind](**table)
+
+
+def ends_of(bounds: Any) -> Any:
+    """Bounds may be a table, since a TOML list cannot leave an end out."""
+    if isinstance(bounds, dict) and set(bounds) <= {"low", "high"}:
+        return bounds.get("low"), bounds.get("high")
+    return bounds
 
 
 def _inferred(table: dict[str, Any], cells: Any, encoded: bool) -> str:
@@ -93,7 +100,8 @@ def _inferred(table: dict[str, Any], cells: Any, encoded: bool) -> str:
     return "numeric" if amounts and not encoded else "categorical"
 
 
-def _check(where: str, table: dict[str, Any], kind: Any) -> None:
+def check_table(where: str, table: dict[str, Any], kind: Any) -> None:
+    """Check that a table has the keys of the dataclass `kind`."""
     try:
         check_keys(table, [field.name for field in fields(kind)])
     except ValueError as error:

@@ -66,7 +66,7 @@ def read_data(keys: ProblemFile, folder: Path, inputs: list[str]) -> Block:
     """Read the training data as the file has it. It must have the columns `inputs`."""
     spelled = set(map(key, inputs))
     protected = listed("protected", keys.protected)
-    given = filter(None, [keys.id, keys.outcome, keys.scores, *protected, *keys.text])
+    given = filter(None, [keys.id, keys.outcome, keys.scores, *protected, *keys.text, *keys.state])
     wanted = Wanted(inputs, [name for name in given if key(name) not in spelled])
     block = read_whole(Source(folder / keys.data, keys.decimal, keys.sheet), wanted)
     for field, names in (("text", keys.text), ("scores", listed("scores", keys.scores))):
@@ -99,6 +99,7 @@ def open_model_and_data(keys: ProblemFile, folder: Path, allow_pickle: bool) -> 
     # A model without names takes its columns by place, so it must not be shown others.
     has_names = bool(fitted_names(model))
     others = _mentioned(keys, columns) if has_names else listed("protected", keys.protected)
+    others = [*others, *keys.state]
     used = [name for name in dict.fromkeys([*inputs, *others]) if name in columns]
     levels = Levels(model, inputs, keys.categories)
     data = training_rows(block, used, keys.text, levels, keys.decimal)[columns]
@@ -212,7 +213,7 @@ def second_model(
 
 
 def _unnamed_inputs(model: Any, columns: list[str], keys: ProblemFile) -> list[str]:
-    inputs = [name for name in columns if name not in (keys.id, keys.outcome)]
+    inputs = [name for name in columns if name not in (keys.id, keys.outcome, *keys.state)]
     unprotected = [name for name in inputs if name not in listed("protected", keys.protected)]
     count = getattr(model, "n_features_in_", None) or len(inputs)
     if count not in (len(inputs), len(unprotected)):
@@ -225,5 +226,6 @@ def _unnamed_inputs(model: Any, columns: list[str], keys: ProblemFile) -> list[s
 
 def _mentioned(keys: ProblemFile, columns: list[str]) -> list[str]:
     """List the columns that the problem may name. One too many only gets typed needlessly."""
-    stated = repr([keys.features, keys.rules, keys.derived, keys.effects, keys.protected])
+    parts = keys.features, keys.actions, keys.rules, keys.derived, keys.effects, keys.protected
+    stated = repr(parts)
     return [c for c in columns if re.search(rf"(?<!\w){re.escape(repr(c)[1:-1])}(?!\w)", stated)]

@@ -18,6 +18,7 @@ from ..files import head
 _PLAN_COLUMNS = {"status", "cost", "n_changes", "score_before", "score_after", "message", "plan"}
 _OTHER_PLAN_COLUMN = re.compile(
     r"lower_bound|method|found_by|reason_(\d+|codes)|cannot_change|plan_\d+"
+    r"|chance|chance_error|expected_cost|months|path_chance"
 )
 _COMPARISON = re.compile(
     r"<!doctype html>.{0,500}<title>Recourse methods compared</title>"
@@ -37,6 +38,7 @@ class Kind(Enum):
     """What an output holds. The value names it in messages."""
 
     PLANS = "a table of plans"
+    NEXT_STEPS = "a table of next steps"
     RECORDS = "a file of records"
     NOTICES = "a folder of notices"
     AGENT = "a saved agent"
@@ -73,6 +75,10 @@ def _is_plans(path: Path) -> bool:
     return after_label >= _PLAN_COLUMNS and all(map(_OTHER_PLAN_COLUMN.fullmatch, others))
 
 
+def _is_next_steps(path: Path) -> bool:
+    return _column_names(path)[1:] == ["status", "score", "action", "amount", "text", "message"]
+
+
 def _column_names(path: Path) -> list[str]:
     if path.suffix.lower() == ".parquet":
         import pyarrow.parquet
@@ -105,6 +111,7 @@ def _is_audit(path: Path) -> bool:
 
 _RECOGNISERS: dict[Kind, Callable[[Path], bool]] = {
     Kind.PLANS: _is_plans,
+    Kind.NEXT_STEPS: _is_next_steps,
     Kind.AGENT: _is_agent,
     Kind.COMPARISON: _is_comparison,
     Kind.AUDIT: _is_audit,

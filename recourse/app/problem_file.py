@@ -15,6 +15,7 @@ from ..lending.wording import ReasonCode, Wording, Words
 from ..plans.method import Method
 from ..problem.problem import Problem
 from ..problem.target import Target
+from .action_tables import actions_of, state_of
 from .feature_tables import effects_of, features_of, valid_of
 from .model_and_data import ModelAndData, open_model_and_data, second_model
 from .own_scores import mismatch, score
@@ -23,7 +24,7 @@ from .tables.applicants import ColumnParser
 
 _PASSED_ON = (
     "rules", "derived", "independent", "protected", "special", "max_changes", "change_cost", "cost",
-    "outliers", "exact_copy",
+    "outliers", "exact_copy", "horizon", "failure_cost",
 )  # fmt: skip
 
 
@@ -101,7 +102,9 @@ def read_problem(path: FilePath, *, allow_pickle: bool = False) -> Problem:
 
 
 def _problem(keys: ProblemFile, opened: ModelAndData) -> Problem:
-    features = features_of(keys.features, opened.data, opened.encoded)
+    features = ()
+    if keys.features or not keys.actions:
+        features = features_of(keys.features, opened.data, opened.encoded)
     if not keys.target.model_fields_set:
         raise ProblemError(
             "say under [target] what counts as approved: label, at_least or at_most."
@@ -113,6 +116,8 @@ def _problem(keys: ProblemFile, opened: ModelAndData) -> Problem:
         opened.data,
         target=target,
         features=features,
+        actions=actions_of(keys.actions),
+        state=state_of(keys.state),
         effects=effects_of(keys.effects),
         valid=valid_of(keys.valid),
         **settings,

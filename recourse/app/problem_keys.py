@@ -101,6 +101,10 @@ class ProblemFile(_Table):
     special_bins: dict[str, list[Any]] = {}
     target: TargetTable = TargetTable()
     features: Any = {}
+    actions: dict[str, dict[str, Any]] = {}
+    state: dict[str, Any] = {}
+    horizon: Any = None
+    failure_cost: Any = None
     rules: list[str] | str = []
     derived: Any = None
     effects: Any = None

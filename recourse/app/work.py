@@ -10,6 +10,8 @@ import pandas as pd
 
 from ..lending.desk import Decisions, Desk
 from ..lending.notices import Letterhead
+from ..plans.view import amount
+from ..problem.problem import Problem
 from .checkpoint import DONE
 from .tables.applicants import Applicants
 from .tables.writing import Format, TextFormat, to_json_lines
@@ -24,6 +26,13 @@ class RunSummary:
     statuses: dict[str, int] = field(default_factory=dict)
     invalid: list[str] = field(default_factory=list)
     notices: int = 0
+
+    @classmethod
+    def of(cls, table: pd.DataFrame) -> RunSummary:
+        """Count a table's statuses, and quote its first invalid rows."""
+        invalid = table["message"][table["status"] == "invalid"].head(_SHOWN)
+        examples = [f"Row {label} is invalid: {message}" for label, message in invalid.items()]
+        return cls(dict(Counter(table["status"].tolist())), examples)
 
     def add(self, other: RunSummary) -> None:
         self.statuses = dict(Counter(self.statuses) + Counter(other.statuses))
@@ -49,6 +58,15 @@ def reading_remarks(applicants: Applicants) -> list[str]:
     ]
 
 
+def state_remarks(problem: Problem, applicants: Applicants) -> list[str]:
+    """Name each state that a file lacks, since its column may only be spelled otherwise."""
+    return [
+        f"The applicants have no column {name!r}, so it is {amount(default, 15)} for everyone."
+        for name, default in problem.schema.defaults.items()
+        if name not in applicants.rows
+    ]
+
+
 @dataclass(frozen=True)
 class BlockProcessor:
     desk: Desk
@@ -66,7 +84,7 @@ class BlockProcessor:
         table = decisions.table.astype({"n_changes": "Int64"})
         label = "id" if rows.index.name in table.columns else rows.index.name
         parts = {"table": self.table.part(table.rename_axis(label).reset_index(), first)}
-        tally = _tally(table)
+        tally = RunSummary.of(table)
         if self.records is not None:
             parts["records"] = self.records.packed(
                 to_json_lines(decisions.records(self.model_sha256))
@@ -88,9 +106,3 @@ def _add_notes(decisions: Decisions, notes: dict[int, str]) -> None:
     for row, note in notes.items():
         messages[row] = f"{messages[row]} {note}".strip()
     summary["message"] = messages
-
-
-def _tally(table: pd.DataFrame) -> RunSummary:
-    invalid = table["message"][table["status"] == "invalid"].head(_SHOWN)
-    examples = [f"Row {label} is invalid: {message}" for label, message in invalid.items()]
-    return RunSummary(dict(Counter(table["status"].tolist())), examples)

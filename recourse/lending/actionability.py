@@ -81,6 +81,28 @@ class Leverage:
         return pair[order], value[order]
 
 
+def reached_by_actions(query: Query, blank: Bools) -> Bools:
+    """Mark the model's columns that an action which is not frozen can move, for each applicant.
+
+    An action may help only after others or with repeats, so it is not asked to help by itself. A
+    `blank` cell counts only if some action overwrites it.
+    """
+    dynamics = query.problem.dynamics
+    actions = np.arange(dynamics.n_features, len(dynamics))
+    is_free = np.ones((len(query), len(actions)), bool)
+    if query.amount_limits is not None:
+        is_free = np.less_equal(*query.amount_limits[:, actions].transpose(2, 0, 1))
+    reached = is_free @ dynamics.touched[actions]
+    if query.cell_limits is not None:
+        reached &= np.less_equal(*query.cell_limits.transpose(2, 0, 1))
+    after = dynamics.trials(query.origin, actions=actions)[2].states
+    overwritten = np.zeros_like(reached)
+    is_new = (after.cells != query.origin[after.row]) & ~np.isnan(after.cells)
+    np.logical_or.at(overwritten, after.row, is_new)
+    width = blank.shape[1]
+    return np.asarray(reached[:, :width] & (overwritten[:, :width] | ~blank))
+
+
 def _typical(values: Floats, nominal: bool) -> float:
     if not len(values):
         return 0.0

@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import math
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..arrays import Bools, Floats, Ints
+from ..arrays import Bools, Ints
 from ..errors import SettingError, require_count
-from ..plans.check import Checked
+from ..plans.action_plans import ActionPlans
 from ..plans.export import Entry, plain_value
 from ..plans.method import Method
 from ..plans.plans import Plans
 from ..problem.query import Query, make_query
 from ..problem.schema import Faults, as_frame
+from .action_entries import ActionEntries
+from .feature_entries import FeatureEntries
+from .next_steps import next_steps
 from .notices import Letterhead, Notice
 from .ranges.search import Ranges
 from .reasons import Against, Found, Reasoner
@@ -92,20 +95,65 @@ class Desk:
             query = query.select(~np.isin(query.position, list(faults)))
             found = found | faults
         plans = self.method.answer(query, found)
-        checked = plans.checked
         reasons = None
         if self.reasoner is not None:
-            planned = np.zeros(query.start.shape, bool)
-            np.logical_or.at(planned, checked.row, checked.step > 0)
-            reasons = self.reasoner(query, plans.verdict, planned)
-        return Decisions(
-            desk=self, query=query, checked=checked, plans=plans, reasons=reasons, limits=limits
+            reasons = self.reasoner(query, plans.verdict, _planned_features(query, plans))
+        return Decisions(desk=self, query=query, plans=plans, reasons=reasons, limits=limits)
+
+    def act(
+        self,
+        rows: Any,
+        taken: Any = None,
+        *,
+        original: Any = None,
+        freeze: Any = (),
+        faults: Faults | None = None,
+    ) -> pd.DataFrame:
+        """Give the next step, in words, to applicants who are following a plan with actions.
+
+        Args:
+            rows, taken, original, freeze: As for `Method.act`.
+            faults: By position, rows that are already known to be invalid, and why.
+
+        Returns:
+            A line for each row, with its `status`, `score`, `action`, `amount`, `text` and
+            `message`. The status is "next_step", "already_met", "stop" or "invalid".
+
+        Example:
+            >>> actions = {
+            ...     "ask for a raise": rc.Action(sets={"income": "income + 5"}, chance=0.5),
+            ...     "change jobs": rc.Action(sets={"income": "income + 10"}, cost=4),
+            ... }
+            >>> method = rc.Greedy().fit(rc.Problem(model, data, target=target, actions=actions))
+            >>> rc.Desk(method).act(denied, {"ask for a raise": 1}).loc["Ann", "text"]
+            'Change jobs'
+        """
+        return next_steps(
+            self.method,
+            self.words,
+            rows,
+            taken=taken,
+            original=original,
+            freeze=freeze,
+            faults=faults or {},
         )
 
     @cached_property
     def ranges(self) -> Ranges:
         """What finds the ranges of this desk's plans."""
         return Ranges(self.problem)
+
+
+def _planned_features(query: Query, plans: Plans) -> Bools:
+    """Mark the features that each applicant's plans change."""
+    planned = np.zeros(query.start.shape, bool)
+    if isinstance(plans, ActionPlans):
+        steps = plans.advice.steps
+        is_feature = steps.action < planned.shape[1]
+        planned[steps.row[is_feature], steps.action[is_feature]] = True
+    else:
+        np.logical_or.at(planned, plans.checked.row, plans.checked.step > 0)
+    return planned
 
 
 class Decisions:
@@ -126,17 +174,20 @@ class Decisions:
         self,
         desk: Desk,
         query: Query,
-        checked: Checked,
         plans: Plans,
         reasons: Found | None,
         limits: RowLimits,
     ) -> None:
         self._desk = desk
         self._query = query
-        self._checked = checked
         self._found = reasons
         self._limits = limits
         self.plans = plans
+        self._entries = (
+            ActionEntries(plans, query, desk.words)
+            if isinstance(plans, ActionPlans)
+            else FeatureEntries(plans, query, desk.words, partial(getattr, desk, "ranges"))
+        )
 
     def __len__(self) -> int:
         return len(self.plans)
@@ -162,12 +213,9 @@ class Decisions:
                 columns[f"reason_{place + 1}"] = self._joined(row, texts, rank == place)
             columns["reason_codes"] = self._joined(row, codes, rank >= 0)
             columns["cannot_change"] = self._joined(row, codes, ~found.can_change)
-        plan, steps = self._steps()
-        own = self._checked.row
-        row = self._query.position[own[plan]]
-        rank = plan - np.searchsorted(own, own[plan])
-        texts = np.array([self._desk.words.step(*step[:3]) for step in steps], object)
-        for place in range(self._query.n_plans):
+        row, rank, steps = self._entries.texts()
+        texts = np.array(steps, object)
+        for place in range(1 if self._desk.problem.over_time else self._query.n_plans):
             columns[f"plan_{place + 1}" if place else "plan"] = self._joined(
                 row, texts, rank == place
             )
@@ -191,6 +239,7 @@ class Decisions:
 
         Args:
             ranges: Whether steps also get the range of amounts that is proved to be approved.
+                In a problem with actions, no step has one.
 
         Returns:
             A dict for each input row, with its id, status, score, message, reasons and plans.
@@ -200,10 +249,13 @@ class Decisions:
             >>> ann["plans"][0]["steps"][0]["text"]
             'Increase income from 35 to at least 40'
         """
+        return self._with_plans(self._entries.plans(ranges))
+
+    def _with_plans(self, all_plans: list[list[Entry]]) -> list[Entry]:
         summary = self.plans.summary
         lines = zip(
             summary.index, summary["status"].tolist(), summary["score_before"].tolist(),
-            self._messages, self._reasons, self._plans(ranges), strict=True,
+            self._messages, self._reasons, all_plans, strict=True,
         )  # fmt: skip
         return [
             {
@@ -251,9 +303,8 @@ class Decisions:
         """
         recorder = Recorder(self._desk.problem, model_sha256)
         settings = {"method": self.plans.method, "against": self._desk.against}
-        entries = [
-            entry | self._limits.of_row(row) for row, entry in enumerate(self.entries(ranges=True))
-        ]
+        decided = self._with_plans(self._entries.recorded())
+        entries = [entry | self._limits.of_row(row) for row, entry in enumerate(decided)]
         return recorder.records(entries, self._query.source, settings)
 
     def __repr__(self) -> str:
@@ -283,78 +334,3 @@ class Decisions:
                 {"code": code, "text": text, "shortfall": shortfall, "can_change": can}
             )
         return reasons
-
-    def _plans(self, ranges: bool) -> list[list[Entry]]:
-        words = self._desk.words
-        checked = self._checked
-        plans: list[list[Entry]] = [[] for _ in range(len(self))]
-        flat = [
-            {"cost": cost, "score": score, "steps": [], "follows": []}
-            for cost, score in zip(checked.cost.tolist(), checked.score.tolist(), strict=True)
-        ]
-        for row, plan in zip(self._query.position[checked.row].tolist(), flat, strict=True):
-            plans[row].append(plan)
-        owner, steps = self._steps()
-        for plan, (*step, own), until in zip(
-            owner.tolist(), steps, self._ends(ranges), strict=True
-        ):
-            flat[plan]["steps"].append(
-                _step(words, until, *step) | ({"own_change": own} if own else {})
-            )
-        for (row, rank), changes in self.plans.knock_ons().items():
-            entry = plans[row][rank - 1]
-            told = {step["feature"] for step in entry["steps"]}
-            entry["follows"] = [
-                words.knock_on(*c.values()) for c in changes if c["column"] not in told
-            ]
-        return plans
-
-    def _steps(self) -> tuple[Ints, list[tuple[Any, Any, Any, float]]]:
-        """List each step's plan; and its feature, both values, and any part not due to an effect.
-
-        An applicant is told where a feature must end up, with what the other steps do to it.
-        """
-        checked = self._checked
-        problem = self._desk.problem
-        space = problem.space
-        plan, feature = checked.steps_in_order()
-        start = self._query.start[checked.row[plan], feature]
-        final = checked.values[plan, feature]
-        pushed = np.isin(feature, problem.formulas.pushed)
-        own = np.where(pushed, final - start, 0.0)
-        final[pushed] = checked.matrix[plan, space.column[feature]][pushed]
-        lines = zip(*(column.tolist() for column in (feature, start, final, own)), strict=True)
-        return plan, [
-            (space.names[i], space.label(i, a), space.label(i, b), c) for i, a, b, c in lines
-        ]
-
-    @cached_property
-    def _far_ends(self) -> Floats:
-        """Found once, so that notices and records promise the same."""
-        return self._desk.ranges.far_ends(self._query, self._checked)
-
-    def _ends(self, ranges: bool) -> list[Any]:
-        """List the far end of each step's range, or None, in the order of `plans.steps`."""
-        checked = self._checked
-        space = self._desk.problem.space
-        plan, feature = checked.steps_in_order()
-        if not (ranges and len(checked)):
-            return [None] * len(plan)
-        far = self._far_ends[plan, feature]
-        return [
-            None if end == own else end if math.isinf(end) else space.label(i, end)
-            for i, end, own in zip(
-                feature.tolist(), far.tolist(), checked.values[plan, feature], strict=True
-            )
-        ]
-
-
-def _step(words: Words, until: float | None, name: Any, before: Any, after: Any) -> Entry:
-    text = words.step(name, before, after, until)
-    step = {"feature": name, "before": before, "after": after, "text": text}
-    for key in ("before", "after"):
-        if not isinstance(step[key], str | int | float):
-            step[key] = plain_value(step[key])
-    if until is not None:
-        step["range"] = [None if math.isinf(end) else end for end in sorted([after, until])]
-    return step

@@ -10,7 +10,7 @@ from importlib.resources import files
 from typing import Any
 
 import pandas as pd
-from jinja2 import StrictUndefined, Template, TemplateError, TemplateSyntaxError
+from jinja2 import StrictUndefined, Template, TemplateError, TemplateSyntaxError, nodes
 from jinja2.sandbox import SandboxedEnvironment
 
 from ..errors import SettingError
@@ -65,6 +65,9 @@ class Letterhead:
                 "acknowledge_protected (under [notice] in a problem file)."
             )
         self._templates()
+        if any(action.chance != "1.0" for action in problem.spec.actions):
+            _check_tells_chance(self.text_template, "text_template")
+            _check_tells_chance(self.html_template, "html_template")
 
     def _templates(self) -> tuple[Template, Template]:
         return _compiled(self.text_template, "txt"), _compiled(self.html_template, "html")
@@ -92,6 +95,21 @@ class Letterhead:
         if self.text_template is None and self.html_template is not None:
             return "\n".join(map(printable, as_text(html).split("\n"))), html
         return _filled(text_template, facts), html
+
+
+def _check_tells_chance(source: str | None, field: str) -> None:
+    """A letter that lists steps and says nothing of their chance would read as a promise."""
+    if source is None:
+        return
+    tree = SandboxedEnvironment().parse(source)
+    used = {node.attr for node in tree.find_all(nodes.Getattr)}
+    used |= {node.value for node in tree.find_all(nodes.Const)}
+    shows_plans = any(node.name == "plans" for node in tree.find_all(nodes.Name))
+    if shows_plans and not used & {"outlook", "chance"}:
+        raise SettingError(
+            f"{field} shows plans but not their chance, and some actions may fail. Print each "
+            "plan's outlook or chance, as the built-in letter does."
+        )
 
 
 def default_template(kind: str) -> str:

@@ -20,7 +20,7 @@ from ..problem.profile import blank
 from ..problem.query import Query, make_query
 from ..problem.schema import as_frame
 from ..problem.scoring import Verdict
-from .actionability import Leverage
+from .actionability import Leverage, reached_by_actions
 from .codebook import Codebook
 from .wording import Wording, Words
 
@@ -60,9 +60,10 @@ class Reasoner:
         scored, near = _groups(problem)
         group = near if against == "cut_off" else scored
         self._shapley = SettlingShapley(group, natural_unit(scored))
-        self._leverage = Leverage(near)
+        self._leverage = Leverage(near) if len(problem.space) else None
         columns = range(len(problem.schema.inputs))
-        self._moves = np.array([[j in own for own in problem.formulas.touched] for j in columns])
+        touched = problem.formulas.touched
+        self._moves = np.array([[j in own for own in touched] for j in columns], bool)
 
     def __call__(self, query: Query, verdict: Verdict, helps: Bools | None = None) -> Found:
         """`helps` marks the features that are already known to help each applicant."""
@@ -131,10 +132,13 @@ class Reasoner:
         wanted = np.zeros_like(helps)
         settled = (levers & helps[row]).any(axis=1)
         np.logical_or.at(wanted, row[~settled], levers[~settled])
-        helps = helps | self._leverage(query, wanted)
-        return Found(
-            row, number, shortfall=totals[row, number], can_change=(levers & helps[row]).any(axis=1)
-        )
+        if self._leverage is not None:
+            helps = helps | self._leverage(query, wanted)
+        can_change = (levers & helps[row]).any(axis=1)
+        if self.problem.over_time:
+            reached = reached_by_actions(query, self._blank(query.origin))
+            can_change |= ((numbers[row] == number[:, None]) & reached[row]).any(axis=1)
+        return Found(row, number, shortfall=totals[row, number], can_change=can_change)
 
     def _blank(self, matrix: Floats) -> Bools:
         profiles = self.problem.spec.profiles[: len(self._moves)]

@@ -8,7 +8,7 @@ import json
 import pickle
 import sys
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cache, cached_property
 from importlib.metadata import version
 from typing import Any
@@ -53,7 +53,22 @@ def problem_fingerprint(spec: ProblemSpec) -> str:
         terms.append(spec.outliers.share)
     if later := _later_limits(spec):
         terms.append(later)
+    if spec.actions:
+        terms.append(_over_time(spec))
     return digest(terms)
+
+
+def _over_time(spec: ProblemSpec) -> list[Any]:
+    """List what binds actions. Their words are left out, as labels are."""
+    actions = [asdict(replace(action, text="")) for action in spec.actions]
+    state = [[column.name, column.default] for column in spec.columns if column.default is not None]
+    valid = [
+        [column.name, end, getattr(domain, end)]
+        for column, domain in zip(spec.columns, spec.domains, strict=True)
+        for end in ("low", "high")
+        if end in domain.stated
+    ]
+    return [actions, state, valid, spec.horizon, spec.failure_cost]
 
 
 def _later_limits(spec: ProblemSpec) -> list[Any]:

@@ -19,6 +19,7 @@ from ..problem.released import as_released
 from ..problem.scoring import Verdict
 from .ranges.search import Ranges
 from .records import FORMAT, Origin, digest
+from .replay import replay
 from .row_limits import RowLimits
 
 Complaints = list[list[str]]  # for each record
@@ -44,7 +45,8 @@ def verify(
 
     A record is ok if it is unaltered, names this model and problem, and the model again gives its
     score and decision. Each plan must be approved within the problem's limits and the record's own
-    `freeze` and `bounds`, and so must all amounts in its ranges.
+    `freeze` and `bounds`, and so must all amounts in its ranges. A plan with actions is taken
+    again through all its branches, which also checks its chance.
 
     Args:
         problem: The problem under which the decisions were made.
@@ -73,7 +75,7 @@ def verify(
             as_decided = problem.variant(as_released(problem)) if number == 1 else problem
             _check_origins(as_decided, kept, own, model_sha256)
             _check_decisions(as_decided, kept, own)
-    except (KeyError, TypeError, AttributeError, ValueError) as error:
+    except (LookupError, TypeError, AttributeError, ValueError) as error:
         raise FileError(f"A record does not have the form of its format: {error!r}.") from None
     ids = [record.get("id") if isinstance(record, Mapping) else None for record in records]
     columns = {"ok": [not own for own in faults], "faults": [" ".join(own) for own in faults]}
@@ -138,11 +140,29 @@ def _check_decisions(problem: Problem, records: list[Entry], faults: Complaints)
         if records[position]["score"] is not None
         for number, plan in enumerate(records[position]["plans"], 1)
     ]
+    if problem.over_time:
+        verdict = query.own_verdict()
+        _check_applicants(query, verdict, records, faults)
+        _replay_plans(query, [own for own in plans if not np.isnan(verdict.score[own.row])])
+        return
     planned = _proposals(query, plans)
     final_rows, _ = query.apply(planned.row, planned.values)
     # One call scores the applicants and then their plans.
     rows = np.concatenate([np.arange(len(query)), planned.row])
     verdict = query.verdict(rows, np.vstack([query.origin, final_rows]))
+    _check_applicants(query, verdict, records, faults)
+    kept = np.flatnonzero(~np.isnan(verdict.score[planned.row]))
+    if len(kept):
+        plans = [plans[i] for i in kept]
+        _check_plans(query, plans, planned[kept], final_rows[kept], verdict[len(query) + kept])
+
+
+def _check_applicants(
+    query: Query, verdict: Verdict, records: list[Entry], faults: Complaints
+) -> None:
+    """Check each record's score and status. `verdict` starts with the query's applicants."""
+    problem = query.problem
+    row_of = {position: row for row, position in enumerate(query.position.tolist())}
     for position, (record, own) in enumerate(zip(records, faults, strict=True)):
         row = row_of.get(position)
         if (record["score"] is not None, bool(record["plans"])) != _HOLDS.get(record["status"]):
@@ -156,10 +176,19 @@ def _check_decisions(problem: Problem, records: list[Entry], faults: Complaints)
             own.append(f"The score is now {verdict.score[row]:.6g}, not {record['score']:.6g}.")
         if verdict.met[row] != (record["status"] == "already_met"):
             own.append(f"The applicant is now {'approved' if verdict.met[row] else 'denied'}.")
-    kept = np.flatnonzero(~np.isnan(verdict.score[planned.row]))
-    if len(kept):
-        plans = [plans[i] for i in kept]
-        _check_plans(query, plans, planned[kept], final_rows[kept], verdict[len(query) + kept])
+
+
+def _replay_plans(query: Query, plans: list[_Recorded]) -> None:
+    """Check the plans of a problem with actions."""
+    for recorded in plans:
+        if "branches" not in recorded.plan:
+            recorded.faults.append(f"Plan {recorded.number} was not made with actions.")
+    plans = [recorded for recorded in plans if "branches" in recorded.plan]
+    applicants = query.select(np.array([recorded.row for recorded in plans], np.int64))
+    found = replay(applicants, [recorded.plan for recorded in plans])
+    for recorded, fault in zip(plans, found, strict=True):
+        if fault is not None:
+            recorded.faults.append(f"Plan {recorded.number} {fault}.")
 
 
 def _proposals(query: Query, plans: list[_Recorded]) -> Proposals:

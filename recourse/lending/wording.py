@@ -68,7 +68,9 @@ class Words:
     def __init__(self, problem: Problem, wording: Wording | None) -> None:
         if not isinstance(wording := wording or Wording(), Wording):
             raise SettingError(f"wording must be a Wording, not {type(wording).__name__}.")
-        self._known = spellings([*problem.spec.data_columns, *problem.space.names])
+        self._known = spellings(
+            [*problem.spec.data_columns, *problem.space.names, *problem.schema.defaults]
+        )
         self._labels = self._by_name("labels", wording.labels, str)
         self._units = self._by_name("units", wording.units, str)
         self._levels = {
@@ -76,6 +78,7 @@ class Words:
             for name, texts in self._by_name("levels", wording.levels, Mapping).items()
         }
         self._amounts = {f.name for f in problem.space.features if f.kind == "numeric"}
+        self._levelled = {c.name for c in problem.schema.columns if c.kind == "level"}
         self._pushed = {problem.space.names[i] for i in problem.formulas.pushed}
         self.codes = _checked("codes", wording.codes, ReasonCode)
 
@@ -127,9 +130,22 @@ class Words:
             goal = f"between {low} and {high}"
         return sentence(self.label(name), self.amount(name, before, 8), goal, after > before)
 
-    def knock_on(self, name: Name, before: float, after: float) -> str:
-        old, new = (self.amount(name, value, 4) for value in (before, after))
+    def goal(self, name: Name, value: Any) -> str:
+        """Give a feature's step without its old value."""
+        is_amount = name in self._amounts
+        new = self.amount(name, value, 17) if is_amount else f'"{self.level(name, value)}"'
+        return f"Change {self.label(name)} to {new}"
+
+    def knock_on(self, name: Name, before: Any, after: Any) -> str:
+        if before is None:
+            return f"{self.label(name)} then becomes {self._cell(name, after)}"
+        old, new = (self._cell(name, value) for value in (before, after))
         return f"{self.label(name)} then goes from {old} to {new}"
+
+    def _cell(self, name: Name, value: Any) -> str:
+        if name in self._levelled:
+            return f'"{self.level(name, value)}"'
+        return self.amount(name, value, 4)
 
 
 def _checked(where: str, given: Any, kind: type) -> Mapping[Any, Any]:

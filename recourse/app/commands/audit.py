@@ -15,7 +15,7 @@ from ..problem_file import Setup
 from ..tables.applicants import read_all
 from ..tables.blocks import Source
 from ..tables.names import Spellings
-from ..work import reading_remarks
+from ..work import reading_remarks, state_remarks
 from .shared import fitted_method, model_file, opened, problem_inputs, report_writer, tell
 
 _WRITERS = {".html": "to_html", ".json": "to_json"}
@@ -83,5 +83,5 @@ def _audit(
             outcomes=outcome if outcome and found.rows[outcome].notna().any() else None,
             faults=found.faults,
         )
-    tell(reading_remarks(found))
+    tell([*state_remarks(setup.problem, found), *reading_remarks(found)])
     return report

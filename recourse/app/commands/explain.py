@@ -23,7 +23,7 @@ from ..problem_file import Setup
 from ..tables.applicants import read_applicants
 from ..tables.blocks import Source, files_of, suffix_of
 from ..tables.writing import TextFormat, format_of
-from ..work import BlockProcessor, RunSummary
+from ..work import BlockProcessor, RunSummary, state_remarks
 from .shared import fitted_method, opened, problem_inputs, tell
 
 
@@ -64,6 +64,7 @@ def run(
         block_size = Method.chunk_rows
         blocks = read_applicants(source, setup.column_parser(source.decimal), block_size)
         first = next(blocks)  # a bad header is refused before the method is fitted
+        tell(state_remarks(setup.problem, first))
         method = fitted_method(setup, request.agent, request.method, request.device)
         work = BlockProcessor(
             desk=setup.desk(method, request.reasons),

@@ -3,6 +3,7 @@
 import json
 import logging
 from collections.abc import Mapping, Sequence
+from functools import partial
 from importlib.metadata import version
 from importlib.resources import files
 from typing import Any
@@ -14,11 +15,12 @@ from pydantic import ValidationError
 
 from ...errors import FileError, ModelError
 from ...lending.desk import Desk
+from ...plans.export import Entry, from_plain, plain_record
 from .batcher import Batcher, Order
 from .form import Form
 from .guard import Access, Guard
 from .paste import pasted_applicant
-from .shapes import Decision, Pasted, Refusal, Shapes, shapes_for
+from .shapes import ActionDecision, Decision, NextStep, Pasted, Refusal, Shapes, shapes_for
 
 _ASSETS = {"/": "text/html", "/page.js": "text/javascript", "/page.css": "text/css"}
 _REFUSALS: dict[int | str, dict[str, Any]] = {
@@ -40,18 +42,26 @@ def make_app(desk: Desk, access: Access) -> FastAPI:
     app.exception_handler(ModelError)(_model_failed)
     bearer = [Depends(HTTPBearer(auto_error=False))] * (access.token is not None)
     common: dict[str, Any] = {"responses": _REFUSALS, "dependencies": bearer}
+    decision: Any = ActionDecision if desk.problem.over_time else Decision
 
-    @app.post("/explain", response_model=Decision, **common)
+    @app.post("/explain", response_model=decision, **common)
     async def explain(body: shapes.single) -> Response:  # type: ignore[name-defined]
         """Give one applicant's score, reasons and plans."""
         answers = await batcher(_order(shapes, [body.applicant], body))
         return _json(answers[0] | {"id": body.id})
 
-    @app.post("/explain/batch", response_model=list[Decision], **common)
+    @app.post("/explain/batch", response_model=list[decision], **common)
     async def explain_batch(body: shapes.batch) -> Response:  # type: ignore[name-defined]
         """Answer applicants in order. Each `id` is a position, from 0."""
         answers = await batcher(_order(shapes, body.applicants, body))
         return _json([answer | {"id": place} for place, answer in enumerate(answers)])
+
+    async def act(body: shapes.under_way) -> Response:  # type: ignore[name-defined]
+        """Give the next step to an applicant who is under way, as after a setback."""
+        return _json({"id": body.id} | await batcher.in_turn(partial(_next_step, desk, body)))
+
+    if desk.problem.over_time:
+        app.post("/act", response_model=NextStep, **common)(act)
 
     @app.post("/parse", response_model=dict[str, Any], **common)
     def parse(body: Pasted) -> Response:
@@ -60,7 +70,7 @@ def make_app(desk: Desk, access: Access) -> FastAPI:
 
     @app.get("/problem", **common)
     async def problem() -> Form:
-        """List the columns, and the features that may change."""
+        """List the columns, and the features and actions."""
         return shapes.form
 
     @app.get("/health")
@@ -86,6 +96,16 @@ def _order(shapes: Shapes, applicants: Sequence[Any], body: Any) -> Order:
             order.rows.append({})
             order.faults[row] = _in_words(error.errors())
     return order
+
+
+def _next_step(desk: Desk, body: Any) -> Entry:
+    def as_rows(applicant: Any) -> Any:
+        return applicant and from_plain(desk.problem.schema, [applicant.model_dump(by_alias=True)])
+
+    steps = desk.act(
+        as_rows(body.applicant), body.taken, original=as_rows(body.original), freeze=body.freeze
+    )
+    return plain_record(steps.iloc[0].to_dict())
 
 
 def _in_words(faults: Sequence[Mapping[str, Any]]) -> str:

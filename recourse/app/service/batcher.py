@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import asyncio
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,6 +16,7 @@ from ...plans.export import Entry, from_plain
 from ...problem.schema import Faults
 
 MOST_APPLICANTS = 1_000  # in a request, and in a call
+_Result = TypeVar("_Result")
 
 
 @dataclass
@@ -37,6 +40,7 @@ class Batcher:
         self._desk = desk
         self._waiting: deque[_Waiting] = deque()
         self._worker: asyncio.Task[None] | None = None
+        self._turn = asyncio.Lock()
 
     async def __call__(self, order: Order) -> list[Entry]:
         future = asyncio.get_running_loop().create_future()
@@ -45,6 +49,11 @@ class Batcher:
             self._worker = asyncio.create_task(self._work())
         answers: list[Entry] = await future
         return answers
+
+    async def in_turn(self, call: Callable[[], _Result]) -> _Result:
+        """Run a call on the desk while no other does."""
+        async with self._turn:
+            return await asyncio.to_thread(call)
 
     async def _work(self) -> None:
         while self._waiting:
@@ -69,7 +78,7 @@ class Batcher:
 
     async def _settle(self, batch: list[_Waiting]) -> None:
         try:
-            answers = await asyncio.to_thread(self.decide, [order for order, _ in batch])
+            answers = await self.in_turn(partial(self.decide, [order for order, _ in batch]))
         except Exception as error:
             if len(batch) > 1:  # one order's failure must not be another's
                 for item in batch:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, Literal
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from ...lending.desk import Desk
 from ...plans.export import plain_value
@@ -21,6 +21,7 @@ class FormField(BaseModel):
     level_labels: list[str]
     may_change: bool
     example: Any
+    default: float | None = Field(description="Of a state, which may be left out")
 
 
 class FormFeature(BaseModel):
@@ -32,6 +33,7 @@ class Form(BaseModel):
     target: str
     fields: list[FormField]
     features: list[FormFeature]
+    actions: list[FormFeature]
 
 
 def describe(desk: Desk) -> Form:
@@ -41,14 +43,15 @@ def describe(desk: Desk) -> Form:
     gate = desk.problem.gate
     gaps = np.where(gate.on_probes.denied, gate.reading.bounds.gap(gate.on_probes.measure), np.inf)
     example = gate.probes[np.argsort(gaps)[np.isfinite(gaps).sum() // 3]]
-    changing = {column for feature in problem.space.features for column in feature.columns}
+    listed = {column for feature in problem.space.features for column in feature.columns}
+    changing = listed | {column for action in problem.spec.actions for column in action.columns}
     fields = []
     for column, cell in zip(problem.schema.columns, example.tolist(), strict=True):
         levels = [plain_value(level) for level in column.levels]
         flag = column.kind == "number" and column.dtype.startswith("bool")
         shown = [False, True] if flag else levels if column.kind == "level" else []
         own = (shown or levels)[int(cell)] if shown or levels else cell
-        if column.kind == "level" and column.name not in changing and problem.data is not None:
+        if column.kind == "level" and column.name not in listed and problem.data is not None:
             counts = problem.data[column.name].value_counts()  # a rare level may name someone
             shown = [
                 plain_value(level) for level in column.levels if counts.get(level, 0) >= COMMON
@@ -63,8 +66,10 @@ def describe(desk: Desk) -> Form:
                 levels=shown,
                 level_labels=[words.level(column.name, level) for level in shown],
                 may_change=column.name in changing,
-                example=own,
+                example=own if column.default is None else column.default,
+                default=column.default,
             )
         )
     features = [FormFeature(name=str(n), label=words.label(n)) for n in problem.space.names]
-    return Form(target=str(problem.target), fields=fields, features=features)
+    actions = [FormFeature(name=action.name, label=action.name) for action in problem.spec.actions]
+    return Form(target=str(problem.target), fields=fields, features=features, actions=actions)

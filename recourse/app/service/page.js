@@ -38,19 +38,21 @@ async function open() {
   $("target").textContent = `Approved when ${problem.target}`;
   $("fields").replaceChildren(...problem.fields.map(field));
   $("frozen").replaceChildren(
-    ...problem.features.map(({ name, label }) =>
+    ...[...problem.features, ...problem.actions].map(({ name, label }) =>
       element("label", {}, element("input", { type: "checkbox", value: name }), label),
     ),
   );
+  if (problem.actions.length) $("frozen-title").textContent = "Cannot do this";
   $("desk").hidden = false;
 }
 
-function field({ name, label, unit, kind, levels, level_labels }) {
+function field({ name, label, unit, kind, levels, level_labels, default: usual }) {
   const type = kind === "number" ? "number" : "text";
   const input = element(levels.length ? "select" : "input", levels.length ? {} : { type, step: "any" });
   if (levels.length) {
     input.append(new Option("", ""), ...levels.map((v, i) => new Option(level_labels[i], JSON.stringify(v))));
   }
+  if (usual !== null) input.placeholder = `${usual} if left empty`;
   inputs.set(name, input);
   return element("label", {}, element("span", {}, unit ? `${label} (${unit})` : label), input);
 }
@@ -110,7 +112,7 @@ function show({ status, score, message, reasons, plans }) {
   $("message").textContent = message;
   $("denied").hidden = approved || status === "invalid";
   $("reasons").replaceChildren(...reasons.map((item) => reason(item, reasons[0].shortfall)));
-  $("plans").replaceChildren(...plans.map((item, i) => plan(item, i, status)));
+  $("plans").replaceChildren(...plans.map((item, i) => (item.outline ? course(item, status) : plan(item, i, status))));
   $("hint").hidden = true;
   $("decision").hidden = false;
   $("result").ariaBusy = "false";
@@ -129,6 +131,21 @@ function plan({ cost, score, steps, follows }, place, status) {
     { className: "plan" },
     element("h3", {}, `Plan ${place + 1}`, facts),
     element("ol", {}, ...steps.map((step) => element("li", {}, step.text))),
+    ...follows.map((text) => element("p", {}, element("small", {}, text))),
+  );
+}
+
+// A plan with actions has the words of the letter, so that both tell the same.
+function course({ expected_cost, outlook, outline, follows }, status) {
+  const proved = status === "optimal" ? ", proved least" : "";
+  const facts = element("small", {}, `expected cost ${expected_cost.toFixed(2)}${proved}`);
+  const step = ({ text, notes }) => element("li", {}, text, element("p", { className: "notes" }, notes.join(" ")));
+  return element(
+    "div",
+    { className: "plan" },
+    element("h3", {}, "Plan", facts),
+    element("p", { className: "outlook" }, outlook.join(" ")),
+    element("ol", {}, ...outline.map(step)),
     ...follows.map((text) => element("p", {}, element("small", {}, text))),
   );
 }

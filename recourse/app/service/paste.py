@@ -32,4 +32,5 @@ def pasted_applicant(problem: Problem, text: str) -> dict[str, Any]:
     if applicants.notes:  # the answer has no message in which to say how a cell was read
         raise FileError(f"{applicants.notes[0]} Paste a plain number on that scale instead.")
     rows = applicants.rows
-    return {name: plain_value(rows[name].iloc[0]) for name in column_parser.wanted.needed}
+    names = [*column_parser.wanted.needed, *column_parser.state]
+    return {name: plain_value(rows[name].iloc[0]) for name in names if name in rows}

@@ -15,6 +15,7 @@ from .batcher import MOST_APPLICANTS
 from .form import Form, FormField, describe
 
 MOST_PLANS = 5
+_MOST_TRIES = 10_000
 _Text = Annotated[str, Field(max_length=1_000)]
 _Number = Annotated[float, Field(allow_inf_nan=False)]
 Value = str | bool | int | float
@@ -52,6 +53,63 @@ class Decision(BaseModel):
     plans: list[Plan]
 
 
+class Change(BaseModel):
+    column: Value
+    before: Value | None
+    after: Value
+
+
+class ActionStep(BaseModel):
+    action: Value
+    amount: Value | None
+    text: str
+    feature: Value | None = Field(description="With before and after, if the step is a feature's")
+    before: Value | None
+    after: Value | None
+    cost: float
+    months: float
+    chance: float = Field(description="That the action works")
+    works: bool = Field(description="Whether it works on this path")
+    otherwise: str | None = Field(description="What to do after its other outcome, if it has one")
+    otherwise_action: Value | None = Field(description="That action's name, if it is an action")
+    changes: list[Change]
+
+
+class OutlineStep(BaseModel):
+    text: str
+    notes: list[str] = Field(description="Its chance, and what to do after a setback")
+
+
+class ActionPlan(BaseModel):
+    """The likeliest path to approval."""
+
+    cost: float
+    score: float
+    chance: float = Field(description="Of approval, if the advice is followed through setbacks")
+    chance_error: float = Field(description="A bound on its standard error; 0 if it is exact")
+    expected_cost: float
+    months: float
+    path_chance: float = Field(description="That all goes as in these steps")
+    steps: list[ActionStep]
+    follows: list[str] = Field(description="Where the model's columns end up")
+    outlook: list[str] = Field(description="The chance and the duration, as a letter gives them")
+    outline: list[OutlineStep] = Field(description="The steps, as a letter gives them")
+
+
+class ActionDecision(Decision):
+    plans: list[ActionPlan]  # type: ignore[assignment]
+
+
+class NextStep(BaseModel):
+    id: str | int | None
+    status: Literal["next_step", "already_met", "stop", "invalid"]
+    score: float | None
+    action: Value | None
+    amount: Value | None
+    text: str
+    message: str
+
+
 class Refusal(BaseModel):
     detail: str
 
@@ -66,20 +124,22 @@ class Shapes:
     applicant: Any
     single: Any
     batch: Any
+    under_way: Any
 
 
 def shapes_for(desk: Desk) -> Shapes:
     form = describe(desk)
     profiles = desk.problem.spec.profiles
+    own = {str(name) for feature in desk.problem.space.features for name in feature.columns}
     cells: dict[str, Any] = {
-        f"column_{j}": (_type(field, profile), _description(field))
+        f"column_{j}": (_type(field, profile), _description(field, is_feature=field.name in own))
         for j, (field, profile) in enumerate(zip(form.fields, profiles, strict=True))
     }
     applicant = create_model("Applicant", __config__=ConfigDict(strict=True), **cells)
-    feature: Any = Literal[tuple(item.name for item in form.features)]
+    feature: Any = Literal[tuple(item.name for item in (*form.features, *form.actions))]
     settings: dict[str, Any] = {
         "n_plans": (int, Field(1, ge=1, le=MOST_PLANS, strict=False)),
-        "freeze": (list[feature], Field([], description="Features that must stay")),
+        "freeze": (list[feature], Field([], description="Features and actions that are ruled out")),
         "ranges": (bool, Field(False, description="Also check how far each amount may go")),
     }
     closed = ConfigDict(extra="forbid", strict=True)
@@ -88,6 +148,16 @@ def shapes_for(desk: Desk) -> Shapes:
     either: Any = Union[applicant, JsonValue]  # noqa: UP007
     anyone = Annotated[either, Field(union_mode="left_to_right")]
     many: Any = (list[anyone], Field(max_length=MOST_APPLICANTS))
+    counts = dict[feature, Annotated[int, Field(ge=0, le=_MOST_TRIES)]]
+    under_way = create_model(
+        "UnderWay",
+        __config__=closed,
+        applicant=(applicant, Field(description="As they are now")),
+        id=label,
+        taken=(counts, Field({}, description="How often each action has been tried")),
+        original=(applicant | None, Field(None, description="Before any action, for old()")),
+        freeze=settings["freeze"],
+    )
     return Shapes(
         form=form,
         applicant=applicant,
@@ -95,6 +165,7 @@ def shapes_for(desk: Desk) -> Shapes:
             "Single", __config__=closed, applicant=(applicant, ...), id=label, **settings
         ),
         batch=create_model("Batch", __config__=closed, applicants=many, **settings),
+        under_way=under_way,
     )
 
 
@@ -115,10 +186,11 @@ def _unquoted(cell: Any) -> Any:
     return cell
 
 
-def _description(field: FormField) -> Any:
+def _description(field: FormField, *, is_feature: bool) -> Any:
     """A feature has no plan from a level that it does not know, so clients are shown them all."""
-    closed = field.may_change and field.kind == "level"
+    closed = is_feature and field.kind == "level"
     return Field(
+        default=... if field.default is None else field.default,
         alias=field.name,
         title=field.label,
         examples=[field.example],

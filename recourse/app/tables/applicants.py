@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -45,18 +45,22 @@ class ColumnParser:
         self._numbers = Numbers(decimal)
         self._done = 0
         self._percents = PercentReader(problem)
-        needed = [str(column.name) for column in problem.schema.columns]
-        known = list(map(str, problem.spec.data_columns))
+        self.state = list(map(str, problem.schema.defaults))  # columns that a file may leave out
+        needed = [str(column.name) for column in problem.schema.columns if column.default is None]
+        known = list(dict.fromkeys([*map(str, problem.spec.data_columns), *self.state]))
         self.wanted = Wanted(
             list(dict.fromkeys([*needed, id_column] if id_column else needed)), known
         )
 
     def __call__(self, block: Block) -> Applicants:
         columns = dict(block.cells.items())
-        for name in self.wanted.needed:
-            _refuse_formulas(block, name)
+        for name in (*self.wanted.needed, *self.state):
+            if name in columns:
+                _refuse_formulas(block, name)
         for column, profile in self._columns:
             name = str(column.name)
+            if name not in columns:
+                continue
             cells = columns[name]
             if column.kind == "number" and cells.dtype.kind not in "iufb":
                 columns[name] = self._amount(block, column, profile)
@@ -76,8 +80,12 @@ class ColumnParser:
         """A cell that is no number stays text, so that its row is reported as invalid."""
         name = str(column.name)
         flags = column.dtype.startswith("bool")
-        fits = partial(_fits, column, profile)
-        values, bad = self._numbers(block, name, self._amounts, fits, flags)
+        fits: Callable[[Floats], bool] | None = partial(_fits, column, profile)
+        if column.default is not None:  # the training data need not show what a state holds
+            fits = None
+            flags = True
+        amounts = [own for own in self._amounts if own in block.cells]
+        values, bad = self._numbers(block, name, amounts, fits, flags)
         cells = block.cells[name].to_numpy(object, copy=True)
         types = set(map(type, cells))
         if bool in types and not holds_flags(profile):
@@ -145,7 +153,7 @@ def read_all(
     extra, optional = ([spellings.find(n) or n for n in names] for names in (extra, optional))
     needed = list(dict.fromkeys([*own.needed, *extra]))
     block = read_whole(source, Wanted(needed, [*own.known, *optional]))
-    others = {*extra, *optional} & set(block.cells) - set(own.needed)
+    others = {*extra, *optional} & set(block.cells) - {*own.needed, *column_parser.state}
     for name in others:
         _refuse_formulas(block, name)
     found = column_parser(block)

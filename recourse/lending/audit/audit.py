@@ -11,7 +11,6 @@ import pandas as pd
 from ...arrays import Ints
 from ...errors import DataError, SettingError, require_count, suggest
 from ...evaluation.metrics import gate_for
-from ...plans.check import Checked
 from ...plans.method import Method, check_helper
 from ...problem.arguments import listed
 from ...problem.narrowing import by_row
@@ -26,7 +25,7 @@ from .fairness import fairness, favourable
 from .influence import influence
 from .model_views import model_views
 from .report import Audit
-from .validation import drift, fidelity, optimality
+from .validation import PlanEnds, drift, fidelity, optimality
 
 
 def audit(
@@ -103,9 +102,7 @@ def audit(
         parity=parity,
         statuses=statuses.rename_axis("status"),
         fidelity=fidelity(query, plans),
-        optimality=optimality(
-            query.select(verdict.denied), summary["cost"].to_numpy()[verdict.denied], proofs
-        ),
+        optimality=optimality(query.select(verdict.denied), summary[verdict.denied], proofs),
         drift=drift(query, verdict.score),
         views=model_views(query),
         limits=limits_in_words(problem),
@@ -145,15 +142,15 @@ def _scored(problem: Problem, frame: pd.DataFrame, faults: Faults) -> tuple[Quer
     return query.select(~np.isin(query.position, list(faults))), faults
 
 
-def _solved(method: Method, query: Query) -> tuple[pd.DataFrame, Checked]:
+def _solved(method: Method, query: Query) -> tuple[pd.DataFrame, PlanEnds]:
     """Return a line for each applicant of the query, and the plans."""
     plans = method.answer(query)
-    return plans.summary.iloc[query.position].reset_index(drop=True), plans.checked
+    return plans.summary.iloc[query.position].reset_index(drop=True), PlanEnds.of(plans)
 
 
 def _settled(
-    method: Method, query: Query, summary: pd.DataFrame, plans: Checked
-) -> tuple[pd.DataFrame, Checked]:
+    method: Method, query: Query, summary: pd.DataFrame, plans: PlanEnds
+) -> tuple[pd.DataFrame, PlanEnds]:
     """Let a solver find or rule out a plan for those whom the method left without one."""
     left: Ints = np.flatnonzero(summary["status"] == "not_found")
     if isinstance(method, Auto) or not len(left):
@@ -161,4 +158,4 @@ def _settled(
     lines, more = _solved(Auto().fit(query.problem), query.select(left))
     more.row = left[more.row]
     settled = pd.concat([summary.drop(index=left), lines.set_axis(left)]).sort_index()
-    return settled, Checked.join([plans, more])
+    return settled, PlanEnds.join([plans, more])

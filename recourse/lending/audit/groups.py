@@ -54,11 +54,16 @@ def measures(summary: pd.DataFrame) -> dict[str, Floats]:
     status = summary["status"].to_numpy()
     denied = status != "already_met"
     planned = np.isin(status, ["found", "optimal"])
-    return {
+    shares = {
         "approval_rate": 1.0 * ~denied,
         "with_recourse": np.where(denied, planned, np.nan),
         "proved_without": np.where(denied, status == "impossible", np.nan),
-        "cost": np.where(planned, summary["cost"], np.nan),
+    }
+    if "expected_cost" not in summary:
+        return shares | {"cost": np.where(planned, summary["cost"], np.nan)}
+    # With actions, one path's cost says little, and those without a plan count as failing.
+    return shares | {
+        name: np.where(denied, summary[name], np.nan) for name in ("chance", "expected_cost")
     }
 
 
@@ -66,7 +71,7 @@ def compare(
     by: Mapping[str, pd.Categorical], values: Mapping[str, Floats], small: int, seed: int
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return a line for each group, and one for each gap."""
-    bootstrap = Bootstrap(len(values["cost"]))
+    bootstrap = Bootstrap(len(values["approval_rate"]))
     rng = np.random.default_rng(seed)
     denied = values["approval_rate"] == 0
     lines = []

@@ -10,7 +10,7 @@ from ...evaluation.formats import INTERVALS
 from ...evaluation.page import TEMPLATES, embedded
 from ...plans.view import printable
 from .results import AuditResults
-from .sheets import MEASURES, findings, heading, sheets
+from .sheets import COSTS, MEASURES, findings, heading, sheets
 
 
 def page(audit: AuditResults) -> str:
@@ -27,9 +27,7 @@ def page(audit: AuditResults) -> str:
 def _drawn(audit: AuditResults) -> Figure:
     table = audit.groups.iloc[1:]
     figure = Figure(figsize=(10, 0.9 + 0.26 * len(table)), layout="constrained")
-    measures = [
-        name for name in ("approval_rate", "with_recourse", "cost", "survival") if name in table
-    ]
+    measures = [name for name in MEASURES if name in table and name != "proved_without"]
     axes = figure.subplots(1, len(measures), sharey=True)
     place = np.arange(len(table))
     colours = np.where(table["small"], "#9aa4b1", "#1f5fa8").tolist()
@@ -37,9 +35,9 @@ def _drawn(audit: AuditResults) -> Figure:
         axis.axvline(audit.groups[name].iloc[0], color="#9aa4b1", linestyle=":")
         axis.hlines(place, table[f"{name}_low"], table[f"{name}_high"], colours)
         axis.scatter(table[name], place, 24, colours, clip_on=False)
-        axis.set(title=MEASURES[name][0], xlim=(0, None if name == "cost" else 1.02))
+        axis.set(title=MEASURES[name][0], xlim=(0, None if name in COSTS else 1.02))
         axis.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
-        if name != "cost":
+        if name not in COSTS:
             axis.xaxis.set_major_formatter(PercentFormatter(1, 0))
         axis.grid(alpha=0.3)
     labels = [printable(f"{by}: {group}")[:60] for by, group in table.index]

@@ -17,8 +17,11 @@ MEASURES = {
     "with_recourse": ("With recourse", "Share of the denied who have a plan"),
     "proved_without": ("Proved without", "Share of the denied who provably have none"),
     "cost": ("Cost", "Mean cost of the best plan found"),
+    "chance": ("Chance", "Mean chance of approval among the denied, on the problem's assumptions"),
+    "expected_cost": ("Expected cost", "Its mean among the denied, with the cost of failing"),
     "survival": ("Survive", "Share of the plans that the second model approves"),
 }
+COSTS = ("cost", "expected_cost")
 SIGNIFICANT = 0.05
 MUCH_DRIFT = 0.25
 _DRIFT_SHOWN = 15
@@ -53,6 +56,12 @@ def findings(audit: AuditResults) -> list[str]:
         )
     if len(moved := audit.drift.index[audit.drift["psi"] > MUCH_DRIFT]):
         found.append(f"Far from the training data: {', '.join(moved)}.")
+    if "expected_cost" in audit.groups:
+        found.append(
+            "Plans have actions. Optima are those of the expected cost, and one is proved without "
+            "recourse if no plan is worth its cost. The copy, and any second model, are tried only "
+            "where each plan's likeliest path ends."
+        )
     if invalid := audit.statuses.get("invalid", 0):
         found.append(f"Rows that cannot be scored ({invalid:,}) are left out.")
     return found
@@ -69,14 +78,14 @@ def sheets(audit: AuditResults) -> dict[str, list[Sheet]]:
 
 
 def _writer(measure: str) -> Callable[[float], str]:
-    return written if measure == "cost" else percent
+    return written if measure in COSTS else percent
 
 
 def _signed(measure: str) -> Callable[[float], str]:
     def write(gap: float) -> str:
         if math.isnan(gap):
             return written(gap)
-        return f"{gap:+.2f}" if measure == "cost" else f"{100 * gap:+.1f}\N{NO-BREAK SPACE}points"
+        return f"{gap:+.2f}" if measure in COSTS else f"{100 * gap:+.1f}\N{NO-BREAK SPACE}points"
 
     return write
 

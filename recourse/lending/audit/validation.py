@@ -2,22 +2,41 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from ...arrays import Floats
+from ...arrays import Batch, Floats, Ints
 from ...density.training import training_rows
 from ...evaluation.bootstrap import Bootstrap
-from ...evaluation.optimum import bracket
-from ...plans.check import PROVED, Checked
+from ...evaluation.optimum import Bracket, bracket
+from ...plans.action_plans import ActionPlans
+from ...plans.check import PROVED
+from ...plans.plans import Plans
 from ...problem.profile import COMMON, blank
 from ...problem.query import Query
+from ...solvers.auto import Auto
 from .disclosure import too_few
 
 
-def fidelity(query: Query, plans: Checked) -> pd.Series:
+@dataclass
+class PlanEnds(Batch):
+    """The row in which each plan ends."""
+
+    row: Ints  # the applicant
+    matrix: Floats
+
+    @classmethod
+    def of(cls, plans: Plans) -> PlanEnds:
+        if not isinstance(plans, ActionPlans):
+            return cls(row=plans.checked.row, matrix=plans.checked.matrix)
+        steps = plans.advice.steps
+        is_last = np.diff(steps.row, append=-1) != 0
+        return cls(row=steps.row[is_last], matrix=steps.after[is_last])
+
+
+def fidelity(query: Query, plans: PlanEnds) -> pd.Series:
     """Compare the copy with the model on the applicants and on their plans."""
     problem = query.problem
     if problem.copy is None:
@@ -34,16 +53,19 @@ def fidelity(query: Query, plans: Checked) -> pd.Series:
     return pd.Series(figures, dtype=object)
 
 
-def optimality(denied: Query, cost: Floats, count: int) -> pd.Series:
+def optimality(denied: Query, summary: pd.DataFrame, count: int) -> pd.Series:
     """Bracket how far the method's costs lie above the optima, on `count` rows.
 
-    `cost` is NaN where the method has no plan. Rows with no proof count too, since it is on those
-    that a method misses by most. `gap` is the most that the excess can be, and `gap_at_least` the
-    least.
+    `summary` is the method's. With actions, costs are expected ones. Rows with no proof count too,
+    since it is on those that a method misses by most. `gap` is the most that the excess can be,
+    and `gap_at_least` the least.
     """
     sample = np.sort(np.random.default_rng(0).permutation(len(denied))[:count])
-    cost = cost[sample]
-    known = bracket(denied.select(sample), len(sample))
+    cost = _planned_cost(summary)[sample]
+    if denied.problem.over_time:
+        known = _bracket_over_time(denied.select(sample), summary.iloc[sample])
+    else:
+        known = bracket(denied.select(sample), len(sample))
     # The method's own plan may be the best known, and then refutes any bound above its cost.
     best = np.fmin(known.best_known, cost)
     bound = np.where(known.lower_bound > best + PROVED, np.nan, known.lower_bound)
@@ -61,6 +83,26 @@ def optimality(denied: Query, cost: Floats, count: int) -> pd.Series:
         "gap_at_least": at_least[0],
     }
     return pd.Series(figures, dtype=object)
+
+
+def _planned_cost(summary: pd.DataFrame) -> Floats:
+    """Return the cost that a method aims to lower, or NaN where it has no plan."""
+    cost = summary.get("expected_cost", summary["cost"])
+    return np.where(summary["cost"].notna(), cost, np.nan)
+
+
+def _bracket_over_time(query: Query, summary: pd.DataFrame) -> Bracket:
+    """Let `Auto` try the applicants on whom the method has no bound of its own."""
+    lower_bound = summary["lower_bound"].to_numpy(copy=True)
+    best_known = _planned_cost(summary)
+    untried = np.flatnonzero(np.isnan(lower_bound))
+    if len(untried):
+        some = query.select(untried)
+        solved = Auto().fit(query.problem).answer(some).summary.iloc[some.position]
+        lower_bound[untried] = solved["lower_bound"]
+        best_known[untried] = _planned_cost(solved)
+    everyone = np.ones(len(query), bool)
+    return Bracket(lower_bound=lower_bound, best_known=best_known, counted=everyone, least_cost=0.0)
 
 
 _TRAINING_ROWS = 100_000
