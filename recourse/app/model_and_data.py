@@ -226,6 +226,6 @@ def _unnamed_inputs(model: Any, columns: list[str], keys: ProblemFile) -> list[s
 
 def _mentioned(keys: ProblemFile, columns: list[str]) -> list[str]:
     """List the columns that the problem may name. One too many only gets typed needlessly."""
-    parts = keys.features, keys.actions, keys.rules, keys.derived, keys.effects, keys.protected
-    stated = repr(parts)
+    parts = keys.features, keys.actions, keys.rules, keys.derived, keys.effects, keys.causes
+    stated = repr([*parts, keys.protected])
     return [c for c in columns if re.search(rf"(?<!\w){re.escape(repr(c)[1:-1])}(?!\w)", stated)]

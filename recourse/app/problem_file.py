@@ -24,7 +24,7 @@ from .tables.applicants import ColumnParser
 
 _PASSED_ON = (
     "rules", "derived", "independent", "protected", "special", "max_changes", "change_cost", "cost",
-    "outliers", "exact_copy", "horizon", "failure_cost",
+    "outliers", "exact_copy", "horizon", "failure_cost", "causes",
 )  # fmt: skip
 
 

@@ -108,6 +108,7 @@ class ProblemFile(_Table):
     rules: list[str] | str = []
     derived: Any = None
     effects: Any = None
+    causes: Any = None
     independent: list[str] | str = []
     valid: dict[str, dict[str, Any]] = {}
     protected: list[str] | str = []

@@ -75,6 +75,7 @@ def _later_limits(spec: ProblemSpec) -> list[Any]:
     """List the limits that format 1 did not know, so that a problem with none keeps its hash."""
     limits: list[Any] = [[f.name, f.values] for f in spec.features if f.values]
     limits += [[f.name, "%", f.max_percent] for f in spec.features if f.max_percent]
+    limits += [["cause", *pair] for pair in spec.causes]
     followers = {target for _, target, _ in spec.effects} | set(dict(spec.derived))
     for column, domain in zip(spec.columns, spec.domains, strict=True):
         if column.name in followers and (domain.floor, domain.ceiling) != (None, None):

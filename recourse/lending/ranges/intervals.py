@@ -37,12 +37,14 @@ def spanning(*values: Floats) -> Interval:
 def monotone_features(problem: Problem) -> Bools:
     """Mark the features whose effects are sure to move each column one way only.
 
-    Two routes to one column may pull against each other, and one of them may stop at a floor.
+    Two routes to one column may pull against each other, and one of them may stop at a floor. A
+    cause may have any shape.
     """
+    caused = {j for j, _, _ in problem.formulas.caused}
     monotone = []
     for touched in problem.formulas.touched:
         targets = [target for source, target, _ in problem.formulas.effects if source in touched]
-        monotone.append(len(targets) == len(set(targets)))
+        monotone.append(len(targets) == len(set(targets)) and not caused & set(touched))
     return np.array(monotone)
 
 
