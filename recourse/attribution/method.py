@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import SettingError, require_count
+from ..errors import ProblemError, SettingError, require_count
 from ..plans.fitting import Fittable
 from ..plans.plans import Plans
 from ..problem.query import Query, make_query
@@ -115,6 +115,8 @@ class Attributor(Fittable, ABC):
             >>> rc.Shapley().fit(problem).induce(denied, top=1).steps["feature"].tolist()
             ['income', 'debt']
         """
+        if self.problem.over_time:
+            raise ProblemError("induce moves features, and this problem has actions. Use Auto.")
         return Induced(self, require_count("top", top)).fit(self.problem).explain(rows)
 
 

@@ -63,6 +63,16 @@ def test_a_mistake_names_its_key(folder, old, new, message):
         rc.read_problem("problem.toml")
 
 
+def test_causes_bind_plans_and_their_records(folder):
+    lay_out(folder, '[causes]\nlate = "debt / 1000"\nincome = ["age"]\n', family="logit")
+    assert list(dict(rc.read_problem("problem.toml").spec.causes)) == ["late", "income"]
+    run("explain problem.toml rows.csv --records r.jsonl --method greedy")
+    assert "late then goes from" in Path("r.jsonl").read_text()
+    run("verify problem.toml r.jsonl")
+    rewrite("debt / 1000", "debt / 999")
+    assert "other limits" in run("verify problem.toml r.jsonl", code=1).stdout
+
+
 def test_explain_writes_letters_and_records_that_verify(folder):
     result = run("explain problem.toml rows.csv -o p.xlsx --notices n --records r.jsonl")
     assert "no column 'cash', so it is 0" in result.stderr

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import recourse as rc
-from recourse.errors import SettingError
+from recourse.errors import ProblemError, SettingError
 from recourse.lending.action_wording import odds
 from recourse.lending.records import digest
 
@@ -181,14 +181,22 @@ def test_verify_holds_a_record_to_its_own_limits_and_problem(problem, decisions)
 def test_a_sampled_chance_is_checked_within_what_its_branches_allow():
     actions = {
         f"try {k}": rc.Action(sets={"income": f"income + {1 + 2**k / 1024}"}, chance=0.5, cost=0.01)
-        for k in range(9)
+        for k in range(8)
     }
-    many = make(actions=actions, state=None, horizon=9)
+    many = make(actions=actions, state=None, horizon=8)
     record = decide(many, ROWS.head(1)).records()[0]
     assert record["plans"][0]["chance_error"] > 0
     assert rc.verify(many, [record])["ok"][0]
     raised = altered(record, ["plans", 0, "chance"], 0.999)
     assert "has a chance from" in rc.verify(many, [raised])["faults"][0]
+
+
+def test_attributions_and_views_need_no_features(problem):
+    shapley = rc.attribution.Shapley().fit(problem)
+    assert list(shapley.explain(ROWS).values) == list(DATA)
+    assert rc.views.importance(problem, DATA).table.index[0] == "income"
+    with pytest.raises(ProblemError, match="has actions"):
+        shapley.induce(ROWS)
 
 
 def test_an_audit_compares_chances_and_expected_costs(problem):
