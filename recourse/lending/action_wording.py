@@ -117,7 +117,8 @@ def _notes(step: Entry, *, is_last: bool) -> list[str]:
     if step["otherwise_action"] is None:  # one of our own endings
         off_path = f"{other[0].lower()}{other[1:]}"
     else:
-        off_path = f"your next step is: {other}"
+        leaving = "" if is_last else "the steps below no longer apply, and "
+        off_path = f"{leaving}your next step is: {other}"
     on_path = "the plan is complete" if is_last else "go on as below"
     if_works, if_fails = (on_path, off_path) if step["works"] else (off_path, on_path)
     return [

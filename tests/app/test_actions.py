@@ -136,7 +136,7 @@ def test_the_service_plans_and_gives_the_next_step(folder):
         )
         assert "taken.safe" in post("/act", taken={"safe": 1})["detail"]
         assert "original" in post("/act", original=applicant | {"debt": "x"})["detail"]
-        assert post("/act", applicant=applicant | {"debt": -5})["status"] == "invalid"
+        assert post("/act", applicant=applicant | {"housing": "tent"})["status"] == "invalid"
 
 
 def test_the_demo_shows_a_plan_with_a_setback():

@@ -179,11 +179,14 @@ def test_verify_holds_a_record_to_its_own_limits_and_problem(problem, decisions)
 
 
 def test_a_sampled_chance_is_checked_within_what_its_branches_allow():
-    actions = {
-        f"try {k}": rc.Action(sets={"income": f"income + {1 + 2**k / 1024}"}, chance=0.5, cost=0.01)
-        for k in range(8)
-    }
-    many = make(actions=actions, state=None, horizon=8)
+    attempt = rc.Action(  # the history tells all paths apart
+        sets={"income": "income + 1", "history": "2 * history + 1"},
+        otherwise={"history": "2 * history"},
+        chance=0.5,
+        cost=0.01,
+        times=None,
+    )
+    many = make(actions={"try": attempt}, state={"history": 0}, horizon=10)
     record = decide(many, ROWS.head(1)).records()[0]
     assert record["plans"][0]["chance_error"] > 0
     assert rc.verify(many, [record])["ok"][0]
