@@ -190,8 +190,8 @@ def test_a_sampled_chance_is_checked_within_what_its_branches_allow():
     record = decide(many, ROWS.head(1)).records()[0]
     assert record["plans"][0]["chance_error"] > 0
     assert rc.verify(many, [record])["ok"][0]
-    raised = altered(record, ["plans", 0, "chance"], 0.999)
-    assert "has a chance from" in rc.verify(many, [raised])["faults"][0]
+    wrong = altered(record, ["plans", 0, "chance"], 0.05)
+    assert "has a chance from" in rc.verify(many, [wrong])["faults"][0]
 
 
 def test_attributions_and_views_need_no_features(problem):
