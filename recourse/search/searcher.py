@@ -30,6 +30,7 @@ from .guides import Guide, best_merit, play
 from .repair import has_equation
 from .rounds import Rounds, options_around
 from .tighten import tighten
+from .trades import traded
 
 # For applicants who get no plan on trees.
 _WIDER_BEAM = 11
@@ -56,7 +57,7 @@ class Searcher:
     name: str = passes.FALLBACK
 
     def __call__(self, query: Query) -> Proposals:
-        return one_after_another(query, partial(_in_turn, self._passes(query)))
+        return one_after_another(query, partial(self._next_plans, self._passes(query)))
 
     def after(self, name: str, find: Finder, query: Query, *, fallback: bool = True) -> Proposals:
         """Let another method's finder go first. Its plans are tightened, but stay its own."""
@@ -65,7 +66,14 @@ class Searcher:
             self._batched(first, with_options=False),
             *(self._passes(query) if fallback else []),
         ]
-        return one_after_another(query, partial(_in_turn, steps))
+        return one_after_another(query, partial(self._next_plans, steps))
+
+    def _next_plans(self, steps: list[NextPlans], query: Query, taken: Bools) -> Proposals:
+        plans = _in_turn(steps, query, taken)
+        if query.problem.cost_function is None or not (self.tighten and len(plans)):
+            return plans
+        batches = self.actions.batches(query.select(plans.row), with_options=True)
+        return Proposals.join([traded(query, self.actions, plans[part], taken) for part in batches])
 
     def _passes(self, query: Query) -> list[NextPlans]:
         if self.beam == 1 and not self.tighten:

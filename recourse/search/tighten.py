@@ -56,7 +56,7 @@ def tighten(query: Query, thresholds: Thresholds, plans: State, frugal: bool = F
             break
         state = plans[live]
         present = Moves(plan, feature, state.values[plan, feature])
-        cuts = _shortest(query, thresholds, state, present, frugal=frugal)
+        cuts = shortest(query, thresholds, state, present, frugal=frugal)
         shorter = np.flatnonzero(cuts.value != present.value)
         if not len(shorter):
             break
@@ -76,7 +76,7 @@ def tighten(query: Query, thresholds: Thresholds, plans: State, frugal: bool = F
     return plans
 
 
-def _shortest(
+def shortest(
     query: Query, thresholds: Thresholds, plans: State, present: Moves, *, frugal: bool
 ) -> Moves:
     """Return for each change the least that still succeeds, with the plan's others as they are."""

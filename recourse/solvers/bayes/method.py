@@ -60,7 +60,9 @@ class BayesOpt(Method):
     def _plans(self, query: Query) -> Proposals:
         """Solve equal applicants once. For a target with two ends, aim past the nearer."""
         told = query.on_copy or all(c.kind == "number" for c in query.problem.schema.inputs)
-        traits = np.column_stack([query.origin, query.low, query.high, query.position * (not told)])
+        told &= query.problem.cost_function is None  # that may read any column
+        known = [query.origin, query.low, query.high, query.feature_weights]
+        traits = np.column_stack([*known, query.position * (not told)])
         traits = np.nan_to_num(traits, nan=-np.pi)
         _, distinct, twin = np.unique(traits, return_index=True, return_inverse=True, axis=0)
         values = np.full(query.start.shape, np.nan)
