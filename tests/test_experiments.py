@@ -1,7 +1,11 @@
 import sys
 
+import karimi
+import numpy as np
 import pandas as pd
 import pytest
+
+import recourse as rc
 
 import benchmark
 import data
@@ -58,3 +62,17 @@ def test_the_benchmark_runs_on_the_bundled_data(tmp_path, monkeypatch, capsys):
 def test_the_synthetic_lenders_make_problems(model):
     problem = unseen.unseen(model, 10)()
     assert len(unseen.denied(problem, 5)) == 5
+
+
+def test_plans_on_karimis_loan_model_hold_under_its_true_equations():
+    rng = np.random.default_rng(0)
+    noise = karimi.draw_noise(1_000, rng)
+    rows = karimi.simulate(noise)
+    model = karimi.fitted_model("logit", rows, rng)
+    bounds = {name: (rows[name].min(), rows[name].max()) for name in karimi.ACTIONABLE}
+    problem = karimi.make_problem(model, rows, bounds, causes=karimi.EQUATIONS["given"], margin=0)
+    denied = noise[model.predict(rows) == 0].head(5).reset_index(drop=True)
+    valid, cost, _ = karimi.judged(rc.Greedy().fit(problem), model, denied, rows.std())
+    least, _ = karimi.by_grid(karimi.grid_at_once, model, denied, bounds, rows.std())
+    assert valid.all()
+    assert cost.sum() <= least.sum()

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Bools, Ints
+from ..arrays import Bools, Floats, Ints
 from ..errors import DataError
+from ..models.columns import Name
 from ..plans.plans import Plans
 from ..problem.problem import Problem
 from ..problem.query import make_query
@@ -34,11 +35,11 @@ class Answers:
 class Cohort:
     """The rows that need a plan. `query` holds them alone, and `given` all rows."""
 
-    def __init__(self, problem: Problem, rows: Any) -> None:
+    def __init__(self, problem: Problem, rows: Any, weights: Any = None) -> None:
         self._names = problem.spec.data_columns
         self.given, self._container = as_frame(rows, "rows", self._names)
         self._native = rows if self._container != "pandas" else self.given
-        query, _ = make_query(problem, self.given)
+        query, _ = make_query(problem, self.given, weights=weights)
         before = query.own_verdict()
         self.query = query.select(before.denied)
         self.met = int(before.met.sum())
@@ -61,6 +62,14 @@ class Cohort:
             ]
         rows = self.given.iloc[position].copy()
         return rows if self.given.index.is_unique else rows.set_axis(position)
+
+    def weights(self, which: Ints | list[int] | slice = slice(None)) -> dict[Name, Floats] | None:
+        """Return the personal weights of the same `rows`, as `explain` takes them."""
+        if self.query.weights is None:
+            return None
+        problem = self.query.problem
+        names = problem.dynamics.names if problem.over_time else problem.space.names
+        return dict(zip(names, self.query.weights[which].T.copy(), strict=True))
 
     def read(self, result: Any, n_plans: int, asked: bool) -> tuple[Answers, Credit]:
         """Take what a method returned for `rows()` if it was `asked`, or else made for all rows."""

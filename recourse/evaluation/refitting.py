@@ -33,7 +33,7 @@ def lacks_rows(method: Any, problem: Problem) -> bool:
     return any(lacks_rows(helper, problem) for helper in _helpers(method).values())
 
 
-def accepted(function: Callable[..., Any], **settings: int | None) -> dict[str, int]:
+def accepted(function: Callable[..., Any], **settings: Any) -> dict[str, Any]:
     """Keep the settings that a function has parameters for."""
     names = _parameters(function)
     return {name: value for name, value in settings.items() if name in names and value is not None}

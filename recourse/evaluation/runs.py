@@ -27,7 +27,7 @@ from .tightening import tighter
 _SINGLES_SECONDS = 10.0  # a slow method gets fewer one-row calls
 _FEWEST_SINGLES = 5
 
-Explain = Callable[[Any], Any]
+Explain = Callable[[Any, Any], Any]  # of some rows, and their personal weights or None
 
 
 @dataclass(frozen=True)
@@ -118,12 +118,14 @@ def _batch(run: Run, method: Any, terms: Terms) -> tuple[Any, Explain]:
     explain = _explainer(method, run.seed, terms.n_plans)
     if terms.singles:
         with suppress(Exception):  # compiling counts as fitting; a real fault will show again
-            explain(applicants.rows(slice(-1, None)))
+            last = slice(-1, None)
+            explain(applicants.rows(last), applicants.weights(last))
     run.fit_seconds = earlier + time.perf_counter() - began
     rows = applicants.rows()
+    weights = applicants.weights()
     with _counting(run, method, terms.problem):
         began = time.perf_counter()
-        result = explain(rows)
+        result = explain(rows, weights)
         run.batch_seconds = time.perf_counter() - began
     _judge(run, result, terms, asked=True)
     if terms.tighten:
@@ -149,7 +151,10 @@ def _credit_policy(run: Run, method: Method, terms: Terms) -> None:
     if (policy := method.policy_alone()) is None:
         return
     alone = _empty_run(run.seed, terms)
-    _judge(alone, policy.explain(terms.applicants.rows()), terms, asked=True)
+    applicants = terms.applicants
+    _judge(
+        alone, policy.explain(applicants.rows(), weights=applicants.weights()), terms, asked=True
+    )
     run.credit.own[:] = 0
     run.credit.own[alone.judged.row[alone.judged.valid]] = 1
 
@@ -159,8 +164,9 @@ def _explainer(method: Any, seed: int | None, n_plans: int) -> Explain:
     return partial(_answer, explain, accepted(explain, seed=seed, n_plans=n_plans))
 
 
-def _answer(explain: Callable[..., Any], settings: dict[str, int], rows: Any) -> Any:
-    result = explain(rows, **settings)
+def _answer(explain: Callable[..., Any], settings: dict[str, int], rows: Any, weights: Any) -> Any:
+    personal = {} if weights is None else accepted(explain, weights=weights)
+    result = explain(rows, **settings, **personal)
     if isinstance(result, Plans):
         _ = result.all_counterfactuals  # the table is part of the job, as it is for any method
     return result
@@ -201,8 +207,9 @@ def _singles(explain: Explain, terms: Terms) -> list[float]:
         if len(seconds) >= _FEWEST_SINGLES and sum(seconds) > _SINGLES_SECONDS:
             break
         row = terms.applicants.rows([i])
+        weights = terms.applicants.weights([i])
         began = time.perf_counter()
-        explain(row)
+        explain(row, weights)
         seconds.append(time.perf_counter() - began)
     return seconds
 

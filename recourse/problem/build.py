@@ -258,6 +258,8 @@ def _equations(
                 profiles={own: profiles[j] for own, j in position.items()},
                 coded=coded,
             )
+        elif not Text(f"causes[{name!r}]", stated).names:
+            raise ProblemError(f"causes[{name!r}]: {stated!r} reads no parent. Name a column.")
         equations.append((name, stated))
     return tuple(equations)
 

@@ -6,7 +6,7 @@ that with one feature, and is kept if the function says that the whole plan then
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -31,20 +31,14 @@ def traded(query: Query, actions: Actions, plans: Proposals, taken: Bools) -> Pr
     """Trade while that helps. `taken` marks the features of each applicant's earlier plans."""
     query = query.select(plans.row)  # so that each plan has its own applicant
     taken = taken[plans.row]
-    owner = np.arange(len(plans))
-    starts = plans.values
     # A change that makes others cheaper pays only after some trades, so it gets a start of its own.
     enablers = _enablers(query, actions, plans.values)
-    if len(enablers):
-        owners = query.select(enablers.parent)
-        bases = arrived(owners, np.arange(len(owners)), values_after(plans.values, enablers))
-        at_any_cost = np.full(len(owners), np.inf)
-        found = _made_up(owners, actions, bases, at_any_cost, taken[enablers.parent])
-        owner = np.append(owner, enablers.parent[found.row])
-        starts = np.vstack([starts, found.values])
-
-    ends = _descend(query.select(owner), actions, starts, taken[owner])
-    values = cheapest(query, Proposals(owner, ends)).values
+    owner = np.append(np.arange(len(plans)), enablers.parent)
+    kept = np.zeros((len(owner), query.start.shape[1]), bool)
+    kept[np.arange(len(plans), len(owner)), enablers.feature] = True
+    trader = _Trader(query.select(owner), actions, taken=taken[owner], kept=kept)
+    ends = trader.descend(np.vstack([plans.values, values_after(plans.values, enablers)]))
+    values = cheapest(query, Proposals(owner[ends.row], ends.values)).values
     is_revised = (values != plans.values).any(axis=1)
     names = [
         name.removesuffix(passes.REVISED) + passes.REVISED if revised else name
@@ -53,21 +47,70 @@ def traded(query: Query, actions: Actions, plans: Proposals, taken: Bools) -> Pr
     return Proposals(plans.row, values, np.array(names, object))
 
 
-def _descend(query: Query, actions: Actions, values: Floats, taken: Bools) -> Floats:
-    """Take each applicant's plan as far as trades lower its cost, and tighten it."""
-    best = arrived(query, np.arange(len(query)), values.copy())
-    share = np.full(len(query), _FIRST_SHARE)
-    for _ in range(_MOST_ROUNDS):
-        live = np.flatnonzero(share >= _LEAST_SHARE)
-        if not len(live):
-            break
-        to_beat = best.cost.copy()
-        row, values = _with_less(query, best[live], share[live])
-        found = _made_up(query, actions, arrived(query, row, values), to_beat, taken)
-        best[found.row] = found
-        share[best.cost >= to_beat * (1 - _WORTH_IT)] /= 2
-    tight = tighten(query, actions.thresholds, best[best.row])
-    return np.where(is_new(taken, tight.row, tight.changed)[:, None], tight.values, best.values)
+@dataclass(frozen=True)
+class _Trader:
+    """Trades from one start for each applicant of a query.
+
+    Attributes:
+        taken: The features of each applicant's earlier plans.
+        kept: The features whose change no trade may drop.
+    """
+
+    query: Query
+    actions: Actions
+    taken: Bools
+    kept: Bools
+
+    def descend(self, starts: Floats) -> State:
+        """Return the tight plans at which trades stop helping, where a start leads to any."""
+        query = self.query
+        best = arrived(query, np.arange(len(query)), starts)
+        best.cost[~(best.solved & self._allows(best.row, starts))] = np.inf
+        share = np.full(len(query), _FIRST_SHARE)
+        for _ in range(_MOST_ROUNDS):
+            live = np.flatnonzero(share >= _LEAST_SHARE)
+            if not len(live):
+                break
+            to_beat = best.cost.copy()
+            row, values = _with_less(query, best[live], share[live])
+            found = self._made_up(arrived(query, row, values), to_beat)
+            best[found.row] = found
+            share[best.cost >= to_beat * (1 - _WORTH_IT)] /= 2
+        best = best[np.flatnonzero(np.isfinite(best.cost))]
+        tight = tighten(query, self.actions.thresholds, best[np.arange(len(best))])
+        is_repeat = ~is_new(self.taken, tight.row, tight.changed)
+        tight[is_repeat] = best[is_repeat]
+        return tight
+
+    def _allows(self, row: Ints, values: Floats) -> Bools:
+        changed = values != self.query.start[row]
+        allowed: Bools = changed.sum(axis=1) <= self.query.problem.max_changes
+        allowed &= (changed | ~self.kept[row]).all(axis=1)
+        return allowed & is_new(self.taken, row, changed)
+
+    def _made_up(self, bases: State, to_beat: Floats) -> State:
+        """Finish plans with one more move. Return each applicant's cheapest, if it is a saving."""
+        query = self.query
+        moves, short_of = _nearest_successes(query, self.actions, bases)
+        row = bases.row[moves.parent]
+        values = values_after(bases.values, moves)
+        # The exact amount lies between the two values, and most likely its cost does too.
+        cost = query.cost(row, values)
+        cost_if_short = query.cost(row, values_after(bases.values, replace(moves, value=short_of)))
+        may_save = np.minimum(cost, cost_if_short) < to_beat[row]
+        tried = np.flatnonzero(may_save & self._allows(row, values))
+        tried = tried[best_in_groups(row[tried], (cost + cost_if_short)[tried], _FINALISTS)]
+        if not len(tried):
+            return bases[tried]
+
+        rough = arrived(query, row[tried], values[tried])
+        last = replace(moves[tried], parent=np.arange(len(tried)))
+        last = shortest(query, self.actions.thresholds, rough, last, frugal=False)
+        found = State.join([rough, arrived(query, rough.row, values_after(rough.values, last))])
+        found = found[np.argsort(found.row, kind="stable")]
+        saves = found.solved & (found.cost < to_beat[found.row])
+        found = found[saves & self._allows(found.row, found.values)]
+        return found[best_in_groups(found.row, found.cost, 1)]
 
 
 def _enablers(query: Query, actions: Actions, plans: Floats) -> Moves:
@@ -101,33 +144,6 @@ def _with_less(query: Query, plans: State, share: Floats) -> tuple[Ints, Floats]
     values = np.vstack([cut, own, values_after(plans.values, moves)])
     order = np.argsort(row, kind="stable")
     return row[order], values[order]
-
-
-def _made_up(query: Query, actions: Actions, bases: State, to_beat: Floats, taken: Bools) -> State:
-    """Finish plans with one more move. Return each applicant's cheapest, if it is an advance."""
-    moves, short_of = _nearest_successes(query, actions, bases)
-    row = bases.row[moves.parent]
-    values = values_after(bases.values, moves)
-    changed = values != query.start[row]
-    allowed = (changed.sum(axis=1) <= query.problem.max_changes) & is_new(taken, row, changed)
-    # The exact amount lies between the two values, and most likely its cost does too.
-    ends = [
-        query.cost(row, values),
-        query.cost(row, values_after(bases.values, replace(moves, value=short_of))),
-    ]
-    hopeful = np.flatnonzero(allowed & (np.minimum(*ends) < to_beat[row]))
-    hopeful = hopeful[best_in_groups(row[hopeful], np.add(*ends)[hopeful], _FINALISTS)]
-    if not len(hopeful):
-        return bases[hopeful]
-
-    rough = arrived(query, row[hopeful], values[hopeful])
-    last = replace(moves[hopeful], parent=np.arange(len(hopeful)))
-    last = shortest(query, actions.thresholds, rough, last, frugal=False)
-    found = State.join([rough, arrived(query, rough.row, values_after(rough.values, last))])
-    found = found[np.argsort(found.row, kind="stable")]
-    is_advance = found.solved & (found.cost < to_beat[found.row])
-    found = found[is_advance & is_new(taken, found.row, found.changed)]
-    return found[best_in_groups(found.row, found.cost, 1)]
 
 
 def _nearest_successes(query: Query, actions: Actions, bases: State) -> tuple[Moves, Floats]:

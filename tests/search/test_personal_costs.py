@@ -112,7 +112,6 @@ def test_a_cost_function_is_minimised_though_it_is_no_sum(kind, cost):
     assert summary["lower_bound"].isna().all()
     np.testing.assert_allclose(summary["cost"], cost(DENIED, plans.counterfactuals))
     np.testing.assert_allclose(plans.steps.groupby("row")["cost"].sum(), summary["cost"])
-    print("RATIO", kind, cost.__name__, summary["cost"].sum() / least.sum())
     assert summary["cost"].sum() <= 1.03 * least.sum()
 
 
@@ -197,3 +196,26 @@ def test_dask_frames_take_one_weight_for_all_rows():
     )
     with pytest.raises(rc.SettingError, match="one number"):
         method.explain(rows, weights={"b": [1] * len(DENIED)})
+
+
+def test_the_evaluator_hands_out_weights_and_judges_by_them():
+    problem = rc.Problem(MODELS["linear"], DATA, target=TARGET, features=FEATURES)
+    rows = DATA.head(20)  # some need no plan
+    weights = {"b": np.linspace(1, 9, len(rows))}
+    unaware = rc.explain(problem, rows)
+    aware = rc.explain(problem, rows, weights=weights).summary["cost"]
+    methods = {"aware": rc.Auto(), "table": unaware, "plain": lambda own: own.assign(b=12, a=12)}
+    report = rc.evaluate(problem, methods, rows, weights=weights, metrics=["gap"], singles=1)
+    table = report.table
+    assert table["message"].tolist() == ["", "", ""]
+    assert table.loc["aware", "proximity"] == pytest.approx(aware[aware > 0].mean())
+    assert table.loc["aware", "gap"] == pytest.approx(0)
+    assert table.loc["table", "gap"] > 0.5
+
+
+def test_the_evaluator_reports_a_cost_function():
+    problem = rc.Problem(curved, DATA, target=TARGET, features=FEATURES, cost=length)
+    far = DENIED.assign(a=12, b=12)
+    table = rc.evaluate(problem, {"far": far, "ours": rc.Greedy()}, DENIED, singles=0).table
+    assert table.loc["far", "proximity"] == pytest.approx(length(DENIED, far).mean())
+    assert table.loc["ours", "proximity"] < table.loc["far", "proximity"]

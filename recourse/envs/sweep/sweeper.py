@@ -72,7 +72,12 @@ class Sweeper(NamedTuple):
     ) -> Sweeper:
         """The arguments are those of `measure`."""
         model, work, successes = measure(query, anchors, options, limit)
-        return cls(model, _checks_if_needed(query, unit=1.0), work, successes=successes)
+        formulas = query.problem.formulas
+        # What causes do is in the measurements, and they forbid nothing but by a call's limits.
+        only_causes = 0 < len(formulas.caused) == len(formulas.followers)
+        is_free = only_causes and not formulas.rules and query.narrowed is None
+        checks = None if is_free else _checks_if_needed(query, unit=1.0)
+        return cls(model, checks, work, successes=successes)
 
     def within(self, changes: int) -> Sweeper:
         """Trust a measured model only for states within so many changes of the anchor."""
