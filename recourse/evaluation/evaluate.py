@@ -34,6 +34,7 @@ def evaluate(
     *,
     seeds: int | Iterable[int] | None = None,
     n_plans: int = 1,
+    weights: Any = None,
     tighten: bool = False,
     time_limit: float | None = None,
     metrics: Any = None,
@@ -55,6 +56,8 @@ def evaluate(
         seeds: How many, or which. Every method is fitted and run again with each. One that is
             already fitted keeps its own problem.
         n_plans: How many answers a row count towards diversity. All else is of the first.
+        weights: Personal weights, as for `explain`. Every answer is priced by them, and a method
+            that has a `weights` parameter is given them.
         tighten: Whether to tighten every method's valid answers.
         time_limit: Seconds for fitting and answering, after which a method is stopped.
         metrics: A list of those wanted, from "gap", "plausibility", "noise" and functions of the
@@ -85,7 +88,7 @@ def evaluate(
     proofs = require_count("proofs", proofs, 0)
     n_plans = require_count("n_plans", n_plans)
     singles = require_count("singles", singles, 0)
-    applicants = Cohort(problem, rows)
+    applicants = Cohort(problem, rows, weights)
     query = applicants.query
     notes = _notes(applicants, metrics)
     names, own = measures.chosen(metrics, len(query))

@@ -22,7 +22,7 @@ class Bracket:
     lower_bound: NDArray[np.float64]
     best_known: NDArray[np.float64]  # the cost of the cheapest valid answer
     counted: NDArray[np.bool_]  # the applicants on whom gaps are measured
-    least_cost: NDArray[np.float64]  # of any plan, since it changes at least one feature
+    least_cost: NDArray[np.float64] | float  # of any plan, since it changes at least one feature
 
     @property
     def optimum(self) -> NDArray[np.float64]:

@@ -75,7 +75,9 @@ def fitted_equation(
             "are all known, and in which it varies. Give a formula."
         )
     is_amount = [column.kind == "number" and column.name not in coded for column in columns]
-    for j in np.flatnonzero(is_amount):  # a few wild values would decide a fit by least squares
+    for j in np.flatnonzero(
+        is_amount
+    ).tolist():  # a few wild values would decide a fit by least squares
         low, high = default_bounds(cells[:, j])
         cells = cells[np.abs(cells[:, j] - (low + high) / 2) <= (2 * (high - low) or np.inf)]
 

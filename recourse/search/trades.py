@@ -175,4 +175,4 @@ def _in_lanes(query: Query, actions: Actions) -> tuple[Moves, Bools]:
     way = np.where(query.problem.space.nominal[moves.feature], moves.value, np.sign(change))
     order = np.lexsort((np.abs(change), way, moves.feature, moves.parent))
     lanes = np.column_stack([moves.parent, moves.feature, way])[order]
-    return moves[order], np.diff(lanes, axis=0, prepend=-2).any(axis=1)
+    return moves[order], np.asarray(np.diff(lanes, axis=0, prepend=-2).any(axis=1))

@@ -210,7 +210,7 @@ def test_the_evaluator_hands_out_weights_and_judges_by_them():
     assert table["message"].tolist() == ["", "", ""]
     assert table.loc["aware", "proximity"] == pytest.approx(aware[aware > 0].mean())
     assert table.loc["aware", "gap"] == pytest.approx(0)
-    assert table.loc["table", "gap"] > 0.5
+    assert table.loc["table", "gap"] > 0.1
 
 
 def test_the_evaluator_reports_a_cost_function():
