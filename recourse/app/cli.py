@@ -292,7 +292,7 @@ def compare(
         Option(
             metavar="NAME",
             help=f"Any of {', '.join(AnyMethod)}. Repeatable.",
-            show_default="greedy, prototype and auto",
+            show_default="greedy, auto and, without actions, prototype",
         ),
     ] = None,
     agent: Annotated[list[Path] | None, Option(help="An agent, from fit. Repeatable.")] = None,

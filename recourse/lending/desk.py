@@ -149,7 +149,7 @@ def _planned_features(query: Query, plans: Plans) -> Bools:
     planned = np.zeros(query.start.shape, bool)
     if isinstance(plans, ActionPlans):
         steps = plans.advice.steps
-        is_feature = steps.action < planned.shape[1]
+        is_feature = steps.action < len(query.problem.space)
         planned[steps.row[is_feature], steps.action[is_feature]] = True
     else:
         np.logical_or.at(planned, plans.checked.row, plans.checked.step > 0)

@@ -11,14 +11,14 @@ import typer
 
 import recourse
 
-from ...errors import FileError
+from ...errors import FileError, SettingError
 from ...evaluation.report import Report
 from ..options import make
 from ..output_kinds import Kind
 from ..problem_file import Setup
 from ..tables.applicants import read_all
 from ..tables.blocks import Source
-from ..work import reading_remarks
+from ..work import reading_remarks, state_remarks
 from .shared import opened, problem_inputs, report_writer, saved_agent, tell
 
 _WRITERS = {
@@ -60,11 +60,15 @@ def _compare(
     most_rows: int | None,
     settings: dict[str, Any],
 ) -> Report:
+    if entrants.answers and setup.problem.over_time:
+        raise SettingError(
+            "--answers holds changed rows, which do not say what actions lead to them or what to "
+            "do after a setback. On a problem with actions, compare methods and agents."
+        )
     rows = _readable_rows(setup, source).iloc[:most_rows]
     methods: dict[str, Any] = {str(file): saved_agent(file, setup) for file in entrants.agents}
-    methods |= {
-        name: make(name) for name in map(str, entrants.methods or ["greedy", "prototype", "auto"])
-    }
+    usual = ["greedy", "auto"] if setup.problem.over_time else ["greedy", "prototype", "auto"]
+    methods |= {name: make(name) for name in map(str, entrants.methods or usual)}
     for file in entrants.answers:
         if setup.keys.id is None:
             raise FileError(f"{file} is matched to the applicants by ID. Give id in {setup.path}.")
@@ -79,5 +83,5 @@ def _compare(
 def _readable_rows(setup: Setup, source: Source) -> pd.DataFrame:
     found = read_all(source, setup.column_parser(source.decimal))
     tell([f"{fault} It is left out." for fault in list(found.faults.values())[:3]])
-    tell(reading_remarks(found))
+    tell([*state_remarks(setup.problem, found), *reading_remarks(found)])
     return found.rows.iloc[[row for row in range(len(found.rows)) if row not in found.faults]]

@@ -149,13 +149,14 @@ def shapes_for(desk: Desk) -> Shapes:
     anyone = Annotated[either, Field(union_mode="left_to_right")]
     many: Any = (list[anyone], Field(max_length=MOST_APPLICANTS))
     counts = dict[feature, Annotated[int, Field(ge=0, le=_MOST_TRIES)]]
+    original: Any = (applicant | None, Field(None, description="Before any action, for old()"))
     under_way = create_model(
         "UnderWay",
         __config__=closed,
         applicant=(applicant, Field(description="As they are now")),
         id=label,
         taken=(counts, Field({}, description="How often each action has been tried")),
-        original=(applicant | None, Field(None, description="Before any action, for old()")),
+        original=original,
         freeze=settings["freeze"],
     )
     return Shapes(

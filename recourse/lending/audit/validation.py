@@ -101,8 +101,12 @@ def _bracket_over_time(query: Query, summary: pd.DataFrame) -> Bracket:
         solved = Auto().fit(query.problem).answer(some).summary.iloc[some.position]
         lower_bound[untried] = solved["lower_bound"]
         best_known[untried] = _planned_cost(solved)
-    everyone = np.ones(len(query), bool)
-    return Bracket(lower_bound=lower_bound, best_known=best_known, counted=everyone, least_cost=0.0)
+    return Bracket(
+        lower_bound=lower_bound,
+        best_known=best_known,
+        counted=np.ones(len(query), bool),
+        least_cost=np.zeros(len(query)),
+    )
 
 
 _TRAINING_ROWS = 100_000
