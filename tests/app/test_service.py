@@ -15,7 +15,8 @@ from playwright.sync_api import expect, sync_playwright
 from starlette.testclient import TestClient
 
 import recourse as rc
-from lender import applicants, lay_out, refusal
+from lender import applicants, lay_out, lay_out_actions, refusal
+from recourse.app.problem_file import open_setup
 from recourse.app.service.api import make_app
 from recourse.app.service.guard import MOST_BYTES, Access
 from recourse.testing.loans import denied_loans, loan_model, loan_problem, loans
@@ -192,6 +193,30 @@ def browser_page():
         pytest.skip("Chromium is not installed")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium).new_page()
+
+
+def test_the_page_shows_a_plan_with_actions_and_takes_a_state(tmp_path):
+    lay_out_actions(tmp_path)
+    setup = open_setup(tmp_path / "problem.toml", allow_pickle=False)
+    app = make_app(setup.desk(rc.Auto().fit(setup.problem)), Access.at("127.0.0.1", [], None))
+    with TestClient(app, base_url="http://127.0.0.1") as own, browser_page() as page:
+
+        def answer(route, request):
+            response = own.request(
+                request.method, request.url, content=request.post_data, headers=request.headers
+            )
+            route.fulfill(body=response.content, content_type=response.headers["content-type"])
+
+        page.route("**/*", answer)
+        page.goto("http://127.0.0.1/")
+        page.fill("#paste", applicants().iloc[[3]].to_csv(index=False))
+        plan = page.locator(".plan")
+        expect(plan).to_contain_text("approve today at about 4 in 10")
+        expect(plan).to_contain_text("Put 500 aside (4 times, 4 months in all)")
+        expect(plan).to_contain_text("Pay off <b>2,000</b>")
+        page.get_by_placeholder("0 if left empty").fill("1500")
+        page.click("#decide")
+        expect(plan).to_contain_text("Put 500 aside (1 month)")
 
 
 def test_a_loan_officer_pastes_an_applicant_and_rules_out_a_change(address, client):
