@@ -21,6 +21,8 @@ from .answers import Cohort
 from .bootstrap import Bootstrap
 from .columns import COLUMNS
 from .optimum import Bracket, bracket
+from .over_time.compare import compare_policies, refuse_settings
+from .over_time.policies import check_policy
 from .refitting import lacks_rows
 from .report import Report
 from .runs import Run, Terms, check_method, described, is_table, run_once
@@ -42,6 +44,7 @@ def evaluate(
     baseline: str | None = None,
     noise: float = 0.1,
     proofs: int = 200,
+    max_states: int | None = None,
     singles: int = 100,
     progress: bool = True,
     device: str = "cpu",
@@ -51,7 +54,9 @@ def evaluate(
     Args:
         problem: The problem by which every answer is judged.
         methods: By name: one of ours, fitted or not; a function from rows to changed rows; an
-            object with `fit(problem)` and `explain(rows)`; or a table of changed rows.
+            object with `fit(problem)` and `explain(rows)`; or a table of changed rows. On a
+            problem with actions: one of ours, an object with `act(rows, taken)`, or such a
+            function, which is followed through every outcome.
         rows: The applicants. Those who need no plan are left out.
         seeds: How many, or which. Every method is fitted and run again with each. One that is
             already fitted keeps its own problem.
@@ -66,6 +71,8 @@ def evaluate(
         baseline: The method against which training pays back; by default the last that is timed.
         noise: The error in carrying out a change, as a share of the feature's scale.
         proofs: For how many rows `Auto` tries to prove the optimum, if no method here has.
+        max_states: With actions, the most states to search in the proof for one row. The default
+            is 100,000, or 10,000 for a model with no exact copy.
         singles: How many one-row calls to time. With 0, each method is called only once.
         progress: Whether to show a progress bar, on a terminal or in a notebook.
         device: The torch device on which the plausibility metrics train.
@@ -83,14 +90,42 @@ def evaluate(
     """
     if not isinstance(problem, Problem):
         raise SettingError(f"evaluate takes a Problem first, not {type(problem).__name__}.")
-    _check(methods, baseline, time_limit, noise)
+    _check(problem, methods, baseline, time_limit, noise)
     seed_list = _seeds(seeds)
     proofs = require_count("proofs", proofs, 0)
     n_plans = require_count("n_plans", n_plans)
     singles = require_count("singles", singles, 0)
     applicants = Cohort(problem, rows, weights)
     query = applicants.query
-    notes = _notes(applicants, metrics)
+    notes = _notes(applicants, [] if problem.over_time else metrics)
+    if seeds is not None:
+        notes += [
+            f"{name} is or uses a loaded agent of another problem. Without that problem's training "
+            "rows the agent cannot be fitted again, so it is the same for every seed."
+            for name, method in methods.items()
+            if lacks_rows(method, problem)
+        ]
+    if problem.over_time:
+        refuse_settings(
+            metrics,
+            n_plans=n_plans > 1,
+            tighten=tighten,
+            retrained=retrained is not None,
+            baseline=baseline is not None,
+        )
+        return compare_policies(
+            query,
+            methods,
+            seeds=seed_list,
+            time_limit=time_limit,
+            singles=singles,
+            proofs=proofs if metrics is None or "gap" in metrics else 0,
+            max_states=None if max_states is None else require_count("max_states", max_states),
+            progress=progress,
+            notes=notes,
+        )
+    if max_states is not None:
+        raise SettingError("max_states applies only to a problem with actions. Leave it out.")
     names, own = measures.chosen(metrics, len(query))
     wanted = _metrics(
         query, names, own, noise=noise, retrained=retrained, device=check_device(device)
@@ -107,13 +142,6 @@ def evaluate(
     }
     if known is not None:
         notes.append(known.note())
-    if seeds is not None:
-        notes += [
-            f"{name} is or uses a loaded agent of another problem. Without that problem's training "
-            "rows the agent cannot be fitted again, so it is the same for every seed."
-            for name, method in methods.items()
-            if lacks_rows(method, problem)
-        ]
     return _report(
         query, runs, columns, known=known, baseline=baseline, notes=list(dict.fromkeys(notes))
     )
@@ -129,7 +157,7 @@ def _bracket(query: Query, runs: dict[str, list[Run]], sample_size: int) -> Brac
     )
 
 
-def _check(methods: Any, baseline: Any, time_limit: Any, noise: Any) -> None:
+def _check(problem: Problem, methods: Any, baseline: Any, time_limit: Any, noise: Any) -> None:
     if (
         not isinstance(methods, Mapping)
         or not methods
@@ -137,7 +165,7 @@ def _check(methods: Any, baseline: Any, time_limit: Any, noise: Any) -> None:
     ):
         raise SettingError('methods must be a dict by name, such as {"greedy": Greedy()}.')
     for name, method in methods.items():
-        check_method(name, method)
+        (check_policy if problem.over_time else check_method)(name, method)
     if baseline is not None and baseline not in methods:
         raise SettingError(
             f"baseline: no method is named {baseline!r}. {suggest(baseline, methods)}"

@@ -1,0 +1,1 @@
+"""`evaluate` on a problem with actions: policies, followed through their outcomes."""
