@@ -23,7 +23,7 @@ _OTHER_PLAN_COLUMN = re.compile(
 _COMPARISON = re.compile(
     r"<!doctype html>.{0,500}<title>Recourse methods compared</title>"
     r'|\{"heading": [^\n]*?"table": \[\{"method": '
-    r"|method,[^\n]*\bvalidity_low,validity_high\b"
+    r"|method,[^\n]*\b(validity_low,validity_high|worst_tenth_low,worst_tenth_high)\b"
     rf"|(% [^\n]*\n%|[^\n]*) {re.escape(INTERVALS)}\n",  # LaTeX and Markdown
     re.DOTALL,
 )

@@ -145,3 +145,13 @@ def test_the_demo_shows_a_plan_with_a_setback():
     denied = rows[model.predict_proba(rows)[:, 1] < demo.CUT_OFF]
     lines = demo.plan_over_time(demo.make_problem_over_time(model, rows), denied)
     assert any("If it does not" in line for line in lines)
+
+
+def test_compare_follows_methods_through_their_outcomes(folder):
+    for _ in range(2):  # the second run replaces the first one's report
+        run("compare problem.toml rows.csv --rows 4 -o report.csv")
+    table = pd.read_csv("report.csv", index_col="method")
+    assert table.index.tolist() == ["greedy", "auto"]
+    assert table.loc["auto", "expected_cost"] <= table.loc["greedy", "expected_cost"] + 1e-9
+    assert "cannot plan actions" in refusal("compare problem.toml rows.csv --method mip")
+    assert "changed rows" in refusal("compare problem.toml rows.csv --answers rows.csv")

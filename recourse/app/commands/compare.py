@@ -69,6 +69,9 @@ def _compare(
     methods: dict[str, Any] = {str(file): saved_agent(file, setup) for file in entrants.agents}
     usual = ["greedy", "auto"] if setup.problem.over_time else ["greedy", "prototype", "auto"]
     methods |= {name: make(name) for name in map(str, entrants.methods or usual)}
+    if setup.problem.over_time:  # no table of failures for a method that can never apply
+        for method in methods.values():
+            method.check_problem(setup.problem)
     for file in entrants.answers:
         if setup.keys.id is None:
             raise FileError(f"{file} is matched to the applicants by ID. Give id in {setup.path}.")
