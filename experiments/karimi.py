@@ -154,7 +154,12 @@ def work(model, seed, rows, grid_rows, slow_rows, steps, margin):
     # A fitted equation is a little wrong, so a plan that only just passes under it may fail.
     for equations, room in (("given", 0.0), ("fitted", 0.0), ("fitted", margin)):
         problem = make_problem(model, data, bounds, causes=EQUATIONS[equations], margin=room)
-        for name, method in (("Greedy", rc.Greedy()), ("PPO", rc.PPO(steps=steps, seed=seed))):
+        methods = {
+            "Greedy": rc.Greedy(),
+            "Greedy, beam 1": rc.Greedy(beam=1),
+            "PPO": rc.PPO(steps=steps, seed=seed),
+        }
+        for name, method in methods.items():
             valid, cost, seconds = judged(method.fit(problem), model, noise, scale)
             both = valid[: len(least)] & ~np.isnan(least)
             record = {

@@ -140,7 +140,10 @@ def _is_common(term: Term) -> bool:
 
 
 def _selected(plain: list[Term], curved: list[Term], target: Floats) -> list[Term]:
-    """Take the plain terms, and then those curved ones that help on held-out rows."""
+    """Take the plain terms, and then those curved ones that help on held-out rows.
+
+    Plain terms that would fill more than half of the longest formula must earn their place too.
+    """
     terms = plain + curved
     # Each column is kept clear of the chosen terms, so it shows what it alone would add.
     left = np.column_stack([term.values for term in terms])
@@ -153,7 +156,7 @@ def _selected(plain: list[Term], curved: list[Term], target: Floats) -> list[Ter
     while True:
         sizes = np.sum(left**2, axis=0)
         is_new = sizes > 1e-9 * len(target)
-        if is_new[: len(plain)].any():
+        if is_new[: len(plain)].any() and tokens < MOST_TOKENS // 2:
             is_new[len(plain) :] = False
         else:
             errors = _held_out_errors(chosen, target)
@@ -173,7 +176,7 @@ def _selected(plain: list[Term], curved: list[Term], target: Floats) -> list[Ter
         direction = left[:, k] / np.sqrt(sizes[k])
         residual = residual - direction * (direction @ residual)
         left -= np.outer(direction, direction @ left)
-    return chosen if best_errors is None else best
+    return best
 
 
 def _held_out_errors(terms: list[Term], target: Floats) -> Floats:

@@ -13,6 +13,7 @@ from ..arrays import Bools, Floats
 from ..errors import ProblemError
 from ..models.columns import Name
 from .actions.dynamics import Dynamics
+from .arguments import spellings
 from .encoding import sample_rows
 from .expressions import columns_of, comparisons_of
 from .formulas import Formulas
@@ -68,9 +69,11 @@ class UndeclaredColumns:
         self._own = {column for feature in spec.features for column in feature.columns}
         self._own |= {column for action in spec.actions for column in action.columns}
         self._moving = self._named(formulas.moving)
-        self._equations = [
-            (name, {name, *Text("causes", formula).names}) for name, formula in spec.causes
-        ]
+        known = spellings(schema.position)
+        self._families = {
+            name: {name, *(known.get(parent) for parent in Text("causes", formula).names)}
+            for name, formula in spec.causes
+        }
 
     def _named(self, columns: Iterable[int]) -> set[Name]:
         return {self._schema.columns[j].name for j in columns}
@@ -99,10 +102,8 @@ class UndeclaredColumns:
     def _is_broken(self, relation: Relation) -> bool:
         """Make each change on rows of the data, and see whether the relation survives."""
         formulas = self._formulas.unblocked()
-        for name, family in self._equations:  # the user has said how these hang together
-            if name in relation.members and set(map(str, relation.members)) <= set(
-                map(str, family)
-            ):
+        for name, family in self._families.items():  # the user has said how these hang together
+            if name in relation.members and relation.members <= family:
                 return False
         for _, rule, _ in formulas.rules:
             is_equation = [test.sign for test in comparisons_of(rule)] == ["=="]
