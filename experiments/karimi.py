@@ -181,7 +181,7 @@ def work(model, seed, rows, grid_rows, slow_rows, steps, margin):
 def main():
     given = options(
         __doc__, models=["mlp"], seeds=5, rows=2_000, grid_rows=100, slow_rows=10, steps=50_000,
-        margin=0.05,
+        margin=0.1,
     )  # fmt: skip
     sizes = {name: vars(given)[name] for name in ("rows", "grid_rows", "slow_rows", "steps")}
     jobs = [

@@ -181,9 +181,10 @@ class Formulas:
 
     def link_limits(self, origin: Floats, narrowed: Floats | None) -> Floats:
         """Return the `limits` of all `links`, in the shape (rows, links, low and high)."""
-        limits = np.empty((len(origin), len(self.links.column), 2))
+        limits = np.tile([-np.inf, np.inf], (len(origin), len(self.links.column), 1))
         for k, j in enumerate(self.links.column.tolist()):
-            limits[:, k, 0], limits[:, k, 1] = self.limits(j, origin, narrowed)
+            if narrowed is not None or self._limits[j] != (-np.inf, np.inf):
+                limits[:, k, 0], limits[:, k, 1] = self.limits(j, origin, narrowed)
         return limits
 
     def limits(self, j: int, origin: Floats, narrowed: Floats | None) -> tuple[Floats, Floats]:
