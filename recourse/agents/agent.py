@@ -27,7 +27,9 @@ from ..problem.schema import plain
 from ..search.guides import Guide
 from ..search.methods import SearchMethod
 from . import storage
-from .config import TrainConfig, neighbourhood
+from .config import TrainConfig, Training, neighbourhood
+from .over_time.guides import LearnedGuide
+from .over_time.practice import practice_rows
 from .weights import Weights
 
 _STUDIED_ROWS = 4_000  # a guide or a teacher works on each row, so it gets fewer
@@ -112,47 +114,88 @@ class Agent(SearchMethod):
     def follow(self, weights: Weights, observe: Observer) -> Guide:
         """Return the guide that acts on trained networks."""
 
-    def make_guide(self, problem: Problem, actions: Actions) -> Guide:
-        config = self._config(
-            denied_rows(problem, actions), actions, self.steps, self.learning_rate
-        )
-        self._weights, self._curve = self.train(config)
-        return self._following(problem, actions)
+    @abstractmethod
+    def train_over_time(self, config: Training) -> tuple[Weights, pd.DataFrame]:
+        """Do as `train` on a problem with actions."""
 
-    def _following(self, problem: Problem, actions: Actions) -> Guide:
+    @abstractmethod
+    def follow_over_time(self, weights: Weights, problem: Problem) -> LearnedGuide:
+        """Do as `follow` on a problem with actions."""
+
+    def prepare(self, problem: Problem) -> None:
+        self._learn(problem, start=None, around=None, steps=self.steps, rate=self.learning_rate)
+
+    def make_guide(self, problem: Problem, actions: Actions) -> Guide:
         observe = self.observer(problem, actions, self.action_kind == "hybrid")
         return self.follow(self._weights, observe)
 
-    def _config(self, applicants: Query, actions: Actions, steps: int, rate: float) -> TrainConfig:
-        problem = applicants.problem
-        teacher = self.teacher
-        reward = rewards.default() if self.reward is None else self.reward
-        if self.guide is not None:
-            reward = reward + rewards.Attributed(self.guide)
-        if teacher is not None:
-            teacher = helper_for("teacher", teacher, problem)
-        if self.guide is not None or teacher is not None:
-            applicants = applicants.select(np.arange(min(len(applicants), _STUDIED_ROWS)))
-        report = None if self.callback is None else partial(self._report, actions)
-        return TrainConfig(
+    def _learn(
+        self, problem: Problem, *, start: Weights | None, around: Any, steps: int, rate: float
+    ) -> None:
+        """Train from the weights `start`, if given, on the denied training rows or `around` one."""
+        actions = None if problem.over_time else Actions(problem)
+        if actions is None:
+            self._check_over_time()
+        if around is not None:
+            applicants = neighbourhood(problem, around)
+        elif actions is None:
+            applicants = practice_rows(problem, count=steps, seed=self.seed)
+        else:
+            applicants = denied_rows(problem, actions)
+        training = Training(
             applicants=applicants,
-            actions=self.action_kind,
-            observer=self.observer,
-            reward=reward,
-            teacher=teacher,
             hidden=list(map(int, self.hidden)),
             steps=steps,
             learning_rate=rate,
             seed=self.seed,
             patience=self.patience,
             progress=self.progress,
-            report=report,
+            report=None if self.callback is None else partial(self._report, problem, actions),
             device=check_device(self.device),
+            start=start,
+        )
+        if actions is None:
+            weights, curve = self.train_over_time(training)
+        else:
+            weights, curve = self.train(self._config(training))
+        self._holding(weights, curve, problem, actions)
+
+    def _check_over_time(self) -> None:
+        for name in ("reward", "guide", "teacher", "curiosity"):
+            if getattr(self, name, None) not in (None, 0.0):
+                raise SettingError(
+                    f"{name} is for problems that have only features. With actions, an agent "
+                    "learns from their costs and the failure_cost, so state it there."
+                )
+
+    def _config(self, training: Training) -> TrainConfig:
+        applicants = training.applicants
+        teacher = self.teacher
+        reward = rewards.default() if self.reward is None else self.reward
+        if self.guide is not None:
+            reward = reward + rewards.Attributed(self.guide)
+        if teacher is not None:
+            teacher = helper_for("teacher", teacher, training.problem)
+        if self.guide is not None or teacher is not None:
+            applicants = applicants.select(np.arange(min(len(applicants), _STUDIED_ROWS)))
+        return TrainConfig(
+            **vars(training) | {"applicants": applicants},
+            actions=self.action_kind,
+            observer=self.observer,
+            reward=reward,
+            teacher=teacher,
         )
 
-    def _report(self, actions: Actions, steps: int, weights: Weights, curve: pd.DataFrame) -> None:
+    def _report(
+        self,
+        problem: Problem,
+        actions: Actions | None,
+        steps: int,
+        weights: Weights,
+        curve: pd.DataFrame,
+    ) -> None:
         assert self.callback is not None
-        self.callback(steps, copy.copy(self)._holding(weights, curve, actions))
+        self.callback(steps, copy.copy(self)._holding(weights, curve, problem, actions))
 
     def fine_tune(
         self, problem: Problem | None = None, *, around: Any = None, steps: int | None = None
@@ -179,25 +222,36 @@ class Agent(SearchMethod):
         if not isinstance(problem, Problem):
             raise SettingError(f"fine_tune takes a Problem, not {type(problem).__name__}.")
         steps = max(self.steps // _TUNING_DIVISOR, 1) if steps is None else steps
+        if ("steps left" in start.inputs) != problem.over_time:
+            raise SettingError(
+                "An agent for actions and one for features alone have nothing in common. "
+                "Train a new one."
+            )
         began = time.perf_counter()
-        actions = Actions(problem)
-        rows = denied_rows(problem, actions) if around is None else neighbourhood(problem, around)
         agent = copy.copy(self)
         agent.teacher = self.teacher and self.teacher.fitted_to(problem)
-        config = agent._config(
-            rows, actions, require_count("steps", steps), _TUNING_RATE * self.learning_rate
+        agent._learn(
+            problem,
+            start=start,
+            around=around,
+            steps=require_count("steps", steps),
+            rate=_TUNING_RATE * self.learning_rate,
         )
-        config.start = start
-        agent._holding(*self.train(config), actions)
         agent.fit_seconds = time.perf_counter() - began
         return agent
 
-    def _holding(self, weights: Weights, curve: pd.DataFrame, actions: Actions) -> Self:
+    def _holding(
+        self, weights: Weights, curve: pd.DataFrame, problem: Problem, actions: Actions | None
+    ) -> Self:
+        """Take trained networks. `actions` are the environment's, unless the problem has its own."""
         self._weights = weights
         self._curve = curve
-        self._actions = actions
-        self._guide = self._following(actions.problem, actions)
-        self._problem = actions.problem
+        if actions is None:
+            self._cost_guide = self.follow_over_time(weights, problem)
+        else:
+            self._actions = actions
+            self._guide = self.make_guide(problem, actions)
+        self._problem = problem
         return self
 
     @property
@@ -240,10 +294,10 @@ class Agent(SearchMethod):
         problem = self.problem
         settings = {name: plain(getattr(self, name)) for name in self.saved}
         settings["hidden"] = list(map(int, self.hidden))
-        stored = storage.Stored(
-            self.kind, settings, self._actions.shares, self._weights, self._curve
-        )
+        shares = () if problem.over_time else self._actions.shares
+        stored = storage.Stored(self.kind, settings, shares, self._weights, self._curve)
         storage.write(path, stored, problem)
 
     def restore(self, stored: storage.Stored, problem: Problem) -> Self:
-        return self._holding(stored.weights, stored.curve, Actions(problem, stored.shares))
+        actions = None if problem.over_time else Actions(problem, stored.shares)
+        return self._holding(stored.weights, stored.curve, problem, actions)

@@ -17,6 +17,7 @@ from ..errors import DataError
 from ..plans.method import Method
 from ..problem.problem import Problem
 from ..problem.query import Query
+from ..sequential.guides import usual_cost
 from .weights import Weights
 
 _NEIGHBOURS = 256
@@ -24,13 +25,11 @@ _JITTER = 0.1  # in units of a feature's scale
 _FREEZE_RATE = 0.2
 
 
-@dataclass
-class TrainConfig:
+@dataclass(kw_only=True)
+class Training:
+    """What training needs on any kind of problem."""
+
     applicants: Query
-    actions: ActionKind
-    observer: type[Observer]
-    reward: rewards.Term
-    teacher: Method | None
     hidden: list[int]
     steps: int
     learning_rate: float
@@ -48,8 +47,20 @@ class TrainConfig:
     @cached_property
     def unit(self) -> float:
         """Rewards are divided by this, as a critic learns best on returns of about 1."""
+        if self.problem.over_time:
+            return usual_cost(self.problem)
         space = self.problem.space
         return float(np.mean(space.cost(space.every, space.low, space.high))) or 1.0
+
+
+@dataclass(kw_only=True)
+class TrainConfig(Training):
+    """With what the environment of a problem that has only features needs too."""
+
+    actions: ActionKind
+    observer: type[Observer]
+    reward: rewards.Term
+    teacher: Method | None
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -69,6 +80,10 @@ def neighbourhood(problem: Problem, row: Any) -> Query:
     space = problem.space
     if len(query) != 1:
         raise DataError(f"around takes one applicant, not {len(query)}.")
+    if problem.over_time:  # the outcomes of the actions lead to rows near it
+        if not 0 < query.own_gap[0] < np.inf:
+            raise DataError("around: this applicant meets the target, or has no score.")
+        return query
     if not len(can_act(query)):
         raise DataError("around: this applicant meets the target or can change nothing.")
     query = query.select(np.zeros(2 * _NEIGHBOURS, int))

@@ -15,10 +15,12 @@ from ..envs.observation import Observer
 from ..envs.rewards import Term
 from ..errors import SettingError, is_number
 from ..plans.method import Method
+from ..problem.problem import Problem
 from ..search.guides import Guide, Hybrid
 from .agent import Agent, Callback
-from .config import TrainConfig
+from .config import TrainConfig, Training
 from .hybrid import amounts_from, q_values
+from .over_time.guides import AmountsAndValues, LearnedGuide
 from .weights import Weights
 
 
@@ -107,3 +109,11 @@ class PDQN(Agent):
 
     def follow(self, weights: Weights, observe: Observer) -> Guide:
         return Hybrid(Chooser(weights), observe)
+
+    def train_over_time(self, config: Training) -> tuple[Weights, pd.DataFrame]:
+        from .over_time.pdqn_training import train  # brings in torch
+
+        return train(config)
+
+    def follow_over_time(self, weights: Weights, problem: Problem) -> LearnedGuide:
+        return AmountsAndValues(problem, weights)

@@ -19,7 +19,8 @@ from ..plans.method import Method
 from ..problem.problem import Problem
 from ..search.guides import Discrete, Guide
 from .agent import Agent, Callback
-from .config import TrainConfig
+from .config import TrainConfig, Training
+from .over_time.guides import ActorCritic, LearnedGuide
 from .storage import Stored
 from .weights import Weights
 
@@ -101,6 +102,8 @@ class PPO(Agent):
         return train(config)
 
     def restore(self, stored: Stored, problem: Problem) -> Self:
+        if problem.over_time:
+            return super().restore(stored, problem)
         # Inferred limits may have changed since the file was written, and the actions with them.
         old = stored.weights
         actions = [*Actions(problem, stored.shares).names, "trust"]
@@ -109,3 +112,11 @@ class PPO(Agent):
 
     def follow(self, weights: Weights, observe: Observer) -> Guide:
         return Discrete(Actor(weights), observe)
+
+    def train_over_time(self, config: Training) -> tuple[Weights, pd.DataFrame]:
+        from .over_time.ppo_training import train  # brings in torch
+
+        return train(config)
+
+    def follow_over_time(self, weights: Weights, problem: Problem) -> LearnedGuide:
+        return ActorCritic(problem, weights)

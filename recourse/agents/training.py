@@ -15,7 +15,7 @@ from torch import nn
 from ..arrays import Bools, Floats
 from ..devices import training_on, users_torch_settings
 from ..progress import progress_bar
-from .config import TrainConfig
+from .config import Training
 from .weights import Weights
 
 Networks = Mapping[str, Sequence[nn.Module]]
@@ -24,8 +24,9 @@ Networks = Mapping[str, Sequence[nn.Module]]
 class Monitor:
     """Records the learning curve, moves the progress bar, and sees when the return levels off."""
 
-    def __init__(self, config: TrainConfig, bar: Progress) -> None:
+    def __init__(self, config: Training, bar: Progress) -> None:
         self._config = config
+        self.unit = config.unit
         self._bar = bar
         self._task = bar.add_task("Training", total=config.steps)
         self._lines: list[tuple[int, float, float, float]] = []
@@ -36,7 +37,7 @@ class Monitor:
             return
         success = float(np.mean(succeeded))
         cost = float(np.mean(costs[succeeded])) if success else np.nan
-        self._lines.append((steps, self._config.unit * float(np.mean(returns)), success, cost))
+        self._lines.append((steps, self.unit * float(np.mean(returns)), success, cost))
         description = f"Training: {success:.0%} succeed, at a cost of {cost:.2f}"
         self._bar.update(self._task, completed=steps, description=description)
 
@@ -55,7 +56,7 @@ class Monitor:
             return False
         recent = returns[-patience:]
         earlier = returns[-2 * patience : -patience]
-        return bool(np.mean(recent) - np.mean(earlier) < 0.005 * self._config.unit)
+        return bool(np.mean(recent) - np.mean(earlier) < 0.005 * self.unit)
 
     @property
     def curve(self) -> pd.DataFrame:
@@ -64,7 +65,7 @@ class Monitor:
 
 
 @contextmanager
-def monitored(config: TrainConfig) -> Iterator[Monitor]:
+def monitored(config: Training) -> Iterator[Monitor]:
     with _own_random_state(), progress_bar(config.progress) as bar:
         torch.manual_seed(config.seed)
         with training_on(config.device):

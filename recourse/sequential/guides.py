@@ -12,7 +12,7 @@ from ..problem.problem import Problem
 from .options import Options
 from .world import World
 
-_USUAL_GAP = 1.0  # gaps are measured in spreads of the score
+_FREE_ACTIONS = 100  # where no action has a cost, so many count as much as failure
 P = {"infl": 1.0}
 
 
@@ -29,7 +29,8 @@ class CostGuide:
 
     def __init__(self, problem: Problem) -> None:
         self.options = Options(problem)
-        self.unit, self.rate = _prices(problem)
+        self.unit = usual_cost(problem)
+        self.rate = _price_of_gap(problem) or self.unit
 
     def cost_to_go(self, world: World, states: States) -> Floats:
         """Estimate the expected cost from open states. It may pass the cost of failure."""
@@ -48,17 +49,19 @@ class PolicyGuide(CostGuide, ABC):
         """Return one allowed choice, or STOP, for each open state."""
 
 
-def _prices(problem: Problem) -> tuple[float, float]:
-    """Take each action once on synthetic rows, and see what it costs and how much gap it closes."""
+def usual_cost(problem: Problem) -> float:
+    """Return the mean cost of an action on synthetic rows, of those that have one."""
+    cost = problem.dynamics.typical_trials[2].cost
+    paid = cost[np.isfinite(cost) & (cost > 0)]
+    return float(paid.mean()) if len(paid) else problem.failure_cost / _FREE_ACTIONS
+
+
+def _price_of_gap(problem: Problem) -> float | None:
+    """Take each action once on synthetic rows, and see what it costs to close a unit of gap."""
     states, choices, branches = problem.dynamics.typical_trials
-    known = np.isfinite(branches.cost) & np.isfinite(branches.chance)
-    paid = branches.cost[known & (branches.cost > 0)]
-    unit = float(paid.mean()) if len(paid) else problem.failure_cost / problem.dynamics.horizon / 10
     gaps = problem.decision.gap_on_synthetic(np.vstack([states.cells, branches.states.cells]))
     before, after = np.split(gaps, [len(states)])
     with np.errstate(invalid="ignore"):
         gain = before[choices.state] - branches.expected(after)
-    helps = known & np.isfinite(gain) & (gain > 0)
-    if not helps.any():
-        return unit, unit / _USUAL_GAP
-    return unit, float(branches.cost[helps].sum() / gain[helps].sum()) or unit / _USUAL_GAP
+    helps = np.isfinite(branches.cost + gain) & (gain > 0)
+    return float(branches.cost[helps].sum() / gain[helps].sum()) if helps.any() else None

@@ -50,11 +50,12 @@ class LookAhead:
                 best = graph.best(np.arange(len(some)))
                 choices.action[some] = best.action
                 choices.index[some] = best.index
-                lost[some] = ~graph.has_success
-            if self.guide.is_trained:
-                return choices
+                # A trained guide is believed when it gives up. Otherwise, look until approval is met.
+                gives_up = (best.action == STOP) & self.guide.is_trained
+                lost[some] = ~graph.has_success & ~gives_up
             left = np.flatnonzero(lost)
-        choices.action[left] = STOP  # a guess is no reason to go on paying
+        if not self.guide.is_trained:
+            choices.action[left] = STOP  # a guess is no reason to go on paying
         return choices
 
     def _search(self, world: World, roots: States, beam: int) -> Graph:
