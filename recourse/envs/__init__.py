@@ -2,5 +2,7 @@
 
 from . import rewards
 from .gym import RecourseEnv, RecourseVectorEnv
+from .observation import Observer
+from .over_time.observation import ActionObserver
 
-__all__ = ["RecourseEnv", "RecourseVectorEnv", "rewards"]
+__all__ = ["ActionObserver", "Observer", "RecourseEnv", "RecourseVectorEnv", "rewards"]

@@ -1,8 +1,8 @@
-"""Refuse actions that lie outside the action space, for the environments and for `Policy`."""
+"""Refuse wrong actions and observers, for the environments and for `Policy`."""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,18 @@ from numpy.typing import NDArray
 from ..errors import SettingError
 
 _ROUNDING = 1e-6  # float32 arithmetic can land this far past the end of a range
+_Observer = TypeVar("_Observer")
+
+
+def observer_class(given: Any, base: type[_Observer]) -> type[_Observer]:
+    """Return the observer that was given, or else `base`, which it must subclass."""
+    if given is None:
+        return base
+    if not (isinstance(given, type) and issubclass(given, base)):
+        raise SettingError(
+            f"observer must be a subclass of {base.__name__} for this problem, not {given!r}."
+        )
+    return given
 
 
 def as_numbers(actions: Any) -> NDArray[Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
@@ -19,13 +20,13 @@ from ..problem.schema import as_frame
 from . import transition
 from .action_table import ActionTable, make_action_table
 from .actions import Actions
-from .checks import check_amounts, check_choices, one_for_each
+from .checks import check_amounts, check_choices, observer_class, one_for_each
 from .observation import Observer
 from .rewards import Step, Term, bind
 from .transition import Moves, State
 
 ActionKind = Literal["discrete", "hybrid"]
-_MOST_TRAINING_ROWS = 50_000
+MOST_TRAINING_ROWS = 50_000
 _MOST_TABLE_CELLS = 1_500_000
 
 
@@ -36,7 +37,7 @@ def check_action_kind(actions: Any) -> None:
 
 def denied_rows(problem: Problem, actions: Actions) -> Query:
     """Return training rows that miss the target and can do something about it, in random order."""
-    query = training_rows(problem, _MOST_TRAINING_ROWS)
+    query = training_rows(problem, MOST_TRAINING_ROWS)
     wanting = can_act(query)
     if not len(wanting):
         raise ProblemError(
@@ -87,28 +88,27 @@ class Result:
     illegal: Bools
 
 
-class Episodes:
-    """`count` episodes that step together.
+class BaseEpisodes(ABC):
+    """`count` episodes that step together, on either kind of problem.
 
-    Args:
-        actions: "discrete", or "hybrid" for a feature and an amount from -1 to 1.
-        reward: A sum of terms from `recourse.rewards`.
-        freeze_rate: In half of the drawn episodes, each feature is frozen with this chance.
-        illegal_penalty: Taken from the reward for an illegal action, which changes nothing.
-        observer: A subclass of `Observer`, to change what an agent sees.
-        applicants: Whom to draw from, in place of the denied training rows.
+    Attributes:
+        n_choices: How many discrete actions there are or, if `hybrid`, choices with an amount.
+        mask: (count, n_choices): those that are legal now.
+        steps: How many steps each episode has taken, illegal ones included.
     """
+
+    n_choices: int
+    mask: Bools
+    observer: Any
 
     def __init__(
         self,
         problem: Problem,
         count: int,
+        *,
         actions: ActionKind = "discrete",
-        reward: Term | None = None,
         freeze_rate: float = 0.0,
         illegal_penalty: float = 1.0,
-        observer: type[Observer] = Observer,
-        applicants: Query | None = None,
     ) -> None:
         if not isinstance(problem, Problem):
             raise SettingError(f"problem must be a Problem, not {type(problem).__name__}.")
@@ -118,11 +118,99 @@ class Episodes:
         self.problem = problem
         self.count = count
         self.hybrid = actions == "hybrid"
-        self.actions = Actions(problem)
-        self.observer = observer(problem, self.actions, self.hybrid)
-        self.reward = bind(reward, problem)
         self.freeze_rate = freeze_rate
         self.illegal_penalty = illegal_penalty
+
+    def reset(self, rng: np.random.Generator, options: dict[str, Any] | None = None) -> None:
+        """Start every episode, from the denied training rows or from `options["row"]`."""
+        if unknown := set(options or ()) - {"row"}:
+            raise SettingError(f"reset takes only the option 'row', not {sorted(unknown)}.")
+        given = (options or {}).get("row")
+        self.rng = rng
+        self._drawn = given is None
+        self.steps = np.zeros(self.count, int)
+        self._start(None if given is None else self._given(given))
+
+    @abstractmethod
+    def _start(self, given: Query | None) -> None:
+        """Start every episode from some applicants, or else from the denied training rows."""
+
+    @abstractmethod
+    def restart(self, which: Bools) -> None:
+        """Start some episodes again, from the applicants of the last `reset`."""
+
+    @abstractmethod
+    def step(self, choice: ArrayLike, amount: ArrayLike | None = None) -> Result:
+        """Take an action in each episode: a discrete one, or a choice and its `amount`."""
+
+    @abstractmethod
+    def observe(self, which: Bools | slice = slice(None)) -> NDArray[np.float32]:
+        """Return what an agent sees in some episodes."""
+
+    @property
+    @abstractmethod
+    def cost(self) -> Floats:
+        """What each episode has spent so far."""
+
+    def _given(self, rows: Any) -> Query:
+        if isinstance(rows, Integral):
+            data = self.problem.sample(np.iinfo(int).max)
+            if not 0 <= int(rows) < len(data):
+                raise SettingError(f"row must be a position from 0 to {len(data) - 1}, not {rows}.")
+            rows = data.iloc[[rows]]
+        return given_rows(self.problem, rows, "row")
+
+    def _drawn_rows(self, size: int, count: int) -> Ints:
+        """Pick `count` of `size` applicants. A table with a row for each episode goes in order."""
+        in_order = not self._drawn and size == count == self.count
+        return np.arange(size) if in_order else self.rng.integers(size, size=count)
+
+    @property
+    def _freezes(self) -> bool:
+        return bool(self.freeze_rate) and self._drawn
+
+    def _drawn_frozen(self, is_open: Bools) -> Bools:
+        """Pick what to freeze in new episodes, and never all that `is_open` in one."""
+        rate = self.freeze_rate * self.rng.integers(2, size=(len(is_open), 1))
+        frozen: Bools = self.rng.random(is_open.shape) < rate
+        frozen &= (is_open & ~frozen).any(axis=1, keepdims=True)
+        return frozen
+
+    def _checked(self, choice: ArrayLike, amount: ArrayLike | None) -> tuple[Ints, Floats | None]:
+        """Return each episode's choice, and its amount if `hybrid`."""
+        choices = one_for_each(choice, self.count)
+        check_choices(choices, self.n_choices)
+        if not self.hybrid:
+            return choices.astype(int), None
+        amounts = one_for_each(amount, self.count).astype(float)
+        check_amounts(amounts)
+        return choices.astype(int), amounts
+
+
+class Episodes(BaseEpisodes):
+    """The episodes of a problem that has only features. The settings are those of `RecourseEnv`.
+
+    Args:
+        applicants: Whom to draw from, in place of the denied training rows.
+    """
+
+    observer: Observer
+
+    def __init__(
+        self,
+        problem: Problem,
+        count: int,
+        *,
+        reward: Term | None = None,
+        observer: type[Observer] | None = None,
+        applicants: Query | None = None,
+        **settings: Any,
+    ) -> None:
+        super().__init__(problem, count, **settings)
+        self.actions = Actions(problem)
+        self.observer = observer_class(observer, Observer)(problem, self.actions, self.hybrid)
+        self.reward = bind(reward, problem)
+        self.n_choices = len(problem.space if self.hybrid else self.actions)
         self._query = applicants
         self.most_steps = 4 * problem.max_changes + 8  # only illegal actions can use these up
 
@@ -132,16 +220,13 @@ class Episodes:
         query = self._query or denied_rows(self.problem, self.actions)
         return Population.of(query, self.actions)
 
-    def reset(self, rng: np.random.Generator, options: dict[str, Any] | None = None) -> None:
-        """Start every episode, from the denied training rows or from `options["row"]`."""
-        if unknown := set(options or ()) - {"row"}:
-            raise SettingError(f"reset takes only the option 'row', not {sorted(unknown)}.")
-        given = (options or {}).get("row")
-        self.rng = rng
-        self._drawn = given is None
-        self.population = self.denied if given is None else self._given(given)
+    @property
+    def cost(self) -> Floats:
+        return self.state.cost
+
+    def _start(self, given: Query | None) -> None:
+        self.population = self.denied if given is None else Population.of(given, self.actions)
         self.state = self._draw(self.count)
-        self.steps = np.zeros(self.count, int)
         self._update_mask()
 
     def restart(self, which: Bools) -> None:
@@ -150,23 +235,11 @@ class Episodes:
         self.steps[which] = 0
         self._update_mask()
 
-    def _given(self, rows: Any) -> Population:
-        if isinstance(rows, Integral):
-            data = self.problem.sample(np.iinfo(int).max)
-            if not 0 <= int(rows) < len(data):
-                raise SettingError(f"row must be a position from 0 to {len(data) - 1}, not {rows}.")
-            rows = data.iloc[[rows]]
-        return Population.of(given_rows(self.problem, rows, "row"), self.actions)
-
     def _draw(self, count: int) -> State:
-        size = len(self.population.root)
-        in_order = not self._drawn and size == count == self.count
-        row = np.arange(size) if in_order else self.rng.integers(size, size=count)
-        state = self.population.root[row]
-        if self.freeze_rate and self._drawn:
-            rate = self.freeze_rate * self.rng.integers(2, size=(count, 1))
-            kept = state.open & (self.rng.random(state.open.shape) >= rate)
-            state.open = np.where(kept.any(axis=1, keepdims=True), kept, state.open)
+        roots = self.population.root
+        state = roots[self._drawn_rows(len(roots), count)]
+        if self._freezes:
+            state.open = state.open & ~self._drawn_frozen(state.open)
         return state
 
     def _update_mask(self) -> None:
@@ -206,13 +279,9 @@ class Episodes:
 
     def _legal_moves(self, choice: ArrayLike, amount: ArrayLike | None) -> Moves:
         table = self.population.action_table
-        choice = one_for_each(choice, self.count)
-        check_choices(choice, self.mask.shape[1])
-        choice = choice.astype(int)
-        parent = np.flatnonzero(self.mask[np.arange(self.count), choice])
-        if not self.hybrid:
-            return table.moves(self.state, parent, choice[parent])
-        amount = one_for_each(amount, self.count).astype(float)
-        check_amounts(amount)
-        moves = table.hybrid(self.state, parent, choice[parent], amount[parent])
+        chosen, amounts = self._checked(choice, amount)
+        parent = np.flatnonzero(self.mask[np.arange(self.count), chosen])
+        if amounts is None:
+            return table.moves(self.state, parent, chosen[parent])
+        moves = table.hybrid(self.state, parent, chosen[parent], amounts[parent])
         return moves[transition.legal(table.query, self.state, moves)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import gymnasium
@@ -14,48 +15,70 @@ from numpy.typing import NDArray
 from ..arrays import Bools, Floats
 from ..errors import SettingError, require_count
 from ..problem.problem import Problem
-from .episodes import Episodes, Result
+from .episodes import BaseEpisodes, Episodes, Result
 from .observation import LIMIT
+from .over_time.episodes import ActionEpisodes
 
 Info = dict[str, Any]
 Observations = NDArray[np.float32]
 
 
-def _spaces(episodes: Episodes) -> tuple[spaces.Space[Any], spaces.Space[Any]]:
+def _episodes(problem: Problem, count: int, **settings: Any) -> Any:
+    """Make the episodes for a kind of problem. They refuse anything that is no problem."""
+    over_time = isinstance(problem, Problem) and problem.over_time
+    return (ActionEpisodes if over_time else Episodes)(problem, count, **settings)
+
+
+def _autoreset_mode(given: Any) -> AutoresetMode:
+    for mode in (AutoresetMode.SAME_STEP, AutoresetMode.NEXT_STEP):
+        if given in (mode, mode.value):
+            return mode
+    raise SettingError(
+        f"autoreset_mode must be AutoresetMode.SAME_STEP or NEXT_STEP, not {given!r}. "
+        'To reset by hand, use vectorization_mode="sync".'
+    )
+
+
+def _spaces(episodes: BaseEpisodes) -> tuple[spaces.Space[Any], spaces.Space[Any]]:
     observations = spaces.Box(-LIMIT, LIMIT, (episodes.observer.size,), np.float32)
     if not episodes.hybrid:
-        return observations, spaces.Discrete(len(episodes.actions))
+        return observations, spaces.Discrete(episodes.n_choices)
     amount = spaces.Box(-1.0, 1.0, (), np.float32)
-    return observations, spaces.Tuple((spaces.Discrete(len(episodes.problem.space)), amount))
+    return observations, spaces.Tuple((spaces.Discrete(episodes.n_choices), amount))
 
 
-def _step(episodes: Episodes, action: Any) -> Result:
+def _step(episodes: BaseEpisodes, action: Any) -> Result:
     if not episodes.hybrid:
         return episodes.step(action)
     parts = list(action) if np.iterable(action) else [action]
     if len(parts) != 2:
-        raise SettingError("A hybrid action is a pair: a feature's number and an amount.")
+        raise SettingError("A hybrid action is a pair: the number of a choice, and an amount.")
     return episodes.step(*parts)
 
 
-def _info(episodes: Episodes, result: Result | None = None) -> Info:
+def _info(episodes: BaseEpisodes, result: Result | None = None) -> Info:
     # int8 is what Gymnasium's `sample(mask=...)` takes.
-    info = {"action_mask": episodes.mask.astype(np.int8), "cost": episodes.state.cost.copy()}
+    info = {"action_mask": episodes.mask.astype(np.int8), "cost": episodes.cost.copy()}
     return info | ({"is_success": result.succeeded, "illegal": result.illegal} if result else {})
 
 
 class RecourseEnv(gymnasium.Env[Observations, Any]):
-    """The Gymnasium environment. An episode is one applicant, and an action changes one feature.
+    """The Gymnasium environment. An episode is one applicant.
+
+    A step changes one feature or, on a problem with actions, tries one of them. There the last
+    choice gives up, and the default return is minus the cost, with that of failure.
 
     Args:
         problem: The model, the target and what may change.
         render_mode: Always None, since nothing is drawn.
         **settings: Any of the following.
-            actions: "discrete", or "hybrid" for a feature and an amount from -1 to 1.
+            actions: "discrete", or "hybrid" for a feature or action and an amount from -1 to 1.
             reward: A sum of terms from `recourse.rewards`.
-            freeze_rate: In half of the drawn episodes, each feature is frozen with this chance.
+            freeze_rate: In half of the drawn episodes, each feature or action is frozen with this
+                chance.
             illegal_penalty: Taken from the reward for an illegal action, which changes nothing.
-            observer: A subclass of `Observer`, to change what an agent sees.
+            observer: A subclass of `Observer`, or with actions of `ActionObserver`, to change what
+                an agent sees.
 
     Example:
         >>> import gymnasium
@@ -70,7 +93,7 @@ class RecourseEnv(gymnasium.Env[Observations, Any]):
     metadata: ClassVar[Info] = {"render_modes": []}  # type: ignore[misc]
 
     def __init__(self, problem: Problem, render_mode: None = None, **settings: Any) -> None:
-        self.episodes = Episodes(problem, 1, **settings)
+        self.episodes = _episodes(problem, 1, **settings)
         self.observation_space, self.action_space = _spaces(self.episodes)
 
     def reset(
@@ -79,7 +102,7 @@ class RecourseEnv(gymnasium.Env[Observations, Any]):
         """Start an episode.
 
         Args:
-            seed: The seed by which applicants are drawn.
+            seed: The seed by which applicants, and the outcomes of their actions, are drawn.
             options: `{"row": ...}` gives the applicant: a row, a table to draw from, or a position
                 in the data. By default, a denied training row is drawn.
 
@@ -97,10 +120,10 @@ class RecourseEnv(gymnasium.Env[Observations, Any]):
         return self.episodes.observe()[0], _first(_info(self.episodes))
 
     def step(self, action: Any) -> tuple[Observations, float, bool, bool, Info]:
-        """Change one feature.
+        """Change one feature, or try one action.
 
         Args:
-            action: An action's number or, with hybrid actions, a feature's number and an amount.
+            action: An action's number or, with hybrid actions, such a number and an amount.
 
         Returns:
             The observation, the reward, whether the episode has ended, whether it was cut short,
@@ -122,7 +145,7 @@ class RecourseEnv(gymnasium.Env[Observations, Any]):
 
     def action_masks(self) -> Bools:
         """Return the legal actions, where sb3-contrib looks for them."""
-        return self.episodes.mask[0].copy()
+        return np.array(self.episodes.mask[0])
 
 
 def _first(info: Info) -> Info:
@@ -130,11 +153,14 @@ def _first(info: Info) -> Info:
 
 
 class RecourseVectorEnv(VectorEnv[Observations, Any, NDArray[Any]]):
-    """Many episodes as one array. One that ends starts again within the same step.
+    """Many episodes as one array. One that ends starts again by itself.
 
     Args:
         problem: The model, the target and what may change.
         num_envs: How many episodes run at once.
+        autoreset_mode: With `SAME_STEP`, an episode restarts within the step that ends it. With
+            `NEXT_STEP`, which `NormalizeObservation` needs, the next step does only that.
+        max_episode_steps: After so many steps, an episode is truncated.
         render_mode, settings: As for `RecourseEnv`.
 
     Example:
@@ -147,13 +173,23 @@ class RecourseVectorEnv(VectorEnv[Observations, Any, NDArray[Any]]):
         (8,)
     """
 
-    metadata: ClassVar[Info] = {"autoreset_mode": AutoresetMode.SAME_STEP}  # type: ignore[misc]
-
     def __init__(
-        self, problem: Problem, num_envs: int = 1, render_mode: None = None, **settings: Any
+        self,
+        problem: Problem,
+        num_envs: int = 1,
+        render_mode: None = None,
+        *,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.SAME_STEP,
+        max_episode_steps: int | None = None,
+        **settings: Any,
     ) -> None:
         self.num_envs = require_count("num_envs", num_envs)
-        self.episodes = Episodes(problem, self.num_envs, **settings)
+        self.autoreset_mode = _autoreset_mode(autoreset_mode)
+        self.metadata = {"autoreset_mode": self.autoreset_mode}
+        if max_episode_steps is not None:
+            max_episode_steps = require_count("max_episode_steps", max_episode_steps)
+        self.max_episode_steps = max_episode_steps
+        self.episodes = _episodes(problem, self.num_envs, **settings)
         self.single_observation_space, self.single_action_space = _spaces(self.episodes)
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
@@ -163,28 +199,52 @@ class RecourseVectorEnv(VectorEnv[Observations, Any, NDArray[Any]]):
     ) -> tuple[Observations, Info]:
         super().reset(seed=seed)
         self.episodes.reset(self.np_random, options)
+        self._ended = np.zeros(self.num_envs, bool)
         return self.episodes.observe(), self._flagged(_info(self.episodes))
 
     def step(self, actions: Any) -> tuple[Observations, Floats, Bools, Bools, Info]:
         episodes = self.episodes
         result = _step(episodes, actions)
-        ended = result.terminated | result.truncated
-        info = self._flagged(_info(episodes, result))
-        if ended.any():
-            final = np.full(self.num_envs, None)
-            final[ended] = np.fromiter(episodes.observe(ended), object)
-            episodes.restart(ended)
-            last = {
-                "final_obs": final,
-                "_final_obs": ended,
-                "final_info": info,
-                "_final_info": ended,
-            }
-            info = info | self._flagged(_info(episodes)) | last
+        if self.max_episode_steps is not None:
+            is_late = episodes.steps >= self.max_episode_steps
+            result = replace(result, truncated=result.truncated | is_late)
+        if self.autoreset_mode is AutoresetMode.NEXT_STEP:
+            result = self._restart_earlier(result)
+            info = self._flagged(_info(episodes, result))
+        else:
+            info = self._restart_now(result)
         return episodes.observe(), result.reward, result.terminated, result.truncated, info
 
+    def _restart_earlier(self, result: Result) -> Result:
+        """Restart the episodes that the step before ended, and void what this one gave them."""
+        if self._ended.any():
+            self.episodes.restart(self._ended)
+            running = ~self._ended
+            result = Result(
+                reward=np.where(running, result.reward, 0.0),
+                terminated=result.terminated & running,
+                truncated=result.truncated & running,
+                succeeded=result.succeeded & running,
+                illegal=result.illegal & running,
+            )
+        self._ended = result.terminated | result.truncated
+        return result
+
+    def _restart_now(self, result: Result) -> Info:
+        """Restart the episodes that this step has ended. The info holds how they ended."""
+        episodes = self.episodes
+        ended = result.terminated | result.truncated
+        info = self._flagged(_info(episodes, result))
+        if not ended.any():
+            return info
+        final = np.full(self.num_envs, None)
+        final[ended] = np.fromiter(episodes.observe(ended), object)
+        episodes.restart(ended)
+        last = {"final_obs": final, "_final_obs": ended, "final_info": info, "_final_info": ended}
+        return info | self._flagged(_info(episodes)) | last
+
     def action_masks(self) -> Bools:
-        return self.episodes.mask.copy()
+        return np.array(self.episodes.mask)
 
     def _flagged(self, info: Info) -> Info:
         """Say, as Gymnasium's wrappers expect, that every episode has every key."""

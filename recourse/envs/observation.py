@@ -21,6 +21,22 @@ class Observer:
 
     Last comes each discrete action's merit: 0 for the best open one, and less for the others. For
     `hybrid` actions it is each feature's best merit, and then the amount that earns it.
+
+    A subclass changes `__call__`, which gives a line for each state, and `size` to match.
+
+    Args:
+        problem: A problem that has only features.
+        actions: Its discrete actions.
+        hybrid: Whether the agent takes hybrid actions.
+
+    Example:
+        >>> from recourse.envs import Observer, RecourseEnv
+        >>> class OnlyTheGap(Observer):
+        ...     size = 1
+        ...     def __call__(self, state, action_table):
+        ...         return np.tanh(state.gap[:, None]).astype(np.float32)
+        >>> RecourseEnv(problem, observer=OnlyTheGap).reset(seed=0)[0].shape
+        (1,)
     """
 
     def __init__(self, problem: Problem, actions: Actions, hybrid: bool = False) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 from stable_baselines3.common.vec_env import VecEnv
 
@@ -20,12 +21,12 @@ class RecourseVecEnv(VecEnv):
     """The vector environment in the form that stable-baselines3 trains on.
 
     stable-baselines3 has no hybrid space, so a hybrid action is a box here: a preference for each
-    feature, then an amount for each. The most preferred legal feature is changed.
+    entry of the mask, then an amount for each. The most preferred legal one is taken.
 
     Args:
         problem: The model, the target and what may change.
         num_envs: How many episodes run at once.
-        **settings: As for `RecourseEnv`.
+        **settings: As for `RecourseEnv`, and `max_episode_steps`.
 
     Example:
         >>> from recourse.envs.sb3 import RecourseVecEnv
@@ -35,9 +36,11 @@ class RecourseVecEnv(VecEnv):
 
     def __init__(self, problem: Problem, num_envs: int = 256, **settings: Any) -> None:
         self.env = RecourseVectorEnv(problem, num_envs, **settings)
+        if self.env.autoreset_mode is not AutoresetMode.SAME_STEP:
+            raise SettingError("stable-baselines3 restarts in the same step. Drop autoreset_mode.")
         actions = self.env.single_action_space
         if self.env.episodes.hybrid:
-            actions = spaces.Box(-1.0, 1.0, (2 * len(problem.space),), np.float32)
+            actions = spaces.Box(-1.0, 1.0, (2 * self.env.episodes.n_choices,), np.float32)
         self._returns = np.zeros(num_envs)
         self._lengths = np.zeros(num_envs, int)
         super().__init__(num_envs, self.env.single_observation_space, actions)
@@ -54,16 +57,16 @@ class RecourseVecEnv(VecEnv):
         self._actions: Any = actions
         if self.env.episodes.hybrid:
             preferences, amounts = np.hsplit(self._checked_box(actions), 2)
-            feature = np.where(self.env.episodes.mask, preferences, -np.inf).argmax(axis=1)
-            self._actions = feature, amounts[np.arange(self.num_envs), feature]
+            choice = np.where(self.env.episodes.mask, preferences, -np.inf).argmax(axis=1)
+            self._actions = choice, amounts[np.arange(self.num_envs), choice]
 
     def _checked_box(self, actions: NDArray[Any]) -> NDArray[Any]:
         box = as_numbers(actions)
-        shape = (self.num_envs, 2 * len(self.env.episodes.problem.space))
+        shape = (self.num_envs, 2 * self.env.episodes.n_choices)
         if box.shape != shape:
             raise SettingError(
                 f"Hybrid actions must have the shape {shape}, not {box.shape}: for each episode, "
-                "a preference for each feature and then an amount for each."
+                "a preference for each entry of the mask, and then an amount for each."
             )
         check_amounts(box, what="Each entry of a hybrid action")
         return box
@@ -77,7 +80,7 @@ class RecourseVecEnv(VecEnv):
         for i in np.flatnonzero(ended).tolist():
             infos[i] = {
                 "terminal_observation": info["final_obs"][i],
-                "TimeLimit.truncated": truncated[i],
+                "TimeLimit.truncated": truncated[i] and not terminated[i],
                 "is_success": info["is_success"][i],
                 "cost": info["final_info"]["cost"][i],
                 "episode": {"r": self._returns[i], "l": self._lengths[i]},

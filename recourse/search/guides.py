@@ -54,7 +54,7 @@ class Discrete:
 
     def __call__(self, table: ActionTable, state: State, count: int) -> Moves:
         mask = table.mask(state)
-        key = _as_key(self.policy(self.observe(state, table), _never_empty(mask)), mask)
+        key = as_key(self.policy(self.observe(state, table), _never_empty(mask)), mask)
         return _best(table, state, key, mask, count)
 
 
@@ -71,22 +71,27 @@ class Hybrid:
     def __call__(self, table: ActionTable, state: State, count: int) -> Moves:
         mask = state.open
         answer = self.policy(self.observe(state, table), _never_empty(mask))
-        if not isinstance(answer, tuple) or len(answer) != 2:
-            raise SettingError("A hybrid policy must return a pair: features and amounts.")
-        key = _as_key(answer[0], mask)
-        amounts = _as_array(answer[1])
-        if amounts.shape not in (mask.shape, (len(state), 1), (len(state),)):
-            raise SettingError(
-                "A hybrid policy's actions must have an amount a row, or one a feature, "
-                f"not the shape {amounts.shape}."
-            )
+        key, amounts = read_hybrid(answer, mask)
         parent, feature = np.nonzero(mask & (key < np.inf))
-        amounts = np.broadcast_to(np.reshape(amounts, (len(state), -1)), mask.shape)
         amounts = amounts[parent, feature]
         check_amounts(amounts)
         moves = table.hybrid(state, parent, feature, amounts)
         moves = moves[legal(table.query, state, moves)]
         return moves[best_in_groups(moves.parent, key[moves.parent, moves.feature], count)]
+
+
+def read_hybrid(answer: Any, mask: Bools) -> tuple[Floats, NDArray[Any]]:
+    """Turn a hybrid policy's answer into a key and an amount for each entry of the mask."""
+    if not isinstance(answer, tuple) or len(answer) != 2:
+        raise SettingError("A hybrid policy must return a pair: its choices and their amounts.")
+    key = as_key(answer[0], mask)
+    amounts = _as_array(answer[1])
+    if amounts.shape not in (mask.shape, (len(mask), 1), (len(mask),)):
+        raise SettingError(
+            "A hybrid policy's actions must have an amount a row, or the shape "
+            f"{mask.shape} of its masks, not {amounts.shape}."
+        )
+    return key, np.broadcast_to(np.reshape(amounts, (len(mask), -1)), mask.shape)
 
 
 def _best(
@@ -116,7 +121,7 @@ def _as_array(answer: Any) -> NDArray[Any]:
     return numbers
 
 
-def _as_key(answer: Any, mask: Bools) -> Floats:
+def as_key(answer: Any, mask: Bools) -> Floats:
     """Turn a policy's answer into a key for each action, lowest first."""
     numbers = _as_array(answer)
     if numbers.shape == mask.shape:

@@ -16,8 +16,24 @@ class ActionObserver:
 
     Only the state itself is scored, and none of the states that it could lead to.
 
+    A subclass changes `__call__`, which gives a line for each state, and `size` to match.
+
+    Args:
+        problem: A problem with actions.
+
     Attributes:
         names: What each number of an observation is.
+
+    Example:
+        >>> from recourse.envs import ActionObserver, RecourseEnv
+        >>> class OnlyTheGap(ActionObserver):
+        ...     size = 1
+        ...     def __call__(self, states, ranges):
+        ...         return np.tanh(states.gap[:, None]).astype(np.float32)
+        >>> actions = {"ask for a raise": rc.Action(sets={"income": "income + 5"}, chance=0.5)}
+        >>> asking = rc.Problem(model, data, target=target, actions=actions)
+        >>> RecourseEnv(asking, observer=OnlyTheGap).reset(seed=0)[0].shape
+        (1,)
     """
 
     def __init__(self, problem: Problem) -> None:
