@@ -17,17 +17,22 @@ from typer.core import TyperGroup
 
 from ..errors import RecourseError
 from .options import (
-    FILES,
     AgentKind,
     AgentPath,
     AllowPickle,
-    AnyMethod,
     ApplicantsPath,
     Decimal,
     Device,
+    Frozen,
+    Inputs,
+    MethodNames,
+    OriginalPath,
     ProblemPath,
     Sheet,
     SolverName,
+    TablePath,
+    Taken,
+    TextColumns,
 )
 
 FAILED = 1  # exit codes
@@ -111,17 +116,8 @@ def init(
     id_column: Annotated[str | None, Option("--id", help="The column of IDs.")] = None,
     outcome: Annotated[str | None, Option(help="The column of outcomes.")] = None,
     scores: Annotated[str | None, Option(help="The column of your own system's scores.")] = None,
-    inputs: Annotated[
-        list[str] | None,
-        Option(
-            help="Each of the model's columns in order, if it does not name them.",
-            rich_help_panel=FILES,
-        ),
-    ] = None,
-    text: Annotated[
-        list[str] | None,
-        Option(help="A column that is text, though it looks like numbers.", rich_help_panel=FILES),
-    ] = None,
+    inputs: Inputs = None,
+    text: TextColumns = None,
     decimal: Decimal = None,
     sheet: Sheet = None,
     allow_pickle: AllowPickle = False,
@@ -169,10 +165,7 @@ def fit(
 def explain(
     problem: ProblemPath,
     applicants: ApplicantsPath,
-    output: Annotated[
-        Path | None,
-        Option("--output", "-o", help="A file of any of those kinds.", show_default="CSV, printed"),
-    ] = None,
+    output: TablePath = None,
     agent: AgentPath = None,
     method: SolverName = None,
     plans: Annotated[
@@ -183,9 +176,7 @@ def explain(
         int | None,
         Option(min=0, max=100, help="The most reasons a row; 0 is quicker.", show_default="4"),
     ] = None,
-    freeze: Annotated[
-        list[str] | None, Option(help="A feature, action or column that must stay. Repeatable.")
-    ] = None,
+    freeze: Frozen = None,
     notices: Annotated[
         Path | None, Option(help="A new folder, for a notice to each denied applicant.")
     ] = None,
@@ -242,19 +233,10 @@ def explain(
 def act(
     problem: ProblemPath,
     applicants: ApplicantsPath,
-    output: Annotated[
-        Path | None,
-        Option("--output", "-o", help="A file of any of those kinds.", show_default="CSV, printed"),
-    ] = None,
-    taken: Annotated[
-        list[str] | None, Option(help="An action that every row has tried. Repeat it for each try.")
-    ] = None,
-    original: Annotated[
-        Path | None, Option(help="The applicants before any action, if a formula reads old().")
-    ] = None,
-    freeze: Annotated[
-        list[str] | None, Option(help="An action or column that is ruled out. Repeatable.")
-    ] = None,
+    output: TablePath = None,
+    taken: Taken = None,
+    original: OriginalPath = None,
+    freeze: Frozen = None,
     agent: AgentPath = None,
     method: SolverName = None,
     decimal: Decimal = None,
@@ -287,14 +269,7 @@ def compare(
     output: Annotated[
         Path | None, Option("--output", "-o", help="A report: .html, .md, .tex, .csv or .json.")
     ] = None,
-    method: Annotated[
-        list[AnyMethod] | None,
-        Option(
-            metavar="NAME",
-            help=f"Any of {', '.join(AnyMethod)}. Repeatable.",
-            show_default="greedy, auto and, without actions, prototype",
-        ),
-    ] = None,
+    method: MethodNames = None,
     agent: Annotated[list[Path] | None, Option(help="An agent, from fit. Repeatable.")] = None,
     answers: Annotated[
         list[Path] | None, Option(help="Another tool's changed rows, with the IDs. Repeatable.")

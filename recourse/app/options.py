@@ -83,3 +83,35 @@ AllowPickle = Annotated[
         rich_help_panel=FILES,
     ),
 ]
+TablePath = Annotated[
+    Path | None,
+    Option("--output", "-o", help="A file of any of those kinds.", show_default="CSV, printed"),
+]
+Frozen = Annotated[
+    list[str] | None, Option(help="A feature, action or column that must stay. Repeatable.")
+]
+Taken = Annotated[
+    list[str] | None, Option(help="An action that every row has tried. Repeat it for each try.")
+]
+OriginalPath = Annotated[
+    Path | None, Option(help="The applicants before any action, if a formula reads old().")
+]
+Inputs = Annotated[
+    list[str] | None,
+    Option(
+        help="Each of the model's columns in order, if it does not name them.",
+        rich_help_panel=FILES,
+    ),
+]
+TextColumns = Annotated[
+    list[str] | None,
+    Option(help="A column that is text, though it looks like numbers.", rich_help_panel=FILES),
+]
+MethodNames = Annotated[
+    list[AnyMethod] | None,
+    Option(
+        metavar="NAME",
+        help=f"Any of {', '.join(AnyMethod)}. Repeatable.",
+        show_default="greedy, auto and, without actions, prototype",
+    ),
+]

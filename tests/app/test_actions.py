@@ -155,3 +155,10 @@ def test_compare_follows_methods_through_their_outcomes(folder):
     assert table.loc["auto", "expected_cost"] <= table.loc["greedy", "expected_cost"] + 1e-9
     assert "cannot plan actions" in refusal("compare problem.toml rows.csv --method mip")
     assert "changed rows" in refusal("compare problem.toml rows.csv --answers rows.csv")
+
+
+def test_a_saved_agent_plans_actions(folder):
+    run("fit problem.toml --steps 1")
+    run("explain problem.toml rows.csv --agent agent.rc --records r.jsonl -o plans.csv")
+    assert pd.read_csv("plans.csv")["status"].eq("found").any()
+    assert "12 of 12" in run("verify problem.toml r.jsonl").stderr
