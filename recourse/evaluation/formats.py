@@ -13,7 +13,7 @@ import pandas as pd
 from ..plans.export import escape_formula, plain_value
 from ..plans.view import printable
 from .results import Results
-from .sheets import Sheet, notes, sheets
+from .sheets import Sheet, notes
 
 INTERVALS = "Ranges are 95% bootstrap intervals."
 _LATEX = {
@@ -26,10 +26,6 @@ _LATEX = {
 def _grid(sheet: Sheet, escape: Callable[[str], str]) -> list[list[str]]:
     lines: list[list[Any]] = [sheet.header, *sheet.lines]
     return [[escape(printable(str(cell))) for cell in line] for line in lines]
-
-
-def text(report: Results) -> str:
-    return plain_text(report.heading, sheets(report), notes(report))
 
 
 def plain_text(heading: str, tables: list[Sheet], remarks: list[str]) -> str:
@@ -45,12 +41,12 @@ def plain_text(heading: str, tables: list[Sheet], remarks: list[str]) -> str:
     return "\n\n".join([*parts, "\n".join(map(printable, remarks))]).rstrip()
 
 
-def markdown(report: Results) -> str:
+def markdown(report: Results, tables: list[Sheet]) -> str:
     def escape(words: str) -> str:
         return re.sub(r"([\\`*_\[\]<>|&~$#!])", r"\\\1", printable(words))
 
     parts = [f"{escape(report.heading)} {INTERVALS}"]
-    for sheet in sheets(report):
+    for sheet in tables:
         header, *lines = _grid(sheet, escape)
         rule = ["---", *["---:"] * (len(header) - 1)]
         table = "\n".join(f"| {' | '.join(line)} |" for line in (header, rule, *lines))
@@ -59,12 +55,12 @@ def markdown(report: Results) -> str:
     return "\n\n".join(parts).rstrip() + "\n"
 
 
-def latex(report: Results) -> str:
+def latex(report: Results, tables: list[Sheet]) -> str:
     def escape(words: str) -> str:
         return words.translate(str.maketrans(_LATEX))
 
     parts = [f"% {printable(line)}" for line in (report.heading, INTERVALS, *notes(report))]
-    for sheet in sheets(report):
+    for sheet in tables:
         header, *lines = (" & ".join(line) + r" \\" for line in _grid(sheet, escape))
         parts += ["", f"% {sheet.title}", rf"\begin{{tabular}}{{l{'r' * (len(sheet.header) - 1)}}}"]
         parts += [r"\toprule", header, r"\midrule", *lines, r"\bottomrule", r"\end{tabular}"]

@@ -10,9 +10,8 @@ from matplotlib.figure import Figure
 
 from .columns import written
 from .formats import INTERVALS
-from .plots import draw
 from .results import Results
-from .sheets import notes, sheets
+from .sheets import Sheet, notes
 
 TEMPLATES = Environment(
     loader=PackageLoader("recourse", "."), autoescape=True, undefined=StrictUndefined
@@ -26,13 +25,13 @@ def embedded(figure: Figure) -> str:
     return f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"
 
 
-def page(report: Results) -> str:
+def page(report: Results, tables: list[Sheet], figure: Figure) -> str:
     count = len(report.table)
     samples = report.samples.assign(cost=report.samples["cost"].map(written)).to_dict("records")
     return TEMPLATES.get_template("evaluation/page.html").render(
         heading=f"{report.heading} {INTERVALS}",
         notes=notes(report),
-        sheets=sheets(report),
-        plot=embedded(draw(report, Figure())),
+        sheets=tables,
+        plot=embedded(figure),
         samples=[samples[first : first + count] for first in range(0, len(samples), count)],
     )

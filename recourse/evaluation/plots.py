@@ -23,23 +23,16 @@ def draw(report: Results, figure: Any) -> Any:
     marks = []
     for i, name in enumerate(names):
         cost, valid, rate = (
-            _span(report, name, c) for c in ("proximity", "validity", "rows_per_second")
+            span(report, name, c) for c in ("proximity", "validity", "rows_per_second")
         )
-        style = _style(i)
-        _mark(speed, 1e3 / rate[[0, 2, 1]], cost, style)
-        marks.append(_mark(validity, cost, valid, style))
+        look = style(i)
+        mark(speed, 1e3 / rate[[0, 2, 1]], cost, look)
+        marks.append(mark(validity, cost, valid, look))
     _mark_own_validity(report, validity)
     if has_gaps:
         _draw_gaps(report, gaps[0])
     if np.isfinite(report.table["rows_per_second"] + report.table["proximity"]).any():
-        speed.set_xscale("log")
-        speed.set_xlim(
-            10 ** np.floor(np.log10(speed.get_xlim()[0])),
-            10 ** np.ceil(np.log10(speed.get_xlim()[1])),
-        )
-        speed.xaxis.set(
-            major_formatter=FuncFormatter(lambda x, _: f"{x:g}"), minor_formatter=NullFormatter()
-        )
+        use_log_time(speed)
     else:
         speed.text(0.5, 0.5, "No method was timed", ha="center", transform=speed.transAxes)
     speed.set(title="Cost against latency", xlabel="ms a row, in a batch", ylabel="Mean cost")
@@ -47,13 +40,27 @@ def draw(report: Results, figure: Any) -> Any:
     validity.yaxis.set_major_formatter(PercentFormatter(1, 0))
     for axis in (speed, validity):
         axis.grid(alpha=0.3)
-    legend = figure.legend(marks, ["-"] * len(names), loc="outside right center", frameon=False)
-    for label, name in zip(legend.get_texts(), names, strict=True):
-        label.set(text=printable(name)[:40], parse_math=False)
+    add_legend(figure, marks, names)
     return figure
 
 
-def _style(place: int) -> dict[str, str]:
+def use_log_time(axis: Any) -> None:
+    """Run the horizontal axis over whole powers of ten."""
+    axis.set_xscale("log")
+    low, high = np.log10(axis.get_xlim())
+    axis.set_xlim(10 ** np.floor(low), 10 ** np.ceil(high))
+    axis.xaxis.set(
+        major_formatter=FuncFormatter(lambda x, _: f"{x:g}"), minor_formatter=NullFormatter()
+    )
+
+
+def add_legend(figure: Any, marks: list[Any], names: list[str]) -> None:
+    legend = figure.legend(marks, ["-"] * len(names), loc="outside right center", frameon=False)
+    for label, name in zip(legend.get_texts(), names, strict=True):
+        label.set(text=printable(name)[:40], parse_math=False)
+
+
+def style(place: int) -> dict[str, str]:
     return {"color": f"C{place % 10}", "marker": _MARKERS[place % len(_MARKERS)]}
 
 
@@ -68,7 +75,7 @@ def _mark_own_validity(report: Results, axis: Any) -> None:
             linestyle=":",
             markevery=[0],
             markerfacecolor="white",
-            **_style(place),
+            **style(place),
         )
     if helped.any():
         axis.set_ylabel("Validity (hollow: by itself)")
@@ -77,9 +84,9 @@ def _mark_own_validity(report: Results, axis: Any) -> None:
 def _draw_gaps(report: Results, axis: Any) -> None:
     """Draw a bar for each method from its least gap to its greatest, or an arrow if it has none."""
     for place, (least, most) in enumerate(report.table[["gap_at_least", "gap"]].to_numpy()):
-        axis.plot([least, most], [place] * 2, linewidth=3, **_style(place))
+        axis.plot([least, most], [place] * 2, linewidth=3, **style(place))
         if np.isnan(most) and not np.isnan(least):
-            arrow = {"arrowstyle": "<-", "color": _style(place)["color"]}
+            arrow = {"arrowstyle": "<-", "color": style(place)["color"]}
             axis.annotate("", (least, place), (30, 0), textcoords="offset points", arrowprops=arrow)
     axis.set(title="Gap to the optimum", xlabel="From at least to at most", yticks=[])
     axis.set_ylim(len(report.table) - 0.5, -0.5)
@@ -90,12 +97,12 @@ def _draw_gaps(report: Results, axis: Any) -> None:
     axis.grid(alpha=0.3)
 
 
-def _span(report: Results, method: str, name: str) -> Floats:
+def span(report: Results, method: str, name: str) -> Floats:
     """Return a figure and the ends of its interval."""
     value = report.table.loc[method, name]
     return np.array([value, *report.intervals[name].loc[method].fillna(value)], float)
 
 
-def _mark(axis: Any, x: Floats, y: Floats, style: dict[str, str]) -> Any:
-    axis.plot(x[1:], [y[0]] * 2, [x[0]] * 2, y[1:], color=style["color"], linewidth=1, alpha=0.6)
-    return axis.plot(x[:1], y[:1], linestyle="", markersize=7, alpha=0.85, **style)[0]
+def mark(axis: Any, x: Floats, y: Floats, look: dict[str, str]) -> Any:
+    axis.plot(x[1:], [y[0]] * 2, [x[0]] * 2, y[1:], color=look["color"], linewidth=1, alpha=0.6)
+    return axis.plot(x[:1], y[:1], linestyle="", markersize=7, alpha=0.85, **look)[0]

@@ -7,6 +7,7 @@ from typing import Any
 from ..files import FilePath, saved_as
 from . import formats
 from .results import Results
+from .sheets import Sheet, notes, sheets
 
 
 class Report(Results):
@@ -20,6 +21,8 @@ class Report(Results):
         passes: The share of rows whose valid answer each of a method's passes found.
         rows: A line for each method, seed and row that needs a plan.
         samples: Every method's answer to a few rows, in words.
+
+    On a problem with actions, the figures are over all outcomes: see `ActionReport`.
 
     Example:
         >>> report = rc.evaluate(problem, {"ppo": agent}, denied, metrics=[], singles=0)
@@ -40,9 +43,11 @@ class Report(Results):
             >>> report = rc.evaluate(problem, {"ppo": agent}, denied, metrics=[], singles=0)
             >>> page = report.to_html("report.html")
         """
-        from .page import page  # brings in matplotlib
+        from matplotlib.figure import Figure
 
-        return saved_as(path, page(self))
+        from .page import page
+
+        return saved_as(path, page(self, self._sheets(), self._draw(Figure())))
 
     def to_markdown(self, path: FilePath | None = None) -> str:
         """Export the report as Markdown.
@@ -58,7 +63,7 @@ class Report(Results):
             >>> "| ppo " in report.to_markdown("report.md")
             True
         """
-        return saved_as(path, formats.markdown(self))
+        return saved_as(path, formats.markdown(self, self._sheets()))
 
     def to_latex(self, path: FilePath | None = None) -> str:
         """Export the tables for LaTeX's booktabs package.
@@ -74,7 +79,7 @@ class Report(Results):
             >>> "toprule" in report.to_latex("report.tex")
             True
         """
-        return saved_as(path, formats.latex(self))
+        return saved_as(path, formats.latex(self, self._sheets()))
 
     def to_csv(self, path: FilePath | None = None) -> str:
         """Export `table`, with each figure's interval beside it.
@@ -121,9 +126,15 @@ class Report(Results):
         """
         from matplotlib import pyplot
 
-        from .plots import draw
-
-        return draw(self, pyplot.figure())
+        return self._draw(pyplot.figure())
 
     def __repr__(self) -> str:
-        return formats.text(self)
+        return formats.plain_text(self.heading, self._sheets(), notes(self))
+
+    def _sheets(self) -> list[Sheet]:
+        return sheets(self)
+
+    def _draw(self, figure: Any) -> Any:
+        from .plots import draw  # brings in matplotlib
+
+        return draw(self, figure)

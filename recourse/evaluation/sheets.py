@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from .columns import column, percent, written
+from .columns import ReportColumn, column, percent, written
 from .results import Results
 
 
@@ -31,11 +32,12 @@ class Sheet:
 
 def sheets(report: Results) -> list[Sheet]:
     figures = report.table.drop(columns=["status", "message"]).dropna(axis=1, how="all")
-    groups = dict.fromkeys(column(name).group for name in figures)
-    found = [_group(report, g, [n for n in figures if column(n).group == g]) for g in groups]
-    found[1:1] = [_pairs(report)] if report.table["proximity"].count() > 1 else []
+    found = figure_sheets(report, {name: column(name) for name in figures})
+    solvers = list(report.table["proximity"].dropna().index)
+    meaning = "The line's mean cost over the column's, on the rows that both solved"
+    found[1:1] = [pair_sheet(report, solvers, meaning)] if len(solvers) > 1 else []
     found[1:1] = [_passes(report)] if len(report.passes) else []
-    return found + ([_violations(report)] if report.violations.to_numpy().any() else [])
+    return found + violation_sheets(report, "Answers that break each limit")
 
 
 def notes(report: Results) -> list[str]:
@@ -46,32 +48,42 @@ def notes(report: Results) -> list[str]:
     ] + report.notes
 
 
-def _cell(value: float, low: float, high: float, name: str = "") -> SheetCell:
-    ends = written(low, name), written(high, name)
-    return SheetCell(written(value, name), "" if ends[0] == ends[1] else " to ".join(ends))
+def _cell(value: float, low: float, high: float, write: Callable[[float], str]) -> SheetCell:
+    ends = write(low), write(high)
+    return SheetCell(write(value), "" if ends[0] == ends[1] else " to ".join(ends))
 
 
-def _group(report: Results, title: str, names: list[str]) -> Sheet:
+def figure_sheets(
+    report: Results,
+    columns: dict[str, ReportColumn],
+    write: Callable[[float, str], str] = written,
+) -> list[Sheet]:
+    """Make a sheet for each group of some `columns`. `write` takes a figure and its name."""
+
     def cell(method: str, name: str) -> SheetCell:
         ends = report.intervals[name].loc[method] if name in report.intervals else [np.nan] * 2
         low, high = ends
-        return _cell(report.table.loc[method, name], low, high, name)
+        return _cell(report.table.loc[method, name], low, high, lambda value: write(value, name))
 
-    methods = report.table[names].dropna(how="all").index
-    lines = [[SheetCell(m), *(cell(m, name) for name in names)] for m in methods]
-    meanings = {column(name).title: column(name).meaning for name in names}
-    return Sheet(title, ["Method", *(column(name).title for name in names)], lines, meanings)
+    found = []
+    for group in dict.fromkeys(own.group for own in columns.values()):
+        names = [name for name, own in columns.items() if own.group == group]
+        methods = report.table[names].dropna(how="all").index
+        lines = [[SheetCell(m), *(cell(m, name) for name in names)] for m in methods]
+        header = ["Method", *(columns[name].title for name in names)]
+        meanings = {columns[name].title: columns[name].meaning for name in names}
+        found.append(Sheet(group, header, lines, meanings))
+    return found
 
 
-def _pairs(report: Results) -> Sheet:
+def pair_sheet(report: Results, names: list[str], meaning: str) -> Sheet:
     def cell(method: str, other: str) -> SheetCell:
         if method == other:
             return SheetCell("")
-        return _cell(*report.pairwise.loc[(method, other), ["cost_ratio", "low", "high"]])
+        ratio, low, high = report.pairwise.loc[(method, other), ["cost_ratio", "low", "high"]]
+        return _cell(ratio, low, high, written)
 
-    names = list(report.table["proximity"].dropna().index)
     lines = [[SheetCell(method), *(cell(method, other) for other in names)] for method in names]
-    meaning = "The line's mean cost over the column's, on the rows that both solved"
     return Sheet("Cost, pair by pair", ["Method", *names], lines, {"Each cell": meaning})
 
 
@@ -85,9 +97,10 @@ def _passes(report: Results) -> Sheet:
     return Sheet("Who found the plans", ["Method", "Found by", "Rows"], lines, {"Rows": meaning})
 
 
-def _violations(report: Results) -> Sheet:
+def violation_sheets(report: Results, title: str) -> list[Sheet]:
+    """Return a sheet of the counts, unless all are 0."""
     counts = report.violations.loc[report.violations.any(axis=1), report.violations.any()]
     lines = [
         [SheetCell(name), *(SheetCell(f"{n:,}") for n in line)] for name, line in counts.iterrows()
     ]
-    return Sheet("Answers that break each limit", ["Method", *counts.columns], lines)
+    return [Sheet(title, ["Method", *counts.columns], lines)] if lines else []

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from matplotlib.ticker import FuncFormatter, NullFormatter, PercentFormatter
+from matplotlib.ticker import PercentFormatter
 
-from ...plans.view import printable
-from ..plots import _mark, _span, _style
+from ..plots import add_legend, mark, span, style, use_log_time
 from ..results import Results
 
 
@@ -18,26 +17,19 @@ def draw(report: Results, figure: Any) -> Any:
     names = list(report.table.index[report.table["status"] == "ok"])
     marks = []
     for place, name in enumerate(names):
-        style = _style(place)
-        cost = _span(report, name, "expected_cost")
-        _mark(speed, _span(report, name, "decision_ms"), cost, style)
-        _mark(chance, _span(report, name, "spent"), _span(report, name, "chance"), style)
-        marks.append(_mark(tail, cost, _span(report, name, "worst_tenth"), style))
+        look = style(place)
+        cost = span(report, name, "expected_cost")
+        mark(speed, span(report, name, "decision_ms"), cost, look)
+        mark(chance, span(report, name, "spent"), span(report, name, "chance"), look)
+        marks.append(mark(tail, cost, span(report, name, "worst_tenth"), look))
     speed.set(title="Cost against latency", xlabel="ms a decision", ylabel="Expected cost")
     chance.set(title="Chance against spending", xlabel="Spent", ylabel="Chance of approval")
     tail.set(title="The worst tenth", xlabel="Expected cost", ylabel="Cost in the worst tenth")
     if names:
-        speed.set_xscale("log")
-        low, high = speed.get_xlim()
-        speed.set_xlim(low / 3, high * 3)  # so that a power of ten is always in view
-        speed.xaxis.set(
-            major_formatter=FuncFormatter(lambda x, _: f"{x:g}"), minor_formatter=NullFormatter()
-        )
+        use_log_time(speed)
     chance.set_ylim(min(chance.get_ylim()[0], 0.9), 1.02)
     chance.yaxis.set_major_formatter(PercentFormatter(1, 0))
     for axis in (speed, chance, tail):
         axis.grid(alpha=0.3)
-    legend = figure.legend(marks, ["-"] * len(names), loc="outside right center", frameon=False)
-    for label, name in zip(legend.get_texts(), names, strict=True):
-        label.set(text=printable(name)[:40], parse_math=False)
+    add_legend(figure, marks, names)
     return figure

@@ -6,7 +6,7 @@ import math
 
 from ..columns import ReportColumn, percent, written
 from ..results import Results
-from ..sheets import Sheet, SheetCell
+from ..sheets import Sheet, figure_sheets, pair_sheet, violation_sheets
 
 _OUTCOMES = "Outcomes"
 _GAP = "Gap to the optimum"
@@ -52,53 +52,16 @@ def sheets(report: Results) -> list[Sheet]:
         names.remove("chance_error")
     if "gap" not in names and "gap_rows" in names:
         names.remove("gap_rows")
-    groups = dict.fromkeys(COLUMNS[name].group for name in names)
-    found = [_group(report, g, [n for n in names if COLUMNS[n].group == g]) for g in groups]
+    found = figure_sheets(report, {name: COLUMNS[name] for name in names}, _written)
     if len(table) > 1:
-        found.insert(-1 if _WORK in groups else len(found), _pairs(report))
-    if report.violations.to_numpy().any():
-        found.append(_violations(report))
-    return found
+        meaning = "The line's expected cost over the column's, on all rows"
+        found.append(pair_sheet(report, list(table.index), meaning))
+    return found + violation_sheets(report, "Illegal choices")
 
 
 def _written(value: float, name: str) -> str:
+    if name == "gap":
+        return written(value, name)
     if name == "gap_rows" and not math.isnan(value):
         return f"{value:,.0f}"
-    if name != "gap" and name in COLUMNS and COLUMNS[name].share:
-        return percent(value)
-    return written(value, "gap" if name == "gap" else "")
-
-
-def _cell(value: float, low: float, high: float, *, name: str = "") -> SheetCell:
-    ends = _written(low, name), _written(high, name)
-    return SheetCell(_written(value, name), "" if ends[0] == ends[1] else " to ".join(ends))
-
-
-def _group(report: Results, title: str, names: list[str]) -> Sheet:
-    def cell(method: str, name: str) -> SheetCell:
-        return _cell(report.table.loc[method, name], *report.intervals[name].loc[method], name=name)
-
-    methods = report.table[names].dropna(how="all").index
-    lines = [[SheetCell(method), *(cell(method, name) for name in names)] for method in methods]
-    meanings = {COLUMNS[name].title: COLUMNS[name].meaning for name in names}
-    return Sheet(title, ["Method", *meanings], lines, meanings)
-
-
-def _pairs(report: Results) -> Sheet:
-    def cell(method: str, other: str) -> SheetCell:
-        if method == other:
-            return SheetCell("")
-        return _cell(*report.pairwise.loc[(method, other), ["cost_ratio", "low", "high"]])
-
-    names = list(report.table.index)
-    lines = [[SheetCell(method), *(cell(method, other) for other in names)] for method in names]
-    meaning = "The line's expected cost over the column's, on all rows"
-    return Sheet("Cost, pair by pair", ["Method", *names], lines, {"Each cell": meaning})
-
-
-def _violations(report: Results) -> Sheet:
-    counts = report.violations.loc[report.violations.any(axis=1), report.violations.any()]
-    lines = [
-        [SheetCell(name), *(SheetCell(f"{n:,}") for n in line)] for name, line in counts.iterrows()
-    ]
-    return Sheet("Illegal choices", ["Method", *counts.columns], lines)
+    return percent(value) if COLUMNS[name].share else written(value)
