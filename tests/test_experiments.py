@@ -1,5 +1,6 @@
 import sys
 
+import fare
 import karimi
 import numpy as np
 import pandas as pd
@@ -76,3 +77,9 @@ def test_plans_on_karimis_loan_model_hold_under_its_true_equations():
     least, _ = karimi.by_grid(karimi.grid_at_once, model, denied, bounds, rows.std())
     assert valid.all()
     assert cost.sum() <= least.sum()
+
+
+def test_auto_finds_the_optimum_of_fares_task():
+    problem, denied = fare.make_task(seed=0, rows=4)
+    costs = rc.explain(problem, denied).summary["expected_cost"]
+    np.testing.assert_allclose(costs, fare.optima(problem, denied))

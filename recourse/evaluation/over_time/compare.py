@@ -127,7 +127,7 @@ def _stacked(runs: list[Run], name: str) -> NDArray[Any]:
 def _quality(bootstrap: Bootstrap, runs: list[Run], optimum: Optimum | None) -> dict[str, Estimate]:
     figures = {name: bootstrap.mean(_stacked(runs, name)) for name in _MEANS}
     figures["chance"] = bootstrap.share(_stacked(runs, "chance"))
-    figures["violations"] = bootstrap.share(_stacked(runs, "faults").any(axis=2))
+    figures["violations"] = bootstrap.share(_stacked(runs, "faults").sum(axis=2) > 0)
     if optimum is not None:
         cost = _stacked(runs, "expected_cost")
         least = np.broadcast_to(optimum.cost, cost.shape)
