@@ -123,7 +123,9 @@ def test_the_gap_is_only_of_the_rows_that_are_proved(problem):
     rows = pd.concat([ANN, ANN.assign(income=35, debt=3)])
     report = evaluate(problem, {"asks": ask_twice}, rows, max_states=20)
     assert report.table.loc["asks", "gap"] == pytest.approx(6.5 / ANN_OPTIMUM - 1)
-    assert "proved for 1 of the 2 rows tried, within 20 states" in str(report)
+    assert "proved for 1 of the 2 rows tried, with a budget of 20 states" in str(report)
+    helped = evaluate(problem, {"auto": rc.Auto()}, rows, max_states=1)
+    assert helped.table.loc["auto", ["gap", "gap_rows"]].tolist() == pytest.approx([0, 2], abs=1e-8)
     assert "Raise max_states" in str(evaluate(problem, {"asks": ask_twice}, rows, max_states=1))
 
 

@@ -59,7 +59,8 @@ def compare_policies(
     optimum = None
     if proofs:
         misled = np.any([figures.misled for figures in every], axis=0)
-        optimum = prove(query, rows=proofs, max_states=max_states, misled=misled)
+        known = np.fmin.reduce([figures.optimum for figures in every])
+        optimum = prove(query, rows=proofs, max_states=max_states, known=known, misled=misled)
         notes = [*notes, optimum.note()]
     if any(figures.chance_error.any() for figures in every):
         notes = [*notes, f"Past {MOST_STATES} states a step for a row, outcomes were sampled."]

@@ -27,8 +27,8 @@ class Optimum:
     def note(self) -> str:
         proved = int(np.isfinite(self.cost).sum())
         note = (
-            f"The optimum is proved for {proved:,} of the {self.tried:,} rows tried, within "
-            f"{self.max_states:,} states each."
+            f"The optimum is proved for {proved:,} of the {self.tried:,} rows tried, with a "
+            f"budget of {self.max_states:,} states for each that no method has proved."
         )
         if not proved:
             return f"{note} Raise max_states to measure the gap."
@@ -37,8 +37,10 @@ class Optimum:
         return note
 
 
-def prove(query: Query, *, rows: int, max_states: int | None, misled: Bools) -> Optimum:
-    """Search exactly for some random `rows`.
+def prove(
+    query: Query, *, rows: int, max_states: int | None, known: Floats, misled: Bools
+) -> Optimum:
+    """Search exactly for some random `rows`, but for those whose optimum is `known` already.
 
     The search runs on the copy, so a proof is dropped if the user's model has decided otherwise
     on one of the applicant's states: under some policy (`misled`), or under the best one.
@@ -47,11 +49,13 @@ def prove(query: Query, *, rows: int, max_states: int | None, misled: Bools) -> 
     tried = np.sort(np.random.default_rng(0).permutation(len(query))[:rows])
     world = World(query.select(tried))
     start = denied_start(world)
+    start.gap[np.isfinite(known[tried])] = np.inf
     is_open = world.is_open(start)
     solution = solve(world, start[is_open], max_states=budget)
     best = solution.or_else(lambda _, states: stops(len(states)))
     outcomes = follow(world, best, most_states=MOST_STATES, start=start)
     cost = np.full(len(query), np.nan)
+    cost[tried] = known[tried]
     cost[tried[is_open]] = np.where(solution.proved, solution.lower_bound, np.nan)
     cost[tried[outcomes.misled]] = np.nan
     cost[misled] = np.nan

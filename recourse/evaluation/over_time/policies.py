@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +17,7 @@ from ...problem.actions.dynamics import STOP, Choices, States
 from ...problem.arguments import spellings
 from ...problem.problem import Problem
 from ...problem.schema import as_frame, changed_rows
-from ...sequential.planner import Decide, once_each, stops
+from ...sequential.planner import Strategy, once_each, stops
 from ...sequential.world import World
 from ..refitting import accepted
 
@@ -33,32 +35,33 @@ def check_policy(name: str, policy: Any) -> None:
 
 
 def _has_act(policy: Any) -> bool:
-    return callable(getattr(type(policy), "act", None)) or (
-        not hasattr(policy, "columns") and callable(getattr(policy, "act", None))
-    )
+    return callable(getattr(policy, "act", None))
 
 
-def decider(policy: Any, world: World, start: States, *, seed: int | None, faults: Ints) -> Decide:
-    """Make a fitted policy ready to decide from `start` on.
+def strategy_of(
+    policy: Any, world: World, start: States, *, seed: int | None, faults: Ints
+) -> Strategy:
+    """Make a fitted policy ready to decide from some open states on.
 
     Args:
         faults: (applicants, `VIOLATIONS`), to which each illegal choice is added.
     """
-    if is_native(policy, world.problem):
-        return once_each(policy.strategy(world, start[world.is_open(start)]).decide)
-    act = policy.act if _has_act(policy) else policy
+    if _is_native(policy, world.problem):
+        own: Strategy = policy.strategy(world, start)
+        proved = own.proved if policy.bounds_trusted else None
+        return replace(own, decide=once_each(own.decide), proved=proved)
 
     def decide(world: World, states: States) -> Choices:
-        answer = _ask(act, world, states, seed)
+        answer = question(policy, world, states, seed)()
         choices, fault = _checked(world, states, *_read(answer, len(states)))
         is_illegal = fault >= 0
         np.add.at(faults, (states.row[is_illegal], fault[is_illegal]), 1)
         return choices
 
-    return decide
+    return Strategy(decide, found_by="")
 
 
-def is_native(policy: Any, problem: Problem) -> bool:
+def _is_native(policy: Any, problem: Problem) -> bool:
     """Whether a policy may plan in the evaluator's world.
 
     A method of another problem must see only its own model, so it is asked through `act`.
@@ -67,7 +70,9 @@ def is_native(policy: Any, problem: Problem) -> bool:
     return is_ours and policy.problem is problem
 
 
-def _ask(act: Callable[..., Any], world: World, states: States, seed: int | None) -> Any:
+def question(policy: Any, world: World, states: States, seed: int | None) -> Callable[[], Any]:
+    """Prepare the call that asks a policy about some states, as a user would."""
+    act = policy.act if _has_act(policy) else policy
     query = world.query
     names = world.dynamics.names
     origin = query.origin[states.row]
@@ -84,7 +89,7 @@ def _ask(act: Callable[..., Any], world: World, states: States, seed: int | None
     if query.weights is not None:
         extras |= accepted(act, weights=pd.DataFrame(query.weights[states.row], columns=names))
     taken = pd.DataFrame(states.taken.astype(np.int64), columns=names)
-    return act(as_rows(states.cells), taken, **extras)
+    return partial(act, as_rows(states.cells), taken, **extras)
 
 
 def _read(answer: Any, count: int) -> tuple[list[Any], list[Any]]:

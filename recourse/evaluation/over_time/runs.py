@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import copy
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -15,7 +13,7 @@ from sklearn.utils import gen_batches
 from ...arrays import Batch, Bools, Floats, Ints
 from ...plans.action_words import ActionWords
 from ...plans.method import Method
-from ...problem.actions.dynamics import Choices, States
+from ...problem.actions.dynamics import States
 from ...problem.problem import Problem
 from ...problem.query import Query
 from ...sequential.outcomes import NO_NODE, Outcomes, follow
@@ -23,7 +21,7 @@ from ...sequential.world import BARELY_DENIED, World
 from ..guard import Overrun, watching, within
 from ..refitting import accepted, fitted
 from ..runs import described
-from .policies import VIOLATIONS, decider
+from .policies import VIOLATIONS, question, strategy_of
 
 MOST_STATES = 512  # that are followed for an applicant after each step
 _ROWS_AT_ONCE = 256
@@ -54,9 +52,10 @@ class Figures(Batch):
     months: Floats
     faults: Ints  # (applicants, VIOLATIONS)
     misled: Bools
+    optimum: Floats  # where the policy is an exact search that has proved it; else NaN
 
     @classmethod
-    def of(cls, outcomes: Outcomes, faults: Ints) -> Figures:
+    def of(cls, outcomes: Outcomes, *, faults: Ints, optimum: Floats) -> Figures:
         visits = outcomes.visits
 
         def expected(values: Floats) -> Floats:
@@ -72,6 +71,7 @@ class Figures(Batch):
             months=expected(visits.months),
             faults=faults,
             misled=outcomes.misled,
+            optimum=optimum,
         )
 
     @classmethod
@@ -86,28 +86,17 @@ class Figures(Batch):
             months=np.zeros(count),
             faults=np.zeros((count, len(VIOLATIONS)), np.int64),
             misled=np.zeros(count, bool),
+            optimum=np.full(count, np.nan),
         )
 
 
-@dataclass
+@dataclass(frozen=True)
 class Effort:
     """What the first decisions of some applicants took."""
 
-    seconds: float = 0.0
+    seconds: float = np.nan
     model_rows: int = 0
     copy_rows: int = 0
-
-    @contextmanager
-    def counting(self, policy: Any, problem: Problem) -> Iterator[None]:
-        is_ours = isinstance(policy, Method)
-        tally = (policy.problem if is_ours else problem).gate.tally
-        before = replace(tally)
-        with watching(None if is_ours else problem.model) as seen:
-            began = time.perf_counter()
-            yield
-            self.seconds += time.perf_counter() - began
-        self.model_rows += max(tally.model_rows - before.model_rows, seen.model_rows)
-        self.copy_rows += tally.copy_rows - before.copy_rows
 
 
 @dataclass
@@ -137,9 +126,10 @@ def run_once(policy: Any, seed: int | None, terms: Terms, *, refit: bool = True)
         with within(terms.time_limit):
             began = time.perf_counter()
             policy, earlier = _fitted(policy, seed if refit else None, terms.query.problem)
-            _decide_for_one(policy, seed, terms.query, row=0)  # compiling counts as fitting
-            run = replace(failed, policy=policy, effort=Effort(), paths={})
+            run = replace(failed, policy=policy, paths={})
+            _first_decisions(run, terms.query.select(slice(1)))  # compiling counts as fitting
             run.fit_seconds = earlier + time.perf_counter() - began
+            run.effort = _first_decisions(run, terms.query)
             _follow_all(run, terms)
     except Overrun:
         message = f"It was stopped after {terms.time_limit:g} s."
@@ -173,27 +163,23 @@ def _follow_all(run: Run, terms: Terms) -> None:
     parts = []
     for some in gen_batches(len(terms.query), _ROWS_AT_ONCE):
         world = World(terms.query.select(some))
-        faults = np.zeros((len(world.query), len(VIOLATIONS)), np.int64)
-        outcomes = _follow(run, world, faults)
-        parts.append(Figures.of(outcomes, faults))
+        outcomes, figures = _follow(run, world)
+        parts.append(figures)
         for row in terms.shown[(some.start <= terms.shown) & (terms.shown < some.stop)].tolist():
             run.paths[row] = _likeliest_path(world, outcomes, row - some.start)
     run.figures = Figures.join(parts)
 
 
-def _follow(run: Run, world: World, faults: Ints) -> Outcomes:
-    """Only first decisions are timed, since an exact search has made the later ones by then."""
+def _follow(run: Run, world: World) -> tuple[Outcomes, Figures]:
     start = denied_start(world)
-    with run.effort.counting(run.policy, world.problem):
-        decide = decider(run.policy, world, start, seed=run.seed, faults=faults)
-
-    def timed_at_first(world: World, states: States) -> Choices:
-        if states.taken.any():
-            return decide(world, states)
-        with run.effort.counting(run.policy, world.problem):
-            return decide(world, states)
-
-    return follow(world, timed_at_first, most_states=MOST_STATES, start=start)
+    is_open = world.is_open(start)
+    faults = np.zeros((len(start), len(VIOLATIONS)), np.int64)
+    strategy = strategy_of(run.policy, world, start[is_open], seed=run.seed, faults=faults)
+    outcomes = follow(world, strategy.decide, most_states=MOST_STATES, start=start)
+    optimum = np.full(len(start), np.nan)
+    if strategy.proved is not None and strategy.lower_bound is not None:
+        optimum[is_open] = np.where(strategy.proved, strategy.lower_bound, np.nan)
+    return outcomes, Figures.of(outcomes, faults=faults, optimum=optimum)
 
 
 def _likeliest_path(world: World, outcomes: Outcomes, row: int) -> list[str]:
@@ -211,12 +197,23 @@ def _likeliest_path(world: World, outcomes: Outcomes, row: int) -> list[str]:
     return steps
 
 
-def _decide_for_one(policy: Any, seed: int | None, query: Query, *, row: int) -> None:
-    world = World(query.select(np.array([row])))
-    start = denied_start(world)
-    faults = np.zeros((1, len(VIOLATIONS)), np.int64)
-    if world.is_open(start).all():
-        decider(policy, world, start, seed=seed, faults=faults)(world, start)
+def _first_decisions(run: Run, query: Query) -> Effort:
+    """Measure one call on a table of applicants, so that every policy is charged alike."""
+    problem = query.problem
+    world = World(query)
+    ask = question(run.policy, world, world.dynamics.start(query.origin), run.seed)
+    is_ours = isinstance(run.policy, Method)
+    tally = (run.policy.problem if is_ours else problem).gate.tally
+    before = replace(tally)
+    with watching(None if is_ours else problem.model) as seen:
+        began = time.perf_counter()
+        ask()
+        seconds = time.perf_counter() - began
+    return Effort(
+        seconds=seconds,
+        model_rows=max(tally.model_rows - before.model_rows, seen.model_rows),
+        copy_rows=tally.copy_rows - before.copy_rows,
+    )
 
 
 def _singles(run: Run, terms: Terms) -> list[float]:
@@ -225,7 +222,5 @@ def _singles(run: Run, terms: Terms) -> list[float]:
     for row in np.random.default_rng(0).permutation(len(terms.query))[: terms.singles].tolist():
         if len(seconds) >= _FEWEST_SINGLES and sum(seconds) > _SINGLES_SECONDS:
             break
-        began = time.perf_counter()
-        _decide_for_one(run.policy, run.seed, terms.query, row=row)
-        seconds.append(time.perf_counter() - began)
+        seconds.append(_first_decisions(run, terms.query.select(np.array([row]))).seconds)
     return seconds
