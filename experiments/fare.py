@@ -45,6 +45,7 @@ JOB_COST_WHEN_OLDER = 10
 SAVINGS_COST = dict(zip(JOBS, [10, 6, 2, 2], strict=True))
 HOUSING_COST = dict(zip(SAVINGS, [10, 7, 3, 2, 2], strict=True))
 LOAN_COST = 10
+AGENTS = {"PPO": rc.PPO, "PDQN": rc.PDQN}
 
 
 def fitted_model(rows, outcomes, seed):
@@ -173,15 +174,11 @@ def optima(problem, denied):
     return np.array([cheapest(problem.model, row, purposes) for row in denied.to_dict("records")])
 
 
-def work(seed, rows, steps):
+def work(seed, rows, steps, agents):
     problem, denied = make_task(seed, rows)
     training = {"seed": seed, "progress": False} | ({"steps": steps} if steps else {})
-    methods = {
-        "Auto": rc.Auto(),
-        "Greedy": rc.Greedy(),
-        "PPO": rc.PPO(**training),
-        "PDQN": rc.PDQN(**training),
-    }
+    methods = {"Auto": rc.Auto(), "Greedy": rc.Greedy()}
+    methods |= {name: AGENTS[name](**training) for name in agents.split()}
     report = rc.evaluate(problem, methods, denied, metrics=[], singles=0, progress=False)
     if (report.table["status"] != "ok").any():
         raise RuntimeError(report.table["message"].to_dict())
@@ -204,9 +201,11 @@ def work(seed, rows, steps):
 
 
 def main():
-    given = options(__doc__, seeds=5, rows=100, steps=0)  # 0 steps: each agent's own default
-    jobs = [{"seed": seed, "rows": given.rows, "steps": given.steps} for seed in range(given.seeds)]
-    results = run_all(work, jobs, given.out / "fare").drop(columns=["seed", "rows", "steps"])
+    # With 0 steps, each agent trains for its own default.
+    given = options(__doc__, seeds=5, rows=100, steps=0, agents=list(AGENTS))
+    settings = {"rows": given.rows, "steps": given.steps, "agents": " ".join(given.agents)}
+    jobs = [{"seed": seed, **settings} for seed in range(given.seeds)]
+    results = run_all(work, jobs, given.out / "fare").drop(columns=["seed", *settings])
     groups = results.groupby("Method", sort=False)
     table = groups.mean().assign(**{"Worst seed": groups["Cost / optimum"].max()})
     show(f"FARE's German task, mean of {given.seeds} seeds", table.round(3).reset_index())
