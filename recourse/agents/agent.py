@@ -33,6 +33,7 @@ from .over_time.practice import practice_rows
 from .weights import Weights
 
 _STUDIED_ROWS = 4_000  # a guide or a teacher works on each row, so it gets fewer
+_STEPS_OVER_TIME = 700_000
 _TUNING_DIVISOR = 8  # fine-tuning takes an eighth of the steps
 _TUNING_RATE = 0.3  # of the learning rate
 _CURVE_TITLES = {
@@ -58,6 +59,7 @@ class Agent(SearchMethod):
     """
 
     kind: ClassVar[str]  # its name in a saved file
+    default_steps: ClassVar[int]  # on a problem that has only features
     action_kind: ClassVar[ActionKind]
     observer: ClassVar[type[Observer]] = Observer
     saved: ClassVar[tuple[str, ...]] = (
@@ -68,7 +70,7 @@ class Agent(SearchMethod):
         self,
         *,
         seed: int,
-        steps: int,
+        steps: int | None,
         patience: int | None,
         reward: rewards.Term | None,
         guide: Attributor | None,
@@ -83,7 +85,7 @@ class Agent(SearchMethod):
     ) -> None:
         super().__init__(beam=beam, tighten=tighten, device=device)
         self.seed = require_count("seed", seed, 0)
-        self.steps = require_count("steps", steps)
+        self.steps = None if steps is None else require_count("steps", steps)
         if self.seed >= 2**32:
             raise SettingError(f"seed must be under 2**32, not {seed}.")
         self.patience = None if patience is None else require_count("patience", patience)
@@ -123,7 +125,11 @@ class Agent(SearchMethod):
         """Do as `follow` on a problem with actions."""
 
     def prepare(self, problem: Problem) -> None:
-        self._learn(problem, start=None, around=None, steps=self.steps, rate=self.learning_rate)
+        steps = self._steps_for(problem)
+        self._learn(problem, start=None, around=None, steps=steps, rate=self.learning_rate)
+
+    def _steps_for(self, problem: Problem) -> int:
+        return self.steps or (_STEPS_OVER_TIME if problem.over_time else self.default_steps)
 
     def make_guide(self, problem: Problem, actions: Actions) -> Guide:
         observe = self.observer(problem, actions, self.action_kind == "hybrid")
@@ -221,7 +227,7 @@ class Agent(SearchMethod):
     def tuned(self, start: Weights, problem: Problem, around: Any, steps: int | None) -> Self:
         if not isinstance(problem, Problem):
             raise SettingError(f"fine_tune takes a Problem, not {type(problem).__name__}.")
-        steps = max(self.steps // _TUNING_DIVISOR, 1) if steps is None else steps
+        steps = max(self._steps_for(problem) // _TUNING_DIVISOR, 1) if steps is None else steps
         if ("steps left" in start.inputs) != problem.over_time:
             raise SettingError(
                 "An agent for actions and one for features alone have nothing in common. "

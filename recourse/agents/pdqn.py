@@ -41,7 +41,8 @@ class PDQN(Agent):
 
     Args:
         seed: The same seed gives the same agent.
-        steps: The most environment steps to train for.
+        steps: The most environment steps to train for. The default is 200,000, or 700,000 on a
+            problem with actions.
         patience: Stop after this many updates without a better return; None never stops early.
         reward: A sum of terms from `recourse.rewards`; `rewards.default()` if left out.
         guide: An attribution method, whose values shape the reward.
@@ -62,6 +63,7 @@ class PDQN(Agent):
     """
 
     kind = "pdqn"
+    default_steps = 200_000
     action_kind = "hybrid"
     saved = (*Agent.saved, "curiosity")
 
@@ -69,7 +71,7 @@ class PDQN(Agent):
         self,
         *,
         seed: int = 0,
-        steps: int = 200_000,
+        steps: int | None = None,
         patience: int | None = None,
         reward: Term | None = None,
         guide: Attributor | None = None,

@@ -41,7 +41,8 @@ class PPO(Agent):
 
     Args:
         seed: The same seed gives the same agent.
-        steps: The most environment steps to train for.
+        steps: The most environment steps to train for. The default is 300,000, or 700,000 on a
+            problem with actions.
         patience: Stop after this many updates without a better return; None never stops early.
         reward: A sum of terms from `recourse.rewards`; `rewards.default()` if left out.
         guide: An attribution method, whose values shape the reward.
@@ -61,13 +62,14 @@ class PPO(Agent):
     """
 
     kind = "ppo"
+    default_steps = 300_000
     action_kind = "discrete"
 
     def __init__(
         self,
         *,
         seed: int = 0,
-        steps: int = 300_000,
+        steps: int | None = None,
         patience: int | None = 16,
         reward: Term | None = None,
         guide: Attributor | None = None,

@@ -92,6 +92,10 @@ class Graph:
         nodes = self.nodes
         return States(row=nodes.row, cells=nodes.cells, taken=nodes.taken, gap=nodes.gap)
 
+    def tips(self, first: int = 0) -> Ints:
+        """List the tips, from the node `first` on."""
+        return first + np.flatnonzero(self.nodes.is_tip[first : self.n_nodes])
+
     def expand(self, tips: Ints, choices: Choices, stride: Ints) -> None:
         """Try `choices`, whose states are nodes, and mark `tips` as expanded. Then `back_up`."""
         world = self.world

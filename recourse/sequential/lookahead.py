@@ -19,8 +19,16 @@ from .options import RUNGS
 from .planner import stops
 from .world import World
 
-P = dict(doubt=0.15, floor=0.0, extra=2, per=1.0, least=0.003, within=1.0, nodes=60_000, wide=4)  # noqa: C408
-_WIDER = (4, 16)  # beams, as multiples, for an applicant for whom no approval has been met
+# For each unit of the beam: the tips that a round expands, and those that a dive does.
+_TIPS = 2
+_DIVERS = 8
+_ROUNDS_A_STEP = 2.5  # of the steps that are left, so that a line that fails can be replaced
+_STATES_AT_ONCE = 200_000
+# An estimate is in doubt by this share of itself, plus the usual cost of an action.
+_DOUBT = 0.15
+# In usual costs of an action: what a tip must promise, and past what shortfall none can.
+_LEAST_GAIN = 0.01
+_MOST_SHORTFALL = 20.0
 
 
 @dataclass(frozen=True)
@@ -29,7 +37,7 @@ class LookAhead:
 
     Attributes:
         guide: Estimates the cost from each tip, and says which choices to try.
-        beam: How many tips are expanded for an applicant in each round.
+        beam: Sets how many tips are expanded for an applicant in each round.
         tighten: Whether to try amounts between those that the guide names.
     """
 
@@ -39,78 +47,107 @@ class LookAhead:
 
     def __call__(self, world: World, states: States) -> Choices:
         choices = stops(len(states))
-        left = np.arange(len(states))
-        for factor in (1, *_WIDER):
-            beam = factor * self.beam
-            size = max(int(P["nodes"]) // (beam * world.horizon * len(self.guide.options)), 1)
-            lost = np.zeros(len(states), bool)
-            for first in range(0, len(left), size):
-                some = left[first : first + size]
-                graph = self._search(world, states[some], beam)
-                best = graph.best(np.arange(len(some)))
-                choices.action[some] = best.action
-                choices.index[some] = best.index
-                # A trained guide is believed when it gives up. Otherwise, look until approval is met.
-                gives_up = (best.action == STOP) & self.guide.is_trained
-                lost[some] = ~graph.has_success & ~gives_up
-            left = np.flatnonzero(lost)
-        if not self.guide.is_trained:
-            choices.action[left] = STOP  # a guess is no reason to go on paying
+        each = _TIPS * self.beam * world.horizon * len(self.guide.options)
+        size = max(_STATES_AT_ONCE // each, 1)
+        for first in range(0, len(states), size):
+            some = slice(first, first + size)
+            best = self._decide(world, states[some])
+            choices.action[some] = best.action
+            choices.index[some] = best.index
         return choices
 
-    def _search(self, world: World, roots: States, beam: int) -> Graph:
+    def _decide(self, world: World, roots: States) -> Choices:
         graph = Graph(world, roots, self.guide.cost_to_go)
-        first_stride = self._first_strides(world)
+        every = np.arange(len(roots))
+        self._search(
+            graph, np.ones(len(roots), bool), tips=every, steps=world.horizon - roots.steps
+        )
+
+        # The search is hopeful, so that it looks around. The decision should not be.
+        tips = graph.tips()
+        graph.nodes.value[tips] = np.minimum(
+            self.guide.caution * graph.nodes.value[tips], world.failure_cost
+        )
+        graph.back_up(np.ones(len(roots), bool))
+        best = graph.best(every)
+
+        # Nobody should go on paying unless some way to approval has been seen. A trained guide is
+        # believed when it gives up, and an untrained one is not.
+        lost = ~graph.has_success & ((best.action != STOP) | (not self.guide.is_trained))
+        if lost.any():
+            self._dive(graph, lost)
+            best.action[lost & ~graph.has_success] = STOP
+            if not self.guide.is_trained:
+                _follow_what_was_seen(graph, lost & graph.has_success, best)
+        return best
+
+    def _search(self, graph: Graph, searching: Bools, *, tips: Ints, steps: Ints) -> None:
         # A line needs a round for each of its steps, and an amount one for each halving.
-        rounds = P["per"] * (world.horizon - roots.steps) + P["extra"]
-        rounds += 2 * int(first_stride.max()).bit_length()
-        tips = np.arange(len(roots))
+        halvings = int(self._first_strides(graph.world).max()).bit_length()
+        rounds = _ROUNDS_A_STEP * steps + 2 * halvings
         coarse = np.empty(0, np.int64)
-        searching = np.ones(len(roots), bool)
         while len(tips) or len(coarse):
-            choices = self.guide.choices(world, graph.states[tips])
-            choices.state = tips[choices.state]
-            stride = first_stride[choices.action]
-            if len(coarse):
-                between, finer = _between(graph, coarse)
-                choices = Choices.join([choices, between])
-                stride = np.append(stride, finer)
-            graph.expand(tips, choices, stride)
+            self._expand(graph, tips, coarse)
             graph.back_up(searching)
             rounds -= 1
-            searching &= rounds > 0
-            tips, coarse = self._next(graph, searching, beam)
-            searching[:] = False
+            tips, coarse = self._next(graph, searching & (rounds > 0))
+            searching = np.zeros(graph.n_roots, bool)
             searching[graph.owner[np.append(tips, graph.edges.node[coarse])]] = True
-        return graph
+
+    def _expand(self, graph: Graph, tips: Ints, coarse: Ints) -> None:
+        choices = self.guide.choices(graph.world, graph.states[tips])
+        choices.state = tips[choices.state]
+        stride = self._first_strides(graph.world)[choices.action]
+        if len(coarse):
+            between, finer = _between(graph, coarse)
+            choices = Choices.join([choices, between])
+            stride = np.append(stride, finer)
+        graph.expand(tips, choices, stride)
 
     def _first_strides(self, world: World) -> Ints:
         """For each action, half the distance between two rungs, or 0 if nothing lies between."""
         half = -(-(world.dynamics.sizes - 1) // (2 * (RUNGS - 1)))
         return half * (self.guide.options.is_ladder & self.tighten)
 
-    def _next(self, graph: Graph, searching: Bools, beam: int) -> tuple[Ints, Ints]:
+    def _next(self, graph: Graph, searching: Bools) -> tuple[Ints, Ints]:
         """Pick the tips to expand, and the edges beside whose amounts to try others."""
         nodes = graph.nodes
         edges = graph.edges
         unit = self.guide.unit
-        tips, coarse = graph.frontier(searching, within=P["within"] * unit * 10, by_chance=True)
-        # An estimate is in doubt by a share of its size. What a closer look at a tip should gain
-        # falls off with how far its value would have to move.
-        doubt = (
-            P["doubt"] * np.minimum(nodes.value[tips], graph.world.failure_cost)
-            + P["floor"] * unit
-            + 1e-9
-        )
-        gain = nodes.reach[tips] * doubt * np.exp(-nodes.shortfall[tips] / doubt)
-        worth = np.flatnonzero(gain > P["least"] * unit)
-        tips = tips[worth]
-        tips = tips[best_in_groups(graph.owner[tips], -gain[worth], beam)]
-        if len(coarse):
+        tips, coarse = graph.frontier(searching, within=_MOST_SHORTFALL * unit, by_chance=True)
+        # What a closer look at a tip should gain falls off with how far its value would have to
+        # move. An unlikely tip counts for little twice: it weighs little now, and there is a new
+        # search if it comes about.
+        doubt = _DOUBT * np.minimum(nodes.value[tips], graph.world.failure_cost) + unit
+        gain = nodes.reach[tips] ** 2 * doubt * np.exp(-nodes.shortfall[tips] / doubt)
+        promising = gain > _LEAST_GAIN * unit
+        tips = tips[promising]
+        tips = tips[best_in_groups(graph.owner[tips], -gain[promising], _TIPS * self.beam)]
+        if len(coarse):  # another amount saves at most the cost of this one
             coarse = coarse[edges.shortfall[coarse] <= edges.cost[coarse]]
             owner = graph.owner[edges.node[coarse]]
-            coarse = coarse[best_in_groups(owner, edges.shortfall[coarse], beam)]
+            coarse = coarse[best_in_groups(owner, edges.shortfall[coarse], _TIPS * self.beam)]
         return tips, coarse
+
+    def _dive(self, graph: Graph, lost: Bools) -> None:
+        """Look for any approval under some roots, by a beam that heeds neither cost nor chance."""
+        tips = graph.tips()
+        while len(tips := tips[(lost & ~graph.has_success)[graph.owner[tips]]]):
+            tips = tips[graph.owner[tips].argsort(kind="stable")]
+            value = graph.nodes.value[tips]
+            best = best_in_groups(graph.owner[tips], value, _DIVERS * self.beam)
+            first_new = graph.n_nodes
+            self._expand(graph, tips[best], np.empty(0, np.int64))
+            tips = graph.tips(first_new)
+
+
+def _follow_what_was_seen(graph: Graph, misled: Bools, best: Choices) -> None:
+    """Where the estimates did not lead to approval, choose as if every tip were a failure."""
+    graph.nodes.value[graph.tips()] = graph.world.failure_cost
+    graph.back_up(misled)
+    seen = graph.best(np.flatnonzero(misled))
+    seen = seen[seen.action != STOP]
+    best[seen.state] = seen
 
 
 def _between(graph: Graph, coarse: Ints) -> tuple[Choices, Ints]:

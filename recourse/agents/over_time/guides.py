@@ -17,20 +17,24 @@ from ...sequential.planner import stops
 from ...sequential.world import World
 from ..weights import Weights
 
-MOST_TRIED = 12  # options in one state, of a problem that has more
+MOST_TRIED = 24  # options in one state, of a problem that has more
 BENDS = np.array(
     [-0.75, -0.25, 0.25, 0.75], np.float32
 )  # where a value's steps in the amount start out
 _SHARPNESS = 6.0
-_LARGEST_LOG = 12.0
+LARGEST_LOG = 12.0
 _GRAIN = 2.0**12  # outputs are rounded, since their last bits vary with the batch
 _LADDERS_TRIED = 2
+# Of a tip's estimate. They add up to under 1, since the look-ahead does better than the policy.
+_LEARNED_SHARE = 0.72
+_PRICE_SHARE = 0.15
 
 
 class LearnedGuide(PolicyGuide):
     """Networks give the log of the cost of going on, over the untrained guide's estimate of it."""
 
     is_trained = True
+    caution = 1.15
 
     def __init__(self, problem: Problem, weights: Weights | None = None) -> None:
         super().__init__(problem)
@@ -41,19 +45,18 @@ class LearnedGuide(PolicyGuide):
     def log_ratio(self, observations: Singles, allowed: Bools) -> Singles:
         """Return that log for the best of the `allowed` actions."""
 
-    def base(self, states: States) -> Floats:
-        """Return the estimate that the networks correct."""
-        return self.rate * np.maximum(states.gap, 0.0) + self.unit / 2
-
     def going_on(self, states: States, ranges: Ints) -> Floats:
         """Estimate the cost from states if at least one more action is taken; inf if none can be."""
         allowed = ranges[:, :, 0] <= ranges[:, :, 1]
         log_ratio = _coarse(self.log_ratio(self.observe(states, ranges), allowed))
-        cost = self.base(states) * np.exp(np.minimum(log_ratio, _LARGEST_LOG))
+        cost = self.price(states) * np.exp(np.minimum(log_ratio, LARGEST_LOG))
         return np.where(allowed.any(axis=1), cost, np.inf)
 
     def cost_to_go(self, world: World, states: States) -> Floats:
-        return np.minimum(self.going_on(states, world.ranges(states)), world.failure_cost)
+        learned = self.going_on(states, world.ranges(states))
+        # Learned values level off at the cost of failure, where the gap still shows the way.
+        blend = _LEARNED_SHARE * learned + _PRICE_SHARE * self.price(states)
+        return np.where(learned < np.inf, blend, world.failure_cost)
 
     def _unless_hopeless(
         self, world: World, states: States, ranges: Ints, choices: Choices
@@ -66,13 +69,13 @@ class LearnedGuide(PolicyGuide):
 
 
 class ActorCritic(LearnedGuide):
-    """PPO's networks: an actor with a preference for each option, and a critic."""
+    """PPO's network, which gives the actor's preference for each option and then the critic's value."""
 
     def log_ratio(self, observations: Singles, allowed: Bools) -> Singles:
-        return self.weights.run("critic", observations)[:, 0]
+        return self.weights.run("policy", observations)[:, -1]
 
     def preferences(self, observations: Singles, allowed: Bools) -> Floats:
-        return np.where(allowed, _coarse(self.weights.run("actor", observations)), -np.inf)
+        return np.where(allowed, _coarse(self.weights.run("policy", observations)[:, :-1]), -np.inf)
 
     def choices(self, world: World, states: States) -> Choices:
         if len(self.options) <= MOST_TRIED:

@@ -2,13 +2,13 @@
 
 One network gives each action an amount, and another values the action with that amount. The
 dynamics are known, so every allowed action in a visited state gets a target, averaged over its
-outcomes. A target keeps the estimate from when it was made, so the replay memory is short.
+outcomes.
 """
 
 from __future__ import annotations
 
-from collections import deque
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -19,14 +19,15 @@ from ...arrays import Batch
 from ...sequential.options import scaled_choices
 from ..config import Training
 from ..pdqn_learner import inverted
-from ..training import monitored
 from ..weights import Weights
-from .guides import BENDS, MOST_TRIED, AmountsAndValues, amount_terms, highest
-from .networks import Networks, as_tensor, value_losses, values_after
-from .practice import Practice
+from .guides import BENDS, AmountsAndValues, amount_terms, highest
+from .networks import Networks, as_tensor, run_training, value_losses, values_after
+from .practice import MOST_FOLLOWED, Practice
 
-P = dict(envs=512, keep=16, updates=12, batch=256, eps=0.2, noise=0.3, anywhere=0.3, lr=1.0)  # noqa
-_LINES = 40  # of the learning curve
+# Exploration at the start of training. The first two fade to a fifth.
+_RANDOM_ACTIONS = 0.2
+_AMOUNT_NOISE = 0.3
+_RANDOM_AMOUNTS = 0.3
 
 
 @dataclass
@@ -34,38 +35,21 @@ class Samples(Batch):
     """Visited states. All but the first two have a column for each action."""
 
     observations: Tensor
-    base: Tensor
+    price: Tensor
     tried: Tensor
     amounts: Tensor
     targets: Tensor  # in units of a usual action's cost
 
 
 def train(config: Training) -> tuple[Weights, pd.DataFrame]:
-    ENVS = int(P["envs"])
-    practice = Practice(config.applicants, count=ENVS, seed=config.seed)
     guide = AmountsAndValues(config.problem)
-    rounds = -(-config.steps // ENVS)
-    recent: deque[Samples] = deque(maxlen=int(P["keep"]))
-    with monitored(config) as monitor:
-        networks = Networks(config, guide.observe.names, _outputs(config, guide))
-        optimizer = torch.optim.Adam(networks.parameters(), fused=True)
-        for done in range(1, rounds + 1):
-            left = 1 - (done - 1) / rounds
-            guide.weights = networks.weights()  # until the next round, the target networks
-            recent.append(_step(practice, guide, boldness=max(left, 0.2)))
-            columns = zip(*(vars(samples).values() for samples in recent), strict=True)
-            memory = Samples(*map(torch.cat, columns))
-            optimizer.param_groups[0]["lr"] = P["lr"] * config.learning_rate * max(left, 0.02)
-            for batch in torch.randint(len(memory), (int(P["updates"]), int(P["batch"]))):
-                optimizer.zero_grad()
-                _loss(networks, memory[batch], guide).backward()  # type: ignore[no-untyped-call]
-                optimizer.step()
-            if done * _LINES // rounds > (done - 1) * _LINES // rounds:
-                practice.report_to(monitor, done * ENVS)
-                monitor.report(done * ENVS, networks.weights)
-                if monitor.levelled:
-                    break
-    return networks.weights(), monitor.curve
+    return run_training(
+        config,
+        guide,
+        outputs=_outputs(config, guide),
+        step=lambda practice, left: _step(practice, guide, boldness=max(left, 0.2)),
+        loss=partial(_loss, guide=guide),
+    )
 
 
 def _outputs(config: Training, guide: AmountsAndValues) -> dict[str, list[str]]:
@@ -85,13 +69,15 @@ def _step(practice: Practice, guide: AmountsAndValues, *, boldness: float) -> Sa
     observations = guide.observe(states, ranges)
     values, amounts = guide.action_values(observations, allowed)
 
-    amounts = np.clip(amounts + boldness * P["noise"] * rng.normal(size=amounts.shape), -1.0, 1.0)
-    anywhere = rng.random(amounts.shape) < P["anywhere"]
+    amounts = np.clip(
+        amounts + boldness * _AMOUNT_NOISE * rng.normal(size=amounts.shape), -1.0, 1.0
+    )
+    anywhere = rng.random(amounts.shape) < _RANDOM_AMOUNTS
     amounts = np.where(anywhere, rng.uniform(-1.0, 1.0, amounts.shape), amounts)
     random_order = np.where(allowed, rng.random(allowed.shape), -np.inf)
-    explores = rng.random((len(states), 1)) < boldness * P["eps"]
+    explores = rng.random((len(states), 1)) < boldness * _RANDOM_ACTIONS
     taken = highest(np.where(explores, random_order, -values), 1)
-    tried = taken | highest(-values, MOST_TRIED // 2) | highest(random_order, MOST_TRIED)
+    tried = taken | highest(-values, MOST_FOLLOWED // 2) | highest(random_order, MOST_FOLLOWED)
 
     state, action = np.nonzero(tried)
     choices = scaled_choices(
@@ -104,7 +90,7 @@ def _step(practice: Practice, guide: AmountsAndValues, *, boldness: float) -> Sa
     practice.advance(branches, np.flatnonzero(taken[tried]), goes_on)
     return Samples(
         observations=torch.as_tensor(observations),
-        base=as_tensor(guide.base(states) / guide.unit),
+        price=as_tensor(guide.price(states) / guide.unit),
         tried=torch.as_tensor(tried),
         amounts=as_tensor(amounts),
         targets=as_tensor(targets / guide.unit),
@@ -127,5 +113,5 @@ def _loss(networks: Networks, batch: Samples, guide: AmountsAndValues) -> Tensor
         (slope,) = torch.autograd.grad(terms.sum(), probe)
         ones = torch.ones_like(probe)
         loss = -(inverted(-slope, probe.detach(), -ones, ones) * amounts).sum(1).mean()
-    losses = value_losses(values, base=batch.base[:, None], target=batch.targets)
+    losses = value_losses(values, price=batch.price[:, None], target=batch.targets)
     return loss + (losses * batch.tried).sum(1).mean()

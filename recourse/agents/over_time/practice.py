@@ -20,7 +20,8 @@ if TYPE_CHECKING:  # it brings in torch
 
 _MOST_ROWS = 40_000
 _MOST_CELLS = 2_000_000  # of the applicants, and of their limits
-P = {"swap": 0.25}
+_EXCHANGED = 0.25  # the share of a blend's cells that come from other rows
+MOST_FOLLOWED = 12  # options from one visited state, in a problem that has more
 
 
 def practice_rows(problem: Problem, *, count: int, seed: int) -> Query:
@@ -40,8 +41,8 @@ def practice_rows(problem: Problem, *, count: int, seed: int) -> Query:
     own = rng.permutation(denied)[:count]
     blended = rng.choice(denied, count - len(own))
     cells = query.origin[blended]
-    donor = rng.integers(len(query), size=cells.shape)
-    swapped = (rng.random(cells.shape) < P["swap"]) & _stands_alone(problem)
+    donor = rng.choice(denied, size=cells.shape)
+    swapped = (rng.random(cells.shape) < _EXCHANGED) & _stands_alone(problem)
     cells = np.where(swapped, np.take_along_axis(query.origin, donor, axis=0), cells)
     rows = replace(
         query.select(np.append(own, blended)), origin=np.vstack([query.origin[own], cells])

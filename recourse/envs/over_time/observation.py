@@ -10,6 +10,12 @@ from ...problem.actions.dynamics import States
 from ...problem.problem import Problem
 from ..observation import LIMIT
 
+# The best action changes sharply with the gap and with the last steps, so each is also given in
+# bands. The gap's are narrowest near approval.
+_BANDS = np.arange(16, dtype=np.float32)
+_BANDS_A_UNIT = 10  # of the root of the gap
+_LAST_STEPS = np.arange(1, 7)
+
 
 class ActionObserver:
     """The row and its states, the gap, the steps left, and what each action still allows.
@@ -47,7 +53,15 @@ class ActionObserver:
         def each(actions: Ints, words: str) -> list[str]:
             return [f"{dynamics.names[action]} {words}" for action in actions]
 
-        self.names = [*numbers, "gap left", "root of gap left", "steps left", *blanks, *levels]
+        self.names = [
+            *numbers,
+            "gap left",
+            "root of gap left",
+            "steps left",
+        ]
+        self.names += [f"gap in band {band:.0f}" for band in _BANDS]
+        self.names += [f"over {count} steps left" for count in _LAST_STEPS]
+        self.names += [*blanks, *levels]
         self.names += each(self._counted, "has been tried")
         self.names += each(np.arange(len(dynamics)), "is allowed")
         self.names += each(self._with_amount, "at least") + each(self._with_amount, "at most")
@@ -61,8 +75,9 @@ class ActionObserver:
         dynamics = self._dynamics
         numbers, blanks, levels = self._standardise(states.cells)
         gap = np.maximum(states.gap, 0.0)
-        left = 1 - states.steps / dynamics.horizon
-        measures = np.column_stack([2 * gap, 2 * np.sqrt(gap), 4 * left - 2])
+        root = np.sqrt(gap).astype(np.float32)
+        steps_left = dynamics.horizon - states.steps
+        measures = np.column_stack([2 * gap, 2 * root, 4 * steps_left / dynamics.horizon - 2])
         most = dynamics.remembered[self._counted]
         allowed = ranges[:, :, 0] <= ranges[:, :, 1]
         ends = ranges[:, self._with_amount] * allowed[:, self._with_amount, None]
@@ -70,6 +85,8 @@ class ActionObserver:
         parts = [
             numbers,
             measures,
+            np.clip(root[:, None] * _BANDS_A_UNIT - _BANDS, 0, 1),
+            steps_left[:, None] > _LAST_STEPS,
             blanks,
             levels,
             np.minimum(states.taken[:, self._counted] / most, 1.0),

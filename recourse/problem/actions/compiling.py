@@ -148,6 +148,7 @@ class ActionCompiler:
         ]
         if action.requires is not None:
             tests.append(self._without_codes(parser("requires", action.requires).rule()))
+        is_priced = action.cost is None and self._spec.cost == "function"
         grid = None if action.amount is None else Grid.between(*action.amount)
         if grid is not None and not grid.count:
             raise ProblemError(f"{action.where}: amount has no multiple of its step in its bounds.")
@@ -157,7 +158,9 @@ class ActionCompiler:
             otherwise=settings("otherwise", action.otherwise),
             requires=all_of(*tests) if tests else ALWAYS,
             cost=cost,
-            least_cost=0.0 if columns_read(cost) else max(0.0, float(cost(np.empty((1, 0)))[0])),
+            least_cost=0.0
+            if is_priced or columns_read(cost)
+            else max(0.0, float(cost(np.empty((1, 0)))[0])),
             chance=chance,
             months=months,
             times=action.times,

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...arrays import Bools, Floats, Ints, copy_into
-from ...kernels import called_kernel, exact_inner_kernel, kernel
+from ...kernels import called_kernel, exact_inner_kernel, inner_kernel, kernel
 from ..links import Followers, follow
 from ..program import Program, run
 
@@ -107,11 +107,11 @@ def fill_indices(grids: Grids, action: Ints, amounts: Floats, index: Ints) -> No
 
 @called_kernel
 def _value(program: Program, formula: int, cells: Floats, own: Floats, stack: Floats) -> float:
-    """The interpreter is large, so it is compiled into this one place."""
+    """Call the interpreter without pasting it in, since it is large and slow to compile."""
     return float(run(program, formula, cells, own, stack))
 
 
-@called_kernel
+@inner_kernel
 def _make_outcome(
     tables: Tables, action: int, fails: int, cells: Floats, scratch: Scratch, after: Floats
 ) -> None:
@@ -120,7 +120,7 @@ def _make_outcome(
     outcome = 2 * action + fails
     for k in range(tables.first_setting[outcome], tables.first_setting[outcome + 1]):
         j = tables.setting_column[k]
-        new = _value(tables.program, tables.setting_formula[k], cells, scratch.own, scratch.stack)
+        new = run(tables.program, tables.setting_formula[k], cells, scratch.own, scratch.stack)
         if abs(new) < np.inf:
             after[j] = np.float64(np.float32(new)) if tables.is_float32[j] else new
 
@@ -192,16 +192,20 @@ def _violation(
     return 0.0
 
 
-@called_kernel
+@inner_kernel
+def _total(taken: Counts, count: int) -> int:
+    total = 0
+    for action in range(count):
+        total += taken[action]
+    return total
+
+
+@inner_kernel
 def _has_turn(tables: Tables, taken: Counts, action: int) -> bool:
-    """Say whether the horizon and the limits on counts leave room for an action."""
-    steps = 0
-    changes = 0
-    for other in range(len(taken)):
-        steps += taken[other]
-        changes += taken[other] if other < len(tables.feature_value) else 0
-    too_many = action < len(tables.feature_value) and changes >= tables.max_changes
-    return bool(steps < tables.horizon and taken[action] < tables.times[action] and not too_many)
+    """Say whether the limits on counts leave room for an action."""
+    n_features = len(tables.feature_value)
+    too_many = action < n_features and _total(taken, n_features) >= tables.max_changes
+    return bool(taken[action] < tables.times[action] and not too_many)
 
 
 @kernel
@@ -223,6 +227,7 @@ def fill_allowed(
         copy_into(limits.origin[row[s]], scratch.own)
         allowed[i] = (
             limits.indices[row[s], a, 0] <= index[i] <= limits.indices[row[s], a, 1]
+            and _total(taken[s], taken.shape[1]) < tables.horizon
             and _has_turn(tables, taken[s], a)
             and _violation(tables, limits, row[s], cells[s], taken[s], a, index[i], scratch) == 0
         )
@@ -242,12 +247,20 @@ def fill_ranges(
     for s in range(len(row)):
         r = row[s]
         copy_into(limits.origin[r], scratch.own)
+        has_time = _total(taken[s], taken.shape[1]) < tables.horizon
         for a in range(taken.shape[1]):
             ranges[s, a, 0] = 1
             ranges[s, a, 1] = 0
             first = limits.indices[r, a, 0]
             last = limits.indices[r, a, 1]
-            if first > last or not _has_turn(tables, taken[s], a):
+            if first > last or not (has_time and _has_turn(tables, taken[s], a)):
+                continue
+            if first == last and not limits.watched[r, a]:  # most actions, so spare them the calls
+                scratch.own[-1] = _amount(tables.grids, a, first)
+                formula = tables.requires[a]
+                if run(tables.program, formula, cells[s], scratch.own, scratch.stack) == 0:
+                    ranges[s, a, 0] = first
+                    ranges[s, a, 1] = first
                 continue
             low = _edge(tables, limits, r, cells[s], taken[s], a, first, last, scratch)
             if low >= 0:
