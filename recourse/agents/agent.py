@@ -22,7 +22,6 @@ from ..errors import SettingError, is_number, require_count
 from ..files import FilePath
 from ..plans.method import Method, check_helper, helper_for
 from ..problem.problem import Problem
-from ..problem.query import Query
 from ..problem.schema import plain
 from ..search.guides import Guide
 from ..search.methods import SearchMethod
@@ -249,7 +248,7 @@ class Agent(SearchMethod):
     def _holding(
         self, weights: Weights, curve: pd.DataFrame, problem: Problem, actions: Actions | None
     ) -> Self:
-        """Take trained networks. `actions` are the environment's, unless the problem has its own."""
+        """Take trained networks. `actions` are the environment's; None for actions over time."""
         self._weights = weights
         self._curve = curve
         if actions is None:

@@ -46,7 +46,7 @@ class LearnedGuide(PolicyGuide):
         """Return that log for the best of the `allowed` actions."""
 
     def going_on(self, states: States, ranges: Ints) -> Floats:
-        """Estimate the cost from states if at least one more action is taken; inf if none can be."""
+        """Estimate the cost from states if one more action is taken; inf if none can be."""
         allowed = ranges[:, :, 0] <= ranges[:, :, 1]
         log_ratio = _coarse(self.log_ratio(self.observe(states, ranges), allowed))
         cost = self.price(states) * np.exp(np.minimum(log_ratio, LARGEST_LOG))
@@ -61,7 +61,7 @@ class LearnedGuide(PolicyGuide):
     def _unless_hopeless(
         self, world: World, states: States, ranges: Ints, choices: Choices
     ) -> Choices:
-        """Stop where going on is expected to cost more than giving up, and in unlisted states."""
+        """Stop where going on should cost more than giving up, and in unlisted states."""
         decisions = stops(len(states))
         decisions[choices.state] = choices
         decisions.action[self.going_on(states, ranges) >= world.failure_cost] = STOP

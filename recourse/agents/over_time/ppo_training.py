@@ -29,7 +29,7 @@ _ACTING = 40.0
 _JUDGED = 80.0  # for the critic, which should not count on exploration
 _FITTED = 4.0  # for the weights of the actor's errors, so that poor options are learned too
 _LEAST_WEIGHT = 0.02
-# The critic leans this far towards the best option, since the look-ahead does better than the actor.
+# The critic leans this far towards the best option, since the look-ahead outdoes the actor.
 _OPTIMISM = 0.3
 _ACTOR_WEIGHT = 1.5
 
