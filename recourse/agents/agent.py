@@ -6,6 +6,7 @@ import copy
 import time
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -184,7 +185,7 @@ class Agent(SearchMethod):
         if self.guide is not None or teacher is not None:
             applicants = applicants.select(np.arange(min(len(applicants), _STUDIED_ROWS)))
         return TrainConfig(
-            **vars(training) | {"applicants": applicants},
+            **vars(replace(training, applicants=applicants)),
             actions=self.action_kind,
             observer=self.observer,
             reward=reward,

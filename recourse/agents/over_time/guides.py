@@ -69,7 +69,7 @@ class LearnedGuide(PolicyGuide):
 
 
 class ActorCritic(LearnedGuide):
-    """PPO's network, which gives the actor's preference for each option and then the critic's value."""
+    """PPO's network: the actor's preference for each option, and then the critic's value."""
 
     def log_ratio(self, observations: Singles, allowed: Bools) -> Singles:
         return self.weights.run("policy", observations)[:, -1]
