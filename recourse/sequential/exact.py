@@ -22,6 +22,7 @@ from .world import Keys, World
 _FIRST_BUDGET = 2_000  # states for an applicant. Those who need more start again with more
 _BUDGET_GROWTH = 10
 _STATES_AT_ONCE = 400_000
+_CHECKS_A_STATE = 10  # of the budget: the most amounts that are checked in a round
 _EAGER_SHARE = 0.25  # of the tips, expanded in a round beside those that must be
 
 
@@ -90,15 +91,8 @@ def _search(world: World, roots: States, budget: int) -> tuple[Graph, Bools]:
     tips = np.arange(len(roots))
     while len(tips):
         pause()
-        ranges = world.ranges(graph.states[tips])
-        counts = np.maximum(ranges[:, :, 1] - ranges[:, :, 0] + 1, 0)
-        # Count first, since one amount on a fine grid may be past the budget alone.
-        owner = graph.owner[tips]
-        wanted = np.bincount(owner, counts.sum(axis=1), minlength=len(roots))
-        searching &= graph.sizes + wanted <= budget
-        kept = searching[owner]
-        tips = tips[kept]
-        choices = _every_amount(world, graph, tips, low=ranges[kept, :, 0], counts=counts[kept])
+        choices = _every_choice(graph, tips, searching, budget)
+        tips = tips[searching[graph.owner[tips]]]
         graph.expand(tips, choices, stride=np.zeros(len(choices), np.int64))
         graph.back_up(searching)
 
@@ -120,12 +114,26 @@ def _one_more_action(world: World, states: States) -> Floats:
     return np.asarray(least.min(axis=1, where=is_left, initial=world.failure_cost))
 
 
-def _every_amount(world: World, graph: Graph, tips: Ints, *, low: Ints, counts: Ints) -> Choices:
-    """List every allowed choice. `low` and `counts` give the range of each tip and action."""
+def _every_choice(graph: Graph, tips: Ints, searching: Bools, budget: int) -> Choices:
+    """List all that is allowed at some tips. A root that would pass its budget stops searching.
+
+    Every amount is checked, since `World.ranges` samples a fine grid and may miss an island.
+    """
+    world = graph.world
+    first, last = world.limits.indices[graph.nodes.row[tips]].transpose(2, 0, 1)
+    counts = np.maximum(last - first + 1, 0) * (graph.nodes.taken[tips] < world.dynamics.times)
+    # Count first, since one fine grid may be too much to check.
+    checks = np.bincount(graph.owner[tips], counts.sum(axis=1), minlength=graph.n_roots)
+    searching &= checks <= _CHECKS_A_STATE * budget
+    counts[~searching[graph.owner[tips]]] = 0
+
     pair, offset = numbered(counts.ravel())
     tip, action = np.divmod(pair, counts.shape[1])
-    choices = Choices(state=tips[tip], action=action, index=low.ravel()[pair] + offset)
-    return choices[world.allows(graph.states, choices)] if counts.max(initial=0) > 2 else choices
+    choices = Choices(state=tips[tip], action=action, index=first.ravel()[pair] + offset)
+    choices = choices[world.allows(graph.states, choices)]
+    owner = graph.owner[choices.state]
+    searching &= graph.sizes + np.bincount(owner, minlength=graph.n_roots) <= budget
+    return choices[searching[owner]]
 
 
 def _are_nearest(owner: Ints, shortfall: Floats) -> Bools:

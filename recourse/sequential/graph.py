@@ -19,9 +19,10 @@ from ..problem.actions.dynamics import STOP, Choices, States
 from ..problem.actions.kernels import Counts
 from .world import Keys, World
 
-# Shares of the cost of failure. A step has a tiny cost, so that none is taken for nothing.
-_TIE = 1e-13
-_STEP_COST = 1e-11
+# Shares of a cheap action's cost. A step has a tiny cost, so that none is taken for nothing.
+_TIE = 1e-11
+_STEP_COST = 1e-9
+_ROUNDING = 1e-15  # of a value, which a large cost of failure makes large
 _NONE = -1
 
 Estimate = Callable[[World, States], Floats]
@@ -75,6 +76,7 @@ class Graph:
         self.world = world
         self._estimate = estimate
         self._passes = 0
+        self._small_cost = min(world.dynamics.small_cost, world.failure_cost)
         self.n_roots = len(roots)
         self.n_nodes = len(roots)
         self.n_edges = 0
@@ -120,7 +122,7 @@ class Graph:
         edges.node[added] = choices.state
         edges.action[added] = choices.action
         edges.amount[added] = choices.index
-        edges.cost[added] = branches.cost + _STEP_COST * world.failure_cost
+        edges.cost[added] = branches.cost + _STEP_COST * self._small_cost
         edges.chance[added] = branches.chance
         edges.child[added] = node_of[branches.outcome]
         edges.stride[added] = stride
@@ -160,8 +162,8 @@ class Graph:
 
     def back_up(self, searching: Bools) -> None:
         """Update the values under the roots that are marked."""
-        failure_cost = self.world.failure_cost
-        _back_up(self.nodes, self.edges, self._under(searching), failure_cost, _TIE * failure_cost)
+        tie = _TIE * self._small_cost
+        _back_up(self.nodes, self.edges, self._under(searching), self.world.failure_cost, tie)
 
     def frontier(self, searching: Bools, *, within: float, by_chance: bool) -> tuple[Ints, Ints]:
         """Set `shortfall` and `reach` under the marked roots, and list what could be tried next.
@@ -178,7 +180,7 @@ class Graph:
         self.nodes.visit[roots] = self._passes
         tips = np.empty(self.n_nodes, np.int64)
         edges = np.empty(self.n_edges, np.int64)
-        tie = _TIE * self.world.failure_cost
+        tie = _TIE * self._small_cost
         order = self._under(searching)
         n_tips, n_edges = _frontier(
             self.nodes, self.edges, order, self._passes, within, tie, by_chance, tips, edges
@@ -307,8 +309,9 @@ def _back_up(nodes: Nodes, edges: Edges, order: Ints, failure_cost: float, tie: 
             if edges.child[edge, 1] != _NONE:
                 value += (1 - edges.chance[edge]) * nodes.value[edges.child[edge, 1]]
             edges.value[edge] = value
-            if value < least - tie or (
-                value <= least + tie
+            noise = tie + _ROUNDING * abs(value)
+            if value < least - noise or (
+                value <= least + noise
                 and (edges.action[edge], edges.amount[edge])
                 < (edges.action[best], edges.amount[best])
             ):
@@ -339,10 +342,11 @@ def _frontier(
         # The look-ahead follows its best line even where stopping looks better, since its
         # estimates may be too high. A bound is never too high.
         least = edges.value[nodes.best_edge[node]] if by_chance else nodes.value[node]
+        noise = 2 * (tie + _ROUNDING * abs(least))
         edge = nodes.last_edge[node]
         while edge != _NONE:
             regret = edges.value[edge] - least
-            edges.shortfall[edge] = nodes.shortfall[node] + (regret if regret > 2 * tie else 0.0)
+            edges.shortfall[edge] = nodes.shortfall[node] + (regret if regret > noise else 0.0)
             if edges.shortfall[edge] <= within and edges.stride[edge] > 0:
                 with_stride[n_edges] = edge
                 n_edges += 1

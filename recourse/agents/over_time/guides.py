@@ -148,7 +148,7 @@ def amount_terms(outputs: Any, amounts: Any, bends: Any) -> Any:
     That is a slope and a few soft steps, whose heights and places the network gives. A step suits
     recourse, since the value drops at the amount that is just enough.
     """
-    shapes = outputs.reshape(len(outputs), amounts.shape[1], -1)
+    shapes = outputs.reshape(len(outputs), amounts.shape[1], 1 + 2 * len(bends))
     slope = shapes[:, :, 0]
     heights = shapes[:, :, 1 : 1 + len(bends)]
     places = shapes[:, :, 1 + len(bends) :] + bends

@@ -21,7 +21,7 @@ if TYPE_CHECKING:  # it brings in torch
 _MOST_ROWS = 40_000
 _MOST_CELLS = 2_000_000  # of the applicants, and of their limits
 _EXCHANGED = 0.25  # the share of a blend's cells that come from other rows
-MOST_FOLLOWED = 12  # options from one visited state, in a problem that has more
+MOST_FOLLOWED = 8  # options from one visited state, in a problem that has more
 
 
 def practice_rows(problem: Problem, *, count: int, seed: int) -> Query:

@@ -17,11 +17,13 @@ from ...models.columns import Name
 from ..arguments import spellings
 from ..expressions import (
     ALWAYS,
+    Call,
     Cell,
     Comparison,
     Condition,
     Constant,
     Expression,
+    Junction,
     NodeT,
     Where,
     all_of,
@@ -29,6 +31,7 @@ from ..expressions import (
     call,
     columns_read,
     substituted,
+    walk,
 )
 from ..parser import Parser, Text, function_in
 from ..program import Op
@@ -73,6 +76,27 @@ class CompiledAction:
     months: Expression = field(default_factory=lambda: Constant(0.0))
     times: int | None = 1
     grid: Grid | None = None
+
+    @property
+    def is_one_stretch(self) -> bool:
+        """Whether `requires` should leave one stretch of amounts, and no islands."""
+        for node in walk(self.requires):
+            is_either = isinstance(node, Junction) and not node.needs_all
+            # A figure is compared with itself to see that it is finite, which leaves no islands.
+            is_equation = (
+                isinstance(node, Comparison) and node.sign == "==" and node.left is not node.right
+            )
+            jumps = isinstance(node, Where) or (
+                isinstance(node, Call) and node.function in (Op.FLOOR, Op.ROUND)
+            )
+            if (
+                is_either
+                or is_equation
+                or jumps
+                or (isinstance(node, Cell) and node.table is not None)
+            ):
+                return False
+        return True
 
 
 def amount_cell(schema: Schema, table: list[float] | None = None) -> Cell:

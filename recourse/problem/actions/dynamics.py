@@ -21,6 +21,7 @@ from .compiling import ActionCompiler, CompiledAction, Grid
 from .kernels import Counts, Grids, Limits, Scratch, Tables
 
 STOP = -1  # in place of an action's number
+_LEAST_ODDS = 0.01
 _FAR_ABOVE = 10  # the default cost of failure, over that of the dearest plan
 
 
@@ -139,6 +140,7 @@ class Dynamics:
             first_setting=np.cumsum([0, *map(len, outcomes)]),
             setting_column=np.array([j for own in outcomes for j in own], np.int64),
             times=self.times,
+            is_one_stretch=np.array([action.is_one_stretch for action in actions]),
             grids=_grids(actions, is_float32=rounded),
             is_float32=is_float32,
             followers=self._formulas.links,
@@ -284,10 +286,21 @@ class Dynamics:
         """The `trials` on synthetic rows, which a saved agent has too."""
         return self.trials(typical_cases(self._spec), actions=np.flatnonzero(self.sizes))
 
+    @cached_property
+    def small_cost(self) -> float:
+        """The least cost above 0 in the `typical_trials`, or 1 if that is less."""
+        cost = self.typical_trials[2].cost
+        return float(cost.min(where=cost > 0, initial=1.0))
+
     def default_failure_cost(self, action: Ints, cost: Floats) -> float:
         """Return a round figure far above any plan, given the `cost` of some typical actions."""
         dearest = np.zeros(len(self))
         np.fmax.at(dearest, action, np.where(np.isfinite(cost), cost, 0.0))
+        # An action that seldom works must still be worth a try.
+        _, choices, branches = self.typical_trials
+        odds = np.ones(len(self))
+        np.fmin.at(odds, choices.action, np.where(branches.chance > 0, branches.chance, 1.0))
+        dearest /= np.maximum(odds, _LEAST_ODDS)
         plan = np.sort(np.repeat(dearest, self.times))[-self.horizon :].sum()
         return float(f"{_FAR_ABOVE * (plan or 1.0):.1g}")
 

@@ -17,7 +17,10 @@ from ..program import Program, run
 
 Counts = NDArray[np.int16]
 
-_SAMPLES = 64  # amounts that are tried, evenly spaced, to find the range that is allowed
+# Amounts that are tried, evenly spaced, to find the range that is allowed. Few will do where the
+# conditions leave one stretch of them.
+_SAMPLES = 64
+_FEW_SAMPLES = 4
 _PAST_A_LIMIT = 0.1  # the violation of an outcome that a limit rules out
 
 
@@ -45,6 +48,7 @@ class Tables(NamedTuple):
     setting_column: Ints
     setting_formula: Ints
     times: Ints
+    is_one_stretch: Bools
     grids: Grids
     is_float32: Bools  # by column
     feature_value: Ints  # by feature, the formula that reads it
@@ -160,22 +164,24 @@ def _move_followers(
     return defined
 
 
+@inner_kernel
+def _unmet(tables: Tables, cells: Floats, action: int, index: int, scratch: Scratch) -> float:
+    """Put an amount in `scratch`. Return 0 if `requires` allows it, and more the further off."""
+    scratch.own[-1] = _amount(tables.grids, action, index)
+    return float(run(tables.program, tables.requires[action], cells, scratch.own, scratch.stack))
+
+
 @called_kernel
-def _violation(
+def _past_limits(
     tables: Tables,
     limits: Limits,
     row: int,
     cells: Floats,
     taken: Counts,
     action: int,
-    index: int,
     scratch: Scratch,
 ) -> float:
-    """Return 0 if the conditions allow an amount, and more the further they are from it."""
-    scratch.own[-1] = _amount(tables.grids, action, index)
-    violation = _value(tables.program, tables.requires[action], cells, scratch.own, scratch.stack)
-    if violation > 0 or not limits.watched[row, action]:
-        return violation
+    """Return 0 if both outcomes of an action keep the limits. The amount is in `scratch`."""
     chance = _value(tables.program, tables.chance[action], cells, scratch.own, scratch.stack)
     after = scratch.after
     for fails in range(int(chance <= 0), 1 + int(chance < 1)):
@@ -229,8 +235,10 @@ def fill_allowed(
             limits.indices[row[s], a, 0] <= index[i] <= limits.indices[row[s], a, 1]
             and _total(taken[s], taken.shape[1]) < tables.horizon
             and _has_turn(tables, taken[s], a)
-            and _violation(tables, limits, row[s], cells[s], taken[s], a, index[i], scratch) == 0
+            and _unmet(tables, cells[s], a, index[i], scratch) == 0
         )
+        if allowed[i] and limits.watched[row[s], a]:
+            allowed[i] = _past_limits(tables, limits, row[s], cells[s], taken[s], a, scratch) == 0
 
 
 @kernel
@@ -256,9 +264,7 @@ def fill_ranges(
             if first > last or not (has_time and _has_turn(tables, taken[s], a)):
                 continue
             if first == last and not limits.watched[r, a]:  # most actions, so spare them the calls
-                scratch.own[-1] = _amount(tables.grids, a, first)
-                formula = tables.requires[a]
-                if run(tables.program, formula, cells[s], scratch.own, scratch.stack) == 0:
+                if _unmet(tables, cells[s], a, first, scratch) == 0:
                     ranges[s, a, 0] = first
                     ranges[s, a, 1] = first
                 continue
@@ -290,13 +296,17 @@ def _edge(
     none, around the sample that came nearest.
     """
     found = -1
+    is_one_stretch = tables.is_one_stretch[action] and not limits.watched[row, action]
+    samples = _FEW_SAMPLES if is_one_stretch else _SAMPLES
     while True:
-        gaps = min(abs(end - start), _SAMPLES if found < 0 else 2)
+        gaps = min(abs(end - start), samples if found < 0 else 2)
         nearest = 0
         least = np.inf
         for k in range(gaps + 1):
             index = start + (end - start) * k // max(gaps, 1)
-            violation = _violation(tables, limits, row, cells, taken, action, index, scratch)
+            violation = _unmet(tables, cells, action, index, scratch)
+            if violation == 0 and limits.watched[row, action]:
+                violation = _past_limits(tables, limits, row, cells, taken, action, scratch)
             if violation < least:
                 least = violation
                 nearest = k
@@ -305,6 +315,12 @@ def _edge(
                 break
         if gaps == abs(end - start) or (least == 0 and nearest == 0):
             return found
+        if is_one_stretch and least > 0 and nearest in (0, gaps):
+            # An end came nearest. Unless the next amount is nearer still, none is allowed.
+            inwards = 1 if (end > start) == (nearest == 0) else -1
+            index = (start if nearest == 0 else end) + inwards
+            if _unmet(tables, cells, action, index, scratch) >= least:
+                return found
         before = start + (end - start) * max(nearest - 1, 0) // gaps
         end = start + (end - start) * min(nearest + (least > 0), gaps) // gaps
         start = before

@@ -78,7 +78,15 @@ class ActionSpec:
                 if name == AMOUNT and name not in known and not is_amount:
                     raise text.error("reads x, but the action has no amount")
                 if not is_amount and name not in features:  # a OneHot's name is no column
-                    yield find_column(f"{text.field} ({text.source})", name, known)
+                    yield _column_or_state(f"{text.field} ({text.source})", name, known)
+
+
+def _column_or_state(field: str, name: Any, known: Spellings) -> Name:
+    try:
+        return find_column(field, name, known)
+    except ProblemError as error:
+        mend = f"If the model does not see it, declare it: state={{{name!r}: 0}}."
+        raise ProblemError(f"{error} {mend}") from None
 
 
 def read_state(given: Any) -> dict[str, float]:
@@ -133,9 +141,10 @@ def _read_action(
         raise ProblemError(f"{where} must be an Action, not {stated!r}.")
 
     def settings(field: str) -> Settings:
-        values = read_mapping(
-            f"{where}: {field}", getattr(stated, field), known, to="its new value"
-        )
+        given = getattr(stated, field)
+        for column in given if isinstance(given, Mapping) else ():
+            _column_or_state(f"{where}: {field}", column, known)
+        values = read_mapping(f"{where}: {field}", given, known, to="its new value")
         return tuple(
             (column, _setting(f"{where}: {field}[{column!r}]", value, data[column], features))
             for column, value in values.items()
@@ -206,7 +215,7 @@ def _amount(where: str, stated: Any) -> tuple[float, float, float]:
         raise ProblemError(f"{where} needs bounds (low, high), not {stated.bounds!r}.")
     low, high = map(float, ends)
     step = stated.step
-    if step is None and (low % 1 or high % 1):
+    if step is None and (low % 1 or high % 1 or high - low == 1):  # from 0 to 1 is a share
         step = 10.0 ** math.floor(math.log10((high - low or abs(low)) / _DEFAULT_AMOUNTS))
     elif step is None:
         step = 1.0
