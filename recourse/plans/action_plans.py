@@ -145,7 +145,7 @@ class ActionPlans(Plans):
         """Every state to which the advice can lead. An applicant starts at their `state` 0.
 
         `reach` is the probability of coming to a state, and `chance` that its action works.
-        `if_works` and `if_fails` are the states that follow, or -1.
+        `months` is how long it takes. `if_works` and `if_fails` are the states that follow, or -1.
         """
         forks = self.advice.forks
         forks = forks[np.isin(forks.row, self._planned)]
@@ -160,6 +160,7 @@ class ActionPlans(Plans):
             "amount": _objects([words.amount(*choice) for choice in chosen]),
             "text": _objects([words.text(*choice) for choice in chosen]),
             "chance": np.where(forks.child.max(axis=1, initial=NO_NODE) >= 0, forks.chance, np.nan),
+            "months": forks.months,
             "if_works": forks.child[:, 0],
             "if_fails": forks.child[:, 1],
         }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from html import escape
+from itertools import groupby
 from typing import Any
 
 import pandas as pd
@@ -75,36 +76,56 @@ def to_html(
         if entry["plans"]:
             states = branches[branches["row"] == entry["row"]].to_dict("records")
             titles = "".join(f"<div>{escape(own(entry))}</div>" for own in (_title, _path_title))
-            drawing = _drawn(states, 0, reach=1.0, forks=0)
+            path = [step["works"] for step in entry["plans"][0]["steps"]]
+            drawing = _drawn(states, 0, path=path, reach=1.0, forks=0)
             parts.append(f"<div style='margin:0 0 .4em 1.5em'>{titles}{drawing}</div>")
     parts += [f"<p>{rest}</p>" for rest in view.rest(len(entries), len(statuses))]
     return view.as_notebook_output(parts)
 
 
-def _drawn(states: list[dict[str, Any]], number: int, *, reach: float, forks: int) -> str:
-    """Draw the steps from a state on. The likelier outcome of each is shown open."""
-    lines: list[str] = []
-    while True:
-        state = states[number]
-        following = [state["if_works"], state["if_fails"]]
-        if state["action"] is None:
-            end = "<b>Approved</b>" if state["approved"] else f"<i>{escape(state['text'])}</i>"
-            return "".join([*lines, f"<div>{end}</div>"])
-        lines.append(f"<div>&#8594; {escape(state['text'])}</div>")
-        if min(following) >= 0:
-            break
-        number = max(following)
-    for fails, chance in enumerate((state["chance"], 1 - state["chance"])):
-        is_drawn = reach * chance >= _LEAST_DRAWN and forks < _MOST_FORKS
-        child = following[fails]
+def _drawn(
+    states: list[dict[str, Any]], number: int, *, path: list[bool], reach: float, forks: int
+) -> str:
+    """Draw the steps from a state on.
+
+    `path` says whether each step works on the rest of the likeliest path. Off that, it is empty.
+    """
+    certain = []
+    state = states[number]
+    while state["action"] is not None and min(state["if_works"], state["if_fails"]) < 0:
+        certain.append(state)
+        state = states[max(state["if_works"], state["if_fails"])]
+    lines = [_arrow(list(run)) for _, run in groupby(certain, key=lambda step: step["text"])]
+    if state["action"] is None:
+        end = "<b>Approved</b>" if state["approved"] else f"<i>{escape(state['text'])}</i>"
+        return "".join([*lines, f"<div>{end}</div>"])
+
+    lines.append(_arrow([state]))
+    path = path[len(certain) :]
+    for works, chance in ((True, state["chance"]), (False, 1 - state["chance"])):
+        child = state["if_works" if works else "if_fails"]
+        is_on_path = path[:1] == [works]
+        is_drawn = (is_on_path or reach * chance >= _LEAST_DRAWN) and forks < _MOST_FORKS
         if is_drawn or states[child]["action"] is None:
-            rest = _drawn(states, child, reach=reach * chance, forks=forks + 1)
+            onward = path[1:] if is_on_path else []
+            rest = _drawn(states, child, path=onward, reach=reach * chance, forks=forks + 1)
         else:
-            rest = f"<div>&#8594; {escape(states[child]['text'])}</div><div>&#8230;</div>"
-        is_open = forks == 0 or chance > 0.5 or (chance == 0.5 and not fails)
+            rest = f"{_arrow([states[child]])}<div>&#8230;</div>"
+        is_open = forks == 0 or is_on_path or (not path and chance > 0.5)
+        title = f"If it {'works' if works else 'fails'} ({percent(chance)})"
         lines.append(
-            f"<details{' open' * is_open} style='{_BRANCH.format(_COLOURS[fails])}'>"
+            f"<details{' open' * is_open} style='{_BRANCH.format(_COLOURS[not works])}'>"
             f"<summary style='cursor:pointer;display:list-item'>"
-            f"If it {('works', 'fails')[fails]} ({percent(chance)})</summary>{rest}</details>"
+            f"{f'<b>{title}: likeliest path</b>' if is_on_path else title}</summary>"
+            f"{rest}</details>"
         )
     return "".join(lines)
+
+
+def _arrow(run: list[dict[str, Any]]) -> str:
+    """Draw a step, or the same step several times over, as one line."""
+    months = sum(step["months"] for step in run)
+    notes = [f"{len(run)} times"] * (len(run) > 1)
+    notes += [duration(months) + " in all" * (len(run) > 1)] * bool(months)
+    note = f" ({', '.join(notes)})" if notes else ""
+    return f"<div>&#8594; {escape(run[0]['text'])}{note}</div>"

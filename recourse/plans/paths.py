@@ -61,6 +61,7 @@ class Forks(Batch):
     action: Ints
     amount: Floats
     chance: Floats
+    months: Floats
     child: Ints  # (forks, 2), counted from the applicant's first
 
 
@@ -176,6 +177,7 @@ def _forks(world: World, outcomes: Outcomes) -> Forks:
         action=_next_actions(world, outcomes),
         amount=world.dynamics.amounts(visits.action, visits.index),
         chance=visits.chance,
+        months=visits.months,
         child=np.where(visits.child == NO_NODE, NO_NODE, number[visits.child]),
     )
     return forks[order]

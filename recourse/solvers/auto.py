@@ -27,7 +27,7 @@ class Auto(Method):
     """`TreeSearch` or `LinearSearch` if one applies, else `MIP` for a small model, else `Greedy`.
 
     The solvers get small budgets. `chosen`, and the plans' `method`, say which method it is. On a
-    problem with actions, it is an exact search over their outcomes.
+    problem with actions, it is a search over their outcomes, which is named "exact".
 
     Args:
         start: A method whose plans the solver starts from, and which stands in for `Greedy`.

@@ -32,6 +32,10 @@ class OutcomeSearch(Method):
         self.max_states = max_states
 
     @property
+    def name(self) -> str:
+        return "exact"
+
+    @property
     def thread_safe(self) -> bool:  # type: ignore[override]
         return self.start.thread_safe
 
