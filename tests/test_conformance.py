@@ -96,6 +96,15 @@ ON_TREES = checks(
 )
 ON_NETWORKS = checks("mlp")
 ON_TREES_WITH_A_RULE_OVER_TWO_FEATURES = checks("forest") - checks("no_bound_or_proof_is_false")
+ON_ACTIONS = checks(
+    "a_path_is_legal_and_ends_in_approval",
+    "a_row_gets_the_same_advice_in_any_batch",
+    "bad_rows_and_no_rows_with_actions",
+    "freeze_and_bounds_bind_every_branch",
+    "no_claim_about_the_expected_cost_is_false",
+    "the_chance_and_cost_are_those_of_following_act",
+)
+PLAN_OVER_TIME = ("greedy", "policy", "hybrid", "ppo", "pdqn", "auto")
 
 # The checks that each method must refuse, by the words that say why. It must pass all others.
 NO_COPY = {"needs an exact copy": ON_BLACK_BOXES}
@@ -121,6 +130,7 @@ def cases():
     """The search runs every check in the quick tests. Any other method runs one family's there."""
     for name in METHODS:
         quick = CHECKS if name == "greedy" else checks("forest" if name in ON_FORESTS else "logit")
+        quick = {*quick, "no_claim_about_the_expected_cost_is_false"}
         for check in CHECKS:
             yield pytest.param(name, check, marks=() if check in quick else pytest.mark.long)
 
@@ -129,6 +139,8 @@ def cases():
 def test_conformance(name, check):
     subject = subject_of(name)
     expected = [words for words, refused in REFUSALS.get(name, {}).items() if check in refused]
+    if check in ON_ACTIONS and name not in PLAN_OVER_TIME:
+        expected = ["cannot plan actions over time"]
     if expected:
         with pytest.raises(SkipTest, match=f"^refused: .*{expected[0]}"):
             CHECKS[check](subject)
@@ -155,6 +167,11 @@ class Moody(rc.Greedy):
         return plans if len(query) > 1 else plans[:0]
 
 
+class Fickle(rc.Greedy):
+    def act(self, rows, taken=None, **settings):
+        return super().act(rows, taken, **settings | {"freeze": ["dispute"]})
+
+
 class Mute(Nothing):
     def prepare(self, problem):
         raise rc.ProblemError("No.")
@@ -176,6 +193,7 @@ class Picky(Nothing):
             "no_change_can_be_dropped_or_shortened[logit]",
             "accepted",
         ),
+        (Fickle(), "the_chance_and_cost_are_those_of_following_act[actions on logit]", "chance"),
         (Mute(), "a_single_stump", "must say 'Use"),
         (Picky(), "a_single_stump", "No check ran"),
     ],

@@ -30,7 +30,7 @@ _MOST_COUNT = 10_000
 def read_taken(given: Any, names: Sequence[Name], index: pd.Index) -> Counts:
     """Return how often each row has tried each action. An action that is left out has 0."""
     taken = np.zeros((len(index), len(names)), np.int16)
-    given = in_pandas(given, index)
+    given = in_pandas(given, index, "taken")
     if given is None:
         return taken
     if isinstance(given, pd.Series):
@@ -74,7 +74,10 @@ def read_original(problem: Problem, given: Any, index: pd.Index) -> Floats | Non
         raise DataError(f"original has {len(frame):,} lines for {len(index):,} rows.")
     if not frame.index.equals(index) and frame.index.is_unique and index.isin(frame.index).all():
         frame = frame.reindex(index)
-    origin, faults = problem.schema.encode(frame)
+    try:
+        origin, faults = problem.schema.encode(frame)
+    except DataError as error:
+        raise DataError(f"original: {error}") from None
     refuse_faults("original", faults, index)
     return origin
 

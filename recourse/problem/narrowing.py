@@ -118,7 +118,7 @@ def personal_weights(problem: Problem, index: pd.Index, given: Any) -> Floats | 
     """Return what each row's cost of each feature, and then of each action, is multiplied by."""
     if given is None:
         return None
-    given = in_pandas(given, index)
+    given = in_pandas(given, index, "weights")
     if not isinstance(given, pd.DataFrame | Mapping):
         raise SettingError("weights must map a feature or an action to a number.")
     names = problem.dynamics.names if problem.over_time else problem.space.names
@@ -136,12 +136,12 @@ def personal_weights(problem: Problem, index: pd.Index, given: Any) -> Floats | 
     return weights
 
 
-def in_pandas(given: Any, index: pd.Index) -> Any:
+def in_pandas(given: Any, index: pd.Index, field: str = "freeze or bounds") -> Any:
     """A polars table has no index, so its lines go with the rows in order."""
     if not (hasattr(given, "to_pandas") and hasattr(given, "columns")):
         return given
     if len(given) != len(index):
-        raise SettingError(f"freeze or bounds has {len(given)} lines for {len(index)} rows.")
+        raise SettingError(f"{field} has {len(given)} lines for {len(index)} rows.")
     return given.to_pandas().set_axis(index)
 
 

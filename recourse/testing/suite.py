@@ -10,7 +10,7 @@ import pandas as pd
 
 from ..errors import RecourseError, SettingError, suggest
 from ..plans.method import Method
-from . import pitfalls, promises
+from . import over_time, pitfalls, promises
 from .subject import CHECKS, Subject
 
 __all__ = ["CHECKS", "Subject", "check_method"]
@@ -59,9 +59,8 @@ def _outcome(name: str, subject: Subject) -> str:
         return str(reason)
     except Exception as error:
         frames = traceback.extract_tb(error.__traceback__)
-        own = [
-            frame for frame in frames if frame.filename in (pitfalls.__file__, promises.__file__)
-        ]
+        files = [module.__file__ for module in (over_time, pitfalls, promises)]
+        own = [frame for frame in frames if frame.filename in files]
         shown = own[-1:] if own and isinstance(error, AssertionError) else frames[-3:]
         lines = [*traceback.format_list(shown), *traceback.format_exception_only(error)]
         return f"failed:\n{''.join(lines).rstrip()}"

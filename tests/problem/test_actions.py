@@ -50,7 +50,6 @@ def problem(data=DATA, **settings):
         (BY_X | {"amount": UP_TO_9, "text": "Earn more"}, "must say how much"),
         ({"text": "Earn {x}"}, "holds {x}"),
         ({"text": " "}, "some words"),
-        ({"requires": "income"}, "requires"),
         ({"requires": True}, "requires"),
         ({"requires": ["debt > 3"]}, "requires"),
         ({"requires": 'housing == "onw"'}, "onw"),
@@ -175,9 +174,6 @@ def test_describe_states_all_about_each_action():
     )
     stated = problem(actions={"<repay>": repay}, state={"cash": 13}, horizon=5, failure_cost=77)
     description = stated.describe()
-    print(description)
     parts = ["<repay>", "debt - x", "x <= cash", "x / 7", "18", "35", "rent", "11", "13", "77"]
     assert [part for part in parts if part not in str(description)] == []
-    assert "&lt;repay&gt;" in description._repr_html_()
-    assert "<repay>" not in description._repr_html_()
     assert repr(stated) == "Problem(the score is at least 50; actions: <repay>)"

@@ -1,6 +1,6 @@
 """Actions over time by plain enumeration, as the docs state them. It shares no code with recourse.
 
-A world is a dict of plain values (see `random_worlds`), a row is a dict, and formulas run in Python.
+A world is a dict of plain values (see `random_worlds`), and so is a row. Formulas run in Python.
 """
 
 import math

@@ -87,11 +87,18 @@ def all_actions(rng):
         return round(rng.uniform(0.25, 0.9), 2)
 
     return {
-        "save": {"sets": {"cash": "cash + 3", "assets": "assets + 1"}, "cost": cost() / 3, "months": 1, "times": None},
+        "save": {
+            "sets": {"cash": "cash + 3", "assets": "assets + 1"},
+            "cost": cost() / 3,
+            "months": 1,
+            "times": None,
+        },
         "repay": {
             "sets": {"debt": "debt - x", "cash": "cash - x"},
             "amounts": rng.choice([range(1, 4), range(2, 9, 2), range(1, 15)]),
-            "requires": rng.choice(["x <= cash and x <= debt", "x <= cash + 4", "x != 3 and x <= 9"]),
+            "requires": rng.choice(
+                ["x <= cash and x <= debt", "x <= cash + 4", "x != 3 and x <= 9"]
+            ),
             "cost": f"{cost() / 4} + x * x / {rng.randint(15, 40)}",
         },
         "overtime": {
@@ -127,21 +134,32 @@ def all_actions(rng):
             "chance": chance(),
             "requires": rng.choice(["debt > 0", "late > 0 and debt > 0"]),
         },
-        "swap": {"sets": {"income": "debt", "debt": "income"}, "cost": f"abs(debt - income) * {cost()}"},
-        "budget": {"sets": {"spend": "spend / 2"}, "cost": cost() / 2, "chance": rng.choice([1, chance()])},
+        "swap": {
+            "sets": {"income": "debt", "debt": "income"},
+            "cost": f"abs(debt - income) * {cost()}",
+        },
+        "budget": {
+            "sets": {"spend": "spend / 2"},
+            "cost": cost() / 2,
+            "chance": rng.choice([1, chance()]),
+        },
         "gamble": {
             "sets": {"debt": "debt + 1"},
             "chance": "min(max(assets / 8, 0), 1)",
             "otherwise": {"debt": "max(debt - 4, 0)"},
             "cost": rng.choice([0, cost()]),
         },
-    }  # fmt: skip
+    }
 
 
 def all_features(rng):
     def numeric(sign):
         limits = {"max_change": rng.choice([3, 5]), "scale": rng.choice([3, 5])}
-        return {"kind": "numeric", "values": range(0, 21, rng.choice([1, 2])), "sign": sign} | limits
+        return {
+            "kind": "numeric",
+            "values": range(0, 21, rng.choice([1, 2])),
+            "sign": sign,
+        } | limits
 
     features = {
         "income": numeric(1),

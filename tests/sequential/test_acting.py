@@ -99,7 +99,7 @@ def test_old_reads_the_original():
     assert pairs(method.act(now, original=pl.from_pandas(original))) == [STOP, ASK]
     with pytest.raises(rc.DataError, match="original has 1 line"):
         method.act(now, original=original[:1])
-    with pytest.raises(rc.DataError, match="original.*income"):
+    with pytest.raises(rc.DataError, match=r"original.*income"):
         method.act(now, original=original.drop(columns="income"))
     with pytest.raises(rc.DataError, match="original: row 'b'"):
         method.act(now, original=original.assign(income=[40, "many"]))
@@ -110,12 +110,12 @@ def test_actions_may_lead_past_inferred_limits_but_not_past_stated_ones():
     assert auto().explain(far).summary["status"].tolist() == ["invalid"]
     assert pairs(auto().act(far)) == [ASK]
     stated = rc.Auto().fit(savers(valid={"income": rc.Valid(high=200)}))
-    with pytest.raises(rc.DataError, match="row 'Ed'.*income"):
+    with pytest.raises(rc.DataError, match=r"row 'Ed'.*income"):
         stated.act(far)
 
 
 def test_a_row_that_cannot_be_used_is_not_told_to_stop():
-    with pytest.raises(rc.DataError, match="row 'Bob'.*debt"):
+    with pytest.raises(rc.DataError, match=r"row 'Bob'.*debt"):
         auto().act(ROWS.assign(debt=[8, "nine", 3, 27]))
     with pytest.raises(rc.DataError, match="row 'Bob'"):
         auto().act(ROWS.assign(debt=[8, np.nan, 3, 27]))
@@ -211,12 +211,12 @@ def test_results_depend_on_neither_the_batch_nor_the_cores(method):
     [
         ("x == 1201 or x == 3750", None),
         ("x in [1201, 2500, 4999]", None),
-        (None, {"income": (1201, 1202)}),
+        (None, {"income": (50, 59)}),
     ],
 )
 def test_no_amount_on_a_fine_grid_is_missed_by_a_proof(requires, bounds):
     amount = rc.Numeric(bounds=(0, 5000), step=1)
-    earn = rc.Action(sets={"income": "x"}, amount=amount, requires=requires, cost="x / 1000")
+    earn = rc.Action(sets={"income": "x - 1143"}, amount=amount, requires=requires, cost="x / 1000")
     plans = rc.explain(savers(actions={"earn": earn}), ROWS[:1], bounds=bounds)
     assert plans.summary["status"].tolist() == ["optimal"]
     assert plans.steps["amount"].tolist() == [1201]
@@ -228,6 +228,19 @@ def test_a_grid_too_fine_to_search_is_answered_without_a_proof():
     plans = rc.explain(savers(actions={"earn": earn}), ROWS[:1])
     assert plans.summary["status"].tolist() == ["found"]
     assert plans.steps["amount"].tolist() == [8]
+
+
+def test_a_cost_function_that_is_cheaper_than_the_default_misleads_no_proof():
+    actions = {
+        "creep": rc.Action(sets={"income": "income + 4"}, times=None),
+        "jump": rc.Action(sets={"income": "income + 8"}),
+    }
+
+    def cost(before, after):
+        return ((after["income"] - before["income"]) / 20) ** 2
+
+    summary = rc.explain(savers(actions=actions, cost=cost), ROWS[:1]).summary
+    assert summary["expected_cost"].tolist() == pytest.approx([0.08])
 
 
 def test_a_margin_binds_plans_but_not_applicants():

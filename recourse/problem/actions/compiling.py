@@ -119,6 +119,13 @@ class ActionParser(Parser):
             return amount_cell(self.schema)
         return super()._number(node)
 
+    def finite(self) -> Expression:
+        """Read a formula, and refuse one that has no value on any row, such as 1 / 0."""
+        formula = self.formula()
+        if not columns_read(formula) and not math.isfinite(_constant(formula)):
+            raise self.text.error("is not a finite number")
+        return formula
+
     def level_formula(self, name: Name) -> Expression:
         return self._level(name, self.text.tree(self.text.tokens))
 
@@ -157,13 +164,13 @@ class ActionCompiler:
                     formulas[j] = Constant(float(column.codes[value[0]]))
                     continue
                 own = parser(f"{field}[{name!r}]", value)
-                formula = own.formula() if column.kind == "number" else own.level_formula(name)
+                formula = own.finite() if column.kind == "number" else own.level_formula(name)
                 formulas[j] = self._without_codes(formula)
             return formulas
 
-        cost = self._without_codes(parser("cost", action.cost or "1").formula())
-        chance = self._without_codes(parser("chance", action.chance).formula())
-        months = self._without_codes(parser("months", action.months).formula())
+        cost = self._without_codes(parser("cost", action.cost or "1").finite())
+        chance = self._without_codes(parser("chance", action.chance).finite())
+        months = self._without_codes(parser("months", action.months).finite())
         # A figure that cannot be worked out, as from a missing cell, rules the action out.
         tests: list[Condition] = [
             Comparison("==", figure, figure)
@@ -182,9 +189,7 @@ class ActionCompiler:
             otherwise=settings("otherwise", action.otherwise),
             requires=all_of(*tests) if tests else ALWAYS,
             cost=cost,
-            least_cost=0.0
-            if is_priced or columns_read(cost)
-            else max(0.0, float(cost(np.empty((1, 0)))[0])),
+            least_cost=0.0 if is_priced or columns_read(cost) else max(0.0, _constant(cost)),
             chance=chance,
             months=months,
             times=action.times,
@@ -315,6 +320,11 @@ class ActionCompiler:
             return Grid(count=len(listed), listed=listed)
         # The space's ends are on the grid already, though perhaps only as closely as a float32.
         return Grid.between(space.low[i], space.high[i], feature.step, slack=1e-6)
+
+
+def _constant(formula: Expression) -> float:
+    """Work out a formula that reads no column."""
+    return float(formula(np.empty((1, 0)))[0])
 
 
 def _percentile(value: Expression, feature: Feature) -> Expression:
