@@ -288,7 +288,7 @@ def check_helper(field: str, helper: object) -> None:
 
 
 def helper_for(field: str, helper: Method, problem: Problem) -> Method:
-    """Fit a copy of a method that is not fitted. One that is must share the problem's features."""
+    """Fit a copy of a method that is not fitted. One that is must have the same ways to act."""
     if not helper.fitted:
         return helper.fitted_to(problem)
     theirs = helper.problem.spec
@@ -296,6 +296,11 @@ def helper_for(field: str, helper: Method, problem: Problem) -> Method:
     if (theirs.columns, theirs.features) != (ours.columns, ours.features):
         raise SettingError(
             f"{field} was fitted to a problem with other columns or features. Fit it to this one."
+        )
+    if (theirs.actions, theirs.horizon) != (ours.actions, ours.horizon):
+        raise SettingError(
+            f"{field} was fitted to a problem with other actions or another horizon. "
+            "Fit it to this one."
         )
     return helper
 

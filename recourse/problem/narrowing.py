@@ -99,6 +99,8 @@ def action_places(problem: Problem, field: str, name: Any) -> tuple[int | None, 
     for i, feature in enumerate(problem.space.features):
         if found in (feature.name, *feature.columns):
             return i, problem.space.columns[i]
+    if found in names and found in position:
+        raise SettingError(f"{field}: {name!r} is both an action and a column. Rename the action.")
     if found in names:
         return names.index(found), []
     return None, [position[found]] if found in position else []
