@@ -17,7 +17,7 @@ from .graph import Graph
 from .guides import CostGuide
 from .options import RUNGS
 from .planner import stops
-from .world import World
+from .world import World, state_keys
 
 # For each unit of the beam: the tips that a round expands, and those that a dive does.
 _TIPS = 2
@@ -133,12 +133,25 @@ class LookAhead:
         """Look for any approval under some roots, by a beam that heeds neither cost nor chance."""
         tips = graph.tips()
         while len(tips := tips[(lost & ~graph.has_success)[graph.owner[tips]]]):
-            tips = tips[graph.owner[tips].argsort(kind="stable")]
+            tips = _nearest_of_each_kind(graph, tips)
             value = graph.nodes.value[tips]
             best = best_in_groups(graph.owner[tips], value, _DIVERS * self.beam)
             first_new = graph.n_nodes
             self._expand(graph, tips[best], np.empty(0, np.int64))
             tips = graph.tips(first_new)
+
+
+def _nearest_of_each_kind(graph: Graph, tips: Ints) -> Ints:
+    """Of the tips that have tried the same actions, keep the nearest to approval. Sort by root.
+
+    Otherwise the amounts of one action crowd out the lines that keep it for later.
+    """
+    tips = tips[np.lexsort((graph.nodes.gap[tips], graph.owner[tips]))]
+    no_cells = np.empty((len(tips), 0))
+    taken = graph.nodes.taken[tips]
+    kinds = state_keys(graph.owner[tips], no_cells, taken, graph.world.dynamics.times)
+    _, first = np.unique(kinds, return_index=True)
+    return tips[np.sort(first)]
 
 
 def _follow_what_was_seen(graph: Graph, misled: Bools, best: Choices) -> None:
