@@ -25,7 +25,7 @@ def embedded(figure: Figure) -> str:
     return f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"
 
 
-def page(report: Results, tables: list[Sheet], figure: Figure) -> str:
+def page(report: Results, tables: list[Sheet], figure: Figure, *, plot_text: str) -> str:
     count = len(report.table)
     samples = report.samples.assign(cost=report.samples["cost"].map(written)).to_dict("records")
     return TEMPLATES.get_template("evaluation/page.html").render(
@@ -33,5 +33,6 @@ def page(report: Results, tables: list[Sheet], figure: Figure) -> str:
         notes=notes(report),
         sheets=tables,
         plot=embedded(figure),
+        plot_text=plot_text,
         samples=[samples[first : first + count] for first in range(0, len(samples), count)],
     )

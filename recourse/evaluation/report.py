@@ -30,6 +30,11 @@ class Report(Results):
         {'ppo': 0.5}
     """
 
+    _PLOT_TEXT = (
+        "Plots of each method's cost against its latency, its validity against its cost, and its "
+        "gap to the optimum"
+    )
+
     def to_html(self, path: FilePath | None = None) -> str:
         """Make one page that needs no other file and no network.
 
@@ -47,7 +52,8 @@ class Report(Results):
 
         from .page import page
 
-        return saved_as(path, page(self, self._sheets(), self._draw(Figure())))
+        figure = self._draw(Figure())
+        return saved_as(path, page(self, self._sheets(), figure, plot_text=self._PLOT_TEXT))
 
     def to_markdown(self, path: FilePath | None = None) -> str:
         """Export the report as Markdown.

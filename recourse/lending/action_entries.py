@@ -39,12 +39,18 @@ class ActionEntries:
         return np.array(row, np.int64), np.zeros(len(row), np.int64), texts
 
     def recorded(self) -> list[list[Entry]]:
-        """Give the plans as a record holds them, with their branches."""
-        pairs = zip(self.plans(), self._branches(), strict=True)
+        """Give the plans as a record holds them: with their branches, and no letter's sentences."""
+        pairs = zip(self._bare_plans(), self._branches(), strict=True)
         return [[plan | {"branches": branches} for plan in plans] for plans, branches in pairs]
 
     def plans(self, ranges: bool = False) -> list[list[Entry]]:
         """Give each input row its plan, if it has one. An action's amount has no range."""
+        return [
+            [plan | {"outlook": outlook(plan), "outline": outline(plan["steps"])} for plan in plans]
+            for plans in self._bare_plans()
+        ]
+
+    def _bare_plans(self) -> list[list[Entry]]:
         steps = self._plans.advice.steps
         figures = self._plans.summary[list(_FIGURES)].rename(columns={"score_after": "score"})
         lines = figures.to_dict("records")
@@ -52,15 +58,14 @@ class ActionEntries:
         for position, own in self._runs(steps.row):
             path = steps[own]
             plan = {**lines[position], "steps": self._steps(path), "follows": self._follows(path)}
-            found[position].append(
-                plan | {"outlook": outlook(plan), "outline": outline(plan["steps"])}
-            )
+            found[position].append(plan)
         return found
 
     def _branches(self) -> list[list[Entry]]:
         """List every state to which each row's advice can lead, so that its chance can be checked.
 
         A state has an `action`, its `amount` and the two states that are `next`; or else an `end`.
+        Its `reach` is the probability of coming to it or, in a sample, the share it stands for.
         """
         forks = self._plans.advice.forks
         words = self._plans.words
@@ -76,6 +81,8 @@ class ActionEntries:
                 forks.action.tolist(), forks.amount.tolist(), forks.child.tolist(), strict=True
             )
         ]
+        for state, reach in zip(states, forks.reach.tolist(), strict=True):
+            state["reach"] = reach
         found: list[list[Entry]] = [[] for _ in range(len(self._plans))]
         for position, own in self._runs(forks.row):
             found[position] = states[own]

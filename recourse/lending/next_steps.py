@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Ints
 from ..errors import DataError, SettingError
 from ..plans.acting import read_taken
 from ..plans.method import Method
@@ -46,8 +45,10 @@ def next_steps(
     names = problem.dynamics.names
     counts = pd.DataFrame(read_taken(taken, names, frame.index), frame.index, names)
     frozen = RowLimits.of_call(frame.index, freeze, None).freeze
+    first_rows = _first_rows(original, frame)
 
     query, found = make_query(problem, frame, frozen, under_way=True)
+    found = _faults_before_acting(problem, frame, counts, first_rows) | found
     verdict = query.own_verdict()
     unscored = query.position[np.isnan(verdict.score)].tolist()
     faults = dict.fromkeys(unscored, "The model gives this row no score.") | found | faults
@@ -67,7 +68,7 @@ def next_steps(
         steps = method.act(
             frame.iloc[usable],
             counts.iloc[usable],
-            original=_lines(original, frame, usable),
+            original=None if first_rows is None else first_rows.iloc[usable],
             freeze={name: flags[usable] for name, flags in frozen.items()},
         )
         for row, name, own in zip(usable, steps["action"], steps["amount"], strict=True):
@@ -82,16 +83,29 @@ def next_steps(
     return table.assign(**{n: pd.Series(c, frame.index, object) for n, c in cells.items()})
 
 
-def _lines(original: Any, frame: pd.DataFrame, usable: Ints) -> pd.DataFrame | None:
-    """Pick the first rows of the `usable` applicants: by label if that can be done, or by place."""
+def _faults_before_acting(
+    problem: Problem, frame: pd.DataFrame, counts: pd.DataFrame, first_rows: pd.DataFrame | None
+) -> Faults:
+    """Screen, as `explain` does, the rows that no action can have taken past the data."""
+    faults: Faults = {}
+    if first_rows is not None:
+        _, found = make_query(problem, first_rows)
+        faults |= {row: f"In the original row: {fault}" for row, fault in found.items()}
+    untried = np.flatnonzero(~counts.any(axis=1))
+    _, found = make_query(problem, frame.iloc[untried])
+    return faults | {int(untried[row]): fault for row, fault in found.items()}
+
+
+def _first_rows(original: Any, frame: pd.DataFrame) -> pd.DataFrame | None:
+    """Line the `original` rows up with `frame`: by label if that can be done, or by place."""
     if original is None:
         return None
     given, _ = as_frame(original, "original", list(frame.columns))
     if given.index.is_unique and frame.index.isin(given.index).all():
-        return given.loc[frame.index[usable]]
+        return given.loc[frame.index]
     if frame.index.name is not None and given.index.name == frame.index.name:
         if not given.index.equals(frame.index):
             raise DataError(f"original must hold each row's {frame.index.name} exactly once.")
     elif len(given) != len(frame):
         raise DataError(f"original has {len(given):,} lines for {len(frame):,} rows.")
-    return given.iloc[usable].set_axis(frame.index[usable])
+    return given.set_axis(frame.index)

@@ -59,7 +59,7 @@ def problem_fingerprint(spec: ProblemSpec) -> str:
 
 
 def _over_time(spec: ProblemSpec) -> list[Any]:
-    """List what binds actions. Their words are left out, as labels are."""
+    """List what binds actions. Their words are checked step by step, and are left out here."""
     actions = [asdict(replace(action, text="")) for action in spec.actions]
     state = [[column.name, column.default] for column in spec.columns if column.default is not None]
     valid = [

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,12 +14,13 @@ from ..errors import is_number
 from ..plans.action_words import ActionWords
 from ..plans.export import Entry, plain_value
 from ..plans.paths import APPROVED, NOT_FOLLOWED
-from ..problem.actions.dynamics import Choices, States
+from ..problem.actions.dynamics import STOP, Choices, States
 from ..problem.query import Query
 from ..sequential.world import World
 from .action_entries import ENDS
 
 _STANDARD_ERRORS = 4  # by which a sampled chance may lie outside what the branches show
+_ENDINGS = {ENDS[STOP]: STOP, ENDS[APPROVED]: APPROVED}
 
 
 @dataclass
@@ -27,7 +29,8 @@ class _Visit:
 
     cells: Floats
     taken: list[int]
-    reach: float = 0.0
+    reach: float = 0.0  # the probability of coming here by the branches that were followed
+    inflow: float = 0.0  # the same by the recorded `reach` of the states before, as sampled
     cost: float = 0.0
     chance: float = 1.0
     months: float = 0.0
@@ -51,7 +54,7 @@ class _Replay:
     def faults(self) -> list[str | None]:
         states = self._world.dynamics.start(self._world.query.origin)
         for row, visits in enumerate(self._visits):
-            visits[0] = _Visit(states.cells[row], states.taken[row].tolist(), reach=1.0)
+            visits[0] = _Visit(states.cells[row], states.taken[row].tolist(), reach=1.0, inflow=1.0)
         places = [0] * len(states)
         while len(states):  # the horizon allows no endless branch
             states, places = self._take_a_step(states, places)
@@ -96,6 +99,7 @@ class _Replay:
                 elif not _is_same_state(known[place], found):
                     self._faults.setdefault(rows[i], "joins branches that do not meet")
                 known[place].reach += visit.reach * share
+                known[place].inflow += recorded[i]["reach"] * share
         return branches.states[np.array(new_states, np.int64)], new_places
 
     def _allowed(self, states: States, recorded: list[Entry], at: Ints) -> Choices:
@@ -169,6 +173,8 @@ class _Replay:
             told = dict(zip(("feature", "before", "after"), map(plain_value, change), strict=True))
             if not (_are_same_changes(step["changes"], changes) and _agree(step, **told)):
                 return f"does not lead to the amounts that it states at step {number}"
+            if not (self._says(step["text"], branch) and self._says(step["otherwise"], instead)):
+                return f"has other words than the problem's at step {number}"
             totals["cost"] += visit.cost
             totals["months"] += visit.months
             totals["path_chance"] *= visit.chance if step["works"] else 1 - visit.chance
@@ -179,28 +185,59 @@ class _Replay:
             return "now has another score, cost, duration or path chance"
         return None
 
+    def _says(self, text: str | None, branch: Entry | None) -> bool:
+        """Check a text against what is done in a branch, if the problem has words for that."""
+        if branch is None or branch.get("end") == ENDS[NOT_FOLLOWED]:
+            return True
+        if "end" in branch:
+            return text == self._words.text(_ENDINGS[branch["end"]], math.nan)
+        action = self._numbers[branch["action"]]
+        if action < len(self._world.problem.space):  # a feature is in the lender's own wording
+            return True
+        return text == self._words.text(action, self._amount(action, branch["amount"]))
+
     def _prospect_fault(self, row: int) -> str | None:
-        """Check the chance and the expected cost. Sampled branches only bound the chance."""
+        """Check the chance and, unless branches were sampled, the expected cost."""
         plan = self._plans[row]
+        visits = self._visits[row]
         ending = dict.fromkeys(ENDS.values(), 0.0)
         spent = 0.0
-        for place, visit in self._visits[row].items():
+        for place, visit in visits.items():
             spent += visit.reach * visit.cost
             if "end" in plan["branches"][place]:
                 ending[plan["branches"][place]["end"]] += visit.reach
         chance = ending[ENDS[APPROVED]]
-        unknown = ending[ENDS[NOT_FOLLOWED]]
-        if unknown:
-            slack = min(_STANDARD_ERRORS * plan["chance_error"], unknown)
-            if chance - slack - 1e-9 <= plan["chance"] <= chance + unknown + slack + 1e-9:
-                return None
-            return f"has a chance from {chance:.4g} to {chance + unknown:.4g}, not as stated"
+        if unknown := ending[ENDS[NOT_FOLLOWED]]:
+            return _sample_fault(plan, visits, least=chance, unknown=unknown)
         if not _agree(plan, chance=chance, chance_error=0.0):
             return f"has a chance of {chance:.6g} with no error, not as stated"
         expected_cost = spent + (1 - chance) * self._world.failure_cost
         if not _agree(plan, expected_cost=expected_cost):
             return f"has an expected cost of {expected_cost:.6g}, not {plan['expected_cost']:.6g}"
         return None
+
+
+def _sample_fault(
+    plan: Entry, visits: dict[int, _Visit], *, least: float, unknown: float
+) -> str | None:
+    """Check a sampled chance. The true one lies from `least` to `least + unknown`."""
+    sampled = 0.0
+    moved: dict[int, float] = defaultdict(float)  # by the number of steps taken
+    for place, visit in visits.items():
+        branch = plan["branches"][place]
+        moved[sum(visit.taken)] += branch["reach"] - visit.inflow
+        if branch.get("end") == ENDS[APPROVED]:
+            sampled += visit.inflow
+    # A sample only moves probability between the states that are equally many steps on.
+    is_balanced = all(_is_same(change, 0.0) for change in moved.values())
+    if not is_balanced or any(branch["reach"] < 0 for branch in plan["branches"]):
+        return "has sampled branches whose shares do not add up"
+    if not (_agree(plan, chance=sampled) and plan["chance_error"] > 0):
+        return f"has a sampled chance of {sampled:.6g} with some error, not as stated"
+    slack = _STANDARD_ERRORS * plan["chance_error"]
+    if not least - slack <= sampled <= least + unknown + slack:
+        return f"has a chance from {least:.4g} to {least + unknown:.4g}, not as stated"
+    return None
 
 
 def _is_same_state(first: _Visit, second: _Visit) -> bool:

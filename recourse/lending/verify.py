@@ -46,7 +46,7 @@ def verify(
     A record is ok if it is unaltered, names this model and problem, and the model again gives its
     score and decision. Each plan must be approved within the problem's limits and the record's own
     `freeze` and `bounds`, and so must all amounts in its ranges. A plan with actions is taken
-    again through all its branches, which also checks its chance.
+    again through all its branches, which also checks its chance and its actions' words.
 
     Args:
         problem: The problem under which the decisions were made.

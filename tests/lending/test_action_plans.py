@@ -125,6 +125,17 @@ def test_the_next_step_is_given_beside_rows_that_cannot_be_used(problem):
     assert "cash is 'much'" in steps["message"].iloc[3]
 
 
+def test_a_row_that_no_action_has_moved_is_screened_as_explain_does(problem):
+    desk = rc.Desk(rc.Auto().fit(problem))
+    mistyped = ROWS.assign(debt=[-5, 0, -5])
+    steps = desk.act(mistyped, {"repay": [0, 0, 1]})
+    assert steps["status"].tolist() == ["invalid", "already_met", "stop"]
+    assert steps.loc["a", "message"] == desk.decide(mistyped).table.loc["a", "message"]
+    steps = desk.act(ROWS, {"raise": 1}, original=mistyped[::-1])
+    assert steps["status"].tolist() == ["invalid", "already_met", "invalid"]
+    assert steps.loc["a", "message"].startswith("In the original row: debt")
+
+
 def test_records_hold_after_a_trip_through_json(problem, decisions):
     assert rc.verify(problem, json.loads(json.dumps(decisions.records())))["ok"].all()
 
@@ -150,6 +161,8 @@ def altered(record, path, value):
         (["steps", 0, "chance"], 0.9, "chance at step 1"),
         (["steps", 0, "works"], True, "misstates what follows a setback"),
         (["steps", 0, "otherwise"], None, "misstates what follows a setback"),
+        (["steps", 0, "otherwise"], "No further step is advised", "other words"),
+        (["steps", 4, "text"], "Pay off 4", "other words than the problem's at step 5"),
         (["steps", 4, "amount"], 4, "its own branches at step 5"),
         (["steps", 4, "changes", 0, "after"], 1, "amounts that it states"),
         (["branches", -2, "amount"], 4, "is not approved"),
@@ -178,7 +191,7 @@ def test_verify_holds_a_record_to_its_own_limits_and_problem(problem, decisions)
     assert not rc.verify(problem, decide(without).records())["ok"][0]
 
 
-def test_a_sampled_chance_is_checked_within_what_its_branches_allow():
+def test_a_sampled_chance_must_be_that_of_the_recorded_sample():
     attempt = rc.Action(  # the history tells all paths apart
         sets={"income": "income + 1", "history": "2 * history + 1"},
         otherwise={"history": "2 * history"},
@@ -190,8 +203,13 @@ def test_a_sampled_chance_is_checked_within_what_its_branches_allow():
     record = decide(many, ROWS.head(1)).records()[0]
     assert record["plans"][0]["chance_error"] > 0
     assert rc.verify(many, [record])["ok"][0]
-    wrong = altered(record, ["plans", 0, "chance"], 0.05)
-    assert "has a chance from" in rc.verify(many, [wrong])["faults"][0]
+    for path, value, fault in [
+        (["chance"], 0.05, "has a sampled chance of"),
+        (["chance"], 0.999, "has a sampled chance of"),
+        (["chance_error"], 0.0, "has a sampled chance of"),
+        (["branches", 1, "reach"], 0.9, "do not add up"),
+    ]:
+        assert fault in rc.verify(many, [altered(record, ["plans", 0, *path], value)])["faults"][0]
 
 
 def test_attributions_and_views_need_no_features(problem):

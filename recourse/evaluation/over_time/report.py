@@ -15,6 +15,11 @@ class ActionReport(Report):
     `violations` counts illegal choices, `samples` has likeliest paths, and `passes` is empty.
     """
 
+    _PLOT_TEXT = (
+        "Plots of each policy's expected cost against its latency, its chance of approval against "
+        "what it spends, and its worst tenth against its expected cost"
+    )
+
     def _sheets(self) -> list[Sheet]:
         return sheets(self)
 
