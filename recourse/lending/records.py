@@ -171,6 +171,8 @@ def _versions(library: str) -> dict[str, str]:
 class Recorder:
     def __init__(self, problem: Problem, model_sha256: str | None) -> None:
         self._names = [column.name for column in problem.schema.columns]
+        if problem.cost_function is not None:  # it may read any column of the data
+            self._names = list(dict.fromkeys([*self._names, *problem.spec.data_columns]))
         self._common = {
             "format": FORMAT,
             "created": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
@@ -180,9 +182,10 @@ class Recorder:
 
     def records(self, entries: list[Entry], rows: pd.DataFrame, settings: Entry) -> list[Entry]:
         """Only the columns that the decision rests on are kept."""
-        names = list(map(str, self._names))
+        kept = [name for name in self._names if name in rows]
+        names = list(map(str, kept))
         records = []
-        for entry, cells in zip(entries, rows[self._names].to_numpy(object).tolist(), strict=True):
+        for entry, cells in zip(entries, rows[kept].to_numpy(object).tolist(), strict=True):
             applicant = dict(zip(names, map(plain_value, cells), strict=True))
             record = {**self._common, **settings, **entry, "applicant": applicant}
             records.append({**record, "checksum": digest(record)})

@@ -116,10 +116,21 @@ def _query(problem: Problem, records: list[Entry], faults: Complaints) -> Query:
                 limited[position] = {}
     # Bounds may leave some rows of a call no room, but not all. A spare row keeps that so.
     limits = RowLimits.of_records([*limited, {}])
-    applicants = [record["applicant"] for record in records]
-    rows = from_plain(problem.schema, [*applicants, applicants[0]])
+    rows = _rows(problem, [*records, records[0]])
     query, _ = make_query(problem, rows, limits.freeze, limits.bounds)
     return query.select(query.position < len(records))
+
+
+def _rows(problem: Problem, records: list[Entry]) -> pd.DataFrame:
+    """Rebuild the applicants. A cost function may also read their other columns and labels."""
+    applicants = [record["applicant"] for record in records]
+    rows = from_plain(problem.schema, applicants)
+    if problem.cost_function is None:
+        return rows
+    for name in problem.spec.data_columns:
+        if name not in rows:
+            rows[name] = [applicant.get(str(name)) for applicant in applicants]
+    return rows.set_axis([record["id"] for record in records])
 
 
 def _limits_fit(problem: Problem, records: list[Entry]) -> bool:

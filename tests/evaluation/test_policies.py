@@ -154,6 +154,7 @@ def test_failures_are_reported_and_every_export_works(problem, tmp_path):
     page = report.to_html()
     assert "&lt;b&gt;" in page
     assert "Worst tenth" in page
+    assert 'alt="Plots of each policy' in page
     assert "Worst tenth" in report.to_markdown()
     assert "Worst tenth" in report.to_latex()
     assert len(json.loads(report.to_json())["rows"]) == 3 * len(DENIED)

@@ -6,6 +6,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import LinearRegression
 
 import recourse as rc
 from recourse.errors import ProblemError, SettingError
@@ -138,6 +139,28 @@ def test_a_row_that_no_action_has_moved_is_screened_as_explain_does(problem):
 
 def test_records_hold_after_a_trip_through_json(problem, decisions):
     assert rc.verify(problem, json.loads(json.dumps(decisions.records())))["ok"].all()
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"features": ["income"]},
+        {"actions": {"raise": rc.Action(sets={"income": "income + 5"}, chance=0.5)}},
+    ],
+)
+def test_records_hold_what_a_cost_function_reads(changes):
+    def hardship(before, after):
+        is_favoured = before.index == "a"
+        return (1 + before["children"] - is_favoured) * (after["income"] - before["income"]).abs()
+
+    data = DATA.assign(children=1)
+    model = LinearRegression().fit(DATA[["income", "debt"]], points(DATA))
+    priced = rc.Problem(model, data, target=rc.Target(at_least=49.5), cost=hardship, **changes)
+    found = rc.Desk(rc.Greedy().fit(priced), top=0).decide(ROWS.assign(children=[2, 0, 1]))
+    records = json.loads(json.dumps(found.records()))
+    assert records[0]["plans"][0]["cost"] == 10
+    assert rc.verify(priced, records)["ok"].all()
+    assert not rc.verify(priced, [altered(records[0], ["applicant", "children"], 0)])["ok"][0]
 
 
 def altered(record, path, value):
