@@ -82,6 +82,17 @@ def read_original(problem: Problem, given: Any, index: pd.Index) -> Floats | Non
     return origin
 
 
+def check_needs_no_original(problem: Problem, taken: Counts) -> None:
+    """Today's row cannot stand in for the first once an action may have changed what `old` reads."""
+    dynamics = problem.dynamics
+    hiding = np.flatnonzero(dynamics.hides_old & taken.any(axis=0))
+    if len(hiding):
+        raise SettingError(
+            f"A formula or rule reads the old value of a column that {dynamics.names[hiding[0]]!r} "
+            "can change. Give the applicants as they first applied, as original."
+        )
+
+
 def next_choices(query: Query, plan: Planner, *, taken: Counts, origin: Floats | None) -> Choices:
     """Decide for each applicant. One who is approved, or has no step left, stops."""
     world = World(query, origin)

@@ -155,6 +155,7 @@ class Method(Fittable, ABC):
 
         Raises:
             DataError: If a row cannot be used.
+            SettingError: If `original` is needed and missing.
 
         Example:
             >>> actions = {
@@ -175,6 +176,8 @@ class Method(Fittable, ABC):
         if not problem.over_time:
             return acting.first_steps(self._answer_from(query, taken, origin, n_jobs), problem)
         counts = acting.read_taken(taken, problem.dynamics.names, frame.index)
+        if origin is None:
+            acting.check_needs_no_original(problem, counts)
 
         def decide(row: Ints) -> Choices:
             own = None if origin is None else origin[row]

@@ -22,7 +22,11 @@ _WORDS = np.array(
         ("not_found", "The search found no plan. One may still exist."),
         ("impossible", "No plan exists within the stated limits."),
         ("impossible", "Nothing can change for this row within the stated limits."),
-        ("impossible", "No plan within the horizon is expected to cost less than giving up."),
+        (
+            "impossible",
+            "No plan within the horizon is expected to cost less than giving up. "
+            "A longer horizon or a higher failure_cost may allow one.",
+        ),
         ("found", ""),
         ("optimal", ""),
         ("already_met", "The target is already met."),

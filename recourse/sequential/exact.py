@@ -67,7 +67,7 @@ def solve(world: World, roots: States, *, max_states: int) -> Solution:
     while budget < max_states and not proved.all():
         budget = min(max(_BUDGET_GROWTH * budget, _FIRST_BUDGET), max_states)
         left = np.flatnonzero(~proved)
-        size = max(_STATES_AT_ONCE // budget, 1)
+        size = max(_STATES_AT_ONCE // (budget * world.dynamics.state_weight), 1)
         for first in range(0, len(left), size):
             some = left[first : first + size]
             graph, proved[some] = _search(world, roots[some], budget)
@@ -75,6 +75,7 @@ def solve(world: World, roots: States, *, max_states: int) -> Solution:
             node = graph.solution(np.flatnonzero(proved[some]))
             keys.append(world.keys(graph.states[node]))
             choices.append(graph.best(node))
+            del graph  # or two would be held while the next one grows
     return Solution(
         lower_bound=lower_bound,
         proved=proved,

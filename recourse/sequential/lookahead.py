@@ -48,7 +48,7 @@ class LookAhead:
     def __call__(self, world: World, states: States) -> Choices:
         choices = stops(len(states))
         each = _TIPS * self.beam * world.horizon * len(self.guide.options)
-        size = max(_STATES_AT_ONCE // each, 1)
+        size = max(_STATES_AT_ONCE // (each * world.dynamics.state_weight), 1)
         for first in range(0, len(states), size):
             some = slice(first, first + size)
             best = self._decide(world, states[some])

@@ -48,6 +48,7 @@ class OutcomeSearch(Method):
 
     def strategy(self, world: World, states: States) -> Strategy:
         default = _MOST_STATES_ON_COPY if world.query.on_copy else _MOST_STATES_ON_MODEL
+        default //= world.dynamics.state_weight
         solution = solve(world, states, max_states=self.max_states or default)
         fallback = self.start.strategy(world, states[~solution.proved])
         return Strategy(

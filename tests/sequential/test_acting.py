@@ -302,3 +302,35 @@ def test_the_likeliest_path_may_be_one_of_a_setback():
     ]
     assert plans.steps["works"].tolist() == [False, True, True, True, True, True]
     assert "If it works: Nothing more is needed" in plans.to_text()
+
+
+def test_act_asks_for_the_original_once_old_cannot_be_read_off_the_row():
+    method = rc.Greedy().fit(savers(rules=["debt >= old(debt) - 5"]))
+    assert pairs(method.act(ROWS, {"ask": 1})) == pairs(method.act(ROWS, {"ask": 1}, original=ROWS))
+    with pytest.raises(rc.SettingError, match=r"'repay' can change.*original"):
+        method.act(ROWS, {"repay": 1})
+
+
+def test_a_huge_cost_of_failure_hides_no_small_saving():
+    actions = {
+        "dear": rc.Action(sets={"income": "income + 10"}, cost=1.0001),
+        "cheap": rc.Action(sets={"income": "income + 10"}, cost=1),
+    }
+    plans = rc.explain(savers(actions=actions, failure_cost=1e9), ROWS[:1])
+    assert plans.steps["action"].tolist() == ["cheap"]
+    assert plans.summary["status"].tolist() == ["optimal"]
+
+
+@pytest.mark.parametrize("method", [rc.Greedy, rc.Auto])
+def test_by_default_a_long_shot_is_worth_a_try(method):
+    appeal = rc.Action(sets={"income": "income + 10"}, chance=0.08)
+    problem = savers(actions={"appeal": appeal}, failure_cost=None, horizon=None)
+    assert method().fit(problem).explain(ROWS[:1]).summary["chance"].tolist() == [0.08]
+
+
+def test_an_amount_that_must_wait_for_savings_is_not_spent_early():
+    """Ann must save four times, and then repay 8. Any smaller payment uses up her one turn."""
+    actions = {name: ACTIONS[name] for name in ("save", "repay")}
+    plans = rc.Greedy(beam=1).fit(savers(actions=actions, horizon=5)).explain(ROWS[:1])
+    assert plans.steps["action"].tolist() == ["save"] * 4 + ["repay"]
+    assert plans.summary["chance"].tolist() == [1]

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...arrays import Batch, Bools, Floats, Ints
 from ...errors import ProblemError
-from ..expressions import Expression, Node
+from ..expressions import Cell, Expression, Node, walk
 from ..fingerprint import typical_cases
 from ..formulas import Formulas
 from ..program import joined
@@ -22,6 +22,7 @@ from .kernels import Counts, Grids, Limits, Scratch, Tables
 
 STOP = -1  # in place of an action's number
 _LEAST_ODDS = 0.01
+_ORDINARY_CELLS = 40  # of a state
 _FAR_ABOVE = 10  # the default cost of failure, over that of the dearest plan
 
 
@@ -113,6 +114,24 @@ class Dynamics:
 
     def __len__(self) -> int:
         return len(self._actions)
+
+    @cached_property
+    def hides_old(self) -> Bools:
+        """Mark the actions that can change a column whose `old` value a formula or rule reads."""
+        nodes: list[Node] = [rule.condition for rule in self._formulas.rules]
+        for action in self._actions:
+            nodes += [action.requires, action.cost, action.chance, action.months]
+            nodes += [*action.sets.values(), *action.otherwise.values()]
+        cells = (part for node in nodes for part in walk(node) if isinstance(part, Cell))
+        read = [cell.column for cell in cells if cell.old]
+        is_read = np.isin(np.arange(self.touched.shape[1]), read)
+        return self.touched[:, is_read].any(axis=1)
+
+    @property
+    def state_weight(self) -> int:
+        """How many ordinary states take the memory of one. Budgets of states are divided by it."""
+        cells = self.touched.shape[1] + len(self) // 4  # a count takes a quarter of a cell
+        return -(-cells // _ORDINARY_CELLS)
 
     def _tabulated(
         self, schema: Schema, *, feature_values: list[Expression], cuts: Bools
