@@ -1,7 +1,5 @@
-PYTHON ?= python3
+PYTHON ?= $(shell command -v python$$(cat .python-version) || echo python3)
 BIN := .venv/bin
-
-NEWEST_PYTHON ?= $(PYTHON)
 
 .PHONY: demo test test-long lint test-versions test-lowest test-newest
 
@@ -31,7 +29,7 @@ test-lowest:
 	.venv-lowest/bin/pytest -n 2
 
 test-newest:
-	$(NEWEST_PYTHON) -m venv --clear .venv-newest
+	$(PYTHON) -m venv --clear .venv-newest
 	.venv-newest/bin/pip install -q -e ".[dev]"
 	.venv-newest/bin/pytest -n 2
 

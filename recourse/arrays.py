@@ -1,22 +1,19 @@
 """Array types, and a few operations that NumPy lacks."""
 
-from __future__ import annotations
-
-from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .kernels import allocating_kernel, inner_kernel, kernel
 
-Floats: TypeAlias = NDArray[np.float64]
-Singles: TypeAlias = NDArray[np.float32]
-Ints: TypeAlias = NDArray[np.int64]
-Bools: TypeAlias = NDArray[np.bool_]
-_Scalar = TypeVar("_Scalar", bound=np.generic)
+type Floats = NDArray[np.float64]
+type Singles = NDArray[np.float32]
+type Ints = NDArray[np.int64]
+type Bools = NDArray[np.bool_]
 
 
-def pick(table: NDArray[_Scalar], row: Ints) -> NDArray[_Scalar]:
+def pick[Scalar: np.generic](table: NDArray[Scalar], row: Ints) -> NDArray[Scalar]:
     """Return `table[row]`. For a matrix, NumPy's `take` is several times quicker."""
     return table.take(row, axis=0)
 
@@ -27,7 +24,7 @@ def numbered(sizes: Ints) -> tuple[Ints, Ints]:
     return owner, np.arange(len(owner)) - (np.cumsum(sizes) - sizes)[owner]
 
 
-def cells(table: NDArray[_Scalar], row: Ints, column: Ints) -> NDArray[_Scalar]:
+def cells[Scalar: np.generic](table: NDArray[Scalar], row: Ints, column: Ints) -> NDArray[Scalar]:
     """Return `table[row, column]`, by one index, which is quicker than by two."""
     return table.reshape(-1)[row * table.shape[1] + column]
 

@@ -1,7 +1,5 @@
 """Check torch devices, and keep the library's torch settings to itself."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext

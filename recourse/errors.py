@@ -1,7 +1,5 @@
 """The library's errors. Each message names the field and the mend."""
 
-from __future__ import annotations
-
 import difflib
 import math
 from collections.abc import Iterable, Iterator

@@ -1,7 +1,5 @@
 """Write a file whole or not at all, for its owner alone, and never over records."""
 
-from __future__ import annotations
-
 import gzip
 import os
 import re
@@ -99,7 +97,7 @@ def head(path: FilePath) -> bytes:
         with gzip.open(path) as packed:
             while len(unpacked) < _HEAD and (piece := packed.read1()):
                 unpacked += piece
-    except (EOFError, gzip.BadGzipFile, zlib.error):  # damaged records are still records
+    except EOFError, gzip.BadGzipFile, zlib.error:  # damaged records are still records
         return bytes(unpacked) or start
     return bytes(unpacked)
 

@@ -4,8 +4,6 @@ Python may call only a `kernel`. The others have no wrapper for that, since maki
 of a function's compiling, and a call from Python would crash the process.
 """
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Mapping
 from typing import Any

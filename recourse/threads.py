@@ -1,7 +1,5 @@
 """Work on several cores. The heavy loops are NumPy and Numba, which let go of Python's lock."""
 
-from __future__ import annotations
-
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -9,7 +7,6 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache
 from itertools import islice
-from typing import TypeVar
 
 import joblib
 import numba
@@ -18,9 +15,6 @@ from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
 from .errors import is_number, require_count
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 class _Own(threading.local):
@@ -80,7 +74,9 @@ def pause() -> None:
         raise _Stopped
 
 
-def parallel_map(work: Callable[[T], R], items: Iterable[T], shared: bool = True) -> Iterator[R]:
+def parallel_map[T, R](
+    work: Callable[[T], R], items: Iterable[T], shared: bool = True
+) -> Iterator[R]:
     """Yield `work(item)` for each large item: on all `cores` if `shared`, or else here."""
     if not shared or _own.stop is not None:
         yield from map(work, items)
@@ -95,7 +91,9 @@ def parallel_map(work: Callable[[T], R], items: Iterable[T], shared: bool = True
         yield from in_threads(alone, items, 2 * cores())
 
 
-def in_threads(work: Callable[[T], R], items: Iterable[T], ahead: int | None = None) -> Iterator[R]:
+def in_threads[T, R](
+    work: Callable[[T], R], items: Iterable[T], ahead: int | None = None
+) -> Iterator[R]:
     """Yield `work(item)` in order, with at most `ahead` items taken but not yet given back.
 
     Compiled code cannot see Ctrl-C, so the work runs off the calling thread, which only waits.
@@ -123,7 +121,7 @@ def _enlist(stop: NDArray[np.bool_]) -> None:
     _own.jobs = 1
 
 
-def _result(future: Future[R]) -> R:
+def _result[R](future: Future[R]) -> R:
     while wait([future], timeout=0.2).not_done:  # on Windows an endless wait hides Ctrl-C
         pass
     return future.result()

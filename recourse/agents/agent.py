@@ -1,7 +1,5 @@
 """What the agents share: settings, training, fine-tuning and saving."""
 
-from __future__ import annotations
-
 import copy
 import time
 from abc import abstractmethod

@@ -11,7 +11,7 @@ import numpy as np
 from ..arrays import Floats
 from ..density.autoencoder import HIDDEN, Autoencoder, Layers, fresh, run, tensor, train
 from ..density.tabular import Points, Tabular
-from ..tensors import ArrayOrTensor, namespace
+from ..tensors import AnyArray, namespace
 from .generative import Generative
 from .training_data import BATCH, TrainingData, amount_flags, as_shares, distances
 
@@ -76,15 +76,13 @@ class CGAN(Generative):
         return np.array([_entries(tabular, points, own) - points.own for own in outputs])
 
 
-def _codes(coder: Autoencoder, points: Points[ArrayOrTensor]) -> ArrayOrTensor:
+def _codes[A: (AnyArray, Tensor)](coder: Autoencoder, points: Points[A]) -> A:
     xp = namespace(points.own)
     headroom = xp.tanh(points.own - points.low), xp.tanh(points.high - points.own)
     return coder.encode(xp.clip(points.own, -8.0, 8.0), *headroom, points.fixed, points.following)
 
 
-def _entries(
-    tabular: Tabular, points: Points[ArrayOrTensor], outputs: ArrayOrTensor
-) -> ArrayOrTensor:
+def _entries[A: (AnyArray, Tensor)](tabular: Tabular, points: Points[A], outputs: A) -> A:
     """Read outputs as shifts of amounts within their limits, and as logits of allowed levels."""
     amount = amount_flags(tabular, outputs)
     xp = namespace(outputs)

@@ -2,19 +2,20 @@
 DiVE (Rodriguez et al., 2021).
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..arrays import Floats
 from ..density.autoencoder import HIDDEN, Autoencoder, Layers, fresh, run, tensor, train
 from ..density.tabular import Points, Tabular
-from ..tensors import ArrayOrTensor, namespace
+from ..tensors import AnyArray, namespace
 from .generative import Generative
 from .training_data import BATCH, TrainingData, amount_flags, as_shares, distances
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 _FREE = 6  # latent numbers that say nothing of the score
 _TIED = 2  # and those that follow it
@@ -89,9 +90,9 @@ def _means(coder: Autoencoder, points: Points[Floats]) -> Floats:
     return coder.encode(points.own.clip(-8, 8), points.fixed)[:, :_LATENT]
 
 
-def _decoded(
-    coder: Autoencoder, tabular: Tabular, points: Points[ArrayOrTensor], codes: ArrayOrTensor
-) -> ArrayOrTensor:
+def _decoded[A: (AnyArray, Tensor)](
+    coder: Autoencoder, tabular: Tabular, points: Points[A], codes: A
+) -> A:
     outputs = coder.decode(codes, points.fixed)
     return namespace(outputs).where(
         amount_flags(tabular, outputs), outputs, as_shares(tabular, outputs)

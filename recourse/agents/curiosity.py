@@ -1,7 +1,5 @@
 """Curiosity by random network distillation (Burda et al., 2019)."""
 
-from __future__ import annotations
-
 import torch
 from stable_baselines3.common.torch_layers import create_mlp
 from torch import Tensor, nn

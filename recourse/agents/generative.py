@@ -1,7 +1,5 @@
 """What the generative methods share: from a network's drafts to plans, and saving."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Mapping
 from typing import ClassVar, Self

@@ -6,26 +6,27 @@ it. The values network gives each feature a curve over its own nudge, so that no
 another feature's amount, which is the flaw of plain P-DQN that Bester et al. (2019) point out.
 """
 
-from __future__ import annotations
+from typing import TYPE_CHECKING
 
-from ..tensors import ArrayOrTensor, like, namespace
+from ..tensors import AnyArray, like, namespace
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 BUMPS = tuple(map(float, range(-4, 5)))  # where each curve has a height of its own
 _FINE = 0.05  # the change of amount for a small nudge of 1
 
 
-def amounts_from(observations: ArrayOrTensor, nudges: ArrayOrTensor) -> ArrayOrTensor:
+def amounts_from[A: (AnyArray, Tensor)](observations: A, nudges: A) -> A:
     xp = namespace(nudges)
     return xp.clip(observations[:, -nudges.shape[1] :] + _FINE * xp.sinh(nudges), -1.0, 1.0)
 
 
-def nudges_for(observations: ArrayOrTensor, amounts: ArrayOrTensor) -> ArrayOrTensor:
+def nudges_for[A: (AnyArray, Tensor)](observations: A, amounts: A) -> A:
     return namespace(amounts).asinh((amounts - observations[:, -amounts.shape[1] :]) / _FINE)
 
 
-def q_values(
-    observations: ArrayOrTensor, outputs: ArrayOrTensor, nudges: ArrayOrTensor
-) -> ArrayOrTensor:
+def q_values[A: (AnyArray, Tensor)](observations: A, outputs: A, nudges: A) -> A:
     """`outputs` are the values network's, in the order of `value_names`."""
     xp = namespace(nudges)
     count = nudges.shape[1]

@@ -1,7 +1,5 @@
 """The P-DQN agent (Xiong et al., 2018), as ReLAX uses it for recourse (Chen et al., 2022)."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """P-DQN's networks and its update."""
 
-from __future__ import annotations
-
 import copy
 
 import torch

@@ -1,7 +1,5 @@
 """P-DQN's training loop."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 import torch

@@ -1,7 +1,5 @@
 """The policy network: it learns what to add to each action's gain per cost."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

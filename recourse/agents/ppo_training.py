@@ -1,7 +1,5 @@
 """Train a policy with sb3-contrib's MaskablePPO."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """Prioritised experience replay (Schaul et al., 2016)."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import torch

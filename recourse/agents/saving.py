@@ -1,7 +1,5 @@
 """Open a saved agent."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

@@ -1,7 +1,5 @@
 """An agent's file: safetensors, with a JSON header. It holds no code and no rows."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """A teacher's plans as demonstrations: states on the way, and the changes still to make."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

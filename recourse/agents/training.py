@@ -1,7 +1,5 @@
 """What training shares: its own random state, the learning curve, and weights in and out."""
 
-from __future__ import annotations
-
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager

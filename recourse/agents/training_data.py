@@ -15,7 +15,7 @@ from ..envs.actions import hybrid_moves
 from ..envs.transition import arrived, start
 from ..errors import ProblemError
 from ..problem.problem import Problem
-from ..tensors import ArrayOrTensor, like, namespace
+from ..tensors import AnyArray, like, namespace
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -100,16 +100,12 @@ class TrainingData:
         return row, values
 
 
-def distances(
-    stand_in: Layers, points: Points[ArrayOrTensor], entries: ArrayOrTensor
-) -> ArrayOrTensor:
+def distances[A: (AnyArray, Tensor)](stand_in: Layers, points: Points[A], entries: A) -> A:
     parts = [entries, points.own, points.fixed, points.following]
     return run(stand_in, namespace(entries).concat(parts, axis=1))[:, 0]
 
 
-def as_shares(
-    tabular: Tabular, logits: ArrayOrTensor, allowed: ArrayOrTensor | float = 1.0
-) -> ArrayOrTensor:
+def as_shares[A: (AnyArray, Tensor)](tabular: Tabular, logits: A, allowed: A | float = 1.0) -> A:
     """Take the softmax over each feature's allowed levels. The entries of amounts are of no use."""
     xp = namespace(logits)
     members = xp.asarray(tabular.members, dtype=logits.dtype, device=logits.device)
@@ -117,5 +113,5 @@ def as_shares(
     return odds / (odds @ members @ members.T + 1e-20)
 
 
-def amount_flags(tabular: Tabular, other: ArrayOrTensor) -> ArrayOrTensor:
+def amount_flags[A: (AnyArray, Tensor)](tabular: Tabular, other: A) -> A:
     return like(tabular.amount, other)

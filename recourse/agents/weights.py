@@ -1,7 +1,5 @@
 """An agent's networks as plain arrays, so that answering and saving need no torch."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

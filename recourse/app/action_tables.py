@@ -1,7 +1,5 @@
 """The [actions] and [state] of a problem file, as the library's own kinds."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A limit on what a zip file unpacks to."""
 
-from __future__ import annotations
-
 import zipfile
 from pathlib import Path
 

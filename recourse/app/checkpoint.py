@@ -1,7 +1,5 @@
 """A long job's finished blocks, kept on disk so that a job that was stopped can go on."""
 
-from __future__ import annotations
-
 import shutil
 import uuid
 from collections.abc import Iterator, Mapping

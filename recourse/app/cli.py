@@ -1,7 +1,5 @@
 """The `recourse` command. Commands import what they need when run, to keep --help quick."""
 
-from __future__ import annotations
-
 import atexit
 import gc
 import io

@@ -1,7 +1,5 @@
 """Run the blocks of `recourse explain` on a Dask cluster."""
 
-from __future__ import annotations
-
 import uuid
 from collections.abc import Iterator
 from concurrent.futures import CancelledError

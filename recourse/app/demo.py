@@ -1,7 +1,5 @@
 """`recourse demo`: the whole job on the German credit data."""
 
-from __future__ import annotations
-
 import time
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The [features], [effects] and [valid] of a problem file, as the library's own kinds."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from dataclasses import MISSING, fields
 from typing import Any

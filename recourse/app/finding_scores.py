@@ -1,7 +1,5 @@
 """For `recourse init`: find the column of the training data that holds the lender's own scores."""
 
-from __future__ import annotations
-
 import re
 from contextlib import suppress
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """`recourse explain`: stream a file through the work, and write all outputs or none."""
 
-from __future__ import annotations
-
 import json
 import re
 import sys

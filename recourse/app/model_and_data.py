@@ -1,7 +1,5 @@
 """Open the model and the training data that a problem file names, and fit them to each other."""
 
-from __future__ import annotations
-
 import re
 from contextlib import suppress
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The arguments, options and names of methods that commands share. It stays light, for --help."""
 
-from __future__ import annotations
-
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any

@@ -1,7 +1,5 @@
 """The kinds of output, and how to tell an earlier one from somebody's own file."""
 
-from __future__ import annotations
-
 import csv
 import json
 import re

@@ -4,8 +4,6 @@ Each output has a hidden workspace beside it, which only its owner may enter. Th
 its draft and any checkpoint, so whoever takes the lock next knows what a killed run left behind.
 """
 
-from __future__ import annotations
-
 import os
 import shutil
 from collections.abc import Iterable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """Hold a model to the scores that the lender's own system gave the same rows."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any

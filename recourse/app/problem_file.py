@@ -1,7 +1,5 @@
 """A problem file, opened: the problem, the lender's wording, and how to read applicants."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any

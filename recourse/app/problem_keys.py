@@ -1,7 +1,5 @@
 """The keys of a problem file. What `Problem` takes is left for it to check."""
 
-from __future__ import annotations
-
 import re
 import tomllib
 from pathlib import Path

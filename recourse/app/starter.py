@@ -1,7 +1,5 @@
 """`recourse init`: a first problem file, in which nothing may change yet."""
 
-from __future__ import annotations
-
 import os
 import re
 from pathlib import Path

@@ -1,7 +1,5 @@
 """What `recourse init` says of the model's columns: limits, valid values and formulas."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

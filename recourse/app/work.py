@@ -1,7 +1,5 @@
 """What `recourse explain` makes of one block of applicants."""
 
-from __future__ import annotations
-
 import json
 from collections import Counter
 from dataclasses import asdict, dataclass, field

@@ -1,7 +1,5 @@
 """shapiq's estimators and LIME, playing our masking game."""
 
-from __future__ import annotations
-
 import warnings
 from abc import abstractmethod
 from collections.abc import Callable

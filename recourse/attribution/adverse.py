@@ -1,7 +1,5 @@
 """Attributions as advice on the features that may change, and the plans that they induce."""
 
-from __future__ import annotations
-
 import numpy as np
 from sklearn.utils import gen_batches
 

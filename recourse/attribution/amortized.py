@@ -1,7 +1,5 @@
 """The base of methods that train a network once, and then answer in one pass."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from typing import Any

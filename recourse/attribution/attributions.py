@@ -1,7 +1,5 @@
 """`Attributions`: what every attribution method returns, and its plot."""
 
-from __future__ import annotations
-
 import copy
 import textwrap
 from collections.abc import Callable, Mapping

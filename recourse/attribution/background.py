@@ -1,7 +1,5 @@
 """The rows that applicants are compared with, and the base of methods that use one such set."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from numbers import Integral
 from typing import Any

@@ -6,10 +6,8 @@ to whatever vector instructions the processor has. Kernels combine words with `&
 """
 
 # mypy: disable-error-code="untyped-decorator"
-from __future__ import annotations
-
 import operator
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
@@ -20,8 +18,8 @@ from numpy.typing import NDArray
 
 WORDS = 8
 ROWS = 64 * WORDS  # in a set
-Table: TypeAlias = NDArray[np.uint64]  # contiguous, of the shape (sets, WORDS)
-Words: TypeAlias = Any  # exists only in compiled code
+type Table = NDArray[np.uint64]  # contiguous, of the shape (sets, WORDS)
+type Words = Any  # exists only in compiled code
 
 _WORD = ir.IntType(64)
 _VECTOR = ir.VectorType(_WORD, WORDS)

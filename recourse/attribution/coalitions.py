@@ -4,8 +4,6 @@ Values against a background are the mean of those against each of its rows, and 
 on which the two rows differ take part.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass

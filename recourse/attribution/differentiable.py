@@ -1,7 +1,5 @@
 """The model's output as a torch module on encoded rows, each entry of which has one raw column."""
 
-from __future__ import annotations
-
 import copy
 from typing import Any
 

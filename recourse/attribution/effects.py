@@ -1,7 +1,5 @@
 """What each column does by itself, and the Shapley values of a model that is a sum of that."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import NDArray
 

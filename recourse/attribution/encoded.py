@@ -1,7 +1,5 @@
 """The copy of a network as plain layers, on amounts and on a flag for each level or bin."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

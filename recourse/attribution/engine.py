@@ -1,7 +1,5 @@
 """Interventional Shapley values against reference rows, by the best way that the model allows."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cached_property, partial
 

@@ -2,8 +2,6 @@
 2023).
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

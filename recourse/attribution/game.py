@@ -2,8 +2,6 @@
 from another row. Every estimator plays it through `Pairs`.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Captum's gradient methods, summed by raw column."""
 
-from __future__ import annotations
-
 import warnings
 from abc import abstractmethod
 from typing import Any

@@ -1,7 +1,5 @@
 """L-Shapley and C-Shapley (Chen et al., 2019): each column plays only with its neighbours."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any

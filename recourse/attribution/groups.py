@@ -1,7 +1,5 @@
 """Shapley values whose players are groups of columns (Jullum et al., 2021)."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any

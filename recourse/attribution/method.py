@@ -1,7 +1,5 @@
 """The base class of attribution methods."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from typing import Any

@@ -1,7 +1,5 @@
 """The number that attributions add up to, and the columns among which it is shared out."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from typing import Any
 

@@ -5,8 +5,6 @@ background is counted once by these patterns, and what an applicant's pattern ea
 is worked out the first time that it is met.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any, NamedTuple

@@ -2,8 +2,6 @@
 (Schwab and Karlen, 2019).
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Shapley values against a whole group, sampled only for as long as the caller is in doubt."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple

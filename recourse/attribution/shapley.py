@@ -1,7 +1,5 @@
 """Shapley values against a fixed background, or against each applicant's approved neighbours."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from typing import Any
 

@@ -1,7 +1,5 @@
 """`Shares`: an attribution as arrays, and what is known of the method that made it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Protocol
 

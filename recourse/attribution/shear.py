@@ -1,7 +1,5 @@
 """`SHEAR`, after Wang et al. (2022): enumerate a column's cooperators, and sample the rest."""
 
-from __future__ import annotations
-
 from functools import lru_cache, partial
 from typing import Any
 

@@ -8,8 +8,6 @@ the `b` on which the applicant does come from the background row. Each of the fi
 depends only on the background is worked out once for the applicants who share it.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

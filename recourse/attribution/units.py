@@ -5,8 +5,6 @@ a model is such a sum, the interaction of columns that share no term is exactly 
 scale it is not. A function that wraps a model answers alike, so it gets the same unit.
 """
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import logit

@@ -1,7 +1,5 @@
 """Interactions read from a network's weights: NID (Tsang et al., 2018), PID (Liu et al., 2020)."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from itertools import combinations
 

@@ -1,7 +1,5 @@
 """The data set that ships with the package. README.md beside it gives its source and licence."""
 
-from __future__ import annotations
-
 from importlib.resources import files
 
 import pandas as pd

@@ -3,8 +3,6 @@
 Layers are plain arrays, so the same code runs on torch to train and on NumPy to answer.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise

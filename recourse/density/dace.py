@@ -1,7 +1,5 @@
 """The parts of DACE's cost (Kanamori et al., 2020), learned from the training rows."""
 
-from __future__ import annotations
-
 import warnings
 
 import numpy as np

@@ -3,8 +3,6 @@
 Arrays have a line for each draft and a column for each feature. `row` is each draft's applicant.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from ..arrays import Floats, Ints

@@ -1,7 +1,5 @@
 """Rows as points in a space where distance means dissimilarity, categories included."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ..arrays import Floats, Ints

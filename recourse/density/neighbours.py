@@ -1,7 +1,5 @@
 """How far a row is from the training rows."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy.spatial.distance import cdist
 

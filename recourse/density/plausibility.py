@@ -1,7 +1,5 @@
 """How much rows look like the training rows that the model approves."""
 
-from __future__ import annotations
-
 import numpy as np
 from sklearn.neighbors import LocalOutlierFactor
 

@@ -1,7 +1,5 @@
 """Rows by their place in the training data, and the nearest rows by that measure."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import NDArray
 

@@ -1,7 +1,5 @@
 """Rows on a common scale, from the problem's aggregates alone."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ..arrays import Bools, Floats

@@ -1,9 +1,6 @@
 """Applicants as points for networks and Gaussian processes, and points back as plans."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -14,19 +11,18 @@ from .drafts import largest_changes, on_grid
 from .standard import Standardiser
 
 _FAR = 6.0  # standard scores of columns that stay are cut off here
-_Held = TypeVar("_Held")  # arrays or, in training, tensors
 
 
 @dataclass
-class Points(Batch, Generic[_Held]):
+class Points[Held](Batch):  # of arrays or, in training, tensors
     """`own` has a standard score for each amount, and a flag for each level of the rest."""
 
-    own: _Held
-    low: _Held  # the least and the most that each entry of `own` may become
-    high: _Held
-    price: _Held  # of a unit of an amount, or of taking a level
-    fixed: _Held  # the columns that no plan moves, and which features are blank
-    following: _Held  # the columns that effects and formulas move
+    own: Held
+    low: Held  # the least and the most that each entry of `own` may become
+    high: Held
+    price: Held  # of a unit of an amount, or of taking a level
+    fixed: Held  # the columns that no plan moves, and which features are blank
+    following: Held  # the columns that effects and formulas move
 
 
 class Tabular:

@@ -1,7 +1,5 @@
 """The training rows, put to the problem as applicants are."""
 
-from __future__ import annotations
-
 import sys
 
 from ..problem.problem import Problem

@@ -1,7 +1,5 @@
 """What each discrete action means for each applicant: its value, its cost and its gain."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple

@@ -1,8 +1,6 @@
 """Refuse wrong actions and observers, for the environments and for `Policy`."""
 
-from __future__ import annotations
-
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,10 +8,9 @@ from numpy.typing import NDArray
 from ..errors import SettingError
 
 _ROUNDING = 1e-6  # float32 arithmetic can land this far past the end of a range
-_Observer = TypeVar("_Observer")
 
 
-def observer_class(given: Any, base: type[_Observer]) -> type[_Observer]:
+def observer_class[Kind](given: Any, base: type[Kind]) -> type[Kind]:
     """Return the observer that was given, or else `base`, which it must subclass."""
     if given is None:
         return base

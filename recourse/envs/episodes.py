@@ -1,7 +1,5 @@
 """A batch of episodes, stepped as one array. The Gymnasium faces are thin layers over this."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,5 @@
 """The Gymnasium environments."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any, ClassVar
 

@@ -1,7 +1,5 @@
 """What an agent sees."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import NDArray
 

@@ -5,8 +5,6 @@ Example:
     >>> untrained = rc.PPO(reward=reward)
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any

@@ -1,7 +1,5 @@
 """The vector environment as a stable-baselines3 `VecEnv`."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The values at which a tree model's answer can change."""
 
-from __future__ import annotations
-
 import sys
 
 import numpy as np

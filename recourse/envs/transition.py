@@ -1,7 +1,5 @@
 """The one batched transition, behind the environments and the search."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

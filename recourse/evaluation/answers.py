@@ -1,7 +1,5 @@
 """Rows as a method is given them, and its answers matched back to them."""
 
-from __future__ import annotations
-
 import io
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """Percentile bootstrap intervals, over applicants and over seeds."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ..arrays import Bools, Floats

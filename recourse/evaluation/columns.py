@@ -1,7 +1,5 @@
 """What each figure of the report means, and how it is written."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

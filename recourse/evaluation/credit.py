@@ -1,7 +1,5 @@
 """Which pass found each answer, and whether that is the method's own work."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """`evaluate`: run methods on the same rows, and judge them all alike."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """`evaluate_attributions`: how right, how fast and how faithful attribution methods are."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass

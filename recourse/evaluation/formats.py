@@ -1,7 +1,5 @@
 """The report as plain text, Markdown, LaTeX, CSV and JSON."""
 
-from __future__ import annotations
-
 import json as json_module
 import re
 from collections.abc import Callable
@@ -34,7 +32,9 @@ def plain_text(heading: str, tables: list[Sheet], remarks: list[str]) -> str:
         grid = [[sheet.title, *sheet.header[1:]], *([c.text for c in line] for line in sheet.lines)]
         widths = np.vectorize(len)(grid).max(axis=0)
         lines = (
-            "  ".join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])])
+            "  ".join(
+                [line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:], strict=True)]
+            )
             for line in grid
         )
         parts.append("\n".join(map(printable, lines)))

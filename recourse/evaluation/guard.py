@@ -1,7 +1,5 @@
 """Run other people's code: stop it when its time is up, and count its calls of the model."""
 
-from __future__ import annotations
-
 import inspect
 import signal
 import threading

@@ -1,7 +1,5 @@
 """Measures of valid answers beyond their cost. Each gives columns with a number for each answer."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from functools import cached_property, partial
 from typing import Any

@@ -1,7 +1,5 @@
 """Bracket each applicant's cheapest cost, and measure how far a method's costs lie above it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
 

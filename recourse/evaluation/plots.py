@@ -1,7 +1,5 @@
 """Cost against latency, validity against cost, and the gap to the optimum."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Judge changed rows, whoever made them, by the problem's limits and the user's own model."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,9 +1,8 @@
 """Make a method ready for a run, with the run's seed, and leave the user's own object alone."""
 
-from __future__ import annotations
-
 import copy
 import inspect
+from annotationlib import Format
 from collections.abc import Callable
 from typing import Any
 
@@ -89,6 +88,6 @@ def _helpers(method: Any) -> dict[str, Fittable]:
 
 def _parameters(function: Any) -> set[str]:
     try:
-        return set(inspect.signature(function).parameters)
-    except (TypeError, ValueError):  # not a function, or compiled code with no signature
+        return set(inspect.signature(function, annotation_format=Format.FORWARDREF).parameters)
+    except TypeError, ValueError:  # not a function, or compiled code with no signature
         return set()

@@ -1,7 +1,5 @@
 """`Report`: what `evaluate` returns."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from ..files import FilePath, saved_as

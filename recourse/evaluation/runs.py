@@ -1,7 +1,5 @@
 """One run of one method: fit it, time it, and judge what it returns."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress

@@ -1,7 +1,5 @@
 """The report's tables as written cells, for every format that people read."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple

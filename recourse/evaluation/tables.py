@@ -1,7 +1,5 @@
 """From judged runs to the report's tables."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from itertools import permutations
 from typing import Any

@@ -1,7 +1,5 @@
 """Give any method's answers the library's tightening."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ..plans.check import Proposals

@@ -1,7 +1,5 @@
 """Plans with actions as plain values, for tables, letters, records and the service."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ..arrays import Ints
@@ -91,7 +89,7 @@ class ActionEntries:
     def _runs(self, row: Ints) -> list[tuple[int, slice]]:
         """Pair each applicant in the sorted `row` with their part of it, by input position."""
         applicants, first, count = np.unique(row, return_index=True, return_counts=True)
-        parts = map(slice, first.tolist(), (first + count).tolist())
+        parts = map(slice, first.tolist(), (first + count).tolist(), strict=True)
         return list(zip(self._query.position[applicants].tolist(), parts, strict=True))
 
     def _steps(self, path: PathSteps) -> list[Entry]:

@@ -1,7 +1,5 @@
 """Plans with actions as an applicant is told them: the steps, the chances and the setbacks."""
 
-from __future__ import annotations
-
 import math
 from itertools import groupby
 from typing import Any

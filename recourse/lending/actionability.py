@@ -1,7 +1,5 @@
 """Whether any allowed change to a feature would bring an applicant nearer the target."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints, numbered

@@ -1,7 +1,5 @@
 """Which reason each cell of a row counts towards."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ..arrays import Floats, Ints

@@ -1,7 +1,5 @@
 """Turn a letter as text into a page, or a page into text, adding no words."""
 
-from __future__ import annotations
-
 import re
 from html import escape
 from html.parser import HTMLParser

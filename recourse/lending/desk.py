@@ -1,7 +1,5 @@
 """`Desk`, which decides on a batch of applicants, and the `Decisions` that it returns."""
 
-from __future__ import annotations
-
 import math
 from functools import cached_property, partial
 from typing import Any

@@ -1,7 +1,5 @@
 """Plans that change features as plain values, for tables, letters, records and the service."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from functools import cached_property

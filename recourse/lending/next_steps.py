@@ -1,7 +1,5 @@
 """`Desk.act`: the next step for applicants who are under way, in the lender's words."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A letter for each denied applicant, as text and as a page to print."""
 
-from __future__ import annotations
-
 import datetime
 from collections.abc import Collection
 from dataclasses import dataclass

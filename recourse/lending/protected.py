@@ -1,7 +1,5 @@
 """Which protected columns a model scores."""
 
-from __future__ import annotations
-
 from ..models.columns import Name
 from ..problem.problem import Problem
 

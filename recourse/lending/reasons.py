@@ -1,7 +1,5 @@
 """The principal reasons for a denial: the largest shortfalls against a reference group."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any, Literal
 

@@ -1,7 +1,5 @@
 """The record of a decision: enough to show later what was decided, by what, and on what."""
 
-from __future__ import annotations
-
 import datetime
 import hashlib
 import json

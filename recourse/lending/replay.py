@@ -1,7 +1,5 @@
 """Recheck recorded plans with actions, by taking every branch again in the problem's own world."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from dataclasses import dataclass, replace
@@ -109,7 +107,7 @@ class _Replay:
         is_known = action >= 0
         action[~is_known] = 0
         given = [recorded[i]["amount"] for i in at]
-        amount = np.array(list(map(self._amount, action.tolist(), given)), float)
+        amount = np.array(list(map(self._amount, action.tolist(), given, strict=True)), float)
         index = dynamics.first_index(action, np.nan_to_num(amount, nan=-np.inf))
         index = np.clip(index, 0, np.maximum(dynamics.sizes[action] - 1, 0))
         choices = Choices(state=at, action=action, index=index)

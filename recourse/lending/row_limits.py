@@ -1,7 +1,5 @@
 """One call's `freeze` and `bounds`, row by row, as records hold them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any

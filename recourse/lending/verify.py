@@ -1,7 +1,5 @@
 """Recheck records of decisions against a problem and its model."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """The lender's own words for columns, values and reasons."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any

@@ -1,7 +1,5 @@
 """A nearest-centroid classifier is linear: the squares of the row cancel between classes."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

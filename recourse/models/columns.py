@@ -1,13 +1,11 @@
 """How one raw column is held in a matrix of floats."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
-Name: TypeAlias = Hashable
+type Name = Hashable
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """The lists of levels that a fitted model holds."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

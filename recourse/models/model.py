@@ -1,7 +1,5 @@
 """Any fitted model behind one batched call."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Sequence
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Turn the table of optbinning's `Scorecard.table` into lines of feature, bin and points."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Mapping
@@ -121,7 +119,7 @@ def _levels(text: str) -> list[Any]:
         )
     try:
         return [_level(word) for word in words]
-    except (ValueError, SyntaxError):  # as a table shows it: [own, for free]
+    except ValueError, SyntaxError:  # as a table shows it: [own, for free]
         return [level.strip() for level in text.split(",")]
 
 

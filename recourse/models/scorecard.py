@@ -1,7 +1,5 @@
 """A points scorecard: each column falls in a bin, and the bins' points add up."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
@@ -178,7 +176,7 @@ def _interval(where: str, held: Any) -> pd.Interval:
         return pd.Interval(
             -np.inf if low is None else float(low), np.inf if high is None else float(high), "left"
         )
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ModelError(f"{where} has the range {held}. Give two numbers, low first.") from None
 
 

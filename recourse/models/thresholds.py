@@ -1,7 +1,5 @@
 """The thresholds that binary classifiers set for their own `predict`."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Call a torch module: a plain one, TorchScript, or a program from `torch.export`."""
 
-from __future__ import annotations
-
 import sys
 import threading
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """The levels of pandas categories, which an XGBoost booster holds from version 3.1 on."""
 
-from __future__ import annotations
-
 import json
 from itertools import pairwise
 from typing import Any

@@ -1,7 +1,5 @@
 """`Method.act`: the next step from any state."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -54,7 +52,7 @@ def _counts(given: pd.DataFrame | Mapping[Any, Any], index: pd.Index) -> Floats:
         given = pd.DataFrame(lined_up, index=range(len(index)))
     try:
         return np.asarray(given.to_numpy(float, na_value=np.nan))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise SettingError("taken must hold whole numbers, 0 or more.") from None
 
 
@@ -83,7 +81,7 @@ def read_original(problem: Problem, given: Any, index: pd.Index) -> Floats | Non
 
 
 def check_needs_no_original(problem: Problem, taken: Counts) -> None:
-    """Today's row cannot stand in for the first once an action may have changed what `old` reads."""
+    """Today's row cannot stand in for the first, if an action may have changed what `old` reads."""
     dynamics = problem.dynamics
     hiding = np.flatnonzero(dynamics.hides_old & taken.any(axis=0))
     if len(hiding):

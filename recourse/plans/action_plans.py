@@ -1,7 +1,5 @@
 """`ActionPlans`: the `Plans` of a problem with actions over time."""
 
-from __future__ import annotations
-
 from functools import cached_property
 from typing import Any
 

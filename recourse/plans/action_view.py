@@ -1,7 +1,5 @@
 """Plans with actions in words for a terminal, and as a drawing of their branches for a notebook."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from html import escape
 from itertools import groupby

@@ -1,7 +1,5 @@
 """Actions and their amounts, in the user's own words."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Candidate plans, and the final check. No plan reaches a user except through `final_check`."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self

@@ -1,7 +1,5 @@
 """Plans as records, CSV and JSON."""
 
-from __future__ import annotations
-
 import csv
 import io
 import json

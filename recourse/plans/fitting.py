@@ -1,11 +1,10 @@
 """What methods and attribution methods share: they are fitted to one problem."""
 
-from __future__ import annotations
-
 import copy
 import inspect
 import math
 import time
+from annotationlib import Format
 from typing import Any, Self
 
 from sklearn.base import BaseEstimator
@@ -23,7 +22,8 @@ class Fittable(BaseEstimator):  # type: ignore[misc]
     @classmethod
     def _get_param_names(cls) -> list[str]:
         named = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
-        parameters = inspect.signature(cls).parameters
+        # A user's annotation may name a type that is imported only for the type checker.
+        parameters = inspect.signature(cls, annotation_format=Format.FORWARDREF).parameters
         return sorted(name for name in parameters if parameters[name].kind in named)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:

@@ -1,7 +1,5 @@
 """The base class of all methods."""
 
-from __future__ import annotations
-
 import math
 import threading
 import uuid
@@ -9,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -35,7 +33,6 @@ __all__ = ["Findings", "Method", "Proposals"]
 
 _FEWEST_ROWS = 250  # in a chunk
 _ROWS_FOLLOWED = 64  # in a chunk, through all the outcomes of their actions
-_Result = TypeVar("_Result")
 _ONE_AT_A_TIME = threading.Lock()
 
 
@@ -203,9 +200,9 @@ class Method(Fittable, ABC):
             query.limited(np.where(changed, np.inf, query.floor), query.ceiling), {}, n_jobs
         )
 
-    def _in_chunks(
-        self, work: Callable[[Ints], _Result], size: int, n_jobs: int | None, *, most: int
-    ) -> list[tuple[Ints, _Result]]:
+    def _in_chunks[Result](
+        self, work: Callable[[Ints], Result], size: int, n_jobs: int | None, *, most: int
+    ) -> list[tuple[Ints, Result]]:
         """Do some work on runs of `size` applicants, on several cores if that is safe."""
         with using(n_jobs):
             shared = self.shares_work(n_jobs)

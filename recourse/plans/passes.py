@@ -1,7 +1,5 @@
 """The passes that can find a plan, as `found_by` names them."""
 
-from __future__ import annotations
-
 # A method's own work.
 METHOD = "method"  # for proposals that name no pass
 BEAM = "beam"

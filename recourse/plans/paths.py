@@ -1,7 +1,5 @@
 """From all the outcomes of a policy to what a person is told: one path, and its setbacks."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

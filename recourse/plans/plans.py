@@ -1,7 +1,5 @@
 """`Plans`: what every method returns."""
 
-from __future__ import annotations
-
 from functools import cached_property
 from typing import Any
 
@@ -142,7 +140,9 @@ class Plans:
             new[feature == i] = after
 
         def labels(values: Floats) -> pd.Series:
-            cells = np.fromiter(map(space.label, feature.tolist(), values.tolist()), object)
+            cells = np.fromiter(
+                map(space.label, feature.tolist(), values.tolist(), strict=True), object
+            )
             return pd.Series(cells, dtype=object)
 
         columns = {

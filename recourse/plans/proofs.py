@@ -1,7 +1,5 @@
 """An exact solver's lower bounds, kept with what they were proved for."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Each input row's status, message and lower bound."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import NDArray
 

@@ -1,7 +1,5 @@
 """Plans in words, for a terminal or a notebook."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Mapping
 from html import escape

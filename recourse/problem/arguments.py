@@ -1,7 +1,5 @@
 """Check a problem's arguments, and spell each name as the data does."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection, Iterable, Mapping, Sized
 from typing import Any

@@ -1,7 +1,5 @@
 """How a user's model, data and arguments become a `ProblemSpec`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from typing import Any

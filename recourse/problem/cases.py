@@ -1,7 +1,5 @@
 """Restate a rule that holds a `where` as one comparison for each case."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Set
 from functools import partial
 

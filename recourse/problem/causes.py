@@ -3,8 +3,6 @@
 Each person keeps their own residual, so the new value is `own + f(after) - f(before)`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator, Mapping, Set
 from functools import partial, reduce
 from typing import Any

@@ -4,8 +4,6 @@ The search scores changed rows in batches of its own making, under a fresh index
 model would hold in our batch, and not when its owner scores it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A cost that the user gives as a function of the rows before and after."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -63,7 +61,7 @@ class CostFunction:
         wanted = f"The cost function must return a number for each of the {len(index)} rows"
         try:
             cost = np.asarray(answer, float)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise ProblemError(f"{wanted}, but its answer holds something else.") from None
         if cost.shape not in ((len(index),), (len(index), 1)):
             found = "None" if answer is None else f"the shape {cost.shape}"

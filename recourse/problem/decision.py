@@ -1,7 +1,5 @@
 """A decision is a list of gates, and a row is approved when it passes them all."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce

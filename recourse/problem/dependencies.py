@@ -1,7 +1,5 @@
 """Which columns follow which, through effects, causes and derived columns."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter

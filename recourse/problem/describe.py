@@ -1,7 +1,5 @@
 """A problem in words."""
 
-from __future__ import annotations
-
 from ..models.columns import Name
 from .resolve import Feature
 from .screening import domain_in_words

@@ -1,7 +1,5 @@
 """How far a score is from its target, on a scale where a search can see progress."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -3,8 +3,6 @@
 A saved agent holds these, so every limit is rounded and rests on several people's values.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 from typing import Any

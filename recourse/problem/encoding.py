@@ -1,7 +1,5 @@
 """Decide, from the training data, how to hold each column in a matrix."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -113,7 +111,7 @@ def _in_known_dtype(cells: pd.Series) -> pd.Series:
         return cells.sparse.to_dense()
     try:
         pandas_dtype(str(cells.dtype))
-    except (TypeError, ValueError, NotImplementedError):
+    except TypeError, ValueError, NotImplementedError:
         return cells.astype(object)
     return cells
 

@@ -4,8 +4,6 @@ Terms are added one at a time by least squares, as in Friedman's MARS (1991), an
 when to stop. A saved agent holds the formula, so each number in it rests on many people.
 """
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping, Sequence
 from itertools import combinations
 from typing import NamedTuple

@@ -1,11 +1,9 @@
 """The syntax tree of formulas and rules. Solvers analyse it; numbers come from its program."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -108,7 +106,6 @@ class Junction(_Condition):
 Expression = Constant | Cell | Call | Where
 Condition = Comparison | Junction
 Node = Expression | Condition
-NodeT = TypeVar("NodeT", Expression, Condition)
 
 ALWAYS = Comparison("==", Constant(0.0), Constant(0.0))
 NEVER = ALWAYS.negated()
@@ -169,7 +166,9 @@ def with_comparisons(node: Condition, change: Callable[[Comparison], Condition])
     return Junction(node.needs_all, tuple(with_comparisons(part, change) for part in node.parts))
 
 
-def rewritten(node: NodeT, change: Callable[[Node], Expression | None]) -> NodeT:
+def rewritten[NodeT: (Expression, Condition)](
+    node: NodeT, change: Callable[[Node], Expression | None]
+) -> NodeT:
     """Return a tree in which `change` has replaced each expression for which it gives another."""
 
     def rebuilt(part: Node) -> Node:
@@ -187,12 +186,14 @@ def rewritten(node: NodeT, change: Callable[[Node], Expression | None]) -> NodeT
     return cast("NodeT", rebuilt(node))
 
 
-def substituted(node: NodeT, change: Callable[[Cell], Expression]) -> NodeT:
+def substituted[NodeT: (Expression, Condition)](
+    node: NodeT, change: Callable[[Cell], Expression]
+) -> NodeT:
     """Return a tree with each of its cells replaced by what `change` makes of it."""
     return rewritten(node, lambda part: change(part) if isinstance(part, Cell) else None)
 
 
-def as_old(node: NodeT) -> NodeT:
+def as_old[NodeT: (Expression, Condition)](node: NodeT) -> NodeT:
     """Read a tree on the applicant's own row."""
     return substituted(node, lambda cell: replace(cell, old=True))
 

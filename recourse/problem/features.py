@@ -1,7 +1,5 @@
 """How users say what may change. `Problem` checks these, so that an error can name the column."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal

@@ -1,7 +1,5 @@
 """Test a copy against the real model, on real rows and on both sides of its splits."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 

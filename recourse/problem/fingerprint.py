@@ -5,8 +5,6 @@ model is also known by its scores on synthetic rows, which between them hold eac
 code and missing cell, and amounts from all over each column's range.
 """
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass

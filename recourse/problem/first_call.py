@@ -1,7 +1,5 @@
 """Learn how a model answers, and make sure that it takes the data."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any

@@ -1,7 +1,5 @@
 """What follows from a change: one-hot columns, effects, causes and derived columns."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Mapping
 

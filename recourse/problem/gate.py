@@ -1,7 +1,5 @@
 """A gate: one score with bounds, asked of the user's model or of its exact copy."""
 
-from __future__ import annotations
-
 from copy import copy as shallow_copy
 
 import numpy as np

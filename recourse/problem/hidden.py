@@ -5,8 +5,6 @@ problem or from the model, which was trained on them. A function does not list i
 the placeholders stay.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any

@@ -1,7 +1,5 @@
 """How large a problem may be. Each limit is checked before the work that it bounds."""
 
-from __future__ import annotations
-
 from ..errors import ProblemError
 
 MOST_COLUMNS = 10_000

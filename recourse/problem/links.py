@@ -3,8 +3,6 @@
 A row is made in order: the features' own cells, then each follower after those that it reads.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

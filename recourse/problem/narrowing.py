@@ -1,7 +1,5 @@
 """`freeze` and `bounds`: one call's limits, for all rows or row by row."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 

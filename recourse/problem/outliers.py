@@ -1,7 +1,5 @@
 """The outlier limit: an isolation forest (Liu et al., 2008) that a plan's final row must pass."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace

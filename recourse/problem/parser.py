@@ -1,7 +1,5 @@
 """Read a rule or a formula. Python's parser gives the tree, and nothing is ever evaluated."""
 
-from __future__ import annotations
-
 import ast
 import operator
 import re
@@ -133,7 +131,7 @@ class Text:
     def tree(self, tokens: list[str]) -> ast.expr:
         try:
             return ast.parse(" ".join(tokens), mode="eval").body
-        except (SyntaxError, MemoryError):
+        except SyntaxError, MemoryError:
             raise self.error("cannot be read; check its signs and brackets") from None
 
 

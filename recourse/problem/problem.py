@@ -1,7 +1,5 @@
 """`Problem`: a model, what counts as accepted, and what a person may change."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache

@@ -3,8 +3,6 @@
 These are all that a saved agent knows of the data, so none may give away one person's value.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import Any

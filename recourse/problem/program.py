@@ -4,8 +4,6 @@ A program is in postfix order: an instruction takes its arguments off a stack an
 there. Arithmetic is NumPy's, so what cannot be worked out gives NaN or an infinity, never an error.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from enum import IntEnum
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Rows put to a problem, as arrays. This is what a method works on."""
 
-from __future__ import annotations
-
 import copy
 from dataclasses import dataclass, replace
 from functools import cached_property

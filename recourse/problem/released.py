@@ -4,8 +4,6 @@ That version knew no valid values, no limits on effects and no short lists of va
 a rule that read a missing cell, and it let a few people's values set a scale.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from ..models.columns import Column

@@ -1,7 +1,5 @@
 """Check what the user said about a feature, and fill in the rest from the data."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Mapping, Sequence, Set

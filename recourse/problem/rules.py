@@ -1,7 +1,5 @@
 """A problem's rules, and how far rows are from keeping them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Tables to a matrix of floats, and back."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -295,7 +293,7 @@ def _as(cells: pd.Series, dtype: str) -> pd.Series:
     """Give opaque cells their training dtype, if they can take it."""
     try:
         return cells if str(cells.dtype) == dtype else cells.astype(dtype)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return cells
 
 

@@ -1,7 +1,5 @@
 """Calling the user's model, which may fail on some rows or stop working altogether."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

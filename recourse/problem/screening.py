@@ -1,7 +1,5 @@
 """Check applicants' cells against their columns' domains, before anything is decided on them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property

@@ -4,8 +4,6 @@ A feature's value is a number for an amount, and the position of the level for t
 Methods take `feature`, an array of feature numbers that broadcasts against the values.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any

@@ -1,7 +1,5 @@
 """A problem as plain values, with no model and no rows. This is what a saved agent stores."""
 
-from __future__ import annotations
-
 from dataclasses import asdict, dataclass
 from typing import Any
 

@@ -4,12 +4,10 @@ pandas takes longer to hand out or to replace one column than a search takes for
 is taken apart once, worked on as arrays, and put together once.
 """
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,7 +20,7 @@ PANDAS_3 = int(pd.__version__.partition(".")[0]) >= 3
 if PANDAS_3:
     from pandas.api.internals import create_dataframe_from_blocks
 
-Cells: TypeAlias = Any  # of one column: a NumPy array, or one of pandas' extension arrays
+type Cells = Any  # of one column: a NumPy array, or one of pandas' extension arrays
 
 _TEXT = pd.Series([""]).dtype
 _EXACT = 2.0**53  # a float holds every whole number below this
@@ -141,7 +139,7 @@ def cast(values: Floats, dtype: Any) -> Cells:
             return result if _same(result, values) else values
         try:
             nullable = pd.array(values, dtype="Float64").astype(dtype)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             return values
     return nullable if _same(nullable.to_numpy(float, na_value=np.nan), values) else values
 

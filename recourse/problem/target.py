@@ -1,7 +1,5 @@
 """What counts as being accepted."""
 
-from __future__ import annotations
-
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 

@@ -3,8 +3,6 @@
 Such a rule is restated as a condition on the row after a plan and, through `old`, the row before.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence, Set
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Refuse a problem in which a column that the model reads should follow a change, but would not."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
 

@@ -1,7 +1,5 @@
 """A user's policy as the guide of the look-ahead, on a problem with actions."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ..arrays import Floats, Ints, best_in_groups

@@ -4,8 +4,6 @@ A sweep shows a state's cheapest one-change finish, and any change that can be d
 shortened. A state holds an option for each feature.
 """
 
-from __future__ import annotations
-
 from functools import partial
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """A last resort where progress misleads or does not show, as when a model returns only labels."""
 
-from __future__ import annotations
-
 import numpy as np
 from sklearn.utils import gen_batches
 

@@ -1,7 +1,5 @@
 """Several plans for one applicant, each on other features than those before it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

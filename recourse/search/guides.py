@@ -1,7 +1,5 @@
 """A guide says which moves look best from each state."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol

@@ -1,7 +1,5 @@
 """Methods that are the shared search with one guide or another."""
 
-from __future__ import annotations
-
 import copy
 from abc import abstractmethod
 from dataclasses import replace

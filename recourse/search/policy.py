@@ -1,7 +1,5 @@
 """`Policy`: the shared search, guided by a policy that the user has trained."""
 
-from __future__ import annotations
-
 from ..envs.actions import Actions
 from ..envs.checks import observer_class
 from ..envs.episodes import ActionKind, check_action_kind

@@ -1,7 +1,5 @@
 """Moves that make a broken rule hold exactly, which no fixed size of step would."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ..arrays import Floats, Ints

@@ -5,8 +5,6 @@ or cost too much. So each guess is scored, the model is measured again around th
 which become the *anchors*, and the beam guesses again.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

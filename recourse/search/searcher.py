@@ -1,7 +1,5 @@
 """The search that agents, `Greedy` and `Policy` share, and that other methods fall back on."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial

@@ -1,7 +1,5 @@
 """One step of the compiled beam: what a sweep of one state offers."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Drop and shorten the changes of successful plans, all plans at once."""
 
-from __future__ import annotations
-
 from itertools import cycle
 
 import numpy as np

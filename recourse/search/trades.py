@@ -4,8 +4,6 @@ The beam prices each change as if it stood alone. A *trade* gives up a part of a
 that with one feature, and is kept if the function says that the whole plan then costs less.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

@@ -5,8 +5,6 @@ policy can cost less. With no chances this is best-first search, and with them i
 induction over the states that could matter.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

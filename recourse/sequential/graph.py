@@ -5,10 +5,8 @@ have not been tried is a *tip*, and its value is an estimate. Any other's is tha
 or the cost of failure if that is less.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,7 +24,6 @@ _ROUNDING = 1e-15  # of a value, which a large cost of failure makes large
 _NONE = -1
 
 Estimate = Callable[[World, States], Floats]
-_Arrays = TypeVar("_Arrays", "Nodes", "Edges")
 
 
 class Nodes(NamedTuple):
@@ -237,7 +234,7 @@ def _no_edges() -> Edges:
     return Edges(child=np.empty((0, 2), np.int64), **floats, **whole)
 
 
-def _grown(arrays: _Arrays, *, used: int, size: int) -> _Arrays:
+def _grown[Arrays: (Nodes, Edges)](arrays: Arrays, *, used: int, size: int) -> Arrays:
     longer: list[Any] = []
     array: NDArray[Any]
     for array in arrays:

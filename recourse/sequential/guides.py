@@ -1,7 +1,5 @@
 """A guide tells the look-ahead what a state is likely to cost, and which choices to try there."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 
 import numpy as np

@@ -5,8 +5,6 @@ through the graph. The model is scored on every new state, so a line that reache
 true cost, and the guide's estimates stand only for what lies beyond.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The discrete options of a problem with actions. An option is an action with one amount."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints, numbered

@@ -1,7 +1,5 @@
 """Follow a policy through every outcome, to learn its chance of approval and what it costs."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

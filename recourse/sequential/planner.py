@@ -1,7 +1,5 @@
 """What a method makes of a problem with actions: a way to choose in any state."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 

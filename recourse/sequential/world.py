@@ -1,7 +1,5 @@
 """Applicants in a problem with actions: what each may do, and how far a state is from success."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """`Auto` and `explain`: the best method that the model and the rules allow, with no training."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The target, restated as conditions on a copy's margins."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """What the exact solvers share: a first plan, further plans, proofs, and what stands in the way."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from dataclasses import dataclass, replace
 
@@ -166,7 +164,9 @@ class ExactSolver(Method):
         matrix, _ = query.apply(np.arange(count), values)
         scores = problem.gate.reading.score(problem.copy(matrix))
         reached &= query.violation(np.arange(count), matrix) == 0
-        return list(map(_note, scores, reached, np.isinf(best.bound), blocking_limits(query)))
+        return list(
+            map(_note, scores, reached, np.isinf(best.bound), blocking_limits(query), strict=True)
+        )
 
 
 def _note(score: float, reached: bool, proved: bool, limit: str) -> str:

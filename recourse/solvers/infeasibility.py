@@ -1,7 +1,5 @@
 """Which single limit makes a plan impossible. One is named only if a plan without it is seen."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any

@@ -1,7 +1,5 @@
 """The exact solver for actions over time, which `Auto` uses."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ..errors import ProblemError

@@ -1,7 +1,5 @@
 """Plans that lead towards people whom the model accepts (Van Looveren and Klaise, 2021)."""
 
-from __future__ import annotations
-
 from typing import Literal
 
 import numpy as np

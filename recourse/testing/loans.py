@@ -1,7 +1,5 @@
 """Made-up loan applications, and models and problems on them."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable
 from functools import cache

@@ -1,7 +1,5 @@
 """What a method promises on a problem with actions, unless it refuses the problem."""
 
-from __future__ import annotations
-
 import json
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Inputs on which recourse libraries have been known to fail."""
 
-from __future__ import annotations
-
 import csv
 import io
 import json

@@ -1,7 +1,5 @@
 """The method under test, and the list of checks."""
 
-from __future__ import annotations
-
 import copy
 import re
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Run every check on a method."""
 
-from __future__ import annotations
-
 import traceback
 from collections.abc import Collection
 from unittest import SkipTest

@@ -1,7 +1,5 @@
 """Tiny problems whose best plans can be seen by eye."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import pandas as pd

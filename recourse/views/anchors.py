@@ -1,7 +1,5 @@
 """Anchors (Ribeiro et al., 2018): short rules under which the model's decision seldom changes."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -1,7 +1,5 @@
 """How the score follows one column: partial dependence, ICE and ALE."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Permutation importance, and a test that a column has none."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The applicants on whom a view is taken, and the training rows that lend them cells."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

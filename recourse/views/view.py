@@ -1,7 +1,5 @@
 """`View`: a table, and its plot."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any, Literal
 

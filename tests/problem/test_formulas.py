@@ -94,7 +94,7 @@ def test_known_values(formula, value):
 )  # fmt: skip
 def test_old_and_where_read_levels_and_flags(rule, truth):
     holds = parsed(rule).rule().violation(*matrices()) == 0
-    assert list(holds) == list(map(truth, DATA.itertuples(), BEFORE.itertuples()))
+    assert list(holds) == list(map(truth, DATA.itertuples(), BEFORE.itertuples(), strict=True))
 
 
 @pytest.mark.parametrize(

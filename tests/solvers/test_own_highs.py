@@ -36,7 +36,7 @@ def test_solves_that_share_a_thread_with_ours_may_use_other_counts(outcome):
     def users_solve(threads):
         lp = pulp.LpProblem()
         lp.setObjective(lp.add_variable("x", 0, 1) + 0)
-        return lp.solve(pulp.HiGHS(msg=False, threads=threads))
+        return lp.solve(pulp.HiGHS(msg=False, threads=threads)).status
 
     def task():
         with as_worker():  # as in a Dask task, which solves on the caller's thread
@@ -44,7 +44,7 @@ def test_solves_that_share_a_thread_with_ours_may_use_other_counts(outcome):
 
     with ThreadPoolExecutor(1) as pool:
         assert pool.submit(task).result() == (
-            pulp.LpStatusOptimal,
+            pulp.LpSolveStatus.Optimal,
             {"optimal"},
-            pulp.LpStatusOptimal,
+            pulp.LpSolveStatus.Optimal,
         )

@@ -99,7 +99,7 @@ def test_another_pulp_solver_gives_the_same_proofs(family):
     rows, start = denied_loans(problem.model, 4), rc.Greedy(beam=1, tighten=False)
     ours, theirs = (
         rc.MIP(start=start, solver=solver).fit(problem).explain(rows).summary
-        for solver in (None, pulp.PULP_CBC_CMD(msg=False))
+        for solver in (None, pulp.COIN_CMD(msg=False))
     )
     assert "optimal" in set(ours["status"])
     pd.testing.assert_frame_equal(ours[["status", "cost"]], theirs[["status", "cost"]])

@@ -1,7 +1,5 @@
 """How trained networks choose actions over time, and guide the look-ahead. No torch is needed."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from typing import Any
 

@@ -4,8 +4,6 @@ A hidden layer moves along its momentum with all singular values made about equa
 networks then fit the sharp edges of a value in fewer updates than with Adam alone.
 """
 
-from __future__ import annotations
-
 import torch
 from torch import Tensor, nn
 

@@ -1,10 +1,7 @@
 """What both learners share: their networks, the loss of a value, and the loop of training."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Callable
-from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -28,8 +25,6 @@ _ROUNDS_KEPT = 4  # a target holds the estimates of its own time, so the memory 
 _UPDATES_A_ROUND = 8
 _LINES = 24  # of the learning curve
 _STEEPEST = 10.0  # of a value's loss
-
-Samples = TypeVar("Samples", bound=Batch)
 
 
 class Networks:
@@ -60,7 +55,7 @@ def _layers(inputs: int, hidden: list[int], outputs: int) -> list[nn.Module]:
     return [*layers, last]
 
 
-def run_training(
+def run_training[Samples: Batch](
     config: Training,
     guide: LearnedGuide,
     *,

@@ -5,8 +5,6 @@ dynamics are known, so every allowed action in a visited state gets a target, av
 outcomes.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import partial
 

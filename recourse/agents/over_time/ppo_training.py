@@ -7,8 +7,6 @@ the actor takes small steps towards that by least squares, as in natural policy 
 2001). The clipped objective (Schulman et al., 2017) gave dearer plans here.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """`recourse act`."""
 
-from __future__ import annotations
-
 import sys
 from collections import Counter
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """`recourse compare`."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any

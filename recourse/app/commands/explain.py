@@ -1,7 +1,5 @@
 """`recourse explain`."""
 
-from __future__ import annotations
-
 import datetime
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext

@@ -1,7 +1,5 @@
 """`recourse fit`."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import recourse

@@ -1,7 +1,5 @@
 """`recourse serve`."""
 
-from __future__ import annotations
-
 import logging
 import os
 import signal

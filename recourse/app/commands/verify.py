@@ -1,7 +1,5 @@
 """`recourse verify`."""
 
-from __future__ import annotations
-
 import json
 from itertools import islice
 from pathlib import Path
@@ -44,5 +42,5 @@ def run(path: Path, records: Path, allow_pickle: bool) -> bool:
 def _parsed(line: str) -> Any:
     try:
         return json.loads(line)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None  # reported as damaged, and the others are still checked

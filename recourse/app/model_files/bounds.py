@@ -1,7 +1,5 @@
 """Check the indices and sizes that scikit-learn's native code follows without looking."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What a fitted model knows of its columns' levels and types."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -4,8 +4,6 @@ It keeps a list for each column that had pandas' category dtype, in the columns'
 which columns they are. It also keeps the range or the set of the numbers that it saw in each.
 """
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Mapping, Set

@@ -1,7 +1,5 @@
 """Open a model by its file's extension, or from a module."""
 
-from __future__ import annotations
-
 import hashlib
 import importlib
 import re

@@ -1,7 +1,5 @@
 """Give an ONNX classifier its labels, and tell its probabilities from raw scores."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

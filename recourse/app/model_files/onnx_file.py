@@ -1,7 +1,5 @@
 """An ONNX model, as a function of the rows."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from pathlib import Path

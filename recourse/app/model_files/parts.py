@@ -1,10 +1,8 @@
 """Find the parts of a fitted estimator that get raw columns."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from functools import reduce
-from typing import Any, TypeAlias
+from typing import Any
 
 from sklearn.compose import ColumnTransformer
 from sklearn.feature_selection import SelectorMixin
@@ -15,7 +13,7 @@ from sklearn.preprocessing import FunctionTransformer
 from ...models.model import fitted_names
 
 # For each input of a step, the raw column whose cells it holds, or None if it was computed.
-Sources: TypeAlias = Sequence[str | None]
+type Sources = Sequence[str | None]
 
 
 def readers(model: Any, sources: Sources) -> Iterator[tuple[Any, Sources]]:
@@ -55,7 +53,7 @@ def _passed_on(step: Any, sources: Sources) -> Sources:
     names = fitted_names(step) or [f"x{i}" for i in range(len(sources))]
     try:
         outputs = step.get_feature_names_out(names)
-    except (AttributeError, ValueError):
+    except AttributeError, ValueError:
         return []
     keeps_cells = isinstance(step, SimpleImputer | SelectorMixin | FunctionTransformer)
     source_of = dict(zip(names, sources, strict=False)) if keeps_cells else {}

@@ -3,8 +3,6 @@
 To it, a spelling that it does not know is like any nonsense: it fails, or scores the same.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any

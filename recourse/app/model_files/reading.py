@@ -1,7 +1,5 @@
 """How a model was given its training data, and the questions that its file leaves open."""
 
-from __future__ import annotations
-
 import json
 import math
 import re

@@ -1,7 +1,5 @@
 """A scorecard, from a table with a line for each bin."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection
 from typing import Any

@@ -1,7 +1,5 @@
 """Give the boosters in a model their data as they had it in training."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """skops files, with a fixed list of the types that they may hold."""
 
-from __future__ import annotations
-
 import io
 import json
 import re

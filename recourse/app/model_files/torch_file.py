@@ -1,7 +1,5 @@
 """A program that `torch.export.save` wrote, as a torch module."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 

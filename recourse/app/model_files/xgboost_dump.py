@@ -1,7 +1,5 @@
 """What XGBoost's own dump of a model shows of the data that it was trained on."""
 
-from __future__ import annotations
-
 import json
 from collections import defaultdict
 from itertools import accumulate, pairwise

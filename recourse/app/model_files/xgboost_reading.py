@@ -4,8 +4,6 @@ The file never holds `missing=`, and holds levels only from version 3.1 on. A do
 the problem file, by the trees themselves or by the lender's own scores. Otherwise it is asked.
 """
 
-from __future__ import annotations
-
 import copy
 import math
 from collections.abc import Callable, Iterator, Mapping

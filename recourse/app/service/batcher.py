@@ -1,13 +1,11 @@
 """Answer the requests that are waiting in one call, which costs little more than one of them."""
 
-from __future__ import annotations
-
 import asyncio
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +14,6 @@ from ...plans.export import Entry, from_plain
 from ...problem.schema import Faults
 
 MOST_APPLICANTS = 1_000  # in a request, and in a call
-_Result = TypeVar("_Result")
 
 
 @dataclass
@@ -50,7 +47,7 @@ class Batcher:
         answers: list[Entry] = await future
         return answers
 
-    async def in_turn(self, call: Callable[[], _Result]) -> _Result:
+    async def in_turn[Result](self, call: Callable[[], Result]) -> Result:
         """Run a call on the desk while no other does."""
         async with self._turn:
             return await asyncio.to_thread(call)

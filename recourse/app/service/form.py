@@ -1,7 +1,5 @@
 """What the page needs to know of the problem. It holds no applicant's row."""
 
-from __future__ import annotations
-
 from typing import Any, Literal
 
 import numpy as np

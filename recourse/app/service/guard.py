@@ -1,7 +1,5 @@
 """What every request must pass before it is read: its Host header, token, size and pace."""
 
-from __future__ import annotations
-
 import asyncio
 import hmac
 import ipaddress

@@ -1,7 +1,5 @@
 """One applicant, from text that was copied out of a spreadsheet or another program."""
 
-from __future__ import annotations
-
 import io
 import json
 from typing import Any

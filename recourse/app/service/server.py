@@ -1,7 +1,5 @@
 """uvicorn, set up so that no client can hold a connection, or keep the process alive, for ever."""
 
-from __future__ import annotations
-
 import asyncio
 import os
 import signal

@@ -1,7 +1,5 @@
 """The shapes of requests and answers. An applicant's is drawn from the problem."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Union

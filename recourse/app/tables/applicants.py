@@ -1,7 +1,5 @@
 """Give a file's cells the types that a problem knows its columns by."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial

@@ -1,7 +1,5 @@
 """Read any table, a block of rows at a time, with its cells as the file has them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """Text files as numbered lines of cells, header first."""
 
-from __future__ import annotations
-
 import csv
 import json
 from collections import Counter

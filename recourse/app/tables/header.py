@@ -1,7 +1,5 @@
 """Find a table's header among titles and notes, by the names that it should hold."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Match headers and levels to known ones, whatever their case and spacing."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections import defaultdict

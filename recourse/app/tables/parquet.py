@@ -1,7 +1,5 @@
 """Parquet files, and folders of them. pyarrow says which files, columns and partitions count."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Cells such as 35%, which a model may know as 35 or as 0.35."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from decimal import Decimal

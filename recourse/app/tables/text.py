@@ -1,7 +1,5 @@
 """Open a text file, plain or gzipped, within limits."""
 
-from __future__ import annotations
-
 import codecs
 import gzip
 import io

@@ -1,7 +1,5 @@
 """Type the training data as the model saw it. A text file does not say, so the model is asked."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 from typing import Any
 

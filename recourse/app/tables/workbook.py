@@ -1,7 +1,5 @@
 """A sheet of an xlsx workbook, as numbered lines of cells."""
 
-from __future__ import annotations
-
 import re
 import zipfile
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Write a table in parts, which are then joined into one file."""
 
-from __future__ import annotations
-
 import gzip
 import io
 import json

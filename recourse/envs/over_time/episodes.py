@@ -1,7 +1,5 @@
 """A batch of episodes on a problem with actions."""
 
-from __future__ import annotations
-
 from functools import cached_property
 from typing import Any
 

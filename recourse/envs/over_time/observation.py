@@ -1,7 +1,5 @@
 """What an agent sees in a problem with actions."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ...arrays import Floats, Ints, Singles

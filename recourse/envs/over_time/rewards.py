@@ -1,7 +1,5 @@
 """The reward terms of `recourse.rewards`, on a problem with actions."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

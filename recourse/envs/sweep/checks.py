@@ -1,7 +1,5 @@
 """Rules and the limits of followers, checked exactly for each option of a sweep."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

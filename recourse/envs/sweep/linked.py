@@ -4,8 +4,6 @@ A feature that sets one cell is swept as usual, with those other cells as they a
 For each option of any other feature, the whole row is made and its leaves are looked up.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -3,8 +3,6 @@
 On such a model the score changes between two options too, and is taken to run straight there.
 """
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -4,8 +4,6 @@ Each option was scored with the other features as they are in the anchor. The sw
 effects up. That is exact within one change of the anchor, and everywhere on a linear model.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import NamedTuple
 

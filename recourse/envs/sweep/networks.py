@@ -4,8 +4,6 @@ That runs in float32, which is twice as quick and close enough to steer by. Plan
 and tightened in float64.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

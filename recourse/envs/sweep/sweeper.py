@@ -1,7 +1,5 @@
 """One face for the kinds of model that can be swept."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

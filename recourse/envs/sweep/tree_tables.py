@@ -1,7 +1,5 @@
 """The tables on which a sum of small trees is swept."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ...arrays import Floats

@@ -6,8 +6,6 @@ holds for a run of options. So its value, less the tree's present one, is added 
 and taken off where it ends, and a running sum then gives the margin at every option.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The arrays in which a sweep and a search meet."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Run policies on the same applicants, and gather the report's tables."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from itertools import permutations
 from typing import Any

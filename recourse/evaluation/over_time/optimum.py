@@ -1,7 +1,5 @@
 """The least expected cost of some applicants, by which the policies are measured."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

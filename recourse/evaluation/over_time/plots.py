@@ -1,7 +1,5 @@
 """Expected cost against latency, the chance of approval against cost, and the worst tenth."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from matplotlib.ticker import PercentFormatter

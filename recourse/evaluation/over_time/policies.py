@@ -1,7 +1,5 @@
 """Any policy as a way to decide. An outside policy's choices are checked before they count."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -164,7 +162,7 @@ def _number(problem: Problem, action: int, amount: Any) -> float:
         return levels.index(amount) if amount in levels else np.nan
     try:
         return float(amount)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return np.nan
 
 

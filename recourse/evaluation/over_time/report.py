@@ -1,7 +1,5 @@
 """`ActionReport`: what `evaluate` returns for a problem with actions."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from ..report import Report

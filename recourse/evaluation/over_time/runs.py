@@ -1,7 +1,5 @@
 """One run of one policy: fit it, time its decisions, and follow it through every outcome."""
 
-from __future__ import annotations
-
 import copy
 import time
 from dataclasses import dataclass, field, replace

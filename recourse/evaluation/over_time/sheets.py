@@ -1,7 +1,5 @@
 """What each figure of a comparison of policies means, and its tables as written cells."""
 
-from __future__ import annotations
-
 import math
 
 from ..columns import ReportColumn, percent, written

@@ -1,7 +1,5 @@
 """`audit`: who is approved, who has recourse and at what cost, and checks for model validation."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Keep single people out of an audit: no figure may rest on fewer than five of them."""
 
-from __future__ import annotations
-
 import copy
 from dataclasses import replace
 from typing import Any

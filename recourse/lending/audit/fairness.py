@@ -1,7 +1,5 @@
 """Group fairness of the decisions against known outcomes, through fairlearn."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

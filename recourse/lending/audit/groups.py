@@ -1,7 +1,5 @@
 """Approval, recourse and cost by group, and each group's gap to the largest."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any

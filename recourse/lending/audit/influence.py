@@ -1,7 +1,5 @@
 """Whether a column moves the score, with all else held still."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 import numpy as np

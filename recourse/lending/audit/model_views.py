@@ -1,7 +1,5 @@
 """What the model leans on, for the audit."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from itertools import islice
 

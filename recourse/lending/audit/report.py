@@ -1,7 +1,5 @@
 """`Audit`: what `audit` returns."""
 
-from __future__ import annotations
-
 import json
 
 import pandas as pd

@@ -1,7 +1,5 @@
 """The tables of an audit. `Audit` describes them, and adds the exports."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import pandas as pd

@@ -1,7 +1,5 @@
 """The audit's tables as written cells, and what stands out in them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import Any

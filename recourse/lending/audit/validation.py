@@ -1,7 +1,5 @@
 """Checks for model validation: of the copy, of the method, and of drift from the training data."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The amounts that a feature's column can hold, which are far more than its grid."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ...arrays import Floats, Ints

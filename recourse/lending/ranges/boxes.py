@@ -1,7 +1,5 @@
 """Branch and bound on boxes of amounts: a box is proved, refuted by a corner, or cut in two."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Interval arithmetic on a problem's effects, derived columns and rules."""
 
-from __future__ import annotations
-
 from itertools import product
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Bounds on what a copy of the model gives any row of a box."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -5,8 +5,6 @@ no end. So an end that is shown is a real one. A reader takes any mix of values 
 ranges to be safe, so a range is then kept only if the whole box is proved.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from ...arrays import Bools, Floats, Ints

@@ -1,7 +1,5 @@
 """Unwrap a model (pipelines, searches, calibration) down to a family that has a copy."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial

@@ -1,7 +1,5 @@
 """Put scikit-learn's calibration on top of the copy of the classifier that it calibrates."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Any
 

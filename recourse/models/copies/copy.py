@@ -1,7 +1,5 @@
 """What every copy has in common: margins, and a link from them to the model's outputs."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial

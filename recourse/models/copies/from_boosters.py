@@ -1,7 +1,5 @@
 """Read LightGBM, XGBoost and CatBoost models from their own dumps."""
 
-from __future__ import annotations
-
 import json
 import tempfile
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Read scikit-learn's linear models, networks and tree ensembles."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial

@@ -1,7 +1,5 @@
 """Read a torch module that is a chain of linear layers and ReLUs."""
 
-from __future__ import annotations
-
 import copy
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Each input of a model, as a function of the one raw column that it comes from."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any

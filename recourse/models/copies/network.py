@@ -1,7 +1,5 @@
 """A ReLU network on raw columns. A linear model is a network of one layer."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from dataclasses import replace
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """Follow raw columns through scikit-learn's column-wise transformers."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable
 from dataclasses import replace

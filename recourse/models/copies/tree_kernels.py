@@ -6,8 +6,6 @@ A search moves one cell of a row from threshold to threshold, so only the trees 
 the two are looked at again.
 """
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

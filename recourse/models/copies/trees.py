@@ -1,7 +1,5 @@
 """A sum of trees whose splits are restated, exactly, on the bins of raw columns."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any

@@ -1,7 +1,5 @@
 """How users state an action. `Problem` checks it, so that an error can name the action."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any

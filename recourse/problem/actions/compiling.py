@@ -1,7 +1,5 @@
 """Actions as formulas. A feature is an action too: it sets one column, once and for certain."""
 
-from __future__ import annotations
-
 import ast
 import math
 from collections.abc import Sequence
@@ -24,7 +22,6 @@ from ..expressions import (
     Constant,
     Expression,
     Junction,
-    NodeT,
     Where,
     all_of,
     any_of,
@@ -196,7 +193,7 @@ class ActionCompiler:
             grid=grid,
         )
 
-    def _without_codes(self, node: NodeT) -> NodeT:
+    def _without_codes[NodeT: (Expression, Condition)](self, node: NodeT) -> NodeT:
         """Read special codes as missing."""
         profiles = self._spec.profiles
 

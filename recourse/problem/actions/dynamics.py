@@ -1,7 +1,5 @@
 """A problem's actions, applied to batches of states. No model is scored here."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from functools import cached_property

@@ -3,8 +3,6 @@
 An amount is given by its *index* in the action's grid. An action with no amount has the index 0.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

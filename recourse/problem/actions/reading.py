@@ -1,7 +1,5 @@
 """Check the arguments that state actions over time, and turn them into plain values."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Collection, Iterator, Mapping
@@ -109,7 +107,7 @@ def with_state(data: pd.DataFrame, state: Mapping[Any, float]) -> pd.DataFrame:
     for name, default in state.items():
         try:
             data[name] = data[name].astype(float).fillna(default) if name in data else default
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise ProblemError(f"state[{name!r}]: the data's column must hold numbers.") from None
     return data
 

@@ -5,8 +5,6 @@ propose formulas. One finds sums of any number of columns, perhaps over another 
 finds a product, ratio or function of one or two. Each proposal is then tested on a whole sample.
 """
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Propose columns that are a product, ratio or function of one or two others."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator
 

@@ -1,7 +1,5 @@
 """The rows in which relations are looked for, and the test that a formula holds on them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Propose columns that are a sum of any number of others, perhaps over another column."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import NamedTuple
 

@@ -4,8 +4,6 @@ Arrays are (applicants, candidates, features). All applicants get the same rando
 a plan does not depend on its batch.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from ...arrays import Bools, Floats, numbered

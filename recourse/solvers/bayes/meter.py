@@ -1,7 +1,5 @@
 """A query that scores no row twice, and no more rows for an applicant than their budget."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, fields
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What has been scored for a batch of applicants, and what to score next."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -8,8 +8,6 @@ box (a Lagrangian relaxation). The search looks for the price that gives the hig
 The kernels make no arrays and use no NumPy functions on them, which keeps compilation short.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What each feature can add to a linear model's margin, and at what cost."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ...arrays import Bools, Floats, Ints

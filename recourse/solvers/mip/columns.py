@@ -1,7 +1,5 @@
 """The final row's columns as linear expressions, through effects and formulas; and the rules."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from itertools import groupby

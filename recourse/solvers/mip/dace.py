@@ -1,7 +1,5 @@
 """`DACE`: the MIP, with a cost that prefers changes and final rows like those in the data."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import partial
 from typing import Any

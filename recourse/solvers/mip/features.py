@@ -5,8 +5,6 @@ cost is linear and no split or special code falls. This generalises the action g
 al. (2019) and the mixed polytope of Russell (2019).
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

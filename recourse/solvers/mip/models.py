@@ -1,7 +1,5 @@
 """A copy's margins as linear expressions in the programme's variables."""
 
-from __future__ import annotations
-
 from functools import cache
 
 import numpy as np

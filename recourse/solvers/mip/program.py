@@ -1,13 +1,11 @@
 """A PuLP model, and solving it without taking PuLP's word for the status."""
 
-from __future__ import annotations
-
 import copy
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import highspy
 import numpy as np
@@ -15,7 +13,7 @@ import pulp
 
 from ...arrays import Bools, Floats
 
-Linear: TypeAlias = Any  # a number, or a PuLP variable or expression
+type Linear = Any  # a number, or a PuLP variable or expression
 _Status = highspy.HighsModelStatus
 _SETTINGS = {"gapRel": 0, "gapAbs": 2e-7, "threads": 1}  # PuLP names these itself
 _OPTIONS = {
@@ -39,25 +37,14 @@ class Solution:
 
 
 def total(terms: Iterable[tuple[Linear, float]]) -> Linear:
-    """Return a weighted sum. PuLP's own operators copy the expression at every step."""
-    weights: dict[Any, float] = {}
-    constant = 0.0
-    for term, weight in terms:
-        if isinstance(term, pulp.LpVariable):
-            weights[term] = weights.get(term, 0.0) + weight
-        elif isinstance(term, pulp.LpAffineExpression):
-            constant += term.constant * weight
-            for variable, own in term.items():
-                weights[variable] = weights.get(variable, 0.0) + own * weight
-        else:
-            constant += term * weight
-    return pulp.LpAffineExpression([item for item in weights.items() if item[1]], float(constant))
+    """Return a weighted sum as an expression, even if it holds no variable."""
+    return pulp.lpSum(term * float(weight) for term, weight in terms)
 
 
 def extent(term: Linear) -> tuple[float, float]:
     """Return the least and the most that the variables' own bounds allow."""
     term = total([(term, 1.0)])
-    ends = [sorted((w * v.lowBound, w * v.upBound)) for v, w in term.items()]
+    ends = [sorted((w * v.lowBound, w * v.upBound)) for v, w in term.items() if w]
     return term.constant + sum(e[0] for e in ends), term.constant + sum(e[1] for e in ends)
 
 
@@ -98,17 +85,19 @@ class IntegerProgram:
 
     def _add(self, excess: Linear, sense: int) -> None:
         """Add a constraint, scaled to numbers near 1, as the solver's tolerances are absolute."""
-        effects = {v: abs(w) * max(abs(v.lowBound), abs(v.upBound)) for v, w in excess.items()}
-        noise = 1e-14 * max([abs(excess.constant), *effects.values()])
-        terms = [(v, w) for v, w in excess.items() if effects[v] > noise]
+        terms = excess.items()
+        effects = [abs(w) * max(abs(v.lowBound), abs(v.upBound)) for v, w in terms]
+        noise = 1e-14 * max([abs(excess.constant), *effects])
+        terms = [term for term, effect in zip(terms, effects, strict=True) if effect > noise]
         if not terms:
             miss = abs(excess.constant) if sense == pulp.LpConstraintEQ else excess.constant
             self.feasible &= miss <= 1e-12
             return
         sizes = [abs(w) for _, w in terms]
         unit = 2.0 ** round(math.log2(max(math.sqrt(min(sizes) * max(sizes)), max(sizes) / 1e4)))
-        scaled = pulp.LpAffineExpression([(v, w / unit) for v, w in terms], excess.constant / unit)
-        self.lp.addConstraint(pulp.LpConstraint(scaled, sense))
+        scaled = pulp.LpAffineExpression.from_list(terms, constant=excess.constant) / unit
+        scaled.sense = sense
+        self.lp.addConstraint(scaled)
 
     def at_most_if(self, flag: Linear, left: Linear, right: Linear) -> None:
         excess = total([(left, 1.0), (right, -1.0)])
@@ -135,12 +124,11 @@ class IntegerProgram:
         undecided = np.flatnonzero((ends[:, 0] < 0) & (ends[:, 1] > 0))
         if not len(undecided):
             return ends
-        # PuLP passes on only the variables that the model names.
-        self.lp.setObjective(total((v, 1.0) for k in undecided for v in terms[k]))
+        self.lp.setObjective(total([]))
         highs = self._load(pulp.HiGHS(mip=False, msg=False, threads=1, presolve="off"))
         for k in undecided.tolist():
             costs = np.zeros(highs.getNumCol())
-            costs[[variable.index for variable in terms[k]]] = list(terms[k].values())
+            costs[[variable.id for variable in terms[k]]] = terms[k].values()
             for side, sign in enumerate((1.0, -1.0)):
                 highs.changeColsCost(len(costs), np.arange(len(costs)), sign * costs)
                 highs.run()
@@ -152,7 +140,6 @@ class IntegerProgram:
         return ends
 
     def _load(self, solver: Any) -> Any:
-        solver.createAndConfigureSolver(self.lp)
         solver.buildSolverModel(self.lp)
         return self.lp.solverModel
 
@@ -161,7 +148,7 @@ class IntegerProgram:
         self.lp.setObjective(objective)
         if not self.feasible:
             return Solution(False, np.inf)
-        if not self.lp.variables():
+        if not self._count:
             return Solution(True, objective.constant)
         if not isinstance(solver, pulp.HiGHS):
             return self._by_other(objective, copy.copy(solver))
@@ -183,22 +170,26 @@ class IntegerProgram:
             bound = info.mip_dual_bound if status in cut_short else -np.inf
         else:
             bound = info.objective_function_value if status == _Status.kOptimal else -np.inf
-        return Solution(found, bound + objective.constant)  # HiGHS leaves the constant out
+        return Solution(found, bound)
 
     def _by_other(self, objective: Linear, solver: Any) -> Solution:
         """Other solvers give no bound through PuLP, so ask for better until there is none."""
         best: dict[Any, float] = {}
         bound = np.inf
         for _ in range(5):
-            status = self.lp.solve(solver) if self.feasible else pulp.LpStatusInfeasible
-            if status != pulp.LpStatusOptimal or self.lp.sol_status < 1:
+            if not self.feasible:
+                status = pulp.LpSolveStatus.Infeasible
+                break
+            result = self.lp.solve(solver)
+            status = result.status
+            if not result.has_solution:
                 break
             best = {variable: variable.varValue for variable in self.lp.variables()}
             bound = objective.value() - 5e-7
             self.at_most(objective, bound)
         for variable, value in best.items():
             variable.varValue = value
-        proved = status == pulp.LpStatusInfeasible and not solver.timeLimit
+        proved = status == pulp.LpSolveStatus.Infeasible and not solver.timeLimit
         return Solution(bool(best), bound if proved else -np.inf)
 
 

@@ -3,8 +3,6 @@
 They are exact at their ends, so a few are laid first, and more wherever a solution falls short.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from ...problem.space import FeatureSpace

@@ -1,7 +1,5 @@
 """The target as constraints on the margins."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy.special import logsumexp, softmax
 

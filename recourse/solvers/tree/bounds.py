@@ -6,8 +6,6 @@ gain from above and add up over features, so the least cost of a given gain is b
 knapsack problem's linear relaxation.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Depth-first branch and bound over boxes of one applicant's options."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

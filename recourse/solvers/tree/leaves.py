@@ -1,7 +1,5 @@
 """One applicant's view of the trees: the leaves within reach, as conditions on their options."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

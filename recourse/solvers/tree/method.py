@@ -1,7 +1,5 @@
 """`TreeSearch`."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import replace

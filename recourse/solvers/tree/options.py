@@ -1,7 +1,5 @@
 """Each feature's values worth trying: the nearest in each stretch that the trees treat alike."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

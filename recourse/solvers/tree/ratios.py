@@ -1,7 +1,5 @@
 """Columns as functions of one feature, in a form that can be solved for it exactly."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np
