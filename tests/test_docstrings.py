@@ -119,7 +119,7 @@ def test_arguments_and_results_are_described(name):
     if inspect.isclass(item):
         if item in RESULTS or inspect.isabstract(item) or issubclass(item, Exception):
             return
-    elif item.__annotations__["return"] != "None":
+    elif item.__annotations__["return"] not in (None, "None"):
         assert section(item, "Returns")
     entries = re.findall(r"^    \**(\w[\w, ]*):", section(item, "Args"), re.MULTILINE)
     described = {argument for entry in entries for argument in entry.split(", ")}

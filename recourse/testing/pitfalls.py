@@ -68,7 +68,7 @@ def each_row_aims_at_the_stated_target(fit: Fit, labels: str) -> None:
 @check()
 def an_upper_cut_off_on_default(fit: Fit) -> None:
     X = grid(debt=range(100))
-    model = LogisticRegression(C=0.01).fit(X, X["debt"] > 50)
+    model = LogisticRegression(alpha=100).fit(X, X["debt"] > 50)
     problem = rc.Problem(model, X, target=rc.Target(True, at_most=0.08), features=["debt"])
     safe = X["debt"][model.predict_proba(X)[:, 1] <= 0.08]
     assert final(fit(problem), debt=90) == {"debt": safe.max()}
@@ -91,7 +91,7 @@ def a_score_exactly_on_the_cut_off_counts(fit: Fit, case: str) -> None:
 @check(0, 1)
 def a_fixed_threshold_classifier_keeps_its_threshold(fit: Fit, label: int) -> None:
     X = grid(a=range(100))
-    model = FixedThresholdClassifier(LogisticRegression(C=0.01), threshold=0.9).fit(X, X["a"] // 50)
+    model = FixedThresholdClassifier(LogisticRegression(alpha=100), threshold=0.9).fit(X, X["a"] // 50)
     method = fit(rc.Problem(model, X, target=rc.Target(label), features=["a"]))
     wanted = X["a"][model.predict(X) == label]
     assert method.problem.copy is not None

@@ -159,7 +159,7 @@ def bad_rows_are_named_and_the_others_go_on(trial: Trial) -> None:
     summary = method.explain(bad).summary
     assert list(summary["status"][:4]) == ["invalid"] * 4
     causes = ["debt is 'lots'", "income is inf", "savings is 'heaps'", "sex is 'x'"]
-    assert all(map(str.startswith, summary["message"], causes, strict=True))
+    assert all(map(str.startswith, summary["message"][:4], causes, strict=True))
     pd.testing.assert_frame_equal(summary[4:], plans.summary[4:])
 
 

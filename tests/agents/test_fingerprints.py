@@ -111,7 +111,7 @@ def test_a_change_of_the_models_own_threshold_is_seen(tmp_path):
     rows = people()[["income"]]
 
     def problem(threshold):
-        model = FixedThresholdClassifier(LogisticRegression(C=0.01), threshold=threshold)
+        model = FixedThresholdClassifier(LogisticRegression(alpha=100), threshold=threshold)
         model.fit(rows, rows["income"] > 50)
         return rc.Problem(model, rows, target=rc.Target(True), features=["income"])
 

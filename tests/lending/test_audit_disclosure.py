@@ -85,5 +85,6 @@ def test_optimality_counts_the_rows_that_were_not_proved(case, monkeypatch):
         least_cost=0.1,
     )
     monkeypatch.setattr(validation, "bracket", lambda query, count: known)
-    found = validation.optimality(make_query(problem, rows[:3])[0], np.array([1, 5, np.nan]), 3)
+    summary = pd.DataFrame({"cost": [1, 5, np.nan]})
+    found = validation.optimality(make_query(problem, rows[:3])[0], summary, 3)
     assert found[["proved", "missed", "gap_at_least", "gap"]].tolist() == [1, 1, 2 / 4, 3 / 3]

@@ -64,7 +64,7 @@ def model_of(family):
         (OneHotEncoder(sparse_output=False), LEVELS),
     )
     trees = RandomForestClassifier(7, max_depth=5, random_state=0)
-    last = LogisticRegression(C=0.02, max_iter=500) if family == "linear" else trees
+    last = LogisticRegression(alpha=50, max_iter=500) if family == "linear" else trees
     return make_pipeline(columns, last).fit(data, points(data) > 0.5)
 
 

@@ -118,7 +118,7 @@ def test_a_loaded_agent_gives_the_same_advice(agent, settings, tmp_path):
         assert loaded.explain(ROWS).to_json() == fitted.explain(ROWS).to_json()
         pd.testing.assert_frame_equal(loaded.act(ROWS, {"ask": 1}), fitted.act(ROWS, {"ask": 1}))
         assert loaded.problem.failure_cost == problem.failure_cost
-    assert len(loaded.fine_tune(steps=1).learning_curve) > 0
+    assert len(loaded.fine_tune(steps=500).learning_curve) > 0
 
 
 @pytest.mark.parametrize("agent", [quick_ppo, quick_pdqn])

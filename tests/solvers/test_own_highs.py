@@ -26,10 +26,11 @@ def outcome():
 @pytest.mark.parametrize("threads", [None, 2])
 def test_any_number_of_threads_gives_the_same_proofs(outcome, threads):
     solver = pulp.HiGHS(msg=False, threads=threads)
+    options = dict(solver.optionsDict)
     expected = outcome(None)
     assert set(expected["status"]) == {"optimal"}
     pd.testing.assert_frame_equal(outcome(solver), expected)
-    assert (solver.threads, solver.gapRel, solver.optionsDict) == (threads, None, {})
+    assert (solver.threads, solver.gapRel, solver.optionsDict) == (threads, None, options)
 
 
 def test_solves_that_share_a_thread_with_ours_may_use_other_counts(outcome):

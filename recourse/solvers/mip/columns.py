@@ -274,7 +274,8 @@ class Row:
             if value_of(strict.active) > 0.5 and is_broken:
                 strict.clearance = min(20 * strict.clearance, 0.5)
                 wrong = True
-                step = min(map(abs, strict.excess.values()), default=1.0)
+                # PuLP keeps the terms that cancel out, with a weight of 0.
+                step = min((abs(w) for w in strict.excess.values() if w), default=1.0)
                 self.program.at_most_if(strict.active, strict.excess, -strict.clearance * step)
         return wrong
 
