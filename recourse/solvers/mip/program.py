@@ -173,23 +173,22 @@ class IntegerProgram:
         return Solution(found, bound)
 
     def _by_other(self, objective: Linear, solver: Any) -> Solution:
-        """Other solvers give no bound through PuLP, so ask for better until there is none."""
+        """Not every solver gives a bound through PuLP, so ask for better until there is none."""
         best: dict[Any, float] = {}
         bound = np.inf
         for _ in range(5):
-            if not self.feasible:
-                status = pulp.LpSolveStatus.Infeasible
-                break
             result = self.lp.solve(solver)
-            status = result.status
             if not result.has_solution:
                 break
             best = {variable: variable.varValue for variable in self.lp.variables()}
             bound = objective.value() - 5e-7
-            self.at_most(objective, bound)
+            if not any(objective.values()):
+                return Solution(True, objective.constant)
+            # Magnified, or a solver's own tolerance would let the same solution through again.
+            self.lp.addConstraint(1e3 * (objective - bound) <= 0)
         for variable, value in best.items():
             variable.varValue = value
-        proved = status == pulp.LpSolveStatus.Infeasible and not solver.timeLimit
+        proved = result.status == pulp.LpSolveStatus.Infeasible and not solver.timeLimit
         return Solution(bool(best), bound if proved else -np.inf)
 
 
