@@ -17,9 +17,11 @@ from .options import RUNGS
 from .planner import stops
 from .world import World, state_keys
 
-# For each unit of the beam: the tips that a round expands, and those that a dive does.
+# For each unit of the beam: the tips that a round expands, and the most choices that they may try
+# over the horizon. The second narrows the search in a world of many actions and steps.
 _TIPS = 2
-_DIVERS = 8
+_CHOICES = 1_500
+_DIVERS_A_TIP = 4  # a dive is so much wider
 _ROUNDS_A_STEP = 2.5  # of the steps that are left, so that a line that fails can be replaced
 _STATES_AT_ONCE = 200_000
 # An estimate is in doubt by this share of itself, plus the usual cost of an action.
@@ -45,7 +47,7 @@ class LookAhead:
 
     def __call__(self, world: World, states: States) -> Choices:
         choices = stops(len(states))
-        each = _TIPS * self.beam * world.horizon * len(self.guide.options)
+        each = self._width(world) * world.horizon * len(self.guide.options)
         size = max(_STATES_AT_ONCE // (each * world.dynamics.state_weight), 1)
         for first in range(0, len(states), size):
             some = slice(first, first + size)
@@ -53,6 +55,11 @@ class LookAhead:
             choices.action[some] = best.action
             choices.index[some] = best.index
         return choices
+
+    def _width(self, world: World) -> int:
+        """Return how many tips a round expands for each applicant."""
+        affordable = _CHOICES * self.beam // (world.horizon * len(self.guide.options))
+        return min(_TIPS * self.beam, max(affordable, 1))
 
     def _decide(self, world: World, roots: States) -> Choices:
         graph = Graph(world, roots, self.guide.cost_to_go)
@@ -112,6 +119,7 @@ class LookAhead:
         nodes = graph.nodes
         edges = graph.edges
         unit = self.guide.unit
+        width = self._width(graph.world)
         tips, coarse = graph.frontier(searching, within=_MOST_SHORTFALL * unit, by_chance=True)
         # What a closer look at a tip should gain falls off with how far its value would have to
         # move. An unlikely tip counts for little twice: it weighs little now, and there is a new
@@ -120,11 +128,11 @@ class LookAhead:
         gain = nodes.reach[tips] ** 2 * doubt * np.exp(-nodes.shortfall[tips] / doubt)
         promising = gain > _LEAST_GAIN * unit
         tips = tips[promising]
-        tips = tips[best_in_groups(graph.owner[tips], -gain[promising], _TIPS * self.beam)]
+        tips = tips[best_in_groups(graph.owner[tips], -gain[promising], width)]
         if len(coarse):  # another amount saves at most the cost of this one
             coarse = coarse[edges.shortfall[coarse] <= edges.cost[coarse]]
             owner = graph.owner[edges.node[coarse]]
-            coarse = coarse[best_in_groups(owner, edges.shortfall[coarse], _TIPS * self.beam)]
+            coarse = coarse[best_in_groups(owner, edges.shortfall[coarse], width)]
         return tips, coarse
 
     def _dive(self, graph: Graph, lost: Bools) -> None:
@@ -133,7 +141,7 @@ class LookAhead:
         while len(tips := tips[(lost & ~graph.has_success)[graph.owner[tips]]]):
             tips = _nearest_of_each_kind(graph, tips)
             value = graph.nodes.value[tips]
-            best = best_in_groups(graph.owner[tips], value, _DIVERS * self.beam)
+            best = best_in_groups(graph.owner[tips], value, _DIVERS_A_TIP * self._width(graph.world))
             first_new = graph.n_nodes
             self._expand(graph, tips[best], np.empty(0, np.int64))
             tips = graph.tips(first_new)
