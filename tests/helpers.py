@@ -2,16 +2,8 @@
 
 import numpy as np
 import pytest
-import sklearn
-from sklearn.utils.fixes import parse_version
 
 import recourse as rc
-
-
-def needs_sklearn(version):
-    """Skip a test that itself uses a feature which older versions of scikit-learn lack."""
-    too_old = parse_version(sklearn.__version__) < parse_version(version)
-    return pytest.mark.skipif(too_old, reason=f"The test needs scikit-learn {version}")
 
 
 def quick_first(cases, count):

@@ -141,7 +141,9 @@ class LookAhead:
         while len(tips := tips[(lost & ~graph.has_success)[graph.owner[tips]]]):
             tips = _nearest_of_each_kind(graph, tips)
             value = graph.nodes.value[tips]
-            best = best_in_groups(graph.owner[tips], value, _DIVERS_A_TIP * self._width(graph.world))
+            best = best_in_groups(
+                graph.owner[tips], value, _DIVERS_A_TIP * self._width(graph.world)
+            )
             first_new = graph.n_nodes
             self._expand(graph, tips[best], np.empty(0, np.int64))
             tips = graph.tips(first_new)

@@ -91,7 +91,9 @@ def a_score_exactly_on_the_cut_off_counts(fit: Fit, case: str) -> None:
 @check(0, 1)
 def a_fixed_threshold_classifier_keeps_its_threshold(fit: Fit, label: int) -> None:
     X = grid(a=range(100))
-    model = FixedThresholdClassifier(LogisticRegression(alpha=100), threshold=0.9).fit(X, X["a"] // 50)
+    model = FixedThresholdClassifier(LogisticRegression(alpha=100), threshold=0.9).fit(
+        X, X["a"] // 50
+    )
     method = fit(rc.Problem(model, X, target=rc.Target(label), features=["a"]))
     wanted = X["a"][model.predict(X) == label]
     assert method.problem.copy is not None

@@ -22,7 +22,6 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from xgboost import XGBClassifier, XGBRegressor
 
 import recourse as rc
-from helpers import needs_sklearn
 from recourse.arrays import Edits
 from recourse.models.copies import from_sklearn
 from recourse.testing.loans import NUMBERS, TEXTS, loan_model, loans, pipeline
@@ -179,6 +178,19 @@ def test_native_missing_values_and_categories(name, missing_in_training):
     assert_copied(problem_for(model, X, rc.Target(1)), rows, model.predict_proba)
 
 
+@pytest.mark.parametrize(
+    "kind", [DecisionTreeClassifier, ensemble.RandomForestClassifier, ensemble.ExtraTreesClassifier]
+)
+def test_trees_that_split_on_categories(kind):
+    X, y = loans()
+    model = kind(categorical_features=["late", *TEXTS], max_depth=5, random_state=0).fit(X, y)
+    problem = rc.Problem(model, X, target=rc.Target("good"), features=["debt", "late"])
+    assert problem.space.nominal.tolist() == [False, True]
+    rows = loans(200, 2)[0]
+    rows = rows.assign(savings=rows["savings"].where(rows["age"] > 25))
+    assert_copied(problem, rows, model.predict_proba)
+
+
 def test_bare_boosters_and_integer_categories():
     X, y = loans()
     X, y = X[NUMBERS], y == "good"
@@ -192,9 +204,7 @@ def test_bare_boosters_and_integer_categories():
 
 
 @pytest.mark.parametrize("classes", [2, 3])
-@pytest.mark.parametrize(
-    "method", ["sigmoid", "isotonic", pytest.param("temperature", marks=needs_sklearn("1.8"))]
-)
+@pytest.mark.parametrize("method", ["sigmoid", "isotonic", "temperature"])
 @pytest.mark.parametrize("name", ["logit", "deep forest", "lightgbm", "xgboost", "catboost"])
 @pytest.mark.long
 def test_each_way_to_calibrate(name, method, classes):

@@ -6,7 +6,6 @@ import pytest
 from sklearn.inspection import partial_dependence
 
 import recourse as rc
-from helpers import needs_sklearn
 from recourse import views
 from recourse.testing.loans import loan_problem, loans
 from recourse.testing.toys import toy
@@ -22,7 +21,6 @@ def problem_of(score, data=None, **settings):
     return toy(score, people(3_000) if data is None else data, ["a"], **settings)
 
 
-@needs_sklearn("1.7")  # for custom_values
 @pytest.mark.parametrize("column", ["debt", "savings"])
 def test_curves_agree_with_scikit_learn(column):
     problem, rows = loan_problem("mlp"), loans()[0][:50]

@@ -4,16 +4,10 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import sklearn
 from scipy.special import logit
-from sklearn.utils.fixes import parse_version
 
 from ...arrays import Floats
 from .copy import PROBABILITIES, VALUES, Copy, Link
-
-# Up to 1.9, calibration takes the decision function if there is one, and else the probabilities
-# as they are. From 1.10 on it prefers the probabilities, and all but isotonic take their logits.
-_PREFERS_PROBABILITIES = parse_version(sklearn.__version__).release >= (1, 10)
 
 
 def calibrated(inner: Copy, member: Any) -> Copy:
@@ -32,8 +26,6 @@ def calibrated(inner: Copy, member: Any) -> Copy:
 
 def _source(inner: Copy, member: Any) -> Link:
     """Return the link from the margins to what the calibrators take."""
-    if not _PREFERS_PROBABILITIES:
-        return VALUES if hasattr(member.estimator, "decision_function") else inner.link
     if not hasattr(member.estimator, "predict_proba"):
         return VALUES
     if member.method == "isotonic":

@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import expit
 
 from ...arrays import Floats
@@ -13,6 +15,8 @@ from .copy import DECISIONS, LOGITS, PROBABILITIES, VALUES, Copy, Link, dense
 from .inputs import Input, NoCopy, as_single
 from .preprocessing import follow
 from .trees import Ensemble, Tree
+
+_HASHED_SPLIT = 2  # scikit-learn's SPLIT_CATEGORICAL_HASH
 
 
 def read(model: Any, inputs: list[Input]) -> Copy:
@@ -58,11 +62,34 @@ def _perceptron(model: Any, inputs: list[Input]) -> Copy:
 def _tree(fitted: Any, value: Floats) -> Tree:
     feature = np.where(fitted.children_left < 0, -1, fitted.feature)
     sides = (fitted.children_left, fitted.children_right)
-    return Tree(feature, fitted.threshold, *sides, fitted.missing_go_to_left, value)
+    listed = {
+        int(node): _left_levels(fitted, node)
+        for node in np.flatnonzero((feature >= 0) & (fitted._n_categories[feature] > 0))
+    }
+    return Tree(feature, fitted.threshold, *sides, fitted.missing_go_to_left, value, listed)
+
+
+def _left_levels(fitted: Any, node: int) -> list[int]:
+    """List the categories that go left. A random split holds the seed of a hash, not a set."""
+    words = fitted._left_cat_bitset[node]
+    if fitted.split_kind[node] != _HASHED_SPLIT:
+        return _set_bits(words)
+    mixed = np.arange(fitted._n_categories[fitted.feature[node]], dtype=np.uint32) ^ words[0]
+    mixed = (mixed ^ (mixed >> 16)) * np.uint32(0x7FEB352D)  # scikit-learn's mix_uint32
+    mixed = (mixed ^ (mixed >> 15)) * np.uint32(0x846CA68B)
+    return list(np.flatnonzero((mixed ^ (mixed >> 16)) & 1).tolist())
+
+
+def _set_bits(words: NDArray[np.uint32]) -> list[int]:
+    return list(np.flatnonzero(np.unpackbits(words.view(np.uint8), bitorder="little")).tolist())
 
 
 def _forest(model: Any, inputs: list[Input]) -> Copy:
     members = [member.tree_ for member in getattr(model, "estimators_", [model])]
+    if model.is_categorical_ is not None:  # categories are recoded, and keep their places
+        coded = iter(follow(model._categorical_encoder, [*compress(inputs, model.is_categorical_)]))
+        flagged = zip(inputs, model.is_categorical_, strict=True)
+        inputs = [next(coded) if is_category else item for item, is_category in flagged]
     inputs = [item.then(as_single) for item in inputs]
     width = members[0].value.shape[2]
     ensembles = [
@@ -111,9 +138,8 @@ def _histogram_tree(predictor: Any) -> Tree:
     nodes = predictor.nodes
     feature = np.where(nodes["is_leaf"], -1, nodes["feature_idx"])
     fields = ("num_threshold", "left", "right", "missing_go_to_left", "value")
-    bits = np.unpackbits(predictor.raw_left_cat_bitsets.view(np.uint8), 1, bitorder="little")
     listed = {
-        int(node): np.flatnonzero(bits[nodes["bitset_idx"][node]]).tolist()
+        int(node): _set_bits(predictor.raw_left_cat_bitsets[nodes["bitset_idx"][node]])
         for node in np.flatnonzero(nodes["is_categorical"])
     }
     return replace(Tree(feature, *(nodes[name] for name in fields)), listed=listed)
