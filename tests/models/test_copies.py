@@ -52,6 +52,7 @@ CLASSIFIERS = {
     "histogram": lambda: ensemble.HistGradientBoostingClassifier(max_iter=8),
     "lightgbm": lambda: LGBMClassifier(**LGBM),
     "xgboost": lambda: XGBClassifier(**XGB),
+    "xgboost with dropout": lambda: XGBClassifier(rate_drop=0.3, **XGB),
     "catboost": lambda: CatBoostClassifier(**CAT),
     "sigmoid": lambda: CalibratedClassifierCV(forest(max_depth=3), cv=2),
     "isotonic": lambda: CalibratedClassifierCV(LinearSVC(), method="isotonic", ensemble=False),

@@ -89,7 +89,8 @@ def read_xgboost(model: Any, inputs: list[Input]) -> Copy:
         inputs[i] = table.recoded(trained_levels[i] if recodes else levels)
     inputs = [item.then(as_single) for item in inputs]
     forest = learner["gradient_booster"]["model"]
-    trees = [_xgboost_tree(dump) for dump in forest["trees"]]
+    weights = forest.get("weight_drop") or [1.0] * len(forest["trees"])  # left by dropout
+    trees = list(map(_xgboost_tree, forest["trees"], weights, strict=True))
     if not np.isnan(missing):
         inputs = [_with_missing(missing, item, i, trees) for i, item in enumerate(inputs)]
     groups = np.array(forest["tree_info"])
@@ -130,7 +131,9 @@ def _with_missing(missing: float, item: Input, feature: int, trees: list[Tree]) 
     return item.holding(np.where(item.values == missing, np.nan, item.values))
 
 
-def _xgboost_tree(dump: dict[str, Any]) -> Tree:
+def _xgboost_tree(dump: dict[str, Any], weight: float) -> Tree:
+    if int(dump["tree_param"]["size_leaf_vector"]) > 1:
+        raise NoCopy("XGBoost with several outputs in a leaf has no copy")
     left = np.array(dump["left_children"])
     right = np.array(dump["right_children"])
     conditions = np.array(dump["split_conditions"], np.float32)  # at a leaf, its value
@@ -151,7 +154,7 @@ def _xgboost_tree(dump: dict[str, Any]) -> Tree:
         left=left,
         right=right,
         missing_left=missing_left,
-        value=conditions,
+        value=conditions * np.float32(weight),
         listed=listed,
     )
 

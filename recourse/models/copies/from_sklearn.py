@@ -63,8 +63,8 @@ def _tree(fitted: Any, value: Floats) -> Tree:
     feature = np.where(fitted.children_left < 0, -1, fitted.feature)
     sides = (fitted.children_left, fitted.children_right)
     listed = {
-        int(node): _left_levels(fitted, node)
-        for node in np.flatnonzero((feature >= 0) & (fitted._n_categories[feature] > 0))
+        node: _left_levels(fitted, node)
+        for node in np.flatnonzero((feature >= 0) & (fitted._n_categories[feature] > 0)).tolist()
     }
     return Tree(feature, fitted.threshold, *sides, fitted.missing_go_to_left, value, listed)
 
