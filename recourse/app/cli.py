@@ -4,8 +4,6 @@ import atexit
 import gc
 import io
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,6 +12,7 @@ from typer import Argument, Option
 from typer.core import TyperGroup
 
 from ..errors import RecourseError
+from .collector import importing, skip_last_collection
 from .options import (
     AgentKind,
     AgentPath,
@@ -52,20 +51,6 @@ class _Commands(TyperGroup):
             gc.unfreeze()  # the caller may live on, as under CliRunner
 
 
-@contextmanager
-def _importing() -> Iterator[None]:
-    """Keep the garbage collector away from the libraries' objects, now and later.
-
-    They are never garbage, and walking through them again and again takes a sixth of the start.
-    """
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
-
-
 # Local variables in a traceback could show applicants' rows.
 app = typer.Typer(
     cls=_Commands,
@@ -95,7 +80,7 @@ def main(
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     sys.setswitchinterval(0.0005)  # a thread back from NumPy should not wait 5 ms for its turn
-    atexit.register(gc.freeze)  # collecting the libraries' objects on the way out is slow
+    atexit.register(skip_last_collection)
 
 
 @app.command()
@@ -121,7 +106,7 @@ def init(
     allow_pickle: AllowPickle = False,
 ) -> None:
     """Write a problem file to edit, with limits inferred from the data."""
-    with _importing():
+    with importing():
         from .commands.init import run
 
     target = {"label": label, "at_least": at_least, "at_most": at_most}
@@ -144,7 +129,7 @@ def fit(
     allow_pickle: AllowPickle = False,
 ) -> None:
     """Train an agent, which then guides the search for plans."""
-    with _importing():
+    with importing():
         from .commands.fit import run
 
     run(
@@ -196,7 +181,7 @@ def explain(
 
     If it is stopped, the same command goes on from where it was.
     """
-    with _importing():
+    with importing():
         from .commands.explain import Machines, Request, run
         from .job import Outputs
         from .output_kinds import Kind
@@ -245,7 +230,7 @@ def act(
 
     The file has them as they are now. A column such as "taken: save" counts each one's tries.
     """
-    with _importing():
+    with importing():
         from .commands.act import History, run
         from .tables.blocks import Source
 
@@ -268,9 +253,12 @@ def compare(
         Path | None, Option("--output", "-o", help="A report: .html, .md, .tex, .csv or .json.")
     ] = None,
     method: MethodNames = None,
-    agent: Annotated[list[Path] | None, Option(help="An agent, from fit. Repeatable.")] = None,
+    agent: Annotated[
+        list[Path] | None, Option(metavar="PATH", help="An agent, from fit. Repeatable.")
+    ] = None,
     answers: Annotated[
-        list[Path] | None, Option(help="Another tool's changed rows, with the IDs. Repeatable.")
+        list[Path] | None,
+        Option(metavar="PATH", help="Another tool's changed rows, with the IDs. Repeatable."),
     ] = None,
     rows: Annotated[int | None, Option(min=1, help="Use only so many rows.")] = None,
     plans: Annotated[int, Option(min=1, max=20, help="Plans a row, for diversity.")] = 1,
@@ -281,7 +269,7 @@ def compare(
     allow_pickle: AllowPickle = False,
 ) -> None:
     """Compare methods on validity, cost, sparsity and speed."""
-    with _importing():
+    with importing():
         from .commands.compare import Entrants, run
         from .tables.blocks import Source
 
@@ -307,7 +295,11 @@ def audit(
     ] = None,
     by: Annotated[
         list[str] | None,
-        Option(help="A column to group by. Repeatable.", show_default="the protected ones"),
+        Option(
+            metavar="NAME",
+            help="A column to group by. Repeatable.",
+            show_default="the protected ones",
+        ),
     ] = None,
     outcome: Annotated[
         str | None,
@@ -322,7 +314,7 @@ def audit(
     allow_pickle: AllowPickle = False,
 ) -> None:
     """Report approval, recourse and cost by group, and checks for model validation."""
-    with _importing():
+    with importing():
         from .commands.audit import Questions, run
         from .tables.blocks import Source
 
@@ -345,7 +337,7 @@ def verify(
     allow_pickle: AllowPickle = False,
 ) -> None:
     """Recheck records of decisions against the model and the problem."""
-    with _importing():
+    with importing():
         from .commands.verify import run
 
     if not run(problem, records, allow_pickle):
@@ -362,12 +354,12 @@ def serve(
     ] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65_535, help="0 takes any that is free.")] = 8_000,
     allow_host: Annotated[
-        list[str] | None, Option(help="A host name that clients use. Repeatable.")
+        list[str] | None, Option(metavar="NAME", help="A host name that clients use. Repeatable.")
     ] = None,
     allow_pickle: AllowPickle = False,
 ) -> None:
     """Answer over HTTP, with a page for loan officers."""
-    with _importing():
+    with importing():
         from .commands.serve import run
 
     run(
@@ -386,7 +378,7 @@ def demo(
     steps: Annotated[int, Option(min=1, help="The most steps to train for.")] = 300_000,
 ) -> None:
     """Fit a credit model, train an agent, and show plans for denied applicants."""
-    with _importing():
+    with importing():
         from .demo import run
 
     run(show, steps)

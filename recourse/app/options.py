@@ -86,10 +86,12 @@ TablePath = Annotated[
     Option("--output", "-o", help="A file of any of those kinds.", show_default="CSV, printed"),
 ]
 Frozen = Annotated[
-    list[str] | None, Option(help="A feature, action or column that must stay. Repeatable.")
+    list[str] | None,
+    Option(metavar="NAME", help="A feature, action or column that must stay. Repeatable."),
 ]
 Taken = Annotated[
-    list[str] | None, Option(help="An action that every row has tried. Repeat it for each try.")
+    list[str] | None,
+    Option(metavar="NAME", help="An action that every row has tried. Repeat it for each try."),
 ]
 OriginalPath = Annotated[
     Path | None, Option(help="The applicants before any action, if a formula reads old().")
@@ -97,13 +99,18 @@ OriginalPath = Annotated[
 Inputs = Annotated[
     list[str] | None,
     Option(
+        metavar="NAME",
         help="Each of the model's columns in order, if it does not name them.",
         rich_help_panel=FILES,
     ),
 ]
 TextColumns = Annotated[
     list[str] | None,
-    Option(help="A column that is text, though it looks like numbers.", rich_help_panel=FILES),
+    Option(
+        metavar="NAME",
+        help="A column that is text, though it looks like numbers.",
+        rich_help_panel=FILES,
+    ),
 ]
 MethodNames = Annotated[
     list[AnyMethod] | None,

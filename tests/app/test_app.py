@@ -29,6 +29,13 @@ def test_help_does_not_import_torch():
     assert printed.strip().endswith("set()")
 
 
+def test_a_command_that_trains_ends_without_a_report_of_leaks(tmp_path):
+    lay_out(tmp_path, family="logit")
+    command = [sys.executable, "-m", "recourse", "fit", "problem.toml", "--steps", "1"]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert "leaked" not in result.stderr
+
+
 def test_explaining_with_an_agent_imports_nothing_that_it_does_not_use(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     lay_out(tmp_path)
