@@ -296,8 +296,7 @@ def make_query(
 
     Actions may have taken rows that are `under_way` past the bounds inferred from the data.
     """
-    absent = {name: value for name, value in problem.schema.defaults.items() if name not in rows}
-    rows = with_state(rows, absent)
+    rows = with_state(rows, problem.schema.absent_states(rows.columns))
     table = Table.of(rows)
     origin, faults = problem.schema.encode(table)
     start = problem.space.values(origin, rows, faults)

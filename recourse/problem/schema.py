@@ -1,6 +1,6 @@
 """Tables to a matrix of floats, and back."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -141,10 +141,23 @@ class Schema:
             by_column[self._single] = by_column[self._single].astype(np.float32)
         return by_column.T.copy(), faults
 
+    def absent_states(self, given: Collection[Any]) -> dict[Any, float]:
+        """Return the default of each state that is not among the `given` columns.
+
+        One that is there in another spelling is refused, or its values would be lost unnoticed.
+        """
+        absent = {name: value for name, value in self.defaults.items() if name not in given}
+        if absent:
+            spare = {_letters(other): other for other in given if other not in self.position}
+            for name in absent:
+                if (other := spare.get(_letters(name))) is not None:
+                    raise DataError(f"{other!r} looks like the state {name!r}. Spell it that way.")
+        return absent
+
     def _own_columns(self, table: Table) -> list[Cells]:
         given = dict(zip(table.names.tolist(), table.columns, strict=True))
-        for name, default in self.defaults.items():
-            given.setdefault(name, np.full(len(table.index), default))
+        for name, default in self.absent_states(given).items():
+            given[name] = np.full(len(table.index), default)
         for name in self.position:
             if name not in given:
                 spare = [other for other in given if other not in self.position]
@@ -313,3 +326,7 @@ def changed_rows(
         at = changed[:, j]
         table.columns[place] = with_changes(table.columns[place], column, at, final[:, j][at])
     return table.to_frame()
+
+
+def _letters(name: Any) -> str:
+    return "".join(filter(str.isalnum, str(name).casefold()))

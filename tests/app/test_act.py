@@ -106,6 +106,13 @@ def test_act_reads_what_was_tried_from_the_file_and_the_options(folder):
     assert "counts no action" in refusal("act problem.toml rows.csv")
 
 
+@pytest.mark.parametrize("header", ["taken_ask_for_a_raise", "Taken : ask for a raise"])
+def test_act_reads_a_count_under_another_spelling(folder, header):
+    counts = {header: [0, 1], "taken: save": 0, "taken_on": "2026-01-01"}
+    applicants().iloc[[3, 3]].assign(**counts).to_csv("rows.csv", index=False)
+    assert printed("act problem.toml rows.csv")["status"].tolist() == ["next_step", "stop"]
+
+
 def test_act_is_refused_without_actions(folder):
     lay_out(folder, family="logit")
     assert "has no actions" in refusal("act problem.toml rows.csv")
@@ -126,6 +133,12 @@ def test_the_service_plans_and_gives_the_next_step(folder):
         assert set(plan["steps"][0]) == set(shapes["ActionStep"]["properties"])
         assert RAISE in [step["action"] for step in plan["steps"]]
         assert RAISE not in str(post("/explain", freeze=[RAISE])["plans"])
+
+        misspelt = applicant | {"Cash": 2_000}
+        for path in ("/act", "/explain"):
+            assert "'Cash' looks like the state 'cash'" in post(path, applicant=misspelt)["detail"]
+        batch = client.post("/explain/batch", json={"applicants": [misspelt, applicant]}).json()
+        assert [answer["status"] for answer in batch] == ["invalid", "optimal"]
 
         applicant["cash"] = 2_000
         step = post("/act", taken={RAISE: 1, "save": 4}, id="x")

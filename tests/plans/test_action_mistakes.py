@@ -24,3 +24,10 @@ def test_a_limit_on_a_name_of_both_an_action_and_a_column_is_refused(limit):
     problem = career(actions=ACTIONS | {"income": ACTIONS["course"]})
     with pytest.raises(rc.SettingError, match="both an action and a column"):
         rc.explain(problem, ANN, **limit)
+
+
+@pytest.mark.parametrize("call", ["explain", "act"])
+def test_a_state_in_another_spelling_does_not_take_its_default(call):
+    method = rc.Greedy().fit(career())
+    with pytest.raises(rc.DataError, match="'Cash ' looks like the state 'cash'"):
+        getattr(method, call)(ANN.assign(**{"Cash ": 0}))

@@ -1,5 +1,6 @@
 """`recourse act`."""
 
+import re
 import sys
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -21,7 +22,9 @@ from ..tables.writing import format_of
 from ..work import RunSummary, state_remarks
 from .shared import fitted_method, opened, problem_inputs, tell
 
-_PREFIX = "taken:"  # of a column that counts an action
+_COUNT_HEADER = re.compile(
+    r"\s*taken[\s_.-]*(?P<colon>:?)(?P<action>.*)", re.IGNORECASE | re.DOTALL
+)
 _MOST_COUNT = 10_000
 
 
@@ -82,9 +85,8 @@ def _counts(setup: Setup, source: Source, found: Applicants, for_all: list[str])
         if known.find(name) is None:
             raise SettingError(f"--taken: there is no action {name!r}. {suggest(name, names)}")
         counts[known.find(name)] += count
-    columns = [column for column in found.rows if key(column).startswith(_PREFIX)]
-    for column in columns:
-        name = column.partition(":")[2].strip()
+    columns = _count_columns(setup, found, known)
+    for column, name in columns.items():
         if known.find(name) is None:
             raise FileError(
                 f"{source.path}: the column {column!r} counts no action. {suggest(name, names)}"
@@ -95,8 +97,19 @@ def _counts(setup: Setup, source: Source, found: Applicants, for_all: list[str])
             found.faults.setdefault(row, f"{column} is {cells[row]!r}, which is not a count.")
         counts[known.find(name)] += np.where(is_count, cells, "0").astype(int)
     if not (for_all or columns):
-        tell([f"No action counts as tried. Give --taken, or columns like '{_PREFIX} {names[-1]}'."])
+        tell([f"No action counts as tried. Give --taken, or columns like 'taken: {names[-1]}'."])
     return counts
+
+
+def _count_columns(setup: Setup, found: Applicants, known: Spellings) -> dict[str, str]:
+    """Find columns such as "taken: save". One with no colon counts only if it names an action."""
+    spare = [column for column in found.rows if column not in setup.problem.schema.position]
+    headers = {column: _COUNT_HEADER.fullmatch(str(column)) for column in spare}
+    return {
+        column: header["action"].strip()
+        for column, header in headers.items()
+        if header and (header["colon"] or known.find(header["action"]) is not None)
+    }
 
 
 def _original(setup: Setup, source: Source) -> pd.DataFrame:

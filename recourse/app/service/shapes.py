@@ -4,7 +4,15 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Union
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, create_model
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    create_model,
+    model_validator,
+)
 
 from ...lending.desk import Desk
 from ...problem.profile import Profile
@@ -133,7 +141,17 @@ def shapes_for(desk: Desk) -> Shapes:
         f"column_{j}": (_type(field, profile), _description(field, is_feature=field.name in own))
         for j, (field, profile) in enumerate(zip(form.fields, profiles, strict=True))
     }
-    applicant = create_model("Applicant", __config__=ConfigDict(strict=True), **cells)
+
+    def spelled_out(given: Any) -> Any:
+        """Other keys are dropped, so a state in another spelling would take its default."""
+        if isinstance(given, dict):
+            desk.problem.schema.absent_states(given)
+        return given
+
+    checks: dict[str, Any] = {"states": model_validator(mode="before")(spelled_out)}
+    applicant = create_model(
+        "Applicant", __config__=ConfigDict(strict=True), __validators__=checks, **cells
+    )
     feature: Any = Literal[tuple(item.name for item in (*form.features, *form.actions))]
     settings: dict[str, Any] = {
         "n_plans": (int, Field(1, ge=1, le=MOST_PLANS, strict=False)),
