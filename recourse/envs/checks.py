@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..errors import SettingError
+from ..errors import SettingError, suggest
 
 _ROUNDING = 1e-6  # float32 arithmetic can land this far past the end of a range
 
@@ -59,3 +59,15 @@ def check_amounts(amounts: NDArray[Any], what: str = "An action's amount") -> No
             f"{what} must be a number from -1 to 1, not {amounts[~inside][0]}. "
             "Clip or squash the policy's output."
         )
+
+
+def check_no_other_settings(unknown: dict[str, Any]) -> None:
+    if "autoreset_mode" in unknown:
+        raise SettingError(
+            "A single environment has no autoreset_mode. With vectorization_mode, give it as in "
+            'vector_kwargs={"autoreset_mode": ...}.'
+        )
+    if unknown:
+        name = next(iter(unknown))
+        known = ("actions", "reward", "freeze_rate", "illegal_penalty", "observer")
+        raise SettingError(f"The environment has no setting {name!r}. {suggest(name, known)}")

@@ -18,7 +18,13 @@ from ..problem.schema import as_frame
 from . import transition
 from .action_table import ActionTable, make_action_table
 from .actions import Actions
-from .checks import check_amounts, check_choices, observer_class, one_for_each
+from .checks import (
+    check_amounts,
+    check_choices,
+    check_no_other_settings,
+    observer_class,
+    one_for_each,
+)
 from .observation import Observer
 from .rewards import Step, Term, bind
 from .transition import Moves, State
@@ -107,7 +113,9 @@ class BaseEpisodes(ABC):
         actions: ActionKind = "discrete",
         freeze_rate: float = 0.0,
         illegal_penalty: float = 1.0,
+        **unknown: Any,
     ) -> None:
+        check_no_other_settings(unknown)
         if not isinstance(problem, Problem):
             raise SettingError(f"problem must be a Problem, not {type(problem).__name__}.")
         check_action_kind(actions)

@@ -28,6 +28,7 @@ class ActionGuide(PolicyGuide):
         self._policy = policy
         self._observe = observer
         self._hybrid = hybrid
+        self._is_checked = False
 
     def decide(self, world: World, states: States) -> Choices:
         """A policy that names only an illegal action stops."""
@@ -41,6 +42,9 @@ class ActionGuide(PolicyGuide):
     def choices(self, world: World, states: States) -> Choices:
         has_few = len(self.options) <= _FEW_OPTIONS
         if not len(states) or (has_few and not self._hybrid):
+            if len(states) and not self._is_checked:  # or a faulty policy would go unnoticed
+                self._ranked(world, states)
+                self._is_checked = True
             return self.options.every(world, states)
         liked, key = self._ranked(world, states)
         acts = liked.action != STOP

@@ -226,3 +226,8 @@ def test_policy_sees_through_the_observer_of_the_environment(problem, over_time)
     ):
         with pytest.raises(rc.SettingError, match=f"subclass of {own.__base__.__name__}"):
             make()
+
+
+def test_a_faulty_policy_is_refused_though_the_look_ahead_tries_every_option(problem):
+    with pytest.raises(rc.SettingError):
+        rc.Policy(lambda observations, masks: [99] * len(masks)).fit(problem).explain(ANN)

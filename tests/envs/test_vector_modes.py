@@ -97,3 +97,11 @@ def test_wrong_settings_are_refused(problem):
         gymnasium.make_vec(NAME, problem=problem, max_episode_steps=0)
     with pytest.raises(rc.SettingError, match="same step"):
         RecourseVecEnv(problem, autoreset_mode=AutoresetMode.NEXT_STEP)
+
+
+def test_a_setting_that_does_not_exist_is_named(problem):
+    name = "recourse/Recourse-v0"
+    with pytest.raises(rc.SettingError, match="Did you mean 'reward'"):
+        gymnasium.make(name, problem=problem, rewards=None)
+    with pytest.raises(rc.SettingError, match="vector_kwargs"):
+        gymnasium.make_vec(name, 2, "sync", problem=problem, autoreset_mode="NextStep")
