@@ -66,6 +66,8 @@ class CostFunction:
         if cost.shape not in ((len(index),), (len(index), 1)):
             found = "None" if answer is None else f"the shape {cost.shape}"
             raise ProblemError(f"{wanted}, not {found}.")
+        if _is_reordered(answer, index):
+            raise ProblemError(f"{wanted} in their own order, but it has sorted or grouped them.")
         if not np.isfinite(cost).all():
             raise ProblemError(
                 "The cost function returned NaN or an infinity. Let it handle missing cells, as "
@@ -121,6 +123,13 @@ class CostFunction:
         after = intended_rows(branches)[allowed]
         cost = self(Table.of(rows), row, origin=origin[row], before=origin[row], after=after)
         return choices.action[allowed], cost
+
+
+def _is_reordered(answer: Any, index: pd.Index) -> bool:
+    """Labels repeat, so they cannot put an answer back in order. 0, 1, 2, ... are no labels."""
+    if not isinstance(answer, pd.Series | pd.DataFrame):
+        return False
+    return not (answer.index.equals(index) or answer.index.equals(pd.RangeIndex(len(index))))
 
 
 def intended_rows(branches: Branches) -> Floats:

@@ -219,3 +219,11 @@ def test_the_evaluator_reports_a_cost_function():
     table = rc.evaluate(problem, {"far": far, "ours": rc.Greedy()}, DENIED, singles=0).table
     assert table.loc["far", "proximity"] == pytest.approx(length(DENIED, far).mean())
     assert table.loc["ours", "proximity"] < table.loc["far", "proximity"]
+
+
+def test_a_cost_function_that_reorders_its_rows_is_refused():
+    def by_size(before, after):
+        return (after - before).abs().sum(axis=1).sort_values()
+
+    with pytest.raises(rc.ProblemError, match="own order"):
+        rc.Problem(curved, DATA, target=TARGET, features=FEATURES, cost=by_size)
