@@ -110,7 +110,7 @@ class DeepSHAP(_ByCaptum):
         try:
             misses = abs(self.estimate(some)[0].sum(axis=1) - totals)
         except RuntimeError as error:
-            misses = np.inf
+            misses = np.array([np.inf])
             cause = error
         if not np.median(misses) <= 1e-3 * (1 + abs(totals).mean()):
             raise ProblemError(

@@ -80,7 +80,7 @@ class _Grouped(Game):
         self._game = game
         self._group = group
         self._count = 0
-        self.width = group.max() + 1
+        self.width = int(group.max()) + 1
 
     def differs(self, background: Ints) -> Bools:
         return self._game.differs(background) @ np.eye(self.width)[self._group] > 0

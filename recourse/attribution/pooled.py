@@ -83,7 +83,7 @@ class _Trees:
     @cached_property
     def _tables(self) -> tuple[Floats, Floats]:
         """Memory is only taken up where earnings are written."""
-        return leaf_shares(self._layout.width.max()), np.zeros(self._entries[-1])
+        return leaf_shares(int(self._layout.width.max())), np.zeros(self._entries[-1])
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_tables"}

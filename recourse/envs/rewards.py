@@ -192,7 +192,7 @@ class Sparsity(Reward):
     """
 
     def __call__(self, step: Step) -> Floats:
-        return step.before.changed.sum(axis=1) - step.after.changed.sum(axis=1)
+        return (step.before.changed.sum(axis=1) - step.after.changed.sum(axis=1)).astype(float)
 
 
 class Potential(Reward):

@@ -68,7 +68,7 @@ class OnnxModel:
                 f"{self.path} takes {sum(stated)} unnamed columns and the data has "
                 f"{len(columns)}. List them, in its order, in the inputs option."
             )
-        ends = np.cumsum(stated)
+        ends = np.cumsum(stated).tolist()
         return [list(columns[end - width : end]) for end, width in zip(ends, stated, strict=True)]
 
     def learn_blanks(self, rows: pd.DataFrame) -> None:

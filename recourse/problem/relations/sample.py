@@ -81,8 +81,8 @@ class Sample:
         """Test a formula on all rows, and again away from the modes, where chance cannot help."""
         own = self.cells[:, j]
         usable = self.known[:, j] & np.isfinite(expected)
-        noise = FLOAT32 * np.abs(expected[usable]).mean() if usable.any() else 0.0
-        noise += FLOAT32 * np.abs(own)
+        typical = np.abs(expected[usable]).mean() if usable.any() else 0.0
+        noise = FLOAT32 * (typical + np.abs(own))
         unit = self.rounding[j]
         rounded = np.abs(own - expected) <= unit / 2 + noise
         cut_off = (
