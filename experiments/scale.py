@@ -9,7 +9,6 @@ import pandas as pd
 
 import recourse as rc
 from recourse.envs import RecourseEnv, RecourseVectorEnv
-from recourse.problem.query import make_query
 
 from lending import case
 from on_disk import RECOURSE, lay_out
@@ -91,20 +90,20 @@ def environment(own, folder, agent):
 
 
 def accelerator(data, device):
+    """Train and answer on the CPU, and then on the device."""
     own = case("heloc-mlp", data)
-    agent, rows = rc.PPO(device=device).fit(own.problem), many(own, 512_000)
-    query, _ = make_query(own.problem, rows[:128_000])
-    for beam in (5, 1):
-        agent.beam, agent.device = beam, "cpu"
-        expected = agent.explain(rows[:2_000]).summary["cost"]
-        agent.device = device
-        found = agent.explain(rows[:2_000]).summary["cost"]
+    rows = many(own, 20_000)
+    for where in ("cpu", device):
+        rc.PPO(device=where, steps=1).fit(own.problem).explain(rows[:50])  # compiles the kernels
+        agent = rc.PPO(device=where, patience=None)
+        training = timed(agent.fit, own.problem)
+        cost = agent.explain(rows[:2_000]).summary["cost"]
         yield {
-            "Beam": beam,
-            "Search, rows a second": f"{len(query) / timed(agent.propose, query):,.0f}",
-            "End to end": f"{len(rows) / timed(agent.explain, rows):,.0f}",
-            "Valid": f"{found.notna().mean():.1%}",
-            "Cost over the CPU's": f"{found.mean() / expected.mean():.4f}",
+            "Device": where,
+            "Training, s": f"{training:.0f}",
+            "Rows a second": f"{len(rows) / timed(agent.explain, rows):,.0f}",
+            "Valid": f"{cost.notna().mean():.1%}",
+            "Mean cost": f"{cost.mean():.3f}",
         }
 
 

@@ -36,7 +36,7 @@ RANKED = {  # worst first
 }  # fmt: skip
 AMOUNTS = ["credit_amount", "duration_months"]
 UNRANKED = ["credit_history", "purpose", "other_debtors", "other_installment_plans"]
-_TRIED_OVER_TIME = 10  # applicants
+_TRIED_OVER_TIME = 30  # applicants
 
 
 def fit_model(rows: pd.DataFrame, outcome: pd.Series) -> Any:
@@ -148,14 +148,12 @@ def make_problem_over_time(model: Any, rows: pd.DataFrame) -> Problem:
 
 
 def plan_over_time(problem: Problem, denied: pd.DataFrame) -> list[str]:
-    """Put in words the first plan that has a step to take after a setback."""
+    """Put in words a plan that shows the most: several steps, and what to do after a setback."""
     lowest_in_band = dict(zip(RANKED["savings"], (0, 0, 100, 500, 1_000), strict=True))
     rows = denied.assign(saved=denied["savings"].map(lowest_in_band)).head(_TRIED_OVER_TIME)
     entries = Desk(Greedy().fit(problem), top=0).decide(rows).entries()
     planned = [(entry, plan) for entry in entries for plan in entry["plans"]]
-    entry, plan = max(
-        planned, key=lambda item: any(step["otherwise_action"] for step in item[1]["steps"])
-    )
+    entry, plan = max(planned, key=lambda item: _interest(item[1]["steps"]))
     row = rows.loc[entry["id"]]
     lines = [
         f"Row {entry['id']} asks for {row['credit_amount']:,} DM over {row['duration_months']} "
@@ -165,6 +163,11 @@ def plan_over_time(problem: Problem, denied: pd.DataFrame) -> list[str]:
     for number, step in enumerate(plan["outline"], 1):
         lines += [f"  {number}. {step['text']}", *(f"     {note}" for note in step["notes"])]
     return lines
+
+
+def _interest(steps: list[dict[str, Any]]) -> tuple[bool, int]:
+    has_fallback = any(step["otherwise_action"] for step in steps)
+    return has_fallback, min(len(steps), 3)
 
 
 def run(show: int, steps: int) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import DataError, SettingError
-from ..plans.acting import read_taken
+from ..plans.acting import overused, read_taken
 from ..plans.method import Method
 from ..plans.paths import APPROVED
 from ..problem.actions.dynamics import STOP
@@ -84,8 +84,8 @@ def next_steps(
 def _faults_before_acting(
     problem: Problem, frame: pd.DataFrame, counts: pd.DataFrame, first_rows: pd.DataFrame | None
 ) -> Faults:
-    """Screen, as `explain` does, the rows that no action can have taken past the data."""
-    faults: Faults = {}
+    """Screen the counts and, as `explain` does, the rows that no action has changed."""
+    faults = overused(problem, counts.to_numpy())
     if first_rows is not None:
         _, found = make_query(problem, first_rows)
         faults |= {row: f"In the original row: {fault}" for row, fault in found.items()}

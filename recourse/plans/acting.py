@@ -56,6 +56,17 @@ def _counts(given: pd.DataFrame | Mapping[Any, Any], index: pd.Index) -> Floats:
         raise SettingError("taken must hold whole numbers, 0 or more.") from None
 
 
+def overused(problem: Problem, taken: Counts) -> Faults:
+    """Name the counts over an action's `times`. They would use up the horizon, and read as stop."""
+    dynamics = problem.dynamics
+    too_often = (taken > dynamics.times) & (dynamics.times < dynamics.horizon)
+    return {
+        row: f"{dynamics.names[action]!r} is counted {taken[row, action]} times, "
+        f"and may be tried at most {dynamics.times[action]}."
+        for row, action in np.argwhere(too_often).tolist()
+    }
+
+
 def refuse_faults(field: str, faults: Faults, index: pd.Index) -> None:
     """No action would read as advice to stop, so a row that cannot be used is an error."""
     if faults:

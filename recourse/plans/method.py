@@ -173,6 +173,7 @@ class Method(Fittable, ABC):
         if not problem.over_time:
             return acting.first_steps(self._answer_from(query, taken, origin, n_jobs), problem)
         counts = acting.read_taken(taken, problem.dynamics.names, frame.index)
+        acting.refuse_faults("taken", acting.overused(problem, counts), frame.index)
         if origin is None:
             acting.check_needs_no_original(problem, counts)
 

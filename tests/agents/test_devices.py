@@ -79,6 +79,19 @@ def test_networks_train_on_the_device(make, device, monkeypatch):
     assert len(method.explain(denied_loans(problem.model, 10)).counterfactuals) == 10
 
 
+@pytest.mark.parametrize("agent", [quick_ppo, quick_pdqn])
+def test_agents_for_actions_train_on_the_device(agent, device):
+    name, work = device
+    base = loan_problem("logit")
+    repay = rc.Action(
+        sets={"debt": "debt - x"}, amount=rc.Numeric(bounds=(100, 9_000), step=100), chance=0.8
+    )
+    problem = rc.Problem(base.model, base.data, target=base.target, actions={"repay": repay})
+    method = agent(device=name, steps=100).fit(problem)
+    assert work is None or work["backward"] > 0
+    assert "repay" in set(method.act(denied_loans(problem.model, 10))["action"])
+
+
 def test_a_device_that_is_not_there_is_refused():
     with pytest.raises(rc.SettingError, match="device 'cuda:99' cannot be used"):
         rc.PPO(device="cuda:99")

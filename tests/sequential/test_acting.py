@@ -334,3 +334,11 @@ def test_an_amount_that_must_wait_for_savings_is_not_spent_early():
     plans = rc.Greedy(beam=1).fit(savers(actions=actions, horizon=5)).explain(ROWS[:1])
     assert plans.steps["action"].tolist() == ["save"] * 4 + ["repay"]
     assert plans.summary["chance"].tolist() == [1]
+
+
+def test_more_tries_than_an_action_allows_are_not_read_as_advice_to_stop():
+    taken = {"ask": [11, 1, 0, 0]}
+    with pytest.raises(rc.DataError, match=r"row 'Ann'.*'ask' is counted 11 times"):
+        auto().act(ROWS, taken)
+    steps = rc.Desk(auto()).act(ROWS, taken)
+    assert steps["status"].tolist()[:3] == ["invalid", "next_step", "already_met"]

@@ -1,4 +1,4 @@
-"""The Muon optimiser (Jordan et al., 2024), which torch has only in its latest versions.
+"""The Muon optimiser (Jordan et al., 2024). torch's own works in bfloat16, which is slow on a CPU.
 
 A hidden layer moves along its momentum with all singular values made about equal. These small
 networks then fit the sharp edges of a value in fewer updates than with Adam alone.
