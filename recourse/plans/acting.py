@@ -1,12 +1,13 @@
 """`Method.act`: the next step from any state."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats
+from ..arrays import Floats, Ints
 from ..errors import DataError, SettingError, suggest
 from ..models.columns import Name
 from ..problem.actions.dynamics import STOP, Choices
@@ -18,7 +19,7 @@ from ..problem.query import Query
 from ..problem.schema import Faults, as_frame
 from ..problem.table import Table
 from ..sequential.planner import Planner, decided
-from ..sequential.world import World
+from ..sequential.world import World, state_keys
 from .action_words import ActionWords
 from .plans import Plans
 
@@ -100,6 +101,22 @@ def check_needs_no_original(problem: Problem, taken: Counts) -> None:
             f"A formula or rule reads the old value of a column that {dynamics.names[hiding[0]]!r} "
             "can change. Give the applicants as they first applied, as original."
         )
+
+
+def distinct_states(query: Query, *, taken: Counts, origin: Floats | None) -> tuple[Ints, Ints]:
+    """Return the first applicant of each set that must get the same advice, and each one's set.
+
+    A simulation reaches the same state along many paths.
+    """
+    if query.problem.cost_function is not None:  # it may read any other column of the rows
+        return np.arange(len(query)), np.arange(len(query))
+    own = (query.origin, origin, query.amount_limits, query.cell_limits, query.weights)
+    lines = [part.reshape(len(part), math.prod(part.shape[1:])) for part in own if part is not None]
+    nobody = np.zeros(len(query), np.int64)
+    keys = state_keys(nobody, np.hstack(lines), taken, query.problem.dynamics.remembered)
+    _, first, alike = np.unique(keys, return_index=True, return_inverse=True)
+    in_order = np.sort(first)  # so that an error names the first row at fault
+    return in_order, in_order.searchsorted(first)[alike]
 
 
 def next_choices(query: Query, plan: Planner, *, taken: Counts, origin: Floats | None) -> Choices:

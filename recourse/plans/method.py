@@ -177,14 +177,18 @@ class Method(Fittable, ABC):
         if origin is None:
             acting.check_needs_no_original(problem, counts)
 
-        def decide(row: Ints) -> Choices:
+        distinct, alike = acting.distinct_states(query, taken=counts, origin=origin)
+
+        def decide(some: Ints) -> Choices:
+            row = distinct[some]
             own = None if origin is None else origin[row]
             return acting.next_choices(
                 query.select(row), self.strategy, taken=counts[row], origin=own
             )
 
-        parts = self._in_chunks(decide, len(query), n_jobs, most=self.chunk_rows)
-        return acting.as_steps(problem, Choices.join([part for _, part in parts]), frame.index)
+        parts = self._in_chunks(decide, len(distinct), n_jobs, most=self.chunk_rows)
+        choices = Choices.join([part for _, part in parts])
+        return acting.as_steps(problem, choices[alike], frame.index)
 
     def _answer_from(
         self, query: Query, taken: Any, origin: Floats | None, n_jobs: int | None

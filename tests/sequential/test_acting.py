@@ -342,3 +342,21 @@ def test_more_tries_than_an_action_allows_are_not_read_as_advice_to_stop():
         auto().act(ROWS, taken)
     steps = rc.Desk(auto()).act(ROWS, taken)
     assert steps["status"].tolist()[:3] == ["invalid", "next_step", "already_met"]
+
+
+def test_rows_that_repeat_are_searched_once():
+    scored = []
+
+    def counted(rows):
+        scored.append(len(rows))
+        return margin(rows)
+
+    method = rc.Greedy().fit(savers(counted))
+    method.act(ROWS)  # the first call may test the model
+    scored.clear()
+    once = pairs(method.act(ROWS))
+    rows_for_four = sum(scored)
+    scored.clear()
+    order = [3, 0, 0, 2, 1, 3] * 20
+    assert pairs(method.act(ROWS.iloc[order])) == [once[row] for row in order]
+    assert sum(scored) <= rows_for_four + len(order)
