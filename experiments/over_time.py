@@ -3,7 +3,10 @@
 The world is made up, on the German credit data. It compares methods, and is not advice.
 """
 
+import time
+
 import numpy as np
+import pandas as pd
 from matplotlib import pyplot
 from sklearn.compose import make_column_transformer
 from sklearn.model_selection import train_test_split
@@ -14,9 +17,10 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 import recourse as rc
 from recourse.datasets import german_credit
 
-from runner import options, run_all, show, with_margin
+from runner import options, run_all, show, timed, with_margin
 
 AGENTS = {"PPO": rc.PPO, "PDQN": rc.PDQN}
+BEAMS = {"Greedy": 5, "Greedy, beam 15": 15}
 CHECKPOINTS = (0, 2, 5, 11, 23)  # of the 24 times that training reports
 ACTIONS = {
     "save for a month": rc.Action(
@@ -69,18 +73,24 @@ def make_task(rows):
     return problem, test[model.predict_proba(test)[:, 1] < 0.7].head(rows)
 
 
-def expected_cost(method, denied):
-    return method.explain(denied).summary["expected_cost"].mean()
+def measured(method, denied, prefix=""):
+    """Return the mean expected cost, and the milliseconds that a first decision takes."""
+    cost = method.explain(denied).summary["expected_cost"].mean()
+    seconds = min(timed(method.act, denied) for _ in range(3))
+    return {f"{prefix}cost": cost, f"{prefix}ms": 1e3 * seconds / len(denied)}
 
 
 def work(method, seed, rows, steps):
     problem, denied = make_task(rows)
     if method == "Auto":
-        summary = rc.Auto(max_states=1_000_000).fit(problem).explain(denied).summary
+        solver = rc.Auto(max_states=1_000_000).fit(problem)
+        began = time.perf_counter()
+        summary = solver.explain(denied).summary
+        ms = 1e3 * (time.perf_counter() - began) / len(denied)
         proved = summary["status"].isin(["optimal", "impossible"]).mean()
-        return [{"cost": summary["lower_bound"].mean(), "proved": proved}]
-    if method == "Greedy":
-        return [{"cost": expected_cost(rc.Greedy().fit(problem), denied)}]
+        return [{"cost": summary["lower_bound"].mean(), "ms": ms, "proved": proved}]
+    if method in BEAMS:
+        return [measured(rc.Greedy(beam=BEAMS[method]).fit(problem), denied)]
     reports = []
     agent = AGENTS[method](
         seed=seed,
@@ -91,18 +101,16 @@ def work(method, seed, rows, steps):
     )
     agent.fit(problem)
     return [
-        {
-            "trained": done,
-            "cost": expected_cost(then, denied),
-            "alone": expected_cost(then.policy_alone(), denied),
-        }
+        {"trained": done, "fit": agent.fit_seconds}
+        | measured(then, denied)
+        | measured(then.policy_alone(), denied, prefix="alone ")
         for done, then in (reports[k] for k in CHECKPOINTS)
     ]
 
 
 def plot(agents, greedy, path):
     figure, axes = pyplot.subplots(1, 2, figsize=(9, 3.4), layout="constrained")
-    titles = {"alone": "The policy alone", "cost": "With the look-ahead"}
+    titles = {"alone cost": "The policy alone", "cost": "With the look-ahead"}
     for axis, (column, title) in zip(axes, titles.items(), strict=True):
         for name, own in agents.groupby("method", sort=False):
             curve = own.groupby("trained")[column].agg(["mean", "min", "max"])
@@ -116,27 +124,36 @@ def plot(agents, greedy, path):
     figure.savefig(path, dpi=110)
 
 
+def table_of(untrained, agents):
+    lines = [
+        (line.method, f"{line.cost:.3f}", f"{line.ms:,.2f}", "") for line in untrained.itertuples()
+    ]
+    last = agents[np.isclose(agents["trained"], agents["trained"].max())]
+    for name, own in last.groupby("method", sort=False):
+        for label, prefix in ((name, ""), (f"{name} alone", "alone ")):
+            cost = with_margin(own[f"{prefix}cost"])
+            ms = own[f"{prefix}ms"].median()
+            lines.append((label, cost, f"{ms:.2f}", f"{own['fit'].median():.0f}"))
+    columns = ["Method", "Expected cost / optimum", "ms a decision", "Seconds to train"]
+    return pd.DataFrame(lines, columns=columns)
+
+
 def main():
     # With 0 steps, each agent trains for its own default.
     given = options(__doc__, seeds=5, rows=60, steps=0, agents=list(AGENTS))
-    runs = [("Auto", 0), ("Greedy", 0)]
+    runs = [(name, 0) for name in ("Auto", *BEAMS)]
     runs += [(name, seed) for name in given.agents for seed in range(given.seeds)]
     jobs = [
         {"method": name, "seed": seed, "rows": given.rows, "steps": given.steps}
         for name, seed in runs
     ]
     results = run_all(work, jobs, given.out / "over_time")
-    optimum, greedy = results["cost"].iloc[:2]
-    agents = results.iloc[2:].copy()
-    agents[["cost", "alone"]] /= optimum
-    plot(agents, greedy / optimum, given.out / "over_time.png")
-
-    last = agents[np.isclose(agents["trained"], agents["trained"].max())]
-    table = last.groupby("method", sort=False)[["alone", "cost"]].agg(with_margin)
-    table.loc["Greedy"] = ["", f"{greedy / optimum:.3f}"]
-    table.columns = ["Alone", "With the look-ahead"]
-    title = f"Expected cost / optimum, which is proved for {results['proved'].iloc[0]:.0%} of rows"
-    show(title, table.rename_axis("Method").reset_index())
+    optimum = results.iloc[0]
+    results[["cost", "alone cost"]] /= optimum["cost"]
+    is_agent = results["method"].isin(AGENTS)
+    plot(results[is_agent], results["cost"].iloc[1], given.out / "over_time.png")
+    title = f"The optimum is proved for {optimum['proved']:.0%} of the rows"
+    show(title, table_of(results[~is_agent], results[is_agent]))
 
 
 if __name__ == "__main__":
