@@ -20,6 +20,7 @@ from .errors import ModelError as ModelError
 from .errors import NotFittedError as NotFittedError
 from .errors import ProblemError as ProblemError
 from .errors import RecourseError as RecourseError
+from .errors import ServiceError as ServiceError
 from .errors import SettingError as SettingError
 from .evaluation.evaluate import evaluate as evaluate
 from .evaluation.faithfulness import evaluate_attributions as evaluate_attributions
@@ -33,6 +34,7 @@ from .lending.reasons import reasons as reasons
 from .lending.verify import verify as verify
 from .lending.wording import ReasonCode as ReasonCode
 from .lending.wording import Wording as Wording
+from .models.remote import Remote as Remote
 from .models.scorecard import Scorecard as Scorecard
 from .plans.method import Findings as Findings
 from .plans.method import Method as Method

@@ -49,6 +49,17 @@ class ModelError(RecourseError):
     """
 
 
+class ServiceError(ModelError):
+    """A scoring service cannot be reached, or its reply cannot be used. No row is at fault.
+
+    Example:
+        >>> vendor = rc.Remote("https://scores.example.com/v1", columns=["income", "debt"])
+        >>> vendor.scores({"error": "closed"}, 2)
+        Traceback (most recent call last):
+        recourse.errors.ServiceError: ...did not reply in the form...
+    """
+
+
 class SettingError(RecourseError, ValueError):
     """An argument of a method or an environment is wrong.
 

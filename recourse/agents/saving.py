@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import FileError, ModelError
+from ..errors import FileError, ModelError, ServiceError
 from ..files import FilePath
 from ..models.copies.copy import Copy
 from ..models.levels import level_lists
@@ -58,6 +58,8 @@ def open_agent(path: FilePath, model: Any, *, device: str, unchanged: bool) -> A
         else:
             problem = _restored(origin, model)
         same = _is_same_model(origin, problem, copy=problem.copy if unchanged else None)
+    except ServiceError:  # which says nothing about the model behind it
+        raise
     except ModelError:
         same = False
     if not same:

@@ -87,7 +87,7 @@ def main(
 def init(
     model: Annotated[
         str,
-        Argument(help="A skops, booster or ONNX file, a scorecard, or module:function."),
+        Argument(help="A skops, booster or ONNX file, a scorecard, module:function, or a URL."),
     ],
     data: Annotated[Path, Argument(help="The rows that the model was trained on.")],
     output: Annotated[Path, Option("--output", "-o", help="It must be new.")] = Path(
@@ -100,6 +100,9 @@ def init(
     outcome: Annotated[str | None, Option(help="The column of outcomes.")] = None,
     scores: Annotated[str | None, Option(help="The column of your own system's scores.")] = None,
     inputs: Inputs = None,
+    token_env: Annotated[
+        str | None, Option(metavar="NAME", help="The variable that holds a service's token.")
+    ] = None,
     text: TextColumns = None,
     decimal: Decimal = None,
     sheet: Sheet = None,
@@ -112,7 +115,8 @@ def init(
     target = {"label": label, "at_least": at_least, "at_most": at_most}
     keys = {"model": model, "data": str(data), "id": id_column, "outcome": outcome, "sheet": sheet}
     more = {"inputs": inputs, "text": text, "decimal": decimal and decimal.value, "target": target}
-    run(keys | more | {"scores": scores}, output, allow_pickle)
+    remote = None if token_env is None else {"token_env": token_env}
+    run(keys | more | {"scores": scores, "remote": remote}, output, allow_pickle)
 
 
 @app.command()

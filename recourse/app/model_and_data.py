@@ -28,7 +28,7 @@ from .model_files.reading import Question, with_categories
 from .model_files.scorecard_file import SCORECARDS, read_table, scorecard_of, special_questions
 from .model_files.settling import Hints, check_hints, has_booster, settle_boosters
 from .own_scores import score
-from .problem_keys import ProblemFile
+from .problem_keys import ProblemFile, is_url
 from .tables.blocks import Block, Source, read_whole
 from .tables.header import Wanted
 from .tables.names import is_blank, key
@@ -53,11 +53,23 @@ def open_model(
     name: str, folder: Path, keys: ProblemFile, allow_pickle: bool
 ) -> tuple[Any, pd.DataFrame | None]:
     """Return the model and, if it is a scorecard, its table."""
+    if is_url(name):
+        return _service(name, keys), None
     if Path(name).suffix.lower() in SCORECARDS:
         table = read_table(Source(folder / name, keys.decimal), keys.text)
         return scorecard_of(table, keys), table
     check_usable(model := load_model(name, folder, allow_pickle))
     return model, None
+
+
+def _service(url: str, keys: ProblemFile) -> Any:
+    from ..models.remote import Remote  # httpx is slow to import
+
+    if not keys.inputs:
+        raise ProblemError("List the columns that the service takes, as inputs. No other is sent.")
+    # The token is for the file's own service, and not for a second model's.
+    settings = keys.remote.model_dump(exclude_none=True) if url == keys.model else {}
+    return Remote(url, columns=keys.inputs, **settings)
 
 
 def read_data(keys: ProblemFile, folder: Path, inputs: list[str]) -> Block:
@@ -76,6 +88,8 @@ def read_data(keys: ProblemFile, folder: Path, inputs: list[str]) -> Block:
 
 
 def open_model_and_data(keys: ProblemFile, folder: Path, allow_pickle: bool) -> ModelAndData:
+    if keys.remote.model_fields_set and not is_url(keys.model):
+        raise ProblemError("remote is for a scoring service, whose address is given as model.")
     model, table = open_model(keys.model, folder, keys, allow_pickle)
     names = fitted_names(model) or keys.inputs
     if keys.scores is not None and key(keys.scores) in map(key, names or []):
@@ -110,9 +124,10 @@ def open_model_and_data(keys: ProblemFile, folder: Path, allow_pickle: bool) -> 
     if isinstance(model, OnnxModel):
         model = as_estimator(model, data[inputs], wants_label=keys.target.label is not None)
 
+    is_file = not (is_code(keys.model) or is_url(keys.model))
     return ModelAndData(
         model=model,
-        model_sha256=None if is_code(keys.model) else file_hash(folder / keys.model),
+        model_sha256=file_hash(folder / keys.model) if is_file else None,
         data=_with_spare_numbers(data, used) if has_names else data[used],
         inputs=inputs,
         encoded=encoded | levels.texts,

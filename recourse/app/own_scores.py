@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..errors import ModelError, RecourseError
+from ..errors import ModelError, RecourseError, ServiceError
 from ..models.model import Model, containers, library, quoted
 from ..models.scorecard import Scorecard
 from .model_files.reading import toml_value
@@ -109,6 +109,8 @@ def _spread(rows: pd.DataFrame) -> pd.DataFrame:
 def _outputs(called: Model, rows: pd.DataFrame, width: int) -> NDArray[np.float64]:
     try:
         return np.asarray(called.outputs(rows), float)
+    except ServiceError:
+        raise
     except Exception:
         if len(rows) == 1:
             return np.full((1, width), np.nan)

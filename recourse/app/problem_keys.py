@@ -23,6 +23,10 @@ def _path(text: str) -> str:
 _Path = Annotated[str, AfterValidator(_path)]
 
 
+def is_url(model: str) -> bool:
+    return model.lower().startswith(("http://", "https://"))
+
+
 def _levels(given: Any) -> Any:
     if given == "values":
         return given
@@ -81,9 +85,19 @@ class NoticeTable(_Table):
     acknowledge_protected: list[str] | str = []
 
 
+class RemoteTable(_Table):
+    """Settings of `Remote`, which has the defaults."""
+
+    token_env: Any = None
+    batch_rows: Any = None
+    timeout: Any = None
+    retries: Any = None
+
+
 class ProblemFile(_Table):
     format: int = FORMAT
     model: _Path
+    remote: RemoteTable = RemoteTable()
     data: _Path
     id: str | None = None
     outcome: str | None = None
@@ -142,7 +156,8 @@ class ProblemFile(_Table):
 
     def files(self, path: Path) -> list[Path]:
         """List the problem file at `path`, and all that it names."""
-        names = self.model, self.data, self.notice.text_template, self.notice.html_template
+        model = None if is_url(self.model) else self.model
+        names = model, self.data, self.notice.text_template, self.notice.html_template
         return [path, *(path.parent / name for name in names if name)]
 
 

@@ -17,7 +17,7 @@ from .finding_scores import find_scores, open_without_scores
 from .model_and_data import ModelAndData
 from .model_files.loading import is_code
 from .model_files.reading import toml_key, toml_value
-from .problem_keys import ProblemFile
+from .problem_keys import ProblemFile, is_url
 from .starter_columns import column_facts, made_columns
 from .tables.names import Spellings, as_text, key
 
@@ -172,6 +172,8 @@ def _guesses(others: pd.DataFrame, labels: list[Any]) -> dict[str, str]:
 
 
 def _relative(name: str, folder: Path) -> str:
+    if is_url(name):
+        return name
     if is_code(name):
         module, function = name.rsplit(":", 1)
         file = Path(f"{module.removesuffix('.py')}.py")

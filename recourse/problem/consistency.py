@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..errors import ModelError
+from ..errors import ModelError, ServiceError
 from ..models.model import Model, last_step
 
 Scorer = Callable[[pd.DataFrame], NDArray[np.float64]]
@@ -117,6 +117,8 @@ def _try(score: Scorer, rows: pd.DataFrame) -> NDArray[np.float64]:
     """A failure counts as no score. Its text is dropped, since it may quote somebody's row."""
     try:
         return score(rows)
+    except ServiceError:
+        raise
     except Exception:
         return np.full(len(rows), np.nan)
 

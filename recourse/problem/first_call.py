@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from ..errors import ModelError, ProblemError
+from ..errors import ModelError, ProblemError, ServiceError
 from ..models.model import Container, Model, containers, quoted
 from .consistency import (
     READS_INDEX,
@@ -51,6 +51,8 @@ def make_gate(
     kinds = containers(native, container)
     try:
         model, accepted = _first_working(native, kinds, target, rows, synthetic)
+    except ServiceError:
+        raise
     except ModelError:
         plain = Model.plain(native, kinds[0])
         if _works(plain, rows.set_axis(sample.index)) and not _works(plain, rows):
@@ -128,9 +130,12 @@ def _trials(model: Model, rows: pd.DataFrame, synthetic: pd.DataFrame) -> Iterat
 
 
 def _works(model: Model, rows: pd.DataFrame) -> bool:
-    with suppress(Exception):
+    try:
         return not pd.isna(np.asarray(model.call(rows))).all()
-    return False
+    except ServiceError:
+        raise
+    except Exception:
+        return False
 
 
 def _returns_text(model: Model, rows: pd.DataFrame) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Bools, Edits, Floats, Ints
-from ..errors import ModelError
+from ..errors import ModelError, ServiceError
 from ..models.copies.copy import Copy
 from ..models.model import Model
 from .consistency import check_consistent
@@ -155,5 +155,7 @@ class Gate:
         """Say whether the model still gives the probes the scores that it first gave them."""
         try:
             return self.agrees(self.verdict(self.probes).score)
+        except ServiceError:
+            raise
         except ModelError:
             return False

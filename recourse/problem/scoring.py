@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Batch, Bools, Floats, Ints
-from ..errors import ModelError
+from ..errors import ModelError, ServiceError
 from ..models.model import Model, Outputs, quoted
 from .schema import Schema
 from .target import TargetReading
@@ -79,6 +79,8 @@ class ModelCaller:
     def _takes(self, rows: pd.DataFrame) -> bool:
         try:
             self.ask(rows)
+        except ServiceError:
+            raise
         except Exception:
             return False
         return True
@@ -206,6 +208,8 @@ class ModelCaller:
         again = frame.iloc[unscored[-1:] if frugal else unscored].reset_index(drop=True)
         try:
             second = self.measure(again)
+        except ServiceError:
+            raise
         except Exception:  # no score either
             return
         if np.isfinite(second).any():
@@ -217,6 +221,8 @@ class ModelCaller:
             return
         try:
             scores = self.measure(self._controls.head(1) if frugal else self._controls)
+        except ServiceError:
+            raise
         except Exception as error:
             if self._controls_are_people:  # the error's text may quote their cells
                 raise _stopped(f"It raised {type(error).__name__}.") from None

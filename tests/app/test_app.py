@@ -52,7 +52,7 @@ def test_explaining_with_an_agent_imports_nothing_that_it_does_not_use(tmp_path,
     imported = set(printed.split())
     assert "recourse.agents.ppo" in imported
     unused = {
-        "torch", "stable_baselines3", "matplotlib", "openpyxl", "pulp", "highspy", "skops",
+        "httpx", "torch", "stable_baselines3", "matplotlib", "openpyxl", "pulp", "highspy", "skops",
         "xgboost", "lightgbm", "catboost", "onnxruntime", "shap", "fastapi", "dask", "polars",
         "recourse.app.model_files.skops_file", "recourse.lending.audit", "recourse.solvers",
     }  # fmt: skip

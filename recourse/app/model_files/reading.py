@@ -42,6 +42,9 @@ def levels_question(doubt: str, name: str, levels: list[Any]) -> Question:
 def toml_value(value: Any) -> str:
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(toml_value, value))}]"
+    if isinstance(value, dict):
+        pairs = (f"{toml_key(name)} = {toml_value(own)}" for name, own in value.items())
+        return f"{{ {', '.join(pairs)} }}"
     if isinstance(value, float) and value % 1 == 0 and abs(value) < 1e15:
         value = int(value)
     return json.dumps(value, ensure_ascii=False, default=str).replace("\x7f", "\\u007f")
