@@ -1,8 +1,10 @@
+import re
 import sys
 
 import fare
 import karimi
 import numpy as np
+import over_time
 import pandas as pd
 import pytest
 
@@ -83,3 +85,13 @@ def test_auto_finds_the_optimum_of_fares_task():
     problem, denied = fare.make_task(seed=0, rows=4)
     costs = rc.explain(problem, denied).summary["expected_cost"]
     np.testing.assert_allclose(costs, fare.optima(problem, denied))
+
+
+@pytest.mark.long
+def test_no_method_beats_the_proved_optimum_over_time(tmp_path, monkeypatch, capsys):
+    options = ["--seeds", "2", "--rows", "3", "--steps", "800", "--agents", "PPO", "--out"]
+    monkeypatch.setattr(sys, "argv", ["over_time.py", *options, str(tmp_path)])
+    over_time.main()
+    ratios = re.findall(r"^\| [^|]+ \| (\d\.\d+)", capsys.readouterr().out, re.MULTILINE)
+    assert len(ratios) == 5
+    assert min(map(float, ratios)) == float(ratios[0]) == 1
