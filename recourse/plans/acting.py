@@ -112,11 +112,29 @@ def distinct_states(query: Query, *, taken: Counts, origin: Floats | None) -> tu
         return np.arange(len(query)), np.arange(len(query))
     own = (query.origin, origin, query.amount_limits, query.cell_limits, query.weights)
     lines = [part.reshape(len(part), math.prod(part.shape[1:])) for part in own if part is not None]
-    nobody = np.zeros(len(query), np.int64)
-    keys = state_keys(nobody, np.hstack(lines), taken, query.problem.dynamics.remembered)
+    remembered = query.problem.dynamics.remembered
+    keys = state_keys(_sets_by_unencoded_cells(query), np.hstack(lines), taken, remembered)
     _, first, alike = np.unique(keys, return_index=True, return_inverse=True)
     in_order = np.sort(first)  # so that an error names the first row at fault
     return in_order, in_order.searchsorted(first)[alike]
+
+
+def _sets_by_unencoded_cells(query: Query) -> Ints:
+    """Number the applicants by the cells that the model gets from their rows, not from the matrix.
+
+    Those are opaque cells, unseen levels, and the kind of a blank level: None or NaN.
+    """
+    sets = np.zeros(len(query), np.int64)
+    for j, column in enumerate(query.problem.schema.inputs):
+        if column.kind == "number":
+            continue
+        is_held = (query.origin[:, j] < len(column.levels)) & (column.kind == "level")
+        if not is_held.all():
+            cells = query.source[column.name].iloc[query.position[~is_held]]
+            codes = np.zeros(len(query), np.int64)
+            codes[~is_held] = pd.Index(map(repr, cells)).factorize()[0]
+            sets = pd.factorize(sets * len(query) + codes)[0]
+    return sets
 
 
 def next_choices(query: Query, plan: Planner, *, taken: Counts, origin: Floats | None) -> Choices:

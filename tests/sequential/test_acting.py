@@ -360,3 +360,20 @@ def test_rows_that_repeat_are_searched_once():
     order = [3, 0, 0, 2, 1, 3] * 20
     assert pairs(method.act(ROWS.iloc[order])) == [once[row] for row in order]
     assert sum(scored) <= rows_for_four + len(order)
+
+
+@pytest.mark.parametrize(
+    ("seen", "cells"),
+    [
+        (pd.date_range("2020", periods=len(DATA)), pd.to_datetime(["2040", "2041"])),
+        ([f"branch {i // 2}" for i in range(len(DATA))], ["new", "newer"]),
+        (pd.Series(["a", "b", None] * (len(DATA) // 3), dtype=object), [None, np.nan]),
+    ],
+)
+def test_rows_that_differ_only_in_cells_that_are_not_encoded_get_their_own_advice(seen, cells):
+    def model(rows):
+        return margin(rows) + [100 * (repr(cell) == repr(cells[0])) for cell in rows["own"]]
+
+    problem = savers(model, DATA.assign(own=seen), valid={"own": rc.Valid(new_levels=True)})
+    rows = ROWS.iloc[[0, 0]].assign(own=pd.Index(cells, dtype=object).to_series().array)
+    assert pairs(rc.Greedy().fit(problem).act(rows)) == [STOP, ASK]
