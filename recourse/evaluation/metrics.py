@@ -10,7 +10,7 @@ from sklearn.utils import gen_batches
 
 from ..arrays import Floats
 from ..density.plausibility import Plausibility
-from ..errors import ModelError, SettingError, suggest
+from ..errors import ModelError, ServiceError, SettingError, suggest
 from ..models.model import Model, containers
 from ..problem.gate import Gate
 from ..problem.query import Query
@@ -104,6 +104,8 @@ def gate_for(query: Query, native: Any, field: str) -> Gate:
         )
         model.outputs(sample)
         return Gate(model, problem.target, schema, problem.gate.probes)
+    except ServiceError:
+        raise
     except Exception as error:
         raise ModelError(
             f"{field} must be a fitted model of the same columns and labels: {error}"

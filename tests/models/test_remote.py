@@ -241,3 +241,12 @@ def test_a_service_in_the_problem_file(tmp_path, monkeypatch):
     assert remote["cost"].sum() == pytest.approx(local["cost"].sum(), rel=0.05)
     assert not any(TOKEN.encode() in path.read_bytes() for path in tmp_path.glob("*.*"))
     assert "could not be reached" in refusal("explain remote.toml rows.csv")
+
+
+def test_an_outage_does_not_settle_how_a_level_is_spelled(service, tmp_path):
+    DATA.assign(flag=["true", "false"] * (len(DATA) // 2)).to_csv(
+        tmp_path / "data.csv", index=False
+    )
+    init = f"init {service.url} {tmp_path}/data.csv -o {tmp_path}/problem.toml --at-least 50"
+    service.faults = [status(404)]
+    assert "404" in refusal(init + "".join(f" --inputs {name}" for name in [*COLUMNS, "flag"]))

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ...errors import ServiceError
 from ...models.model import Model, containers
 from ..tables.names import as_text, is_blank, key
 
@@ -42,6 +43,8 @@ def answers_or_none(model: Any, rows: pd.DataFrame) -> NDArray[Any] | None:
     called = Model.plain(model, containers(model, "pandas")[0])
     try:
         answer = np.asarray(called.call(rows))
+    except ServiceError:  # which says nothing about the spelling
+        raise
     except Exception:
         return None
     return None if pd.isna(answer).any() else answer
