@@ -77,8 +77,9 @@ class Remote:
         retries: int = 2,
     ) -> None:
         self._url = _checked_url(url, has_token=token_env is not None)
-        if not (pd.api.types.is_list_like(columns) and len(columns)):
-            raise SettingError("columns must list the columns that the service takes.")
+        names = list(map(str, columns)) if pd.api.types.is_list_like(columns) else []
+        if not names or len(set(names)) < len(names):
+            raise SettingError("columns must list the columns that the service takes, each once.")
         # The value is not quoted, since the usual mistake is to give the token itself.
         if not (token_env is None or (isinstance(token_env, str) and token_env.isidentifier())):
             raise SettingError("token_env must be the name of an environment variable.")
@@ -86,7 +87,7 @@ class Remote:
             raise SettingError(f"timeout must be a number of seconds above 0, not {timeout!r}.")
         if require_count("retries", retries, 0) > _MOST_RETRIES:
             raise SettingError(f"retries must be at most {_MOST_RETRIES}, not {retries}.")
-        self.feature_names_in_ = list(map(str, columns))
+        self.feature_names_in_ = names
         self.token_env = token_env
         self.batch_rows = require_count("batch_rows", batch_rows)
         self.timeout = float(timeout)
@@ -111,7 +112,8 @@ class Remote:
     def request(self, rows: pd.DataFrame) -> Any:
         """Return what to post for one batch, as lists and dicts. A missing cell is None."""
         lines = rows.astype(object).where(rows.notna(), None).to_dict("records")
-        return {"rows": [{"id": place, "values": line} for place, line in enumerate(lines)]}
+        values = ({name: _as_sent(cell) for name, cell in line.items()} for line in lines)
+        return {"rows": [{"id": place, "values": own} for place, own in enumerate(values)]}
 
     def scores(self, reply: Any, count: int) -> Sequence[float | None]:
         """Return the scores in a reply's JSON, in the order of the `count` rows that were sent."""
@@ -241,4 +243,16 @@ def _is_this_machine(url: httpx.URL) -> bool:
 
 def _in_pandas(rows: Any, names: list[str]) -> pd.DataFrame:
     """Take polars' table or a matrix, as a model gets where the data was one."""
-    return rows.to_pandas() if hasattr(rows, "to_pandas") else pd.DataFrame(rows, columns=names)
+    if not hasattr(rows, "to_pandas"):
+        return pd.DataFrame(rows, columns=names)
+    frame = rows.to_pandas()
+    for cells in rows:  # by default, integers with a gap would become floats and lose digits
+        if cells.dtype.is_integer() and cells.null_count():
+            frame[cells.name] = pd.array(cells.to_list(), dtype=str(cells.dtype))
+    return frame
+
+
+def _as_sent(cell: Any) -> Any:
+    """A gap turns a column of counts into floats, and a service that takes 2 may refuse 2.0."""
+    is_whole = isinstance(cell, float) and cell.is_integer() and abs(cell) <= 2**53
+    return int(cell) if is_whole else cell

@@ -208,6 +208,7 @@ def test_a_subclass_reads_another_form_of_reply(service):
         ({"token_env": TOKEN}, "name of an environment variable.$"),
         ({"columns": "income"}, "columns"),
         ({"columns": None}, "columns"),
+        ({"columns": ["debt", "debt"]}, "each once"),
         ({"timeout": 0}, "timeout"),
         ({"retries": 11}, "retries"),
         ({"batch_rows": 0}, "batch_rows"),
@@ -250,3 +251,11 @@ def test_an_outage_does_not_settle_how_a_level_is_spelled(service, tmp_path):
     init = f"init {service.url} {tmp_path}/data.csv -o {tmp_path}/problem.toml --at-least 50"
     service.faults = [status(404)]
     assert "404" in refusal(init + "".join(f" --inputs {name}" for name in [*COLUMNS, "flag"]))
+
+
+@pytest.mark.parametrize("table", [pd.DataFrame, pl.from_pandas])
+def test_whole_numbers_stay_whole_beside_a_gap(table):
+    rows = pd.DataFrame({"count": [2, np.nan], "key": pd.array([2**53 + 1, None], "Int64")})
+    with serving(lambda rows: [0, 0]) as service:
+        rc.Remote(service.url, columns=list(rows))(table(rows))
+    assert repr(service.requests[0][0]["values"]) == "{'count': 2, 'key': 9007199254740993}"
