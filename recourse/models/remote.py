@@ -17,6 +17,7 @@ from pydantic_core import from_json, to_json
 
 from ..arrays import Floats
 from ..errors import ServiceError, SettingError, is_number, require_count
+from .frames import with_exact_integers
 
 _WORTH_A_RETRY = (408, 429, 500, 502, 503, 504)
 _FAULT_OF_A_ROW = (400, 413, 422)
@@ -243,13 +244,9 @@ def _is_this_machine(url: httpx.URL) -> bool:
 
 def _in_pandas(rows: Any, names: list[str]) -> pd.DataFrame:
     """Take polars' table or a matrix, as a model gets where the data was one."""
-    if not hasattr(rows, "to_pandas"):
-        return pd.DataFrame(rows, columns=names)
-    frame = rows.to_pandas()
-    for cells in rows:  # by default, integers with a gap would become floats and lose digits
-        if cells.dtype.is_integer() and cells.null_count():
-            frame[cells.name] = pd.array(cells.to_list(), dtype=str(cells.dtype))
-    return frame
+    if hasattr(rows, "to_pandas"):
+        return with_exact_integers(rows)
+    return pd.DataFrame(rows, columns=names)
 
 
 def _as_sent(cell: Any) -> Any:

@@ -11,6 +11,7 @@ from pandas.api.types import is_list_like, pandas_dtype
 from ..arrays import Bools, Floats, Ints
 from ..errors import DataError, suggest
 from ..models.columns import Column, Name
+from ..models.frames import with_exact_integers
 from ..models.model import Container
 from .table import Cells, Table, as_series, cast, cells_of, is_plain_number, with_changes
 
@@ -50,11 +51,9 @@ def as_frame(table: Any, what: str, names: Sequence[Name] = ()) -> tuple[pd.Data
 
 
 def _from_polars(table: Any) -> pd.DataFrame:
-    frame = table.to_pandas()
-    for cells in table:  # by default, integers with a gap would become floats, and dates times
-        if cells.dtype.is_integer() and cells.null_count():
-            frame[cells.name] = pd.array(cells.to_list(), dtype=str(cells.dtype))
-        elif str(cells.dtype) == "Date":
+    frame = with_exact_integers(table)
+    for cells in table:  # by default, dates would become times
+        if str(cells.dtype) == "Date":
             frame[cells.name] = cells.to_pandas(use_pyarrow_extension_array=True)
     return frame
 
