@@ -12,13 +12,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pandas.api.internals import create_dataframe_from_blocks
 
 from ..arrays import Bools, Floats, Ints
 from ..models.columns import Column
-
-PANDAS_3 = int(pd.__version__.partition(".")[0]) >= 3
-if PANDAS_3:
-    from pandas.api.internals import create_dataframe_from_blocks
 
 type Cells = Any  # of one column: a NumPy array, or one of pandas' extension arrays
 
@@ -59,15 +56,8 @@ class Table:
 
     def to_frame(self) -> pd.DataFrame:
         """Put a frame together. It takes the extension arrays over, without a copy."""
-        if PANDAS_3:
-            blocks = _blocks(self.columns)
-            frame = create_dataframe_from_blocks(blocks, self.index.view(), self.names.view())
-        else:
-            # A Series keeps pandas from guessing another dtype for a column of objects.
-            columns = [as_series(c) if c.dtype == object else c for c in self.columns]
-            frame = pd.DataFrame(dict(enumerate(columns)), pd.RangeIndex(len(self.index)))
-            frame.index = self.index.view()
-            frame.columns = self.names.view()
+        blocks = _blocks(self.columns)
+        frame = create_dataframe_from_blocks(blocks, self.index.view(), self.names.view())
         if self.attrs:
             frame.attrs = self.attrs
         return frame
