@@ -11,6 +11,7 @@ type Floats = NDArray[np.float64]
 type Singles = NDArray[np.float32]
 type Ints = NDArray[np.int64]
 type Bools = NDArray[np.bool_]
+type NamedArrays = dict[str, NDArray[Any]]
 
 
 def pick[Scalar: np.generic](table: NDArray[Scalar], row: Ints) -> NDArray[Scalar]:

@@ -14,9 +14,10 @@ import pandas as pd
 from ..attribution.method import Attributor, check_attributor
 from ..devices import check_device
 from ..envs import rewards
-from ..envs.actions import Actions
-from ..envs.episodes import ActionKind, denied_rows
+from ..envs.actions import SHARES, Actions
+from ..envs.episodes import ActionKind
 from ..envs.observation import Observer
+from ..envs.population import denied_rows
 from ..errors import SettingError, is_number, require_count
 from ..files import FilePath
 from ..plans.method import Method, check_helper, helper_for
@@ -24,6 +25,9 @@ from ..problem.problem import Problem
 from ..problem.schema import plain
 from ..search.guides import Guide
 from ..search.methods import SearchMethod
+from ..search.preference import Preference
+from ..search.stand_in.learning import TRAIN_CALLS
+from ..search.stand_in.stand_in import StandIn
 from . import storage
 from .config import TrainConfig, Training, neighbourhood
 from .over_time.guides import LearnedGuide
@@ -31,6 +35,7 @@ from .over_time.practice import practice_rows
 from .weights import Weights
 
 _STUDIED_ROWS = 4_000  # a guide or a teacher works on each row, so it gets fewer
+_FEWEST_ROWS = 2_000  # that a stand-in is learned from, by default
 _STEPS_OVER_TIME = 700_000
 _TUNING_DIVISOR = 8  # fine-tuning takes an eighth of the steps
 _TUNING_RATE = 0.3  # of the learning rate
@@ -61,7 +66,8 @@ class Agent(SearchMethod):
     action_kind: ClassVar[ActionKind]
     observer: ClassVar[type[Observer]] = Observer
     saved: ClassVar[tuple[str, ...]] = (
-        "seed", "steps", "patience", "hidden", "learning_rate", "beam", "tighten",
+        "seed", "steps", "patience", "hidden", "learning_rate", "beam", "tighten", "max_calls",
+        "train_calls",
     )  # fmt: skip
 
     def __init__(
@@ -77,11 +83,21 @@ class Agent(SearchMethod):
         learning_rate: float,
         beam: int,
         tighten: bool,
+        max_calls: int | None,
+        stand_in: bool | SearchMethod,
+        train_calls: int | None,
         progress: bool,
         callback: Callback | None,
         device: str,
     ) -> None:
-        super().__init__(beam=beam, tighten=tighten, device=device)
+        super().__init__(
+            beam=beam,
+            tighten=tighten,
+            max_calls=max_calls,
+            stand_in=stand_in,
+            train_calls=train_calls,
+            device=device,
+        )
         self.seed = require_count("seed", seed, 0)
         self.steps = None if steps is None else require_count("steps", steps)
         if self.seed >= 2**32:
@@ -133,19 +149,29 @@ class Agent(SearchMethod):
         observe = self.observer(problem, actions, self.action_kind == "hybrid")
         return self.follow(self._weights, observe)
 
+    def _new_stand_in(self, problem: Problem) -> StandIn | None:
+        """A short training learns the model from as many rows as it has steps."""
+        calls = min(max(self.steps or TRAIN_CALLS, _FEWEST_ROWS), TRAIN_CALLS)
+        return self._stand_in_for(problem, calls=calls, seed=self.seed, progress=self.progress)
+
     def _learn(
         self, problem: Problem, *, start: Weights | None, around: Any, steps: int, rate: float
     ) -> None:
         """Train from the weights `start`, if given, on the denied training rows or `around` one."""
-        actions = None if problem.over_time else Actions(problem)
-        if actions is None:
+        if problem.over_time:
             self._check_over_time()
-        if around is not None:
-            applicants = neighbourhood(problem, around)
-        elif actions is None:
-            applicants = practice_rows(problem, count=steps, seed=self.seed)
+        near = None if around is None else neighbourhood(problem, around)
+        is_same = start is not None and problem is self._problem
+        stand_in = self._stand_in if is_same else self._new_stand_in(problem)
+        searched = problem if stand_in is None else stand_in.problem
+        if start is not None and not is_same:
+            self.teacher = self.teacher and self.teacher.fitted_to(searched)
+        if near is not None:
+            applicants = near if stand_in is None else stand_in.right_about(near)
+        elif problem.over_time:
+            applicants = practice_rows(searched, count=steps, seed=self.seed)
         else:
-            applicants = denied_rows(problem, actions)
+            applicants = denied_rows(searched, Actions(searched))
         training = Training(
             applicants=applicants,
             hidden=list(map(int, self.hidden)),
@@ -154,15 +180,15 @@ class Agent(SearchMethod):
             seed=self.seed,
             patience=self.patience,
             progress=self.progress,
-            report=None if self.callback is None else partial(self._report, problem, actions),
+            report=None if self.callback is None else partial(self._report, problem, stand_in),
             device=check_device(self.device),
             start=start,
         )
-        if actions is None:
+        if problem.over_time:
             weights, curve = self.train_over_time(training)
         else:
             weights, curve = self.train(self._config(training))
-        self._holding(weights, curve, problem, actions)
+        self._holding(weights, curve, problem, stand_in)
 
     def _check_over_time(self) -> None:
         for name in ("reward", "guide", "teacher", "curiosity"):
@@ -193,13 +219,13 @@ class Agent(SearchMethod):
     def _report(
         self,
         problem: Problem,
-        actions: Actions | None,
+        stand_in: StandIn | None,
         steps: int,
         weights: Weights,
         curve: pd.DataFrame,
     ) -> None:
         assert self.callback is not None
-        self.callback(steps, copy.copy(self)._holding(weights, curve, problem, actions))
+        self.callback(steps, copy.copy(self)._holding(weights, curve, problem, stand_in))
 
     def fine_tune(
         self, problem: Problem | None = None, *, around: Any = None, steps: int | None = None
@@ -233,7 +259,8 @@ class Agent(SearchMethod):
             )
         began = time.perf_counter()
         agent = copy.copy(self)
-        agent.teacher = self.teacher and self.teacher.fitted_to(problem)
+        if problem is not self._problem:  # a shared stand-in is of another model
+            agent.stand_in = self.stand_in is not False
         agent._learn(
             problem,
             start=start,
@@ -245,16 +272,24 @@ class Agent(SearchMethod):
         return agent
 
     def _holding(
-        self, weights: Weights, curve: pd.DataFrame, problem: Problem, actions: Actions | None
+        self,
+        weights: Weights,
+        curve: pd.DataFrame,
+        problem: Problem,
+        stand_in: StandIn | None,
+        shares: Sequence[float] = SHARES,
     ) -> Self:
-        """Take trained networks. `actions` are the environment's; None for actions over time."""
+        """Take trained networks, whose actions have the sizes `shares`."""
+        searched = problem if stand_in is None else stand_in.problem
         self._weights = weights
         self._curve = curve
-        if actions is None:
-            self._cost_guide = self.follow_over_time(weights, problem)
+        if problem.over_time:
+            self._cost_guide = self.follow_over_time(weights, searched)
         else:
-            self._actions = actions
-            self._guide = self.make_guide(problem, actions)
+            self._actions = Actions(searched, shares)
+            self._guide = self.make_guide(searched, self._actions)
+            self._preference = Preference.of(self.reward, searched)
+        self._stand_in = stand_in
         self._problem = problem
         return self
 
@@ -298,10 +333,19 @@ class Agent(SearchMethod):
         problem = self.problem
         settings = {name: plain(getattr(self, name)) for name in self.saved}
         settings["hidden"] = list(map(int, self.hidden))
-        shares = () if problem.over_time else self._actions.shares
-        stored = storage.Stored(self.kind, settings, shares, self._weights, self._curve)
+        settings["stand_in"] = self.stand_in is not False
+        stored = storage.Stored(
+            kind=self.kind,
+            settings=settings,
+            shares=() if problem.over_time else self._actions.shares,
+            weights=self._weights,
+            curve=self._curve,
+            stand_in={} if self._stand_in is None else self._stand_in.arrays,
+            needs_reward=self._preference is not None,
+        )
         storage.write(path, stored, problem)
 
     def restore(self, stored: storage.Stored, problem: Problem) -> Self:
-        actions = None if problem.over_time else Actions(problem, stored.shares)
-        return self._holding(stored.weights, stored.curve, problem, actions)
+        is_wanted = stored.stand_in and problem.copy is None
+        stand_in = StandIn(problem, stored.stand_in) if is_wanted else None
+        return self._holding(stored.weights, stored.curve, problem, stand_in, stored.shares)

@@ -39,6 +39,7 @@ class CGAN(Generative):
         steps: How many times the networks are updated in training.
         tighten: Whether to drop and shorten changes until none can be.
         fallback: Whether applicants for whom no draft works get the search of `Greedy`.
+        max_calls: The most rows that the model scores for an applicant's plan.
         device: The torch device to train on.
 
     Example:

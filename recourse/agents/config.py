@@ -1,16 +1,18 @@
 """What an agent is trained on."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ..density.blends import moved_to
 from ..envs import rewards
-from ..envs.episodes import ActionKind, can_act, given_rows
+from ..envs.episodes import ActionKind
 from ..envs.observation import Observer
+from ..envs.population import can_act, given_rows
 from ..errors import DataError
 from ..plans.method import Method
 from ..problem.problem import Problem
@@ -92,7 +94,5 @@ def neighbourhood(problem: Problem, row: Any) -> Query:
     moves = (every >= _NEIGHBOURS)[:, None] & space.numeric & ~query.blank
     values = np.where(moves & (values >= space.low) & (values <= space.high), values, query.start)
     matrix, defined = query.apply(every, values)
-    start = np.nan_to_num(space.values(matrix, query.source.iloc[query.position], {}))
-    near = replace(query, origin=matrix, start=start).select(defined)
-    near = near.limited(near.floor, near.ceiling)
+    near = moved_to(query, matrix).select(defined)
     return near.select(can_act(near))

@@ -17,6 +17,7 @@ from ..errors import require_count
 from ..files import FilePath
 from ..plans.method import Method, Proposals
 from ..plans.passes import DRAFTS
+from ..problem.meter import check_max_calls
 from ..problem.problem import Problem
 from ..problem.query import Query
 from ..search.searcher import Searcher
@@ -42,12 +43,14 @@ class Generative(Method):
         steps: int = 1_500,
         tighten: bool = True,
         fallback: bool = True,
+        max_calls: int | None = None,
         device: str = "cpu",
     ) -> None:
         self.seed = require_count("seed", seed, 0)
         self.steps = require_count("steps", steps)
         self.tighten = bool(tighten)
         self.fallback = bool(fallback)
+        self.max_calls = check_max_calls(max_calls)
         self.device = check_device(device)
 
     @abstractmethod
@@ -70,7 +73,8 @@ class Generative(Method):
         self._actions = Actions(problem)
 
     def propose(self, query: Query) -> Proposals:
-        search = Searcher(self._actions, beam=4, tighten=self.tighten)
+        max_calls = check_max_calls(self.max_calls)
+        search = Searcher(self._actions, beam=4, tighten=self.tighten, max_calls=max_calls)
         return search.after(DRAFTS, self._from_drafts, query, fallback=self.fallback)
 
     def _from_drafts(self, query: Query) -> State:
@@ -102,7 +106,8 @@ class Generative(Method):
             'csvae'
         """
         problem = self.problem
-        settings = {name: getattr(self, name) for name in ("seed", "steps", "tighten", "fallback")}
+        saved = ("seed", "steps", "tighten", "fallback", "max_calls")
+        settings = {name: getattr(self, name) for name in saved}
         curve = pd.DataFrame({"steps": [self.steps]})
         weights = Weights(networks=self._networks, inputs=[], outputs={})
         stored = storage.Stored(

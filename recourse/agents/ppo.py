@@ -16,6 +16,7 @@ from ..envs.rewards import Term
 from ..plans.method import Method
 from ..problem.problem import Problem
 from ..search.guides import Discrete, Guide
+from ..search.methods import SearchMethod
 from .agent import Agent, Callback
 from .config import TrainConfig, Training
 from .over_time.guides import ActorCritic, LearnedGuide
@@ -43,12 +44,19 @@ class PPO(Agent):
             problem with actions.
         patience: Stop after this many updates without a better return; None never stops early.
         reward: A sum of terms from `recourse.rewards`; `rewards.default()` if left out.
+            The search then returns the plan that earns most.
         guide: An attribution method, whose values shape the reward.
         teacher: A method whose plans for training rows the agent first learns to imitate.
         hidden: The widths of the networks' hidden layers.
         learning_rate: The size of the first updates. It falls during training.
         beam: How many partial plans the search keeps for each applicant.
         tighten: Whether to drop and shorten changes until none can be.
+        max_calls: The most rows that the model scores for an applicant's plan, the final check
+            included. Each further plan may take as many again.
+        stand_in: Whether to learn a stand-in for a model that has no exact copy, and to train and
+            search on that. Or a fitted agent, to use its stand-in.
+        train_calls: The most rows that the model scores to learn the stand-in. The default is
+            280,000, or `steps` if that is fewer.
         progress: Whether to show a progress bar, on a terminal or in a notebook.
         callback: Called at each update with the steps so far and the agent as it then is.
         device: A torch device, such as "cuda", to train on and to score the copy of a network on.
@@ -76,6 +84,9 @@ class PPO(Agent):
         learning_rate: float = 3e-3,
         beam: int = 5,
         tighten: bool = True,
+        max_calls: int | None = None,
+        stand_in: bool | SearchMethod = True,
+        train_calls: int | None = None,
         progress: bool = True,
         callback: Callback | None = None,
         device: str = "cpu",
@@ -91,6 +102,9 @@ class PPO(Agent):
             learning_rate=learning_rate,
             beam=beam,
             tighten=tighten,
+            max_calls=max_calls,
+            stand_in=stand_in,
+            train_calls=train_calls,
             progress=progress,
             callback=callback,
             device=device,

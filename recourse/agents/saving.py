@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import FileError, ModelError, ServiceError
+from ..envs.rewards import Term
+from ..errors import FileError, ModelError, ServiceError, SettingError
 from ..files import FilePath
 from ..models.copies.copy import Copy
 from ..models.levels import level_lists
@@ -28,13 +29,17 @@ _FREE_FIELDS = ("data_columns", "protected", "no_copy", "domains", "skips_unchec
 _FROM_THE_DATA = ("columns", "n_inputs", "profiles")
 
 
-def load(path: FilePath, model: Any, *, device: str = "cpu") -> Agent | Generative:
+def load(
+    path: FilePath, model: Any, *, reward: Term | None = None, device: str = "cpu"
+) -> Agent | Generative:
     """Open a saved agent. A file that was trained for another model is refused.
 
     Args:
         path: A file that `save` wrote.
         model: The model that the agent was trained for, or its `Problem`. Only with the problem
             does the agent have training rows.
+        reward: The reward that it was trained with, if that was one of your own. A file holds no
+            code, so such an agent is refused without it.
         device: The torch device that the agent is to use.
 
     Returns:
@@ -45,10 +50,13 @@ def load(path: FilePath, model: Any, *, device: str = "cpu") -> Agent | Generati
         >>> rc.load("agent.rc", model).explain(denied).steps["after"].tolist()
         [40, 9]
     """
-    return open_agent(path, model, device=device, unchanged=not isinstance(model, Problem))
+    unchanged = not isinstance(model, Problem)
+    return open_agent(path, model, device=device, unchanged=unchanged, reward=reward)
 
 
-def open_agent(path: FilePath, model: Any, *, device: str, unchanged: bool) -> Agent | Generative:
+def open_agent(
+    path: FilePath, model: Any, *, device: str, unchanged: bool, reward: Term | None = None
+) -> Agent | Generative:
     """Do as `load`. If the model is `unchanged` since its problem was built, reuse its copy."""
     stored, origin = storage.read(path)
     try:
@@ -70,11 +78,16 @@ def open_agent(path: FilePath, model: Any, *, device: str, unchanged: bool) -> A
         )
     names = hidden.inverse(hidden.placeholders(problem.spec))
     stored = replace(stored, weights=stored.weights.with_levels(names))
-    return _untrained(path, stored, device).restore(stored, problem)
+    return _untrained(path, stored, reward=reward, device=device).restore(stored, problem)
 
 
 def fine_tune(
-    path: FilePath, problem: Problem, *, steps: int | None = None, device: str = "cpu"
+    path: FilePath,
+    problem: Problem,
+    *,
+    steps: int | None = None,
+    reward: Term | None = None,
+    device: str = "cpu",
 ) -> Agent:
     """Train a saved agent on for a new problem. The model that it was saved with is not needed.
 
@@ -82,6 +95,7 @@ def fine_tune(
         path: A file that an agent's `save` wrote.
         problem: The new problem, as after the model was retrained.
         steps: How long to train. It is an eighth of the agent's `steps` by default.
+        reward: As for `load`.
         device: The torch device to train on.
 
     Returns:
@@ -94,7 +108,7 @@ def fine_tune(
         [60, 60]
     """
     stored, _ = storage.read(path)
-    if not isinstance(agent := _untrained(path, stored, device), Agent):
+    if not isinstance(agent := _untrained(path, stored, reward=reward, device=device), Agent):
         raise FileError(f"{path} holds a {stored.kind}, which cannot be fine-tuned. Fit a new one.")
     return agent.tuned(stored.weights, problem, None, steps)
 
@@ -138,7 +152,20 @@ def _check_same(path: FilePath, origin: storage.TrainedFor, problem: Problem) ->
             )
 
 
-def _untrained(path: FilePath, stored: storage.Stored, device: str) -> Agent | Generative:
+def _untrained(
+    path: FilePath, stored: storage.Stored, *, reward: Term | None, device: str
+) -> Agent | Generative:
     if stored.kind not in _KINDS:
         raise FileError(f"{path} holds a {stored.kind} agent, unknown here. Upgrade recourse.")
-    return _KINDS[stored.kind](**stored.settings, device=device)
+    kind = _KINDS[stored.kind]
+    if reward is None and stored.needs_reward:
+        raise FileError(
+            f"{path} was trained with a reward of your own, and a saved file holds no code. Open "
+            "it in Python with that reward: load(path, model, reward=...). To rank its plans by "
+            "cost instead, pass reward=rewards.default()."
+        )
+    if reward is None:
+        return kind(**stored.settings, device=device)
+    if not issubclass(kind, Agent):
+        raise SettingError(f"{path} holds a {stored.kind}, which takes no reward.")
+    return kind(**stored.settings, reward=reward, device=device)

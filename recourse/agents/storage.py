@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +10,8 @@ import numpy as np
 import pandas as pd
 import safetensors
 import safetensors.numpy
-from numpy.typing import NDArray
 
-from ..arrays import Floats
+from ..arrays import Floats, NamedArrays
 from ..errors import FileError
 from ..files import FilePath, write_atomically
 from ..problem import hidden
@@ -24,6 +23,7 @@ from .weights import Weights
 FORMAT = 3
 _OLDEST_FORMAT = 2
 MOST_BYTES = 2**28
+_STAND_IN = "stand-in."
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,8 @@ class Stored:
     shares: tuple[float, ...]  # the sizes of the actions that the policy was trained on
     weights: Weights
     curve: pd.DataFrame
+    stand_in: NamedArrays = field(default_factory=dict)  # what was learned of a black box
+    needs_reward: bool = False  # whether it ranks plans by a reward of the user's
 
 
 @dataclass(frozen=True)
@@ -62,12 +64,14 @@ def write(path: FilePath, stored: Stored, problem: Problem) -> None:
         for i, (weights, biases) in enumerate(layers):
             arrays[f"{name}.{i}.weights"] = weights
             arrays[f"{name}.{i}.biases"] = biases
+    arrays |= {_STAND_IN + name: np.ascontiguousarray(own) for name, own in stored.stand_in.items()}
     header = {
         "kind": stored.kind,
         "settings": stored.settings,
         "problem": spec.to_plain(),
         "structure": fingerprint.structure,
         "shares": stored.shares,
+        "needs_reward": stored.needs_reward,
         "layers": {name: len(layers) for name, layers in stored.weights.networks.items()},
         "inputs": stored.weights.inputs,
         "outputs": stored.weights.outputs,
@@ -103,11 +107,17 @@ def read(path: FilePath) -> tuple[Stored, TrainedFor]:
         shares=tuple(header["shares"]),
         weights=weights,
         curve=curve,
+        stand_in={
+            name.removeprefix(_STAND_IN): own
+            for name, own in arrays.items()
+            if name.startswith(_STAND_IN)
+        },
+        needs_reward=header.get("needs_reward", False),
     )
     return stored, origin
 
 
-def _contents(path: FilePath) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+def _contents(path: FilePath) -> tuple[dict[str, Any], NamedArrays]:
     if not Path(path).is_file():
         raise FileError(f"There is no file {path}.")
     if Path(path).stat().st_size > MOST_BYTES:
@@ -134,7 +144,7 @@ def _check_format(path: FilePath, version: str | None) -> None:
         )
 
 
-def _digest(text: str, arrays: dict[str, NDArray[Any]]) -> str:
+def _digest(text: str, arrays: NamedArrays) -> str:
     digest = hashlib.sha256(text.encode())
     for name, array in sorted(arrays.items()):
         digest.update(f"{name}{array.shape}{array.dtype}".encode() + array.tobytes())

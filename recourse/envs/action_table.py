@@ -29,6 +29,28 @@ class ActionTable:
     cost: Floats
     gain: Floats  # how much nearer success the action takes the applicant's own row
 
+    @classmethod
+    def blank(cls, query: Query, actions: Actions) -> ActionTable:
+        """Make a table that offers nothing yet."""
+        shape = (len(query), len(actions))
+        return cls(
+            query=query,
+            actions=actions,
+            value=np.take(query.start, actions.feature, axis=1),
+            offered=np.zeros(shape, bool),
+            cost=np.zeros(shape),
+            gain=np.zeros(shape),
+        )
+
+    def fill(self, row: Ints, part: ActionTable) -> None:
+        """Take the lines of some applicants from a table of those alone."""
+        for name in _Entries._fields:
+            getattr(self, name)[row] = getattr(part, name)
+        if "amount" in vars(self):
+            self.amount[row] = part.amount
+        for own, theirs in zip(self._logs, part._logs, strict=True):
+            own[row] = theirs
+
     def mask(self, state: State) -> Bools:
         """Return the legal actions of each state."""
         query = self.query
@@ -91,8 +113,7 @@ def make_action_table(query: Query, actions: Actions) -> ActionTable:
         some = query.select(batch)
         parts.append(swept_action_table(some, actions, sweeper_at_start(some, actions)))
     arrays = {
-        name: np.concatenate([getattr(part, name) for part in parts])
-        for name in ("value", "offered", "cost", "gain")
+        name: np.concatenate([getattr(part, name) for part in parts]) for name in _Entries._fields
     }
     return ActionTable(query, actions, **arrays)
 
@@ -113,13 +134,8 @@ def sweeper_at_start(query: Query, actions: Actions, *, near_rules: bool = False
 
 def swept_action_table(query: Query, actions: Actions, sweeper: Sweeper) -> ActionTable:
     """Read the table off one sweep of each applicant's own row."""
-    shape = (len(query), len(actions))
-    entries = _Entries(
-        value=np.take(query.start, actions.feature, axis=1),
-        offered=np.zeros(shape, bool),
-        cost=np.zeros(shape),
-        gain=np.zeros(shape),
-    )
+    table = ActionTable.blank(query, actions)
+    entries = _Entries(value=table.value, offered=table.offered, cost=table.cost, gain=table.gain)
     base = actions.bases(query)
     listed = actions.feature, actions.sign, actions.amount
     _pick_options(
@@ -132,7 +148,7 @@ def swept_action_table(query: Query, actions: Actions, sweeper: Sweeper) -> Acti
         steps=actions.steps,
         entries=entries,
     )
-    return ActionTable(query, actions, *entries)
+    return table
 
 
 class _Entries(NamedTuple):

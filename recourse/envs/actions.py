@@ -160,8 +160,12 @@ def _sizes(feature: Feature, shares: Sequence[float]) -> Floats:
 
 def hybrid_moves(query: Query, state: State, parent: Ints, feature: Ints, amount: Floats) -> Moves:
     """Read amounts from -1 to 1 as the lowest to the highest value within reach."""
+    return Moves(parent, feature, values_of(query, state.row[parent], feature, amount))
+
+
+def values_of(query: Query, row: Ints, feature: Ints, amount: Floats) -> Floats:
+    """Return the values that `hybrid_moves` reads these amounts as."""
     space = query.problem.space
-    row = state.row[parent]
     first = query.start[row, feature]
     low = query.low[row, feature]
     high = query.high[row, feature]
@@ -175,7 +179,7 @@ def hybrid_moves(query: Query, state: State, parent: Ints, feature: Ints, amount
         passed = _levels_passed(query, row[own], i)
         chosen = np.floor(share[own, None] * passed[:, -1:] * (1 - 1e-12))
         value[own] = np.sum(passed <= chosen, axis=1).astype(np.float64)
-    return Moves(parent, feature, value)
+    return value
 
 
 def amounts_of(query: Query, row: Ints, feature: Ints, value: Floats) -> Floats:

@@ -10,13 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ..arrays import Bools, Floats, Ints
-from ..density.training import training_rows
-from ..errors import DataError, ProblemError, SettingError, is_number
+from ..errors import SettingError, is_number
 from ..problem.problem import Problem
-from ..problem.query import Query, make_query
-from ..problem.schema import as_frame
+from ..problem.query import Query
 from . import transition
-from .action_table import ActionTable, make_action_table
 from .actions import Actions
 from .checks import (
     check_amounts,
@@ -26,59 +23,16 @@ from .checks import (
     one_for_each,
 )
 from .observation import Observer
+from .population import LazyPopulation, Population, denied_rows, given_rows
 from .rewards import Step, Term, bind
 from .transition import Moves, State
 
 ActionKind = Literal["discrete", "hybrid"]
-MOST_TRAINING_ROWS = 50_000
-_MOST_TABLE_CELLS = 1_500_000
 
 
 def check_action_kind(actions: Any) -> None:
     if actions not in ("discrete", "hybrid"):
         raise SettingError(f"actions must be 'discrete' or 'hybrid', not {actions!r}.")
-
-
-def denied_rows(problem: Problem, actions: Actions) -> Query:
-    """Return training rows that miss the target and can do something about it, in random order."""
-    query = training_rows(problem, MOST_TRAINING_ROWS)
-    wanting = can_act(query)
-    if not len(wanting):
-        raise ProblemError(
-            "No row of the data misses the target and can change, so there is nothing to "
-            "train on. Add such rows, or use Greedy, which needs none."
-        )
-    most = max(_MOST_TABLE_CELLS // len(actions), 256)
-    return query.select(np.random.default_rng(0).permutation(wanting)[:most])
-
-
-def given_rows(problem: Problem, rows: Any, field: str) -> Query:
-    """Read rows that must all be usable."""
-    frame, _ = as_frame(rows, field, problem.spec.data_columns)
-    query, faults = make_query(problem, frame)
-    if faults or not len(query):
-        raise DataError(f"{field} cannot be used: {next(iter(faults.values()), 'it is empty.')}")
-    return query
-
-
-def can_act(query: Query) -> Ints:
-    """List the applicants who miss the target, and have a feature that can move."""
-    gap = query.own_gap
-    return np.flatnonzero((gap > 0) & np.isfinite(gap) & (query.low <= query.high).any(axis=1))
-
-
-@dataclass(frozen=True)
-class Population:
-    """Those whom episodes start from, with their first states and their actions."""
-
-    query: Query
-    root: State
-    action_table: ActionTable
-
-    @classmethod
-    def of(cls, query: Query, actions: Actions) -> Population:
-        root = transition.start(query, np.arange(len(query)))
-        return cls(query=query, root=root, action_table=make_action_table(query, actions))
 
 
 @dataclass(frozen=True)
@@ -166,9 +120,9 @@ class BaseEpisodes(ABC):
             rows = data.iloc[[rows]]
         return given_rows(self.problem, rows, "row")
 
-    def _drawn_rows(self, size: int, count: int) -> Ints:
-        """Pick `count` of `size` applicants. A table with a row for each episode goes in order."""
-        in_order = not self._drawn and size == count == self.count
+    def _given_rows(self, size: int, count: int) -> Ints:
+        """Pick `count` of `size` given rows. A table with one for each episode goes in order."""
+        in_order = size == count == self.count
         return np.arange(size) if in_order else self.rng.integers(size, size=count)
 
     @property
@@ -223,6 +177,8 @@ class Episodes(BaseEpisodes):
     @cached_property
     def denied(self) -> Population:
         """The applicants whom episodes are drawn from, unless `reset` is given others."""
+        if self._query is None and self.problem.copy is None:
+            return LazyPopulation(self.problem, self.actions)
         query = self._query or denied_rows(self.problem, self.actions)
         return Population.of(query, self.actions)
 
@@ -242,8 +198,12 @@ class Episodes(BaseEpisodes):
         self._update_mask()
 
     def _draw(self, count: int) -> State:
-        roots = self.population.root
-        state = roots[self._drawn_rows(len(roots), count)]
+        population = self.population
+        if self._drawn:
+            row = population.draw(count, self.rng)
+        else:
+            row = self._given_rows(len(population.query), count)
+        state = population.root[row]
         if self._freezes:
             state.open = state.open & ~self._drawn_frozen(state.open)
         return state

@@ -74,15 +74,15 @@ class Reward:
         return self
 
     def __add__(self, other: Term) -> Reward:
-        return Sum((*_terms(self), *_terms(other)))
+        return Sum((*terms_of(self), *terms_of(other)))
 
     def __radd__(self, other: Term) -> Reward:
-        return Sum((*_terms(other), *_terms(self)))
+        return Sum((*terms_of(other), *terms_of(self)))
 
     def __mul__(self, factor: float) -> Reward:
         if not is_number(factor):
             raise SettingError(f"A reward can be multiplied by a number, not by {factor!r}.")
-        return Sum(tuple((factor * weight, term) for weight, term in _terms(self)))
+        return Sum(tuple((factor * weight, term) for weight, term in terms_of(self)))
 
     __rmul__ = __mul__
 
@@ -109,7 +109,8 @@ class Sum(Reward):
         )
 
 
-def _terms(term: Any) -> tuple[tuple[float, Term], ...]:
+def terms_of(term: Any) -> tuple[tuple[float, Term], ...]:
+    """List a reward's terms, each with its weight."""
     if isinstance(term, type) or not callable(term):
         raise SettingError(f"reward must be a term such as Cost(), or a function, not {term!r}.")
     return term.terms if isinstance(term, Sum) else ((1.0, term),)
@@ -117,7 +118,7 @@ def _terms(term: Any) -> tuple[tuple[float, Term], ...]:
 
 def bind(reward: Term | None, problem: Problem) -> Reward:
     """Make a user's reward, or the default one, ready for use."""
-    return Sum(_terms(default() if reward is None else reward)).bound_to(problem)
+    return Sum(terms_of(default() if reward is None else reward)).bound_to(problem)
 
 
 def default() -> Reward:
@@ -240,7 +241,7 @@ class Attributed(Potential):
     """Shaping by how much of the harm that `method` lays on features has been undone.
 
     A change undoes its feature's harm as far as it goes towards the background's mean. The harms
-    share out the applicant's distance to success, and are worked out once for all applicants.
+    share out the applicant's distance to success, and are worked out once for each applicant.
 
     Args:
         method: An attribution method, fitted or not.
@@ -264,8 +265,13 @@ class Attributed(Potential):
 
     def potential(self, query: Query, state: State) -> Floats:
         if self._known is None or self._known[0] is not query:
-            self._known = (query, *self._shares(query))
+            self._known = (query, np.full(query.start.shape, np.nan), np.zeros(query.start.shape))
         _, shares, ways = self._known
+        # On a copy, one batch is quickest. A black box is asked only as episodes need it.
+        if np.isnan(shares[state.row, 0]).any():
+            wanted = np.arange(len(query)) if query.on_copy else np.unique(state.row)
+            new = wanted[np.isnan(shares[wanted, 0])]
+            shares[new], ways[new] = self._shares(query.select(new))
         harm = shares[state.row]
         way = ways[state.row]
         moved = (state.values - query.start[state.row]) / np.where(way == 0, 1, way)

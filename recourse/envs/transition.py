@@ -47,12 +47,12 @@ class Moves(Batch):
     value: Floats
 
 
-def start(query: Query, row: Ints) -> State:
-    """Return the states of applicants who have changed nothing yet."""
+def start(query: Query, row: Ints, gap: Floats | None = None) -> State:
+    """Return the states of applicants who have changed nothing yet, by default with their gaps."""
     matrix = query.origin[row]
     movable = query.low[row] <= query.high[row]
     return State(
-        gap=query.own_gap[row],
+        gap=query.own_gap[row] if gap is None else gap,
         violation=query.violation(row, matrix),
         row=row,
         values=query.start[row],

@@ -15,6 +15,7 @@ import pandas as pd
 from ..arrays import Bools, Floats, Ints
 from ..errors import ProblemError, SettingError, require_count
 from ..problem.actions.dynamics import Choices, States
+from ..problem.meter import FEWEST_CALLS
 from ..problem.problem import Problem
 from ..problem.query import Query, make_query
 from ..problem.schema import Faults, as_frame
@@ -54,6 +55,7 @@ class Method(Fittable, ABC):
     """
 
     thread_safe: bool = False  # whether `propose` may run on several threads at once
+    max_calls: int | None = None  # the most rows that the model scores for an applicant's plan
     chunk_rows: ClassVar[int] = 2_000  # the most applicants in one call of `propose`
     plans_over_time: ClassVar[bool] = False  # whether it has a `strategy` for problems with actions
 
@@ -247,6 +249,12 @@ class Method(Fittable, ABC):
         )
 
     def _answer_over_time(self, query: Query, faults: Faults, n_jobs: int | None) -> ActionPlans:
+        if self.max_calls is not None:
+            raise SettingError(
+                "With actions, explain has the model score every outcome of the advice, so "
+                "max_calls cannot hold. Use act for the next step, or set max_calls to None."
+            )
+
         def follow(row: Ints) -> Advice:
             return advise(query.select(row), self.strategy)
 
@@ -261,17 +269,24 @@ class Method(Fittable, ABC):
             misscored, again = _misled(query, verdict, refused)
             if misscored.any():
                 found = found.unproved(misscored)
-            if len(again):
+            if len(again) and self._has_calls_for_second_search(query):
                 on_model = replace(query.select(again), on_copy=False)
                 _, more, _ = final_check(on_model, self._findings(on_model).plans)
                 more.row = again[more.row]
                 plans = distinct(Checked.join([plans, more]), query.n_plans)
         return verdict, Findings(plans, found.lower_bound, found.notes, found.method)
 
+    def _has_calls_for_second_search(self, query: Query) -> bool:
+        spent = 1 + query.problem.max_changes  # by the first final check
+        return self.max_calls is None or self.max_calls - spent >= FEWEST_CALLS
+
+    def _wanting(self, query: Query) -> Ints:
+        """List the applicants who have a score that misses the target."""
+        return ((query.own_gap > 0) & (query.own_gap < np.inf)).nonzero()[0]
+
     def _findings(self, query: Query) -> Findings:
-        """Ask `propose` about the applicants who have a score that misses the target."""
-        gap = query.own_gap
-        wanting = ((gap > 0) & (gap < np.inf)).nonzero()[0]
+        """Ask `propose` about the applicants who need a plan."""
+        wanting = self._wanting(query)
         if not len(wanting):
             return Findings(Proposals(wanting, query.start[wanting]))
         own = query.select(wanting)  # a copy, so that no method can alter what it is checked by

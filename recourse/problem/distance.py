@@ -10,6 +10,7 @@ from ..models.copies.inputs import last_true
 from .target import Bounds, TargetReading
 
 _FAR = 1e30  # a margin that no model reaches
+_LEAST_CHANCE = 1e-4
 
 
 class Distance:
@@ -73,8 +74,10 @@ class Distance:
     def _stretched(self, measure: Floats) -> Floats:
         if not self._reading.probability:
             return measure
-        near = np.clip(measure, -5e-5, 1 + 5e-5)  # a forest's 0 and 1 must stay finite
-        return np.where(np.isinf(measure), measure, np.log((near + 1e-4) / (1 + 1e-4 - near)))
+        # Near its ends the curve goes on straight, since a forest's 0 and 1 must stay finite.
+        inner = np.clip(measure, _LEAST_CHANCE, 1 - _LEAST_CHANCE)
+        beyond = np.clip((measure - inner) / _LEAST_CHANCE, -2.0, 2.0)
+        return np.where(np.isinf(measure), measure, np.log(inner / (1 - inner)) + beyond)
 
     def carried(self, bounds: Bounds) -> Bounds:
         """Restate bounds on the measure as bounds on `_position`."""

@@ -173,10 +173,11 @@ class Problem:
         problem._set_spec(spec)
         return problem
 
-    def variant(self, spec: ProblemSpec) -> Problem:
-        """Return the problem with other limits or rules, on the same model and copy."""
+    def variant(self, spec: ProblemSpec, decision: Decision | None = None) -> Problem:
+        """Return the problem with other limits or rules, and by default the same model and copy."""
         problem = Problem.__new__(Problem)
         vars(problem).update(vars(self))
+        problem.decision = decision or self.decision
         problem._set_spec(spec)
         return problem
 
@@ -186,10 +187,8 @@ class Problem:
             return self
         network = self.copy.parts[0]
         assert isinstance(network, Network)
-        problem = self.variant(self.spec)
         on_device = replace(self.copy, parts=[DeviceNetwork(network, device)])
-        problem.decision = Decision([self.gate.with_copy(on_device)])
-        return problem
+        return self.variant(self.spec, decision=Decision([self.gate.with_copy(on_device)]))
 
     @property
     def gate(self) -> Gate:

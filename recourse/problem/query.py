@@ -61,6 +61,7 @@ class Query:
     amount_limits: Floats | None = None  # and those on actions: see `Dynamics.limits`
     cell_limits: Floats | None = None
     weights: Floats | None = None  # personal: for each feature, and then for each action
+    correction: Floats | None = None  # by applicant: added to the margin of a stand-in
 
     def __len__(self) -> int:
         return int(self.origin.shape[0])
@@ -89,7 +90,13 @@ class Query:
     @cached_property
     def own_margins(self) -> Floats:
         """The copy's margins for each applicant's own row."""
-        return self.problem.gate.margins(self.origin)
+        margins = self.problem.gate.margins(self.origin)
+        return margins if self.correction is None else margins + self.correction[:, None]
+
+    @property
+    def corrections(self) -> Floats:
+        """What is added to each applicant's margin, which is 0 unless the copy is a stand-in."""
+        return np.zeros(len(self)) if self.correction is None else self.correction
 
     @cached_property
     def own_gap(self) -> Floats:
@@ -103,6 +110,22 @@ class Query:
         with np.errstate(invalid="ignore"):
             low, high = _new_values(self.problem.space, self.start, self.blank, floor, ceiling)
         return replace(self, low=low, high=high, floor=floor, ceiling=ceiling)
+
+    def with_floor(self, floor: Floats) -> Query:
+        """Return the query under another `floor`, which freezes a feature where it is inf."""
+        narrowed = self.limited(floor, self.ceiling)
+        return narrowed.knowing(self.own_gap) if self.is_scored else narrowed
+
+    @property
+    def is_scored(self) -> bool:
+        """Whether `own_gap` is known already."""
+        return "own_gap" in vars(self)
+
+    def knowing(self, own_gap: Floats) -> Query:
+        """Return the query with its `own_gap` filled in, so that the model is not asked again."""
+        scored = copy.copy(self)
+        vars(scored)["own_gap"] = own_gap
+        return scored
 
     def apply(self, row: Ints, values: Floats) -> tuple[Floats, Bools]:
         """Return the rows that the features' `values` lead to, and whether each is defined.
@@ -228,10 +251,14 @@ class Query:
         """
         pause()
         decision = self.problem.decision
-        if self.on_copy:
+        if self.on_copy and self.correction is None:
             return _coarse(decision.gap_on_copy(matrix, edits, self.side))
         if edits is not None:
             row = row[edits.row]
+        if self.correction is not None:
+            margins = self.problem.gate.margins(matrix, edits) + self.correction[row, None]
+            return _coarse(decision.gap_at([margins], self.side))
+        if edits is not None:
             matrix = edits.applied_to(matrix)
         return _coarse(decision.gap_on_model(matrix, self.source, self.position[row], self.side))
 

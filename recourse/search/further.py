@@ -52,6 +52,4 @@ def without_one_of_each(query: Query, taken: Bools) -> Query:
     for earlier in taken.swapaxes(0, 1):
         frozen = np.argmax(earlier * query.problem.space.marks, axis=1)
         floor[np.arange(len(floor)), frozen] = np.inf
-    narrowed = query.limited(floor, query.ceiling)
-    vars(narrowed)["own_gap"] = query.own_gap
-    return narrowed
+    return query.with_floor(floor)

@@ -22,7 +22,8 @@ class Policy(SearchMethod):
             With hybrid actions it returns the same for features or actions, paired with amounts.
         actions: The kind of action that the policy was trained with: "discrete" or "hybrid".
         observer: The `observer` of the environment that the policy was trained on, if it had one.
-        beam, tighten: As for `Greedy`. With `beam=1, tighten=False`, the policy acts alone.
+        beam, tighten, max_calls: As for `Greedy`. With `beam=1, tighten=False`, the policy acts
+            alone.
 
     Example:
         >>> def first_legal_action(observations, masks):
@@ -41,8 +42,9 @@ class Policy(SearchMethod):
         observer: type[Observer | ActionObserver] | None = None,
         beam: int = 5,
         tighten: bool = True,
+        max_calls: int | None = None,
     ) -> None:
-        super().__init__(beam=beam, tighten=tighten)
+        super().__init__(beam=beam, tighten=tighten, max_calls=max_calls)
         check_action_kind(actions)
         if not callable(policy):
             raise SettingError("policy must be a function of observations and action masks.")

@@ -16,6 +16,7 @@ from ..envs.sweep.sweeper import Sweeper
 from ..envs.transition import Moves, State, added_cost, arrived, start, values_after
 from ..problem.query import Query
 from .beam import beam_search
+from .budget import affordable
 from .further import is_new
 from .repair import has_equation, mended, repairs
 
@@ -202,4 +203,6 @@ def options_around(owners: Query, actions: Actions, anchors: State) -> Moves:
     feature = feature.repeat(len(_NEARBY))
     nearby = Moves(row.repeat(len(_NEARBY)), feature, space.at(feature, index.ravel()))
     nearby = nearby[owners.permits(nearby.parent, nearby.feature, nearby.value)]
-    return Moves.join([actions.options(owners), nearby, *repairs(owners, anchors)])
+    return affordable(
+        owners, Moves.join([actions.options(owners), nearby, *repairs(owners, anchors)])
+    )

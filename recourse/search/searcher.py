@@ -22,9 +22,11 @@ from ..plans import passes
 from ..plans.check import Proposals, cheapest, feasible
 from ..problem.query import Query
 from .beam import NO_PLAN, beam_search
+from .budget import is_limited, plans_within
 from .extremes import extreme_search
-from .further import NextPlans, is_new, one_after_another, without_one_of_each
+from .further import NextPlans, is_new, without_one_of_each
 from .guides import Guide, best_merit, play
+from .preference import Preference
 from .repair import has_equation
 from .rounds import Rounds, options_around
 from .tighten import tighten
@@ -46,6 +48,8 @@ class Searcher:
         beam, tighten: As for `Greedy`.
         guide: An agent or policy, if there is one.
         name: What `found_by` calls the beam.
+        preference: Ranks plans, if their cost does not.
+        max_calls: The most rows that the model scores for a plan, the final check included.
     """
 
     actions: Actions
@@ -53,9 +57,35 @@ class Searcher:
     tighten: bool
     guide: Guide | None = None
     name: str = passes.FALLBACK
+    preference: Preference | None = None
+    max_calls: int | None = None
 
     def __call__(self, query: Query) -> Proposals:
-        return one_after_another(query, partial(self._next_plans, self._passes(query)))
+        return plans_within(self.max_calls, query, self.next_plans)
+
+    @property
+    def is_policy_alone(self) -> bool:
+        return self.beam == 1 and not self.tighten
+
+    def next_plans(self, query: Query, taken: Bools) -> Proposals:
+        """Find at most one more plan for each applicant. See `NextPlans`."""
+        cheapest_plans = partial(self._next_plans, self._passes(query))
+        if self.preference is None or self.is_policy_alone:
+            return cheapest_plans(query, taken)
+        played = self._batched(partial(self._from_finder, passes.POLICY, self._play))
+        return self.preference.best(query, taken, cheapest_plans, others=played(query, taken))
+
+    def summits(self, query: Query, taken: Bools) -> Floats:
+        """For applicants who have no plan, return the values that come nearest to success."""
+        sweeper = sweeper_at_start(query, self.actions)
+        no_openings = np.empty((len(query), 0, 2))
+        return beam_search(
+            sweeper, query, width=self._width, openings=no_openings, taken=taken
+        ).values
+
+    def first_pass(self, query: Query) -> Proposals:
+        """Find a plan for those applicants for whom that is easy."""
+        return self._passes(query)[0](query, np.zeros((len(query), 0, query.start.shape[1]), bool))
 
     def after(self, name: str, find: Finder, query: Query, *, fallback: bool = True) -> Proposals:
         """Let another method's finder go first. Its plans are tightened, but stay its own."""
@@ -64,7 +94,7 @@ class Searcher:
             self._batched(first, with_options=False),
             *(self._passes(query) if fallback else []),
         ]
-        return one_after_another(query, partial(self._next_plans, steps))
+        return plans_within(self.max_calls, query, partial(self._next_plans, steps))
 
     def _next_plans(self, steps: list[NextPlans], query: Query, taken: Bools) -> Proposals:
         plans = _in_turn(steps, query, taken)
@@ -74,7 +104,7 @@ class Searcher:
         return Proposals.join([traded(query, self.actions, plans[part], taken) for part in batches])
 
     def _passes(self, query: Query) -> list[NextPlans]:
-        if self.beam == 1 and not self.tighten:
+        if self.is_policy_alone:
             alone = partial(self._from_finder, self.name, self._play)
             return [self._batched(alone, with_options=False)]
         in_rounds = self._batched(self._in_rounds)
@@ -190,7 +220,9 @@ class Searcher:
         return _as_openings(moves, len(query), count)
 
     def _tightened(self, query: Query, plans: State) -> State:
-        return tighten(query, self.actions.thresholds, plans) if self.tighten else plans
+        if not self.tighten:
+            return plans
+        return tighten(query, self.actions.thresholds, plans, frugal=is_limited(query))
 
 
 def _as_openings(moves: Moves, applicants: int, count: int) -> Floats:

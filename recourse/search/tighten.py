@@ -4,9 +4,18 @@ from itertools import cycle
 
 import numpy as np
 
-from ..arrays import Bools, Floats, best_in_groups, clip
+from ..arrays import Bools, Floats, Ints, best_in_groups, clip
 from ..envs.thresholds import Thresholds
-from ..envs.transition import Moves, Outcome, State, added_cost, apply_moves, arrived, score_moves
+from ..envs.transition import (
+    Moves,
+    Outcome,
+    State,
+    added_cost,
+    apply_moves,
+    arrived,
+    score_moves,
+    values_after,
+)
 from ..plans.check import Proposals, working
 from ..problem.query import Query
 
@@ -54,24 +63,41 @@ def tighten(query: Query, thresholds: Thresholds, plans: State, frugal: bool = F
             break
         state = plans[live]
         present = Moves(plan, feature, state.values[plan, feature])
-        cuts = shortest(query, thresholds, state, present, frugal=frugal)
-        shorter = np.flatnonzero(cuts.value != present.value)
+        least = shortest(query, thresholds, state, present, frugal=frugal)
+        shorter = np.flatnonzero(least.value != present.value)
         if not len(shorter):
             break
-        cuts = cuts[shorter]
-        added = added_cost(query, state, cuts)
+        least = least[shorter]
+        added = added_cost(query, state, least)
         if query.problem.cost_function is not None:  # by it, less may cost more
-            cuts = cuts[added <= 0]
+            least = least[added <= 0]
             added = added[added <= 0]
-            if not len(cuts):
+            if not len(least):
                 break
-        cuts = cuts[best_in_groups(cuts.parent, added, 1)]
-        live = live[cuts.parent]
-        plans[live] = apply_moves(query, state, cuts)
+        least = least[best_in_groups(least.parent, added, 1)]
+        live = live[least.parent]
+        plans[live] = apply_moves(query, state, least)
         # One cut can make room for another, but the change just cut is as short as it can be.
         pending = plans.changed[live]
-        pending[np.arange(len(live)), cuts.feature] = False
+        pending[np.arange(len(live)), least.feature] = False
     return plans
+
+
+def cuts(query: Query, plans: Proposals) -> tuple[Proposals, Ints]:
+    """List the plans that must fail for these to be tight, and the plan that each comes from.
+
+    They are each change one step shorter, and each dropped. Some may break a limit or a rule.
+    """
+    space = query.problem.space
+    plan, feature = np.nonzero(plans.values != query.start[plans.row])
+    own = query.start[plans.row[plan], feature]
+    present = plans.values[plan, feature]
+    shorter = space.beyond(feature, present, np.sign(own - present))
+    # An applicant's own value may lie between two on the grid.
+    has_shorter = ~space.nominal[feature] & ((shorter - own) * (present - own) > 0)
+    moves = Moves.join([Moves(plan, feature, shorter)[has_shorter], Moves(plan, feature, own)])
+    moves = moves[np.argsort(moves.parent, kind="stable")]
+    return Proposals(plans.row[moves.parent], values_after(plans.values, moves)), moves.parent
 
 
 def shortest(

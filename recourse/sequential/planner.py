@@ -1,5 +1,6 @@
 """What a method makes of a problem with actions: a way to choose in any state."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -7,7 +8,10 @@ import numpy as np
 
 from ..arrays import Bools, Floats
 from ..problem.actions.dynamics import STOP, Choices, States
+from ..problem.meter import Metered
 from .world import World
+
+_ROWS_OF_A_STATE = 2  # its gap, and whether it needs a plan at all
 
 # Takes open states, and gives one choice for each, in their order.
 Decide = Callable[[World, States], Choices]
@@ -59,3 +63,21 @@ def once_each(decide: Decide) -> Decide:
         )
 
     return without_repeats
+
+
+def within_budget(decide: Decide, max_calls: int | None) -> Decide:
+    """Let the user's model score at most `max_calls` rows for each decision, if that is set."""
+    if max_calls is None:
+        return decide
+
+    def metered(world: World, states: States) -> Choices:
+        if world.query.on_copy:
+            return decide(world, states)
+        decisions = np.bincount(states.row, minlength=len(world.query))
+        limited = copy.copy(world)
+        limited.query = Metered.of(
+            world.query, decisions.astype(float) * (max_calls - _ROWS_OF_A_STATE)
+        )
+        return decide(limited, states)
+
+    return metered

@@ -16,6 +16,7 @@ from ..envs.transition import State, arrived
 from ..errors import SettingError, require_count
 from ..plans.method import Method, Proposals
 from ..plans.passes import PROTOTYPES
+from ..problem.meter import check_max_calls
 from ..problem.problem import Problem
 from ..problem.profile import COMMON
 from ..problem.query import Query
@@ -38,6 +39,7 @@ class Prototype(Method):
         k: How many rows make a prototype. Means of 4k and 16k rows are tried as well. It is at
             least 5, so that no plan leads to one person's row.
         seed: The seed of the autoencoder's training.
+        max_calls: The most rows that the model scores for an applicant's plan.
         device: The torch device on which the autoencoder trains.
 
     Example:
@@ -53,6 +55,7 @@ class Prototype(Method):
         encoder: Literal["kdtree", "autoencoder"] = "kdtree",
         k: int = 5,
         seed: int = 0,
+        max_calls: int | None = None,
         device: str = "cpu",
     ) -> None:
         if encoder not in ("kdtree", "autoencoder"):
@@ -60,6 +63,7 @@ class Prototype(Method):
         self.encoder = encoder
         self.k = require_count("k", k, COMMON)
         self.seed = require_count("seed", seed, 0)
+        self.max_calls = check_max_calls(max_calls)
         self.device = check_device(device)
 
     def prepare(self, problem: Problem) -> None:
@@ -73,12 +77,14 @@ class Prototype(Method):
         )
         accepted = points[query.own_gap <= 0]
         self._accepted = KDTree(self._encode(accepted))
-        self._search = Searcher(Actions(problem), beam=4, tighten=True)
+        self._actions = Actions(problem)
 
     def propose(self, query: Query) -> Proposals:
+        max_calls = check_max_calls(self.max_calls)
+        search = Searcher(self._actions, beam=4, tighten=True, max_calls=max_calls)
         if self._accepted.n < self.k:  # with so few, only the shared search is safe
-            return self._search(query)
-        return self._search.after(PROTOTYPES, self._towards_prototypes, query)
+            return search(query)
+        return search.after(PROTOTYPES, self._towards_prototypes, query)
 
     def _encode(self, points: Floats) -> Floats:
         return points if self._network is None else self._network.encode(points)

@@ -9,13 +9,13 @@ import torch
 from torch import Tensor, nn
 
 from ...arrays import Batch, Bools, Floats
+from ...muon import Muon
 from ...problem.actions.dynamics import Branches
 from ...sequential.world import World
 from ..config import Training
 from ..training import exported, monitored, put_into
 from ..weights import Weights
 from .guides import LARGEST_LOG, LearnedGuide
-from .muon import Muon
 from .practice import Practice
 
 _EPISODES = 1_024  # at once. A round is one step of each

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ...arrays import Bools, Floats, Ints
+from ...density.blends import exchanged
 from ...density.training import training_rows
 from ...errors import ProblemError
 from ...problem.actions.dynamics import Branches
@@ -40,10 +41,8 @@ def practice_rows(problem: Problem, *, count: int, seed: int) -> Query:
     rng = np.random.default_rng(seed)
     own = rng.permutation(denied)[:count]
     blended = rng.choice(denied, count - len(own))
-    cells = query.origin[blended]
-    donor = rng.choice(denied, size=cells.shape)
-    swapped = (rng.random(cells.shape) < _EXCHANGED) & _stands_alone(problem)
-    cells = np.where(swapped, np.take_along_axis(query.origin, donor, axis=0), cells)
+    donors = query.origin[denied]
+    cells = exchanged(problem, query.origin[blended], donors, share=_EXCHANGED, rng=rng)
     rows = replace(
         query.select(np.append(own, blended)), origin=np.vstack([query.origin[own], cells])
     )
@@ -52,16 +51,6 @@ def practice_rows(problem: Problem, *, count: int, seed: int) -> Query:
 
 def _denied(query: Query) -> Ints:
     return np.flatnonzero((query.own_gap > 0) & np.isfinite(query.own_gap))
-
-
-def _stands_alone(problem: Problem) -> Bools:
-    """Mark the columns whose cell can be exchanged without contradicting another."""
-    alone = np.ones(len(problem.schema.columns), bool)
-    for follower, sources in problem.formulas.sources.items():
-        alone[[follower, *sources]] = False
-    for columns in problem.space.columns:
-        alone[columns] &= len(columns) == 1
-    return alone
 
 
 class Practice:

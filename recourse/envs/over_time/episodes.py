@@ -1,26 +1,30 @@
 """A batch of episodes on a problem with actions."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...arrays import Bools, Floats, Singles
+from ...arrays import Bools, Floats, Ints, Singles
 from ...density.training import training_rows
-from ...errors import ProblemError
-from ...problem.actions.dynamics import Choices
+from ...problem.actions.dynamics import Choices, States
 from ...problem.problem import Problem
 from ...problem.query import Query
 from ...sequential.options import Options, scaled_choices
 from ...sequential.world import World
 from ..checks import observer_class
-from ..episodes import MOST_TRAINING_ROWS, BaseEpisodes, Result
+from ..episodes import BaseEpisodes, Result
+from ..population import MOST_TRAINING_ROWS, DeniedDraws
 from ..rewards import Step, Term
 from .observation import ActionObserver
 from .rewards import EpisodeStates, bind_over_time
 
 _NO_AMOUNT = (1, 0)  # the range of an action that is not allowed
+_NOBODY = (
+    "No row of the data misses the target and can take an action, so there is nobody "
+    'to draw. Add such rows, or reset with options={"row": ...}.'
+)
 
 
 def with_giving_up(allowed: Bools) -> Bools:
@@ -55,20 +59,23 @@ class ActionEpisodes(BaseEpisodes):
         return self.state.cost
 
     @cached_property
-    def _denied(self) -> tuple[World, EpisodeStates]:
+    def _denied(self) -> tuple[World, EpisodeStates, DeniedDraws]:
+        """A black box scores a training row only once an episode draws it."""
         query = training_rows(self.problem, MOST_TRAINING_ROWS)
-        world, roots = _population(query)
-        ranges = world.ranges(roots)
-        can_act = world.is_open(roots) & (ranges[:, :, 0] <= ranges[:, :, 1]).any(axis=1)
-        if not can_act.any():
-            raise ProblemError(
-                "No row of the data misses the target and can take an action, so there is nobody "
-                'to draw. Add such rows, or reset with options={"row": ...}.'
-            )
-        return _population(query.select(can_act))
+        ranges = World(query).ranges(self.problem.dynamics.start(query.origin))
+        query = query.select((ranges[:, :, 0] <= ranges[:, :, 1]).any(axis=1))
+        world = World(query)
+        roots = _as_episodes(world.start() if query.on_copy else world.dynamics.start(query.origin))
+        if not query.on_copy:
+            roots.gap = np.full(len(roots), np.nan)
+        return world, roots, DeniedDraws(roots.gap, partial(_first_gaps, query), nobody=_NOBODY)
 
     def _start(self, given: Query | None) -> None:
-        self.world, self._roots = self._denied if given is None else _population(given)
+        if given is None:
+            self.world, self._roots, self._draws = self._denied
+        else:
+            self.world = World(given)
+            self._roots = _as_episodes(self.world.start())
         self.state, self._frozen = self._draw(self.count)
         self._update_mask()
 
@@ -80,7 +87,10 @@ class ActionEpisodes(BaseEpisodes):
 
     def _draw(self, count: int) -> tuple[EpisodeStates, Bools]:
         """Return first states, and the actions that are frozen in each."""
-        states = self._roots[self._drawn_rows(len(self._roots), count)]
+        if self._drawn:
+            states = self._roots[self._draws(count, self.rng)]
+        else:
+            states = self._roots[self._given_rows(len(self._roots), count)]
         frozen = np.zeros(states.taken.shape, bool)
         if self._freezes:
             ranges = self.world.ranges(states)
@@ -153,10 +163,12 @@ class ActionEpisodes(BaseEpisodes):
         )
 
 
-def _population(query: Query) -> tuple[World, EpisodeStates]:
-    world = World(query)
-    start = world.start()
-    return world, EpisodeStates(
+def _first_gaps(query: Query, row: Ints) -> Floats:
+    return World(query.select(row)).start().gap
+
+
+def _as_episodes(start: States) -> EpisodeStates:
+    return EpisodeStates(
         row=start.row,
         cells=start.cells,
         taken=start.taken,

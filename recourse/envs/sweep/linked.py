@@ -82,7 +82,8 @@ def _sweep_feature(model: LinkedModel, work: Sweep, feature: int, distance: floa
             crossed |= held != bins[k]
             bins[k] = held
         if crossed:
-            distance = distance_to_target(model.plain.trees, _margin(model, touches))
+            margin = _margin(model, touches) + model.plain.correction[work.row[0]]
+            distance = distance_to_target(model.plain.trees, margin)
         work.distance[option] = distance
         work.nearest[feature] = min(work.nearest[feature], distance)
 

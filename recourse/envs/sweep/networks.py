@@ -38,6 +38,7 @@ class NetworkModel(NamedTuple):
     layers: Layers
     column: Ints  # by feature
     cell: Floats  # by option
+    correction: Floats  # by applicant: added to the score
     own_hidden: Floats  # (applicants, units): the first layer's output for their own rows
     shifts: Singles  # (one applicant's options, units): what each adds to that
     hidden: Singles  # (2, units): the state's, and the same without one feature's change
@@ -67,6 +68,7 @@ class NetworkTables:
         bounds = problem.gate.distance.bounds
         rises = bounds.low > -_NO_END
         factor = (1.0 if rises else -1.0) / problem.gate.distance.spread
+        self._factor = factor
         edge = bounds.low if rises else bounds.high
         has_two_ends = rises and bounds.high < _NO_END
         self._ceiling = factor * (bounds.high - bounds.low) if has_two_ends else np.inf
@@ -90,6 +92,7 @@ class NetworkTables:
             layers=self._layers,
             column=space.column,
             cell=space.cell(options.feature, options.value),
+            correction=self._factor * query.corrections,
             own_hidden=self._network.first_layer(query.origin),
             shifts=np.empty((most, units), np.float32),
             hidden=np.empty((2, units), np.float32),
@@ -123,17 +126,18 @@ def sweep(model: NetworkModel, work: Sweep, state: Places) -> float:
     count = _first_layer(model, work, state)
     scores = _later_layers(model.layers, model.activations, count)
     ceiling = model.lists.ceiling[work.row[0]]
+    correction = model.correction[work.row[0]]
     line = 1
     for feature in work.movable[: work.n_movable[0]]:
         nearest = np.inf
         for option in range(work.begin[feature], work.end[feature]):
-            score = np.float64(model.activations[scores, line])
+            score = model.activations[scores, line] + correction
             line += 1
             model.lists.score[option] = score
             work.distance[option] = max(-score, score - ceiling)
             nearest = min(nearest, work.distance[option])
         work.nearest[feature] = nearest
-    own = np.float64(model.activations[scores, 0])
+    own = model.activations[scores, 0] + correction
     return float(max(-own, own - ceiling))
 
 

@@ -41,6 +41,7 @@ class TreeTables:
 
     def __init__(self, problem: Problem, ensemble: Ensemble, bounds: Bounds) -> None:
         self._ensemble = ensemble
+        self._is_limit = problem.copy is None or ensemble is not problem.copy.parts[0]
         self._options = _options(problem, ensemble)
         self._trees = _trees(ensemble, self._options, bounds)
         space = problem.space
@@ -98,6 +99,7 @@ class TreeTables:
             places=np.ascontiguousarray(space.place(space.every[:, None], values)),
             weights=query.feature_weights,
             level_cost=level_cost,
+            correction=np.zeros(len(query)) if self._is_limit else query.corrections,
             fixed=np.empty(trees, np.uint64),
             reached=np.empty(trees, np.uint64),
             nearly=np.empty(trees, np.uint64),

@@ -64,6 +64,7 @@ class TreeModel(NamedTuple):
     places: Floats  # the same by `FeatureSpace.place`
     weights: Floats  # (applicants, features): personal ones
     level_cost: Floats  # (applicants, levels); inf for a level that is not allowed
+    correction: Floats  # by applicant: added to the margin
     fixed: Masks  # by tree: the leaves that the cells which cannot change allow
     reached: Masks
     nearly: Masks  # by tree: the leaves that at most one feature rules out
@@ -206,11 +207,11 @@ def _locate(model: TreeModel, work: Sweep, state: Places) -> float:
             for tree in range(width):
                 nearly[tree] &= reached[tree] | allowed[tree]
                 reached[tree] &= allowed[tree]
-    margin = 0.0
+    margin = model.correction[work.row[0]]
     for tree in range(len(model.fixed)):
         model.present[tree] = trees.values[tree, lowest_leaf(model.reached[tree])]
         margin += model.present[tree]
-    return margin
+    return float(margin)
 
 
 @inner_kernel

@@ -128,13 +128,14 @@ def _histogram_boosting(model: Any, inputs: list[Input]) -> Copy:
         inputs = follow(encoder, [item for item, is_category in flagged if is_category])
         inputs += [item for item, is_category in flagged if not is_category]
     ensembles = [
-        Ensemble([_histogram_tree(stage[k]) for stage in model._predictors], inputs, base)
+        Ensemble([histogram_tree(stage[k]) for stage in model._predictors], inputs, base)
         for k, base in enumerate(model._baseline_prediction.ravel())
     ]
     return Copy(ensembles, LOGITS if hasattr(model, "classes_") else _inverse_link(model._loss))
 
 
-def _histogram_tree(predictor: Any) -> Tree:
+def histogram_tree(predictor: Any) -> Tree:
+    """Read one tree of scikit-learn's histogram gradient boosting."""
     nodes = predictor.nodes
     feature = np.where(nodes["is_leaf"], -1, nodes["feature_idx"])
     fields = ("num_threshold", "left", "right", "missing_go_to_left", "value")

@@ -41,7 +41,7 @@ class Ensemble:
     def __init__(self, trees: list[Tree], inputs: list[Input], base: float) -> None:
         self.base = base
         self.roots = np.cumsum([0, *(len(tree.feature) for tree in trees)])
-        whole = _joined(trees, self.roots)
+        whole = joined(trees, self.roots)
         inputs = _with_categories(whole, inputs)
         users = {i: np.flatnonzero(whole.feature == i) for i in range(len(inputs))}
         users = {i: nodes for i, nodes in users.items() if len(nodes)}
@@ -111,7 +111,9 @@ class Ensemble:
         )
 
 
-def _joined(trees: list[Tree], roots: Ints) -> Tree:
+def joined(trees: list[Tree], roots: Ints) -> Tree:
+    """Put trees end to end. `roots` says where each begins, and where the last ends."""
+
     def chain(name: str, dtype: type) -> NDArray[Any]:
         return np.concatenate([getattr(tree, name) for tree in trees]).astype(dtype)
 

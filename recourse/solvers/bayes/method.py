@@ -10,12 +10,12 @@ from ...envs.thresholds import Thresholds
 from ...errors import require_count
 from ...plans.method import Method, Proposals
 from ...plans.passes import OPTIMISER
+from ...problem.meter import Metered
 from ...problem.problem import Problem
 from ...problem.query import Query
 from ...search.further import one_after_another, without_one_of_each
 from ...search.tighten import tighten
 from .candidates import probes
-from .meter import Metered
 from .study import Study
 
 FEWEST_CALLS = 20
@@ -40,6 +40,7 @@ class BayesOpt(Method):
     """
 
     thread_safe = True
+    max_calls: int
 
     def __init__(self, *, max_calls: int = 100, tighten: bool = True, seed: int = 0) -> None:
         self.max_calls = require_count("max_calls", max_calls, FEWEST_CALLS)
@@ -76,14 +77,14 @@ class BayesOpt(Method):
         # Besides, the applicant's own row is scored, and each step of the plan by the final check.
         steps = min(query.problem.max_changes, self.max_calls // 10)
         budget = self.max_calls - 2 - 2 * query.problem.target.two_sided - steps
-        query = Metered.of(query, budget)
+        query = Metered.of(query, budget + 1)
         study = self.study(query, int(budget * (_SEARCHING if self.tighten else 1)))
         plans = study.wins
         plans = plans[best_in_groups(plans.row, plans.cost, 1)]
         if self.tighten:
             plans = tighten(query, self._thresholds, plans, frugal=True)
         # A plan of more steps than were allowed for needs calls to spare.
-        spare = np.array([query.left[position] for position in query.position[plans.row].tolist()])
+        spare = query.rows_left[plans.row]
         return Proposals(plans.row, plans.values)[plans.changed.sum(axis=1) <= steps + spare]
 
     def study(self, query: Query, calls: int) -> Study:

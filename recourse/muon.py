@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 _MOMENTUM = 0.95
 _DECAY = 0.05
-# Of the agent's learning rate.
+# Of the learning rate.
 _HIDDEN_RATE = 3.0
 _OTHER_RATE = 2.0
 # The paper's Newton-Schulz iteration: its steps, and the coefficients of its odd polynomial.
