@@ -64,7 +64,7 @@ def test_pdqn_learns_how_much_to_change_a_regression():
 
 def test_a_teacher_passes_on_the_optimum_at_once():
     assert first_cost(quick_ppo(**ALONE).fit(trap())) == pytest.approx(6.2)
-    assert first_cost(quick_ppo(teacher=rc.Greedy(), **ALONE).fit(trap())) == pytest.approx(2.2)
+    assert first_cost(quick_ppo(teacher=rc.Auto(), **ALONE).fit(trap())) == pytest.approx(2.2)
 
 
 def test_pdqn_follows_its_teacher_where_the_reward_is_silent():
@@ -146,7 +146,7 @@ def test_the_seed_decides_the_agent_whatever_a_callback_draws(make):
 
 
 def test_fine_tuning_keeps_what_was_learned_and_leaves_the_agent_alone():
-    agent = quick_ppo(teacher=rc.Greedy(), **ALONE).fit(trap())
+    agent = quick_ppo(teacher=rc.Auto(), **ALONE).fit(trap())
     agent.teacher, problem, curve = None, agent.problem, agent.learning_curve
     tuned = agent.fine_tune(trap(), steps=1)
     assert first_cost(tuned) == pytest.approx(2.2)

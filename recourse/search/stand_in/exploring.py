@@ -11,7 +11,7 @@ import numpy as np
 from ...arrays import Bools, Floats, Ints
 from ...plans.check import Proposals
 from .ledger import Ledger, runs
-from .pool import SIZE, TIE, Pools
+from .pool import SIZE, Pools
 
 _APPLICANTS_AT_ONCE = 128  # each has thousands of neighbours
 _DRAWS = 256
@@ -61,7 +61,8 @@ def _questions(
 
     # Savings count against the best plan so far, or else against the price of failure.
     known = Proposals.join([searched, best.plans])
-    unit = _highest(known.row, ledger.imagined.cost(known.row, known.values), len(has_plan)) + TIE
+    unit = _highest(known.row, ledger.imagined.cost(known.row, known.values), len(has_plan))
+    unit[unit == 0] = 1.0
     is_hard = is_lost & (pools.summits != ledger.query.start).any(axis=1)
     to_beat = _highest(searched.row, ledger.price(searched), len(has_plan))
     to_beat += unit * np.where(is_last | is_hard, _FINAL_FAILURE, _FAILURE)
@@ -69,7 +70,7 @@ def _questions(
 
     pool = pools.around(applicants, posteriors, searched, to_beat)
     places = ledger.stand_in.errors.places(pool.matrix)
-    guess = pool.guess + pools.way[pool.row] * TIE
+    guess = pools.hopes(pool)
     saving = (to_beat[pool.row] - pool.price) / unit[pool.row]
     chosen: list[int] = []
     is_favourite: list[bool] = []

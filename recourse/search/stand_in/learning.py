@@ -17,7 +17,7 @@ from ...problem.problem import Problem
 from ...problem.query import Query
 from ...progress import progress_bar
 from . import errors, networks, splits, trees, visits
-from .stand_in import JUMPS, StandIn, ceiling, copy_of, real_leads
+from .stand_in import JUMPS, SLACK, StandIn, ceiling, copy_of, real_leads
 
 TRAIN_CALLS = 280_000
 FEWEST_TRAIN_CALLS = 500
@@ -38,7 +38,9 @@ _EFFORT_IN_CONTEST = 2  # as it has few rows
 # A network that leads by less, on few rows, is passed by trees once they have more.
 _NETWORK_LEAD = 0.6
 _EXACT = 1e-5  # a mean error that more rows would not improve on
-_FARTHEST = 12.0  # a lead counts up to this
+_FARTHEST = 12.0  # a lead is learned up to this
+_NEAR = 1.5  # and counts in the contest up to this
+_TIED = 5  # rows with one lead, from which scores are taken to come in whole points
 
 
 def learn(problem: Problem, *, calls: int, seed: int, device: str, progress: bool) -> StandIn:
@@ -55,7 +57,7 @@ def learn(problem: Problem, *, calls: int, seed: int, device: str, progress: boo
             for count in (int(_FIRST_SEARCHES * calls), calls):
                 bar.update(task, completed=calls - lessons.left)
                 lessons.add_visits(stand_in, min(count, lessons.left - int(_ERRORS * calls)))
-                stand_in = StandIn(problem, lessons.fitted(lessons.kind))
+                stand_in = lessons.stand_in(lessons.fitted(lessons.kind))
         if problem.over_time:  # one correction a state is all that the look-ahead takes
             return stand_in
         jumps = {f"{JUMPS}.{column}": own for column, own in lessons.jumps.items()}
@@ -186,6 +188,18 @@ class _Lessons:
         cuts = splits.usual_cuts(problem, self._data.origin, self.jumps)
         return trees.fit(matrix, leads, cuts=cuts, effort=effort, seed=self._seed)
 
+    def stand_in(self, arrays: NamedArrays) -> StandIn:
+        """Where scores come in whole points, draw the line midway between a success and a failure.
+
+        Otherwise the least error would deny half of the rows that lie exactly on the cut-off.
+        """
+        leads = np.concatenate(self._leads)
+        lowest_success = leads[leads >= 0].min(initial=np.inf)
+        highest_failure = leads[leads < 0].max(initial=-np.inf)
+        is_tied = np.count_nonzero(leads == lowest_success) >= _TIED and (leads < 0).any()
+        slack = max(-(lowest_success + highest_failure) / 2, 0.0) if is_tied else 0.0
+        return StandIn(self._problem, arrays | {SLACK: np.array([slack])})
+
     def best_kind(self) -> tuple[StandIn, float]:
         """Return the stand-in that does best on rows that it has not seen, and its mean error."""
         matrix = np.concatenate(self._rows)
@@ -196,12 +210,13 @@ class _Lessons:
         for kind in ("linear", "trees", "network"):
             arrays = self.fitted(kind, taught, effort=_EFFORT_IN_CONTEST)
             guesses = copy_of(self._problem, arrays).margins(matrix[held_out])[:, 0]
-            error = float(np.median(np.abs(guesses - leads[held_out])))
+            both = np.clip([guesses, leads[held_out]], -_NEAR, _NEAR)
+            error = float(np.mean(np.abs(both[0] - both[1])))
             if error < least_error * (_NETWORK_LEAD if kind == "network" else 1):
                 self.kind, best, least_error = kind, arrays, error
             if error <= _EXACT:
                 break
-        return StandIn(self._problem, best), least_error
+        return self.stand_in(best), least_error
 
     def errors(self, stand_in: StandIn, count: int) -> NamedArrays:
         """Measure a stand-in on `count` rows: applicants' own, their plans, and variations."""

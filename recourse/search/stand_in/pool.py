@@ -18,10 +18,9 @@ from ..searcher import Searcher
 from ..tighten import tighten
 from .errors import Posterior, chance_of, errors_at
 from .ledger import Candidates, Ledger, distinct
-from .stand_in import rising
+from .stand_in import ROUNDING, rising
 
 SIZE = 64  # of an applicant's pool
-TIE = 3e-9  # a lead may be this far under 0 by rounding alone
 
 # How far past the target the searches aim, in standard deviations of the stand-in's error.
 _AIMS = np.array([0.0, -1.0, 1.0, 2.5])
@@ -56,13 +55,17 @@ class Pools:
         """For each applicant, 1 if the lead must rise, and -1 if it must fall."""
         return np.where(self._ledger.own_leads < 0, 1.0, -1.0)
 
+    def hopes(self, plans: Candidates) -> Floats:
+        """Return the stand-in's leads, moved towards the target by its slack."""
+        return plans.guess + self.way[plans.row] * self._ledger.stand_in.slack
+
     def searched(self, applicants: Ints, posteriors: list[Posterior], is_lost: Bools) -> Proposals:
         """Search the stand-in with several aims, as it is corrected at each applicant's centre."""
         places = self._ledger.stand_in.errors.places(self._centres[applicants])
         mean, deviation = errors_at(posteriors, places, owner=np.arange(len(applicants)))
         parts = []
         for own, aims in ((~is_lost, _AIMS), (is_lost, _WIDER_AIMS)):
-            past = np.outer(deviation[own], aims).clip(max=self._ledger.ceiling / 2) - TIE
+            past = np.outer(deviation[own], aims).clip(max=self._ledger.ceiling / 2)
             correction = mean[own, None] - self.way[applicants[own], None] * past
             parts.append(self._corrected(applicants[own], correction))
         return Proposals.join(parts)
@@ -117,7 +120,7 @@ class Pools:
 
         places = ledger.stand_in.errors.places(pool.matrix)
         mean, deviation = errors_at(posteriors, places, owner=applicants.searchsorted(pool.row))
-        chance = chance_of(pool.guess + mean, deviation, ceiling=ledger.ceiling)
+        chance = chance_of(self.hopes(pool) + mean, deviation, ceiling=ledger.ceiling)
         worth = chance * (to_beat[pool.row] - pool.price)
         worth[plans.found_by[is_useful] == _SEARCHED] = np.inf  # the safe plans are among these
         return pool[best_in_groups(pool.row, -worth, SIZE)]
@@ -128,7 +131,7 @@ class Pools:
         answers = ledger.answers[np.isin(ledger.answers.row, applicants)]
         is_miss = np.isfinite(answers.lead) & ~ledger.succeeds(answers.lead)
         misses = answers[is_miss & (ledger.steps(answers) > 0)]
-        way_left = misses.lead / np.minimum(ledger.own_leads[misses.row], -TIE)
+        way_left = misses.lead / np.minimum(ledger.own_leads[misses.row], -ROUNDING)
         promise = misses.price / np.maximum(1 - way_left, 1e-3)  # the whole way, at its own rate
         misses = misses[best_in_groups(misses.row, promise, _NEAR_MISSES)]
         best = ledger.best()

@@ -24,6 +24,8 @@ from . import networks, trees
 from .errors import Errors
 
 JUMPS = "jumps"
+SLACK = "slack"
+ROUNDING = 3e-9  # of a lead
 
 
 class StandIn:
@@ -36,13 +38,15 @@ class StandIn:
     Attributes:
         problem: The same problem, with the stand-in as its model and as that model's exact copy.
             So every search, environment and attribution method works on it as it is.
+        slack: How far a predicted lead may miss the target, and still be taken for a success.
         errors: How far off it tends to be.
     """
 
     def __init__(self, problem: Problem, arrays: NamedArrays) -> None:
         self.arrays = arrays
         self._copy = copy_of(problem, arrays)
-        self.problem = _with_model(problem, self._copy)
+        self.slack = ROUNDING + float(arrays[SLACK][0])
+        self.problem = _with_model(problem, self._copy, self.slack)
         self.errors = Errors.of(problem, arrays)
         self._real = problem
 
@@ -108,9 +112,10 @@ class _AsFunction:
         return self.copy.margins(matrix)[:, 0]
 
 
-def _with_model(problem: Problem, copy: Copy) -> Problem:
+def _with_model(problem: Problem, copy: Copy, slack: float) -> Problem:
     schema = problem.schema
-    target = Target(at_least=0.0, at_most=ceiling(problem) if problem.target.two_sided else None)
+    at_most = ceiling(problem) + slack if problem.target.two_sided else None
+    target = Target(at_least=-slack, at_most=at_most)
     function = _AsFunction(Schema(schema.inputs, len(schema.inputs)), copy)
     gate = Gate(Model.plain(function, "pandas"), target, schema, problem.gate.probes)
     gate = gate.with_copy(copy)
