@@ -128,17 +128,18 @@ def measure(folder, name):
     rows = table if setup.source == "german" else test
     metrics = their_metrics(setup, table, model[0])
     problem = make_problem(setup, model, table, train)
-    report = rc.evaluate(
-        problem, {"PPO": rc.PPO(progress=False)}, rows, metrics=metrics, proofs=0, progress=False
-    )
-    line = report.table.iloc[0].rename({"validity": "Validity", "single_ms": "ms a query"})
+    agent = rc.PPO(progress=False).fit(problem)
+    methods = {"PPO alone": agent.policy_alone(), "PPO": agent, "Greedy": rc.Greedy()}
+    report = rc.evaluate(problem, methods, rows, metrics=metrics, proofs=0, progress=False)
+    table = report.table.rename(columns={"validity": "Validity", "single_ms": "ms a query"})
     return [
         {
-            "Method": "PPO",
-            "Queries": len(report.rows),
+            "Method": title,
+            "Queries": len(report.rows) // len(methods),
             **line[FIGURES],
             "In a batch": 1e3 / line["rows_per_second"],
         }
+        for title, line in table.iterrows()
     ]
 
 

@@ -61,19 +61,22 @@ def measure(folder, name, steps):
         c: rc.Numeric(bounds=(rows[c].min(), rows[c].max()), scale=1, step=0.001) for c in rows
     }
     limits = {"features": features, "max_changes": MOST_CHANGES, "change_cost": CHANGE_COST}
-    methods, reports = {"": rc.PDQN(steps=steps, progress=False)}, []
+    reports = []
     for scorer, data, queries, target in tasks(model, train, test):
         problem = rc.Problem(scorer, data, target=target, **limits)
+        agent = rc.PDQN(steps=steps, progress=False).fit(problem)
+        methods = {"P-DQN alone": agent.policy_alone(), "P-DQN": agent, "Greedy": rc.Greedy()}
         reports.append(
-            rc.evaluate(problem, methods, queries, metrics=[], singles=1, progress=False)
+            rc.evaluate(problem, methods, queries, metrics=[], singles=1, proofs=0, progress=False)
         )
-    best = (
-        pd.concat(r.rows for r in reports).query("valid").sort_values("cost").drop_duplicates("row")
-    )
-    distance = best["cost"] - CHANGE_COST * best["changes"]
-    seconds = sum(len(r.rows) / r.table["rows_per_second"].item() for r in reports)
-    ours = f"{len(best) / len(test):.3f}, {best['changes'].mean():.2f}, {distance.mean():.2f}"
-    return [{"Rows": len(test), "P-DQN": ours, "ms a row": f"{1e3 * seconds / len(test):.2g}"}]
+    answers = pd.concat(report.rows for report in reports)
+    line = {"Rows": len(test)}
+    for title, own in answers.groupby("method", sort=False):
+        best = own.query("valid").sort_values("cost").drop_duplicates("row")
+        changes = best["changes"].mean()
+        distance = best["cost"].mean() - CHANGE_COST * changes
+        line[title] = f"{len(best) / len(test):.3f}, {changes:.2f}, {distance:.2f}"
+    return [line]
 
 
 def main():

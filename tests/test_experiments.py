@@ -1,5 +1,6 @@
 import re
 import sys
+from functools import partial
 
 import fare
 import karimi
@@ -11,6 +12,7 @@ import pytest
 import recourse as rc
 
 import benchmark
+import black_box
 import data
 import runner
 import unseen
@@ -59,6 +61,19 @@ def test_the_benchmark_runs_on_the_bundled_data(tmp_path, monkeypatch, capsys):
     benchmark.main()
     assert capsys.readouterr().out.count("| german-lgbm | 1.00") == 2
     assert (tmp_path / "benchmark.png").stat().st_size > 10_000
+
+
+@pytest.mark.long
+def test_the_black_box_benchmark_runs_on_the_bundled_data(tmp_path, monkeypatch, capsys):
+    for agent in ("PPO", "PDQN"):
+        monkeypatch.setattr(rc, agent, partial(getattr(rc, agent), steps=2_000))
+    monkeypatch.setattr(black_box, "BAYES_BUDGETS", (20,))
+    monkeypatch.setattr(black_box, "BUDGETS", (5, 20))
+    case = ["--cases", "german-logit", "--plotted", "german-logit"]
+    monkeypatch.setattr(sys, "argv", ["black_box.py", *case, "--out", str(tmp_path)])
+    black_box.main()
+    assert re.search(r"german-logit \| 1\.00\d, \d, 2 ", capsys.readouterr().out)
+    assert (tmp_path / "black_box.png").stat().st_size > 10_000
 
 
 @pytest.mark.parametrize("model", ["rules", "black box"])

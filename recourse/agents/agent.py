@@ -162,7 +162,7 @@ class Agent(SearchMethod):
             self._check_over_time()
         near = None if around is None else neighbourhood(problem, around)
         is_same = start is not None and problem is self._problem
-        stand_in = self._stand_in if is_same else self._new_stand_in(problem)
+        stand_in = self.stand_in_ if is_same else self._new_stand_in(problem)
         searched = problem if stand_in is None else stand_in.problem
         if start is not None and not is_same:
             self.teacher = self.teacher and self.teacher.fitted_to(searched)
@@ -289,7 +289,7 @@ class Agent(SearchMethod):
             self._actions = Actions(searched, shares)
             self._guide = self.make_guide(searched, self._actions)
             self._preference = Preference.of(self.reward, searched)
-        self._stand_in = stand_in
+        self.stand_in_ = stand_in
         self._problem = problem
         return self
 
@@ -340,7 +340,7 @@ class Agent(SearchMethod):
             shares=() if problem.over_time else self._actions.shares,
             weights=self._weights,
             curve=self._curve,
-            stand_in={} if self._stand_in is None else self._stand_in.arrays,
+            stand_in={} if self.stand_in_ is None else self.stand_in_.arrays,
             needs_reward=self._preference is not None,
         )
         storage.write(path, stored, problem)

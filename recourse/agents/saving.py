@@ -87,6 +87,7 @@ def fine_tune(
     *,
     steps: int | None = None,
     reward: Term | None = None,
+    train_calls: int | None = None,
     device: str = "cpu",
 ) -> Agent:
     """Train a saved agent on for a new problem. The model that it was saved with is not needed.
@@ -96,6 +97,7 @@ def fine_tune(
         problem: The new problem, as after the model was retrained.
         steps: How long to train. It is an eighth of the agent's `steps` by default.
         reward: As for `load`.
+        train_calls: The most rows that a black box scores, if not as many as the agent's own.
         device: The torch device to train on.
 
     Returns:
@@ -108,6 +110,8 @@ def fine_tune(
         [60, 60]
     """
     stored, _ = storage.read(path)
+    if train_calls is not None and stored.kind in (PPO.kind, PDQN.kind):
+        stored.settings["train_calls"] = train_calls
     if not isinstance(agent := _untrained(path, stored, reward=reward, device=device), Agent):
         raise FileError(f"{path} holds a {stored.kind}, which cannot be fine-tuned. Fit a new one.")
     return agent.tuned(stored.weights, problem, None, steps)

@@ -22,6 +22,7 @@ from .options import (
     Device,
     Frozen,
     Inputs,
+    MaxCalls,
     MethodNames,
     OriginalPath,
     ProblemPath,
@@ -30,6 +31,7 @@ from .options import (
     TablePath,
     Taken,
     TextColumns,
+    TrainCalls,
 )
 
 FAILED = 1  # exit codes
@@ -126,6 +128,8 @@ def fit(
     method: Annotated[AgentKind, Option(help="The kind of agent.")] = AgentKind.ppo,
     steps: Annotated[int | None, Option(min=1, help="The most steps to train for.")] = None,
     seed: Annotated[int, Option(min=0, help="The same seed gives the same agent.")] = 0,
+    max_calls: MaxCalls = None,
+    train_calls: TrainCalls = None,
     start: Annotated[
         Path | None, Option(help="An agent to train on from, as after the model was retrained.")
     ] = None,
@@ -142,6 +146,8 @@ def fit(
         method=method,
         steps=steps,
         seed=seed,
+        max_calls=max_calls,
+        train_calls=train_calls,
         start=start,
         device=device,
         allow_pickle=allow_pickle,

@@ -66,6 +66,13 @@ SolverName = Annotated[
     ),
 ]
 Device = Annotated[str, Option(help="A torch device, such as cuda.")]
+MaxCalls = Annotated[
+    int | None, Option(help="The most rows that the model may score for an applicant's plan.")
+]
+TrainCalls = Annotated[
+    int | None,
+    Option(help="The most rows that a black box may score in training.", show_default="280,000"),
+]
 Decimal = Annotated[
     Mark | None,
     Option(help="The decimal mark, if 1.234 could be read two ways.", rich_help_panel=FILES),

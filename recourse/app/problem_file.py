@@ -37,7 +37,13 @@ class Setup:
     def desk(self, method: Method, top: int | None = None) -> Desk:
         reasons = self.keys.reasons
         top = reasons.top if top is None else top
-        return Desk(method, against=reasons.against, top=top, wording=self.wording)
+        return Desk(
+            method,
+            against=reasons.against,
+            top=top,
+            wording=self.wording,
+            max_calls=reasons.max_calls,
+        )
 
     def letterhead(self) -> Letterhead:
         given = self.keys.notice.model_dump()

@@ -75,6 +75,7 @@ class CodeTable(_Table):
 class ReasonsTable(_Table):
     against: Literal["cut_off", "average"] = "cut_off"
     top: int = Field(default=4, ge=1)
+    max_calls: int | None = Field(default=None, ge=1)
     codes: dict[str, CodeTable] = {}
 
 

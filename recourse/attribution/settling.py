@@ -54,7 +54,7 @@ class SettlingShapley:
         self._output = Output(problem, unit, sure=_SURE)
         self._pool = pooled(problem.copy, self._output.weights, group.origin)
         self._walk = None if self._pool else exact_values(problem.copy, self._output.weights)
-        self._order = np.random.default_rng(0).permutation(len(group))
+        self.order = np.random.default_rng(0).permutation(len(group))
         self._effects: dict[bool, MainEffects] = {}  # by whether the copy is used
 
     def __call__(self, query: Query, verdict: Verdict, doubts: Doubts) -> Floats:
@@ -105,17 +105,17 @@ class SettlingShapley:
                 values[active] = self._walked(query.origin[row[active]])
                 in_doubt[active] = False
                 continue
-            other = self._order[np.arange(this.first, this.end) % len(group)]
+            other = self.order[np.arange(this.first, this.end) % len(group)]
             share = min(this.end / len(group), 1)
-            members = _coalitions(len(other), this.repeats, self._width, seed=this.first)
+            members = coalitions(len(other), this.repeats, self._width, seed=this.first)
             others = group.select(other)
             for part in slices(len(active), max(_CELLS // members.size, 1)):
                 own = active[part]
                 game = make_game(query.select(row[own]), others, self._output)
                 applicant, column = np.nonzero(wanted[own])
                 cells = own[applicant], column
-                estimates = _estimates(game, wanted[own], members)
-                sums.add(cells, estimates, control=-effects.centred[other].T[column])
+                drawn = estimates(game, wanted[own], members)
+                sums.add(cells, drawn, control=-effects.centred[other].T[column])
                 values[cells], errors[cells] = sums[cells].estimate(share, control_variance[column])
             rounds += wanted
             in_doubt[active] = doubts(row[active], values[active], errors[active])
@@ -152,7 +152,7 @@ def _rounds(size: int, width: int) -> list[_Round]:
         end = size if end < size <= 3 * end else 2 * end
 
 
-def _coalitions(draws: int, repeats: int, width: int, seed: int) -> Bools:
+def coalitions(draws: int, repeats: int, width: int, seed: int) -> Bools:
     """Draw sets of columns, of the shape (draws, repeats, columns).
 
     A Shapley value is what a column adds on average to a set in which each other column stands
@@ -165,7 +165,12 @@ def _coalitions(draws: int, repeats: int, width: int, seed: int) -> Bools:
     return np.asarray(rng.random((draws, repeats, width)) < chance[..., None])
 
 
-def _estimates(game: Game, wanted: Bools, members: Bools) -> Floats:
+def rows_a_draw(width: int, *, wanted: int) -> int:
+    """Return the most rows that `estimates` scores for one applicant, other row and set."""
+    return 2**width if width <= _ENUMERATED else 2 * (wanted + 1)
+
+
+def estimates(game: Game, wanted: Bools, members: Bools) -> Floats:
     """Estimate the `wanted` values (applicants, columns) against each of the game's other rows.
 
     Returns:
@@ -182,9 +187,9 @@ def _estimates(game: Game, wanted: Bools, members: Bools) -> Floats:
     listed = np.concatenate([needed.any(axis=2, keepdims=True), needed], axis=2)
     applicant, other, column = np.nonzero(listed)
     switches = Switches(applicant, other, column - 1)
-    estimates = np.zeros((wanted.sum(), draws, repeats))
+    found = np.zeros((wanted.sum(), draws, repeats))
     if not len(switches):
-        return estimates
+        return found
     scores = game.switched(switches, members)
     # What a column adds to a set, it takes from the complement.
     balance = (scores[..., 0] - scores[..., 1]) / 2
@@ -193,8 +198,8 @@ def _estimates(game: Game, wanted: Bools, members: Bools) -> Floats:
     switches = switches[~unswitched]
     leaves = members[switches.other, :, switches.column]
     number = (np.cumsum(wanted) - 1).reshape(wanted.shape)[switches.applicant, switches.column]
-    estimates[number, switches.other] = np.where(leaves, -change, change)
-    return estimates
+    found[number, switches.other] = np.where(leaves, -change, change)
+    return found
 
 
 @dataclass

@@ -6,6 +6,7 @@ from ..arrays import Bools, Floats, Ints, numbered
 from ..envs.thresholds import Thresholds
 from ..envs.transition import Moves, arrived, score_moves
 from ..problem.query import Query
+from .budget import Budget
 
 _TRIED = np.linspace(0, 1, 33)[1:-1]  # of the way between an amount's limits
 
@@ -14,11 +15,14 @@ class Leverage:
     """Changes are tried on the applicant's row, and beside the others that they might make.
 
     For those, each feature goes as near as it may to what is typical of the `reference` rows.
+    Under a `budget` they are tried on the stand-in, where a gain well within its error is none.
     """
 
-    def __init__(self, reference: Query) -> None:
+    def __init__(self, reference: Query, budget: Budget | None = None) -> None:
         self._space = space = reference.problem.space
-        self._thresholds = Thresholds(reference.problem)
+        self._stand_in = stand_in = None if budget is None else budget.stand_in
+        self._thresholds = Thresholds(reference.problem if stand_in is None else stand_in.problem)
+        self._least_gain = 1e-9 if stand_in is None else stand_in.errors.size / 4
         known = (
             values[~blank]
             for values, blank in zip(reference.start.T, reference.blank.T, strict=True)
@@ -29,6 +33,8 @@ class Leverage:
 
     def __call__(self, query: Query, wanted: Bools) -> Bools:
         """Mark which of the `wanted` features (applicants by features) could help."""
+        if self._stand_in is not None:
+            query = self._stand_in.imagined(query)
         helps = np.zeros_like(wanted)
         wanted = wanted & (query.low <= query.high)
         for beside_others, moves in ((False, self._ends), (False, self._all), (True, self._all)):
@@ -41,7 +47,7 @@ class Leverage:
                 query.permits(row[pair], feature[pair], value)
             ]
             better = tried.parent[
-                score_moves(query, state, tried).gap < state.gap[tried.parent] - 1e-9
+                score_moves(query, state, tried).gap < state.gap[tried.parent] - self._least_gain
             ]
             helps[row[better], feature[better]] = True
         return helps

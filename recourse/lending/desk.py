@@ -17,6 +17,7 @@ from ..plans.plans import Plans
 from ..problem.query import Query, make_query
 from ..problem.schema import Faults, as_frame
 from .action_entries import ActionEntries
+from .budget import Budget
 from .feature_entries import FeatureEntries
 from .next_steps import next_steps
 from .notices import Letterhead, Notice
@@ -38,6 +39,8 @@ class Desk:
             ("cut_off"), or all of them ("average").
         top: The most reasons for one applicant. With 0 there are none, which is quicker.
         wording: The lender's own words for columns, values and reasons.
+        max_calls: On a black box, the most rows that it scores for an applicant's reasons, and for
+            the ranges of each plan. The method must have a stand-in, and has its own `max_calls`.
 
     Example:
         >>> desk = rc.Desk(agent, top=1)
@@ -52,6 +55,7 @@ class Desk:
         against: Against = "cut_off",
         top: int = 4,
         wording: Wording | None = None,
+        max_calls: int | None = None,
     ) -> None:
         if not isinstance(method, Method):
             raise SettingError(f"Desk takes a fitted method, not {type(method).__name__}.")
@@ -60,7 +64,10 @@ class Desk:
         self.against = against
         self.top = require_count("top", top, 0)
         self.words = Words(self.problem, wording)
-        self.reasoner = Reasoner(self.problem, self.words, against, top) if top else None
+        self._budget = Budget.of(method, max_calls)
+        self.reasoner = None
+        if top:
+            self.reasoner = Reasoner(self.problem, self.words, against, top, budget=self._budget)
 
     def decide(
         self,
@@ -139,7 +146,7 @@ class Desk:
     @cached_property
     def ranges(self) -> Ranges:
         """What finds the ranges of this desk's plans."""
-        return Ranges(self.problem)
+        return Ranges(self.problem, self._budget)
 
 
 def _planned_features(query: Query, plans: Plans) -> Bools:

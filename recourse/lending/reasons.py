@@ -9,6 +9,7 @@ from sklearn.utils import gen_batches
 
 from ..arrays import Batch, Bools, Floats, Ints
 from ..attribution.background import enough, or_nearest
+from ..attribution.corrected import CorrectedShapley
 from ..attribution.settling import SettlingShapley
 from ..attribution.units import natural_unit
 from ..density.training import training_rows
@@ -19,6 +20,7 @@ from ..problem.query import Query, make_query
 from ..problem.schema import as_frame
 from ..problem.scoring import Verdict
 from .actionability import Leverage, reached_by_actions
+from .budget import Budget
 from .codebook import Codebook
 from .wording import Wording, Words
 
@@ -49,7 +51,14 @@ class Found(Batch):
 class Reasoner:
     """Holds the reference group, so that it is found once for many calls."""
 
-    def __init__(self, problem: Problem, words: Words, against: Against, top: int) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        words: Words,
+        against: Against,
+        top: int,
+        budget: Budget | None = None,
+    ) -> None:
         if against not in ("cut_off", "average"):
             raise SettingError(f"against must be 'cut_off' or 'average', not {against!r}.")
         self.problem = problem
@@ -57,8 +66,18 @@ class Reasoner:
         self.book = Codebook(problem, words)
         scored, near = _groups(problem)
         group = near if against == "cut_off" else scored
-        self._shapley = SettlingShapley(group, natural_unit(scored))
-        self._leverage = Leverage(near) if len(problem.space) else None
+        self._shapley: SettlingShapley | CorrectedShapley
+        if budget is None:
+            self._shapley = SettlingShapley(group, natural_unit(scored))
+        else:
+            self._shapley = CorrectedShapley(
+                group,
+                natural_unit(scored),
+                stand_in=budget.stand_in.problem,
+                error=budget.stand_in.errors.size,
+                max_calls=budget.max_calls,
+            )
+        self._leverage = Leverage(near, budget) if len(problem.space) else None
         columns = range(len(problem.schema.inputs))
         touched = problem.formulas.touched
         self._moves = np.array([[j in own for own in touched] for j in columns], bool)

@@ -1,7 +1,6 @@
 """A query that scores no row twice, and no more rows for an applicant than their budget."""
 
-from dataclasses import dataclass, field, fields
-from typing import Any
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -28,14 +27,11 @@ class Metered(Query):
         """Allow each applicant `budget` rows, which may be infinite. Their own row is one."""
         budgets = np.broadcast_to(budget - query.is_scored, len(query)).tolist()
         left = dict(zip(query.position.tolist(), budgets, strict=True))
-        metered = cls(**_fields(query), left=left)
+        metered = cls(**query.fields(), left=left)
         if query.is_scored:
             keys = metered._keys(query.position, query.origin)
             metered.known.update(zip(keys, query.own_gap.tolist(), strict=True))
         return metered
-
-    def unmetered(self) -> Query:
-        return Query(**_fields(self))
 
     @property
     def rows_left(self) -> Floats:
@@ -68,7 +64,3 @@ class Metered(Query):
             if unscored:
                 self.left[unscored[-1][0]] -= 1  # the model is asked about the last such row again
         return np.array([self.known.get(key, np.inf) for key in keys])
-
-
-def _fields(query: Query) -> dict[str, Any]:
-    return {item.name: getattr(query, item.name) for item in fields(Query)}

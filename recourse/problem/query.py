@@ -1,7 +1,7 @@
 """Rows put to a problem, as arrays. This is what a method works on."""
 
 import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,18 +9,17 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Bools, Edits, Floats, Ints, pick
-from ..models.copies.inputs import UNSEEN
 from ..threads import pause
 from .actions.reading import with_state
 from .narrowing import call_limits, personal_weights
+from .odd_cells import try_hidden_levels, try_on_model
 from .problem import Problem
-from .schema import Faults, plain
+from .schema import Faults
 from .scoring import Verdict
 from .space import FeatureSpace
 from .table import Table
 
 _GRAIN = 2.0**32
-_TRIALS = 16  # rows on which a hidden level is tried
 
 
 @dataclass(frozen=True)
@@ -65,6 +64,10 @@ class Query:
 
     def __len__(self) -> int:
         return int(self.origin.shape[0])
+
+    def fields(self) -> dict[str, Any]:
+        """Return what a `Query` is made of, from which to make one of another class."""
+        return {item.name: getattr(self, item.name) for item in fields(Query)}
 
     def select(self, row: Ints | Bools | slice) -> Query:
         """Pick some of the applicants.
@@ -331,8 +334,8 @@ def make_query(
     odd = problem.screen.unprecedented(origin)[:, : len(problem.schema.inputs)]
     odd |= problem.schema.misfits(origin)
     if odd.any():
-        _try_on_model(problem, rows, origin, odd, faults)
-        _try_hidden_levels(problem, rows, origin, faults)
+        try_on_model(problem, rows, origin, odd, faults)
+        try_hidden_levels(problem, rows, origin, faults)
     blank = np.isnan(start)
     start[blank] = 0.0
     with np.errstate(invalid="ignore", over="ignore"):  # the invalid rows are still there
@@ -360,59 +363,3 @@ def make_query(
     if faults:
         query = query.select(np.delete(query.position, list(faults)))
     return query, faults
-
-
-def _try_on_model(
-    problem: Problem, rows: pd.DataFrame, origin: Floats, odd: Bools, faults: Faults
-) -> None:
-    """Try each kind of `odd` cell on the model, to name any that it refuses."""
-    gate = problem.gate
-    if gate.typical is None:
-        return
-    columns = problem.schema.inputs
-    odd[list(faults)] = False
-    for j in np.flatnonzero(odd.any(axis=0)):
-        suspects = np.flatnonzero(odd[:, j])
-        given = rows[columns[j].name].iloc[suspects]
-        _, first, kind = np.unique(given.map(repr).astype(object), True, True)
-        trials = np.repeat(gate.typical, len(first), axis=0)
-        trials[:, j] = origin[suspects[first], j]
-        refused = np.isnan(gate.verdict(trials, rows, suspects[first]).score)[kind]
-        for row, cell in zip(suspects[refused].tolist(), given[refused], strict=True):
-            value = "missing" if np.isnan(origin[row, j]) else repr(plain(cell))
-            faults.setdefault(
-                row, f"{columns[j].name} is {value}, which the model does not accept."
-            )
-
-
-def _try_hidden_levels(
-    problem: Problem, rows: pd.DataFrame, origin: Floats, faults: Faults
-) -> None:
-    """Where a saved agent lacks its rare levels' names, let the model tell one from a mistake.
-
-    A level that the model knows gets other scores than a made-up one.
-    """
-    gate = problem.gate
-    for j, column in enumerate(problem.schema.inputs):
-        takes_any = problem.spec.domains[j].new_levels and column.dtype != "category"
-        if not column.hidden or column.kind != "level" or takes_any:
-            continue
-        unseen = np.flatnonzero(origin[:, j] == len(column.levels))
-        given = rows[column.name].iloc[unseen]
-        for level in given.drop_duplicates():
-            own = unseen[(given == level).to_numpy()]
-            source = rows.iloc[own[[0, 0]]].astype({column.name: object})
-            source.iloc[1, source.columns.get_loc(column.name)] = (
-                UNSEEN if isinstance(level, str) else -(2**24)
-            )
-            trials = gate.probes[:_TRIALS].copy()
-            trials[:, j] = len(column.levels)
-            real, made_up = (
-                gate.verdict(trials, source, np.full(len(trials), k)).score for k in (0, 1)
-            )
-            if np.allclose(real, made_up, rtol=0, atol=gate.tolerance, equal_nan=True):
-                fault = (
-                    f"{column.name} is {plain(level)!r}, which the model does not know. If it is "
-                    "a rare level of the data, load the agent with its Problem."
-                )
-                faults.update({row: fault for row in own.tolist() if row not in faults})

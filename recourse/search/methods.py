@@ -47,7 +47,7 @@ class SearchMethod(Method):
 
     thread_safe = True
     plans_over_time = True
-    _stand_in: StandIn | None = None
+    stand_in_: StandIn | None = None  # the one that `fit` has learned
     _preference: Preference | None = None
 
     def __init__(
@@ -90,7 +90,7 @@ class SearchMethod(Method):
             actions = Actions(problem) if stand_in is None else stand_in.actions
             self._guide = self.make_guide(searched, actions)
             self._actions = actions
-        self._stand_in = stand_in
+        self.stand_in_ = stand_in
 
     def _stand_in_for(
         self, problem: Problem, *, calls: int = TRAIN_CALLS, seed: int = 0, progress: bool = True
@@ -103,12 +103,12 @@ class SearchMethod(Method):
             calls = self.train_calls or calls
             device = check_device(self.device)
             return learn(problem, calls=calls, seed=seed, device=device, progress=progress)
-        if lender._stand_in is None or lender.problem is not problem:
+        if lender.stand_in_ is None or lender.problem is not problem:
             raise SettingError(
                 "stand_in must be True, or a method that has learned a stand-in for this very "
                 "Problem. Fit that one first."
             )
-        return lender._stand_in
+        return lender.stand_in_
 
     @property
     def _first_pass(self) -> str:
@@ -135,13 +135,13 @@ class SearchMethod(Method):
             if beam == 1 and not self.tighten:
                 decide = guide.decide
                 found_by = passes.POLICY
-        if self._stand_in is not None:
-            decide = OnStandIn(self._stand_in, decide, tries_first=found_by != passes.POLICY)
+        if self.stand_in_ is not None:
+            decide = OnStandIn(self.stand_in_, decide)
         return Strategy(within_budget(decide, check_max_calls(self.max_calls)), found_by=found_by)
 
     def _wanting(self, query: Query) -> Ints:
         # The applicants' own rows go with the first questions, which saves a call.
-        return super()._wanting(query) if self._stand_in is None else np.arange(len(query))
+        return super()._wanting(query) if self.stand_in_ is None else np.arange(len(query))
 
     def propose(self, query: Query) -> Proposals:
         max_calls = check_max_calls(self.max_calls)
@@ -153,10 +153,10 @@ class SearchMethod(Method):
             name=self._first_pass,
             preference=self._preference,
         )
-        if self._stand_in is not None:
-            actions = self._stand_in.actions_on_black_box
+        if self.stand_in_ is not None:
+            actions = self.stand_in_.actions_on_black_box
             fallback = replace(search, actions=actions, guide=None, name=passes.FALLBACK)
-            return Consultant(self._stand_in, search, fallback, max_calls)(query)
+            return Consultant(self.stand_in_, search, fallback, max_calls)(query)
         device = check_device(self.device)
         if device != CPU:
             query = replace(query, problem=query.problem.scored_on(device))

@@ -7,11 +7,13 @@ ranges to be safe, so a range is then kept only if the whole box is proved.
 
 import numpy as np
 
-from ...arrays import Bools, Floats, Ints
+from ...arrays import Bools, Floats, Ints, numbered
 from ...attribution.game import slices
+from ...envs.transition import Moves, arrived, score_moves
 from ...plans.check import Checked
 from ...problem.problem import Problem
 from ...problem.query import Query
+from ..budget import Budget
 from .boxes import Boxes, Prover
 
 FAR = 1e15  # no one reads more than this into "at least"
@@ -21,10 +23,14 @@ _PLANS_AT_ONCE = 512
 
 
 class Ranges:
-    """The ranges of a problem's plans. An end is infinite if every amount that way holds."""
+    """The ranges of a problem's plans. An end is infinite if every amount that way holds.
 
-    def __init__(self, problem: Problem) -> None:
+    Under a `budget`, half of it goes to single amounts, and half to mixes of them.
+    """
+
+    def __init__(self, problem: Problem, budget: Budget | None = None) -> None:
         self._problem = problem
+        self._budget = budget
         self._prover = Prover(problem)
         self._amounts = self._prover.amounts
         space = problem.space
@@ -77,14 +83,46 @@ class Ranges:
             ranged[:, i] = False
         return ranged
 
+    def _within_budget(
+        self, query: Query, plans: Checked, ranged: Bools, budget: Budget
+    ) -> tuple[Bools, Ints]:
+        """Pick the amounts that are worth following, and say how far each plan's may be followed.
+
+        A black box shows a range only if its end is reached. The stand-in tells where it is.
+        """
+        most = min(budget.max_calls // 2, _MOST_SCORED)
+        plan, feature = np.nonzero(ranged)
+        row = plans.row[plan]
+        value = plans.values[plan, feature]
+        sign = np.sign(value - query.start[row, feature])
+        to_zero = np.where((sign < 0) & (value >= 0) & self._unsigned[feature], value + 1, np.inf)
+
+        imagined = budget.stand_in.imagined(query)
+        ends = arrived(imagined, row, plans.values[plan])
+        line, step = numbered(np.minimum(to_zero, most).astype(np.int64))
+        moves = Moves(line, feature[line], value[line] + sign[line] * step)
+        outcome = score_moves(imagined, ends, moves)
+        # The plan itself is approved, so only a fall from there counts against an amount.
+        gap = outcome.gap - np.maximum(ends.gap, 0.0)[line]
+        fails = (gap > budget.stand_in.errors.size) | (outcome.violation > 0)
+        has_end = (to_zero <= most) | (np.bincount(line, fails, minlength=len(plan)) > 0)
+        worth_it = np.zeros_like(ranged)
+        worth_it[plan, feature] = has_end
+        reach = most // np.maximum(worth_it.sum(axis=1), 1)
+        return worth_it & (reach > 1)[:, None], reach
+
     def _ends_alone(self, query: Query, plans: Checked) -> Floats:
         """Follow each amount with the others held still. Positions are `sign` times amounts."""
-        plan, feature = np.nonzero(self._may_range(plans))
+        ranged = self._may_range(plans)
+        reach = np.full(len(plans), _MOST_SCORED)
+        if self._budget is not None:
+            ranged, reach = self._within_budget(query, plans, ranged, self._budget)
+        plan, feature = np.nonzero(ranged)
         row = plans.row[plan]
         value = plans.values[plan, feature]
         sign = np.sign(value - query.start[row, feature])
         stops_at_zero = (sign < 0) & (value >= 0) & self._unsigned[feature]
-        scored_to = np.minimum(sign * value + _MOST_SCORED - 1, np.where(stops_at_zero, 0, FAR))
+        scored_to = np.minimum(sign * value + reach[plan] - 1, np.where(stops_at_zero, 0, FAR))
         limit = np.where(self._prover.bounded[feature], FAR, scored_to)
         far = plans.values[plan]
         far[np.arange(len(plan)), feature] = self._amounts.held(feature, sign * limit)
@@ -141,11 +179,20 @@ class Ranges:
             wider[np.arange(len(plan)), order[plan, place]] = alone[plan, order[plan, place]]
             holds = np.ones(len(plan), bool)
             if place:
-                holds = self._proved(query, plans.row[plan], plans.values[plan], wider, BUDGET)
+                boxes = self._boxes_for_a_mix(mixes=ranged[plan].sum(axis=1) - 1)
+                holds = self._proved(query, plans.row[plan], plans.values[plan], wider, boxes)
             kept[plan[holds]] = wider[holds]
         return kept
 
-    def _proved(self, query: Query, row: Ints, values: Floats, ends: Floats, budget: int) -> Bools:
+    def _boxes_for_a_mix(self, mixes: Ints) -> Ints | int:
+        """Scoring a row takes two boxes. One row is kept to confirm the far corner."""
+        if self._budget is None:
+            return BUDGET
+        return np.minimum(2 * ((self._budget.max_calls - 1) // 2 // mixes), BUDGET)
+
+    def _proved(
+        self, query: Query, row: Ints, values: Floats, ends: Floats, budget: Ints | int
+    ) -> Bools:
         far = self._amounts.held(self._problem.space.every, np.clip(ends, -FAR, FAR))
         to_score = np.where(self._prover.bounded, 1, abs(far - values) + 1).prod(axis=1)
         proved: Bools = 2 * to_score <= budget  # else do not spend the budget in vain
@@ -155,7 +202,7 @@ class Ranges:
             spent += np.bincount(boxes.task, minlength=len(row))
             failed, boxes = self._prover.refine(query, boxes)
             proved[failed.task] = False
-            proved[boxes.task[spent[boxes.task] > budget]] = False
+            proved[boxes.task[(spent > budget)[boxes.task]]] = False
             boxes = boxes[proved[boxes.task]]
         return proved
 

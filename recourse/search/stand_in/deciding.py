@@ -1,65 +1,53 @@
-"""Choose actions over time by a look-ahead on the stand-in, corrected for each state."""
+"""Choose actions over time on the stand-in, and ask the black box only where it is a close call."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from ...arrays import Floats
-from ...problem.actions.dynamics import STOP, Choices, States
-from ...sequential.planner import Decide, stops
+from ...arrays import Edits, Floats, Ints
+from ...problem.actions.dynamics import Choices, States
+from ...problem.query import Query
+from ...sequential.planner import Decide
 from ...sequential.world import World
-from .stand_in import StandIn, ceiling, real_leads
+from .stand_in import ROUNDING, StandIn, real_leads
 
-_MOST_TRIES = 4
+_CLOSE = 3.5  # standard deviations of the stand-in's error, from the edge of the target
 
 
 @dataclass(frozen=True)
 class OnStandIn:
-    """Decides as `decide` does on the stand-in, corrected so that it is right about each state.
-
-    An action that is meant to win approval is tried on the black box first. If it falls short, that
-    answer becomes the correction, and the choice is made again.
-    """
+    """Decides as `decide` does, on the stand-in as it is corrected to be right about each state."""
 
     stand_in: StandIn
     decide: Decide
-    tries_first: bool = True
 
     def __call__(self, world: World, states: States) -> Choices:
-        choices = stops(len(states))
-        correction = _leads(world, states) - self.stand_in.leads(states.cells)
-        correction[~np.isfinite(correction)] = 0.0
-        live = np.arange(len(states))
-        for tries_left in reversed(range(_MOST_TRIES if self.tries_first else 1)):
-            some = states[live]
-            query = self.stand_in.imagined(world.query.select(some.row), correction[live])
-            imagined = World(query, origin=world.limits.origin[some.row])
-            some.row = np.arange(len(live))
-            own = self.decide(imagined, some)
-            choices.action[live] = own.action
-            choices.index[live] = own.index
-            if not tries_left:
-                break
-
-            own = own[own.action != STOP]
-            branches = imagined.branches(some, own)
-            can_work = branches.outcome[:, 0] >= 0
-            ends = branches.states[branches.outcome[can_work, 0]]
-            ends = ends[ends.gap <= 0]
-            live = live[ends.row]
-            if not len(live):
-                break
-            leads = real_leads(world.query, states.row[live], ends.cells)
-            is_short = np.isfinite(leads) & ((leads < 0) | (leads > ceiling(world.problem)))
-            live = live[is_short]
-            if not len(live):
-                break
-            correction[live] = (leads - self.stand_in.leads(ends.cells))[is_short]
-        return choices
+        real = world.query.select(states.row)  # each state has a correction of its own
+        if world.has_rules or world.problem.target.two_sided:
+            leads = real_leads(real, np.arange(len(states)), states.cells)
+        else:
+            leads = -states.gap
+        correction = np.nan_to_num(leads - self.stand_in.leads(states.cells), neginf=0.0)
+        imagined = self.stand_in.imagined(real, correction)
+        doubt = _CLOSE * self.stand_in.errors.size + abs(correction) + ROUNDING
+        query = _Screened(**imagined.fields(), real=real, doubt=doubt)
+        own = States(np.arange(len(states)), states.cells, states.taken, states.gap)
+        return self.decide(World(query, origin=world.limits.origin[states.row]), own)
 
 
-def _leads(world: World, states: States) -> Floats:
-    """Return the black box's lead of each state, which in the plain case its gap tells."""
-    if world.has_rules or world.problem.target.two_sided:
-        return real_leads(world.query, states.row, states.cells)
-    return -states.gap
+@dataclass(frozen=True, kw_only=True)
+class _Screened(Query):
+    """Applicants put to the stand-in. The black box scores rows within `doubt` of the edge."""
+
+    real: Query
+    doubt: Floats  # by applicant
+
+    def gap(self, row: Ints, matrix: Floats, edits: Edits | None = None) -> Floats:
+        assert edits is None
+        gap = super().gap(row, matrix)
+        close = np.flatnonzero(abs(gap) < self.doubt[row])
+        close = close[np.argsort(abs(gap[close]), kind="stable")]  # a budget goes to the closest
+        if len(close):
+            real = self.real.gap(row[close], matrix[close])
+            gap[close] = np.where(np.isfinite(real), real, gap[close])
+        return gap

@@ -57,6 +57,12 @@ def _standardiser(problem: Problem) -> Standardiser:
     return Standardiser(problem, only={j for own in problem.formulas.touched for j in own})
 
 
+def size_alone(errors: Floats) -> NamedArrays:
+    """Measure the size of some errors, such that a few far out do not set it for everyone."""
+    size = np.quantile(np.abs(errors), _ONE_DEVIATION) if errors.size else 0.0
+    return {_SIZE: np.array([max(size, _EXACT)])}
+
+
 def measure(problem: Problem, rows: Floats, errors: Floats) -> NamedArrays:
     """Find the size and the rates under which some pairs of errors are likeliest.
 
@@ -69,8 +75,7 @@ def measure(problem: Problem, rows: Floats, errors: Floats) -> NamedArrays:
     differs = apart.any(axis=1)
     apart = apart[differs]
     _, column = np.unique(standardise.columns, return_inverse=True)  # levels share a rate
-    # A few rows far out would otherwise set the size for everyone.
-    unit = max(float(np.quantile(np.abs(errors), _ONE_DEVIATION)), _EXACT)
+    unit = float(size_alone(errors)[_SIZE][0])
     squares = np.minimum(abs(errors[0] - errors[1])[differs] / unit, _FARTHEST) ** 2
 
     def surprise(logs: Floats) -> tuple[float, Floats]:

@@ -30,7 +30,7 @@ _JUMPS = 0.3
 _FIRST_SEARCHES = 0.2
 _ERRORS = 0.03
 
-_EXCHANGED = 0.45  # the share of a made-up applicant's cells that come from other rows
+_EXCHANGED = 0.4  # the share of a made-up applicant's cells that come from other rows
 _EXCHANGED_AFTER = 0.05  # and of each variation's, so that they are more than one applicant
 _ROWS_A_SEARCH = 8
 _HELD_OUT = 0.1
@@ -58,8 +58,6 @@ def learn(problem: Problem, *, calls: int, seed: int, device: str, progress: boo
                 bar.update(task, completed=calls - lessons.left)
                 lessons.add_visits(stand_in, min(count, lessons.left - int(_ERRORS * calls)))
                 stand_in = lessons.stand_in(lessons.fitted(lessons.kind))
-        if problem.over_time:  # one correction a state is all that the look-ahead takes
-            return stand_in
         jumps = {f"{JUMPS}.{column}": own for column, own in lessons.jumps.items()}
         measured = lessons.errors(stand_in, int(_ERRORS * calls))
         return StandIn(problem, stand_in.arrays | measured | jumps)
@@ -220,6 +218,11 @@ class _Lessons:
 
     def errors(self, stand_in: StandIn, count: int) -> NamedArrays:
         """Measure a stand-in on `count` rows: applicants' own, their plans, and variations."""
+        if self._problem.over_time:
+            query = self._applicants(count)
+            row, cells = visits.walks(stand_in, query, self._rng)
+            wrong = self._ask(query, row, cells) - stand_in.leads(cells)
+            return errors.size_alone(wrong[np.isfinite(wrong)])
         query, values = self._plans(stand_in, count // 3)
         row = np.arange(len(query))
         plans = [query.start, values, visits.variations(query, values, self._rng)]

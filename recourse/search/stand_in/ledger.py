@@ -49,7 +49,7 @@ class Ledger:
     def __init__(self, query: Metered, stand_in: StandIn, pricing: Pricing | None) -> None:
         self.query = query
         self.stand_in = stand_in
-        self.imagined = stand_in.imagined(query.unmetered())
+        self.imagined = stand_in.imagined(query)
         self.ceiling = ceiling(query.problem)
         self._pricing = pricing
         everyone = np.arange(len(query))

@@ -26,7 +26,7 @@ _ON_THE_LINE = 0.7  # the share of rows that a linear model is fitted to, neares
 def fit_linear(problem: Problem, matrix: Floats, leads: Floats) -> NamedArrays:
     """Fit a linear model to the leads of some rows. Far from the target, scores may level off."""
     near = np.abs(leads) <= np.quantile(np.abs(leads), _ON_THE_LINE)
-    points = _standardiser(problem).points(matrix[near])
+    points = _points(problem, matrix[near])
     solution, *_ = np.linalg.lstsq(np.column_stack([points, np.ones(len(points))]), leads[near])
     return _as_arrays([(solution[:-1, None], solution[-1:])])
 
@@ -40,7 +40,7 @@ def fit(
 
     from ...muon import Muon
 
-    points = _standardiser(problem).points(matrix)
+    points = _points(problem, matrix)
     updates = max(effort * len(points) // _ROWS_AN_UPDATE, _FEWEST_UPDATES)
     with torch.random.fork_rng(), training_on(device):
         torch.manual_seed(seed)
@@ -77,8 +77,21 @@ def _standardiser(problem: Problem) -> Standardiser:
     return Standardiser(problem, only=set(range(len(problem.schema.inputs))))
 
 
+def _codes(problem: Problem) -> list[tuple[int, float]]:
+    """List the special codes among amounts, each with its column."""
+    inputs = enumerate(problem.schema.inputs)
+    numbers = [j for j, column in inputs if column.kind == "number"]
+    return [(j, code) for j in numbers for code in problem.spec.profiles[j].special]
+
+
+def _points(problem: Problem, matrix: Floats) -> Floats:
+    """Standardise rows. Each special code gets its own flag, as a model may tell them apart."""
+    flags = [matrix[:, j] == code for j, code in _codes(problem)]
+    return np.column_stack([_standardiser(problem).points(matrix), *flags])
+
+
 def _inputs(problem: Problem) -> list[tuple[int, Input]]:
-    """Restate each coordinate of `Standardiser.points` as a sum of the inputs that copies have."""
+    """Restate each coordinate of `_points` as a sum of the inputs that copies have."""
     standardise = _standardiser(problem)
     inputs: list[tuple[int, Input]] = []
     for k, j in enumerate(standardise.columns.tolist()):
@@ -98,6 +111,9 @@ def _inputs(problem: Problem) -> list[tuple[int, Input]]:
         inputs.append((k, line))
         if profile.special:  # a code is no amount, so take off what the line gives it
             inputs.append((k, table.holding(np.where(is_blank, -line(table.values), 0.0))))
+    for k, (j, code) in enumerate(_codes(problem), start=standardise.width):
+        table = Line(j, single=False).cut_at(np.array([code]))
+        inputs.append((k, table.holding(table.values == code)))
     return inputs
 
 

@@ -68,7 +68,8 @@ class StandIn:
 
     def imagined(self, query: Query, correction: Floats | None = None) -> Query:
         """Put applicants to the stand-in, with a `correction` added to each one's leads."""
-        return replace(query, problem=self.problem, on_copy=True, side=0, correction=correction)
+        plain = Query(**query.fields())  # which no budget limits
+        return replace(plain, problem=self.problem, on_copy=True, side=0, correction=correction)
 
     def right_about(self, query: Query) -> Query:
         """Do as `imagined`, with the corrections that make it right about the applicants' rows."""

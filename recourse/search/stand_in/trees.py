@@ -19,8 +19,9 @@ MOST_CUTS = 254  # of a column, which is as many as scikit-learn's histograms te
 _LEAVES = 63  # so that the search can sweep them
 _ROWS_A_TREE = 400
 _FEWEST_TREES = 40
-_RATE = 0.25  # high, since the scores have no noise
+_RATE = 0.2  # high, since the scores have no noise
 
+_NO_LEVEL = -1  # marks a split on levels, which may send only missing cells left
 _FIELDS = ("feature", "threshold", "left", "right", "missing_left", "value")
 
 
@@ -62,9 +63,9 @@ def fit(
         threshold[own] = np.append(cuts[j], np.inf)[last_left]
     seen = [np.unique(matrix[:, j]) for j in levels]  # a category's code is its place in these
     listed = [
-        (node, seen[whole.feature[node]][code])
+        (node, level)
         for node, codes in whole.listed.items()
-        for code in codes
+        for level in (_NO_LEVEL, *seen[whole.feature[node]][codes])
     ]
     whole = replace(whole, feature=np.append(columns, -1)[whole.feature], threshold=threshold)
     return {
