@@ -25,6 +25,11 @@ def numbered(sizes: Ints) -> tuple[Ints, Ints]:
     return owner, np.arange(len(owner)) - (np.cumsum(sizes) - sizes)[owner]
 
 
+def ranks_in_groups(group: Ints) -> Ints:
+    """Count from 0 within each group. `group` must be sorted."""
+    return np.arange(len(group)) - group.searchsorted(group)
+
+
 def cells[Scalar: np.generic](table: NDArray[Scalar], row: Ints, column: Ints) -> NDArray[Scalar]:
     """Return `table[row, column]`, by one index, which is quicker than by two."""
     return table.reshape(-1)[row * table.shape[1] + column]

@@ -17,11 +17,12 @@ from ..envs import rewards
 from ..envs.actions import SHARES, Actions
 from ..envs.episodes import ActionKind
 from ..envs.observation import Observer
-from ..envs.population import denied_rows
-from ..errors import SettingError, is_number, require_count
+from ..envs.population import can_act, denied_rows
+from ..errors import ProblemError, SettingError, is_number, require_count
 from ..files import FilePath
 from ..plans.method import Method, check_helper, helper_for
 from ..problem.problem import Problem
+from ..problem.query import Query
 from ..problem.schema import plain
 from ..search.guides import Guide
 from ..search.methods import SearchMethod
@@ -152,7 +153,13 @@ class Agent(SearchMethod):
     def _new_stand_in(self, problem: Problem) -> StandIn | None:
         """A short training learns the model from as many rows as it has steps."""
         calls = min(max(self.steps or TRAIN_CALLS, _FEWEST_ROWS), TRAIN_CALLS)
-        return self._stand_in_for(problem, calls=calls, seed=self.seed, progress=self.progress)
+        learned = partial(self._stand_in_for, problem, seed=self.seed, progress=self.progress)
+        try:
+            return learned(calls=calls)
+        except ProblemError:  # so few may hold no denied row
+            if self.train_calls or calls == TRAIN_CALLS:
+                raise
+            return learned(calls=TRAIN_CALLS)
 
     def _learn(
         self, problem: Problem, *, start: Weights | None, around: Any, steps: int, rate: float
@@ -168,10 +175,8 @@ class Agent(SearchMethod):
             self.teacher = self.teacher and self.teacher.fitted_to(searched)
         if near is not None:
             applicants = near if stand_in is None else stand_in.right_about(near)
-        elif problem.over_time:
-            applicants = practice_rows(searched, count=steps, seed=self.seed)
         else:
-            applicants = denied_rows(searched, Actions(searched))
+            applicants = self._denied(searched, stand_in, steps)
         training = Training(
             applicants=applicants,
             hidden=list(map(int, self.hidden)),
@@ -189,6 +194,19 @@ class Agent(SearchMethod):
         else:
             weights, curve = self.train(self._config(training))
         self._holding(weights, curve, problem, stand_in)
+
+    def _denied(self, searched: Problem, stand_in: StandIn | None, steps: int) -> Query:
+        """Return the applicants to train on."""
+        try:
+            if searched.over_time:
+                return practice_rows(searched, count=steps, seed=self.seed)
+            return denied_rows(searched, Actions(searched))
+        except ProblemError:
+            # Where denials are rare, a stand-in from few rows may approve everyone.
+            known = None if stand_in is None else stand_in.denied
+            if known is None or not (searched.over_time or len(can_act(known))):
+                raise
+            return known if searched.over_time else known.select(can_act(known))
 
     def _check_over_time(self) -> None:
         for name in ("reward", "guide", "teacher", "curiosity"):

@@ -56,7 +56,7 @@ class PPO(Agent):
         stand_in: Whether to learn a stand-in for a model that has no exact copy, and to train and
             search on that. Or a fitted agent, to use its stand-in.
         train_calls: The most rows that the model scores to learn the stand-in. The default is
-            280,000, or `steps` if that is fewer.
+            280,000, or `steps` if that is fewer, down to 2,000.
         progress: Whether to show a progress bar, on a terminal or in a notebook.
         callback: Called at each update with the steps so far and the agent as it then is.
         device: A torch device, such as "cuda", to train on and to score the copy of a network on.

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints
+from ..errors import require_count
 from ..problem.problem import Problem
 from ..problem.query import Query
 from ..problem.scoring import Verdict
@@ -13,6 +14,7 @@ from .output import Output
 from .settling import Doubts, SettlingShapley, coalitions, estimates, rows_a_draw
 
 _COLUMNS = 6  # the most whose values are corrected, for one applicant
+_SMALL = 0.05  # of an applicant's largest value
 _PRIOR = 3  # draws' worth of belief that the stand-in's value is right
 _CELLS = 4_000_000  # applicants times draws times columns, at once
 
@@ -41,7 +43,10 @@ class CorrectedShapley:
         self._slope = self._fitted_slope()
         self._error = abs(self._slope) * error / 2
         self._width = len(group.problem.schema.inputs)
-        self._draws = max_calls // rows_a_draw(self._width, wanted=_COLUMNS)
+        # The stand-in does not see such columns as dates, so their values are the sample's alone.
+        self._is_unseen = np.array([own.kind == "opaque" for own in group.problem.schema.inputs])
+        least = rows_a_draw(self._width, wanted=_COLUMNS + int(self._is_unseen.sum()))
+        self._draws = require_count("The max_calls for reasons", max_calls, least) // least
 
     def _imagined(self, query: Query) -> Query:
         return replace(query, problem=self._stand_in, on_copy=True)
@@ -64,19 +69,20 @@ class CorrectedShapley:
 
         imagined = self._imagined(query)
         values = slope * self._shapley(imagined, imagined.own_verdict(), scaled_doubts)
-        if self._draws and len(query):
-            self._correct(values, query, doubts)
-        # A value within the stand-in's error may be that of a column which the model never reads.
-        return np.where(abs(values) < self._error / 2, 0.0, values)
-
-    def _correct(self, values: Floats, query: Query, doubts: Doubts) -> None:
-        imagined = self._imagined(query)
+        if not len(query):
+            return values
         in_doubt = doubts(np.arange(len(query)), values, np.full(values.shape, self._error))
-        rank = (
-            np.where(in_doubt, -abs(values), np.inf).argsort(axis=1, kind="stable").argsort(axis=1)
-        )
-        wanted = in_doubt & (rank < _COLUMNS)
+        by_size = np.where(in_doubt, -abs(values), np.inf).argsort(axis=1, kind="stable")
+        wanted = (in_doubt & (by_size.argsort(axis=1) < _COLUMNS)) | self._is_unseen
+        self._correct(values, query, wanted)
 
+        # A small value within the stand-in's error may be of a column that the model never reads.
+        least = np.minimum(self._error / 2, _SMALL * abs(values).max(axis=1, keepdims=True))
+        return np.where(abs(values) < least, 0.0, values)
+
+    def _correct(self, values: Floats, query: Query, wanted: Bools) -> None:
+        """Add to the `wanted` values what the stand-in misses on a sample."""
+        imagined = self._imagined(query)
         others = self._group.select(np.resize(self._shapley.order, self._draws))
         members = coalitions(self._draws, repeats=1, width=self._width, seed=0)
         active = np.flatnonzero(wanted.any(axis=1))
@@ -87,6 +93,7 @@ class CorrectedShapley:
             seen = estimates(real, wanted[row], members)[..., 0]
             missed = seen - self._slope * estimates(own, wanted[row], members)[..., 0]
             is_scored = np.isfinite(missed)
-            change = np.sum(missed, axis=1, where=is_scored) / (is_scored.sum(axis=1) + _PRIOR)
             applicant, column = np.nonzero(wanted[row])
+            weight = is_scored.sum(axis=1) + np.where(self._is_unseen[column], 0, _PRIOR)
+            change = np.sum(missed, axis=1, where=is_scored) / np.maximum(weight, 1)
             values[row[applicant], column] += change

@@ -26,6 +26,7 @@ class Budget:
         if not isinstance(method, SearchMethod) or method.stand_in_ is None:
             raise SettingError(
                 "A max_calls for reasons and ranges needs a stand-in for the model. "
-                "Use a trained PPO or PDQN agent, or Greedy(stand_in=True)."
+                "Use a PPO or PDQN agent (--agent, on the command line) or Greedy(stand_in=True), "
+                "or drop that max_calls."
             )
         return cls(max_calls, method.stand_in_)

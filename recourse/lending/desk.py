@@ -41,6 +41,7 @@ class Desk:
         wording: The lender's own words for columns, values and reasons.
         max_calls: On a black box, the most rows that it scores for an applicant's reasons, and for
             the ranges of each plan. The method must have a stand-in, and has its own `max_calls`.
+            Building the desk scores the training rows besides.
 
     Example:
         >>> desk = rc.Desk(agent, top=1)

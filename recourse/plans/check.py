@@ -51,7 +51,7 @@ class Proposals(Batch):
 
 @dataclass
 class Checked(Proposals):
-    """Proposals that passed the final check, by applicant and then cheapest first."""
+    """Proposals that passed the final check, by applicant and then best first."""
 
     found_by: NDArray[np.object_] = field()
     cost: Floats
@@ -132,10 +132,13 @@ class Findings:
         return replace(self, lower_bound=bound, notes=notes)
 
 
-def final_check(query: Query, proposals: Proposals) -> tuple[Verdict, Checked, Proposals]:
+def final_check(
+    query: Query, proposals: Proposals, *, in_order: bool = False
+) -> tuple[Verdict, Checked, Proposals]:
     """Check limits and rules, then score original, step and final rows in one call of the model.
 
     Returns the verdict on each applicant, the plans that hold, and those that the model refused.
+    An applicant's plans come cheapest first, unless they are `in_order` already.
     """
     plans = proposals.where(feasible(query, proposals))
     start = pick(query.start, plans.row)
@@ -172,7 +175,8 @@ def final_check(query: Query, proposals: Proposals) -> tuple[Verdict, Checked, P
     accepted = verdict.cleared[count + last]
     refused = plans[needed & ~accepted]
     query.problem.gate.tally.discarded += len(proposals) - len(plans) + len(refused)
-    return before, distinct(checked.where(needed & accepted), query.n_plans), refused
+    kept = distinct(checked.where(needed & accepted), query.n_plans, in_order=in_order)
+    return before, kept, refused
 
 
 def feasible(query: Query, proposals: Proposals) -> Bools:
@@ -204,17 +208,17 @@ def cheapest(query: Query, plans: Proposals) -> Proposals:
     return plans[best_in_groups(plans.row, query.cost(plans.row, plans.values), 1)]
 
 
-def distinct(plans: Checked, count: int) -> Checked:
-    """Keep each applicant's cheapest plans, such that none changes all that another does."""
+def distinct(plans: Checked, count: int, *, in_order: bool = False) -> Checked:
+    """Keep each applicant's best plans, such that none changes all that another does."""
     if (plans.row[1:] > plans.row[:-1]).all():  # one plan each, and in order
         return plans
-    plans = plans[np.lexsort((plans.cost, plans.row))]
+    plans = plans[np.lexsort((np.arange(len(plans)) if in_order else plans.cost, plans.row))]
     changed = plans.step > 0
     kept = np.zeros(len(plans), bool)
     left = np.arange(len(plans))
     while len(left) and count > 0:
         row = plans.row[left]
-        best = left[row.searchsorted(row)]  # for each plan that is left, its applicant's cheapest
+        best = left[row.searchsorted(row)]  # for each plan that is left, its applicant's best
         kept[best] = True
         left = left[~nested(changed[left], changed[best])]
         count -= 1

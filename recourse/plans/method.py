@@ -85,6 +85,11 @@ class Method(Fittable, ABC):
         """Whether other methods may be judged by this one's lower bounds."""
         return False
 
+    @property
+    def ranks_plans(self) -> bool:
+        """Whether `propose` lists each applicant's plans best first. If not, cost ranks them."""
+        return False
+
     def policy_alone(self) -> Method | None:
         """Return the method's policy with no search to help it, if it has one."""
         return None
@@ -252,7 +257,7 @@ class Method(Fittable, ABC):
         if self.max_calls is not None:
             raise SettingError(
                 "With actions, explain has the model score every outcome of the advice, so "
-                "max_calls cannot hold. Use act for the next step, or set max_calls to None."
+                "max_calls cannot hold. Use act for the next step, or a method with no max_calls."
             )
 
         def follow(row: Ints) -> Advice:
@@ -264,16 +269,19 @@ class Method(Fittable, ABC):
     def _answer(self, query: Query) -> tuple[Verdict, Findings]:
         """Return the model's word on each applicant, and findings whose plans are `Checked`."""
         found = self._findings(query)
-        verdict, plans, refused = final_check(query, found.plans)
+        verdict, plans, refused = final_check(query, found.plans, in_order=self.ranks_plans)
         if query.on_copy and len(query):
             misscored, again = _misled(query, verdict, refused)
             if misscored.any():
                 found = found.unproved(misscored)
             if len(again) and self._has_calls_for_second_search(query):
                 on_model = replace(query.select(again), on_copy=False)
-                _, more, _ = final_check(on_model, self._findings(on_model).plans)
+                proposals = self._findings(on_model).plans
+                _, more, _ = final_check(on_model, proposals, in_order=self.ranks_plans)
                 more.row = again[more.row]
-                plans = distinct(Checked.join([plans, more]), query.n_plans)
+                plans = distinct(
+                    Checked.join([plans, more]), query.n_plans, in_order=self.ranks_plans
+                )
         return verdict, Findings(plans, found.lower_bound, found.notes, found.method)
 
     def _has_calls_for_second_search(self, query: Query) -> bool:

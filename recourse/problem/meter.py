@@ -60,7 +60,7 @@ class Metered(Query):
             places = list(new.values())
             gaps = super().gap(row[places], matrix[places])
             self.known.update(zip(new, gaps.tolist(), strict=True))
-            unscored = [key for key in new if self.known[key] == np.inf]
-            if unscored:
-                self.left[unscored[-1][0]] -= 1  # the model is asked about the last such row again
+            # The model is asked again about one such row. Each may be the one, whatever the batch.
+            for position in {key[0] for key in new if self.known[key] == np.inf}:
+                self.left[position] -= 1
         return np.array([self.known.get(key, np.inf) for key in keys])

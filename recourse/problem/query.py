@@ -3,7 +3,7 @@
 import copy
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -69,7 +69,7 @@ class Query:
         """Return what a `Query` is made of, from which to make one of another class."""
         return {item.name: getattr(self, item.name) for item in fields(Query)}
 
-    def select(self, row: Ints | Bools | slice) -> Query:
+    def select(self, row: Ints | Bools | slice) -> Self:
         """Pick some of the applicants.
 
         Args:

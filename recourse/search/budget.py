@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..arrays import Bools
+from ..arrays import Bools, ranks_in_groups
 from ..envs.transition import Moves
 from ..plans.check import Proposals
 from ..problem.meter import Metered
@@ -35,9 +35,8 @@ def plans_within(max_calls: int | None, query: Query, next_plans: NextPlans) -> 
     return one_after_another(query, within_budget, spare=0)
 
 
-def metered_plans(next_plans: NextPlans, query: Query, taken: Bools) -> Proposals:
+def metered_plans(next_plans: NextPlans, query: Metered, taken: Bools) -> Proposals:
     """Search with the rows that are left, and leave enough for the steps of the final check."""
-    assert isinstance(query, Metered)
     kept_back = np.clip(np.ceil(query.rows_left / _ROWS_A_STEP), 1, query.problem.max_changes)
     query.charge(kept_back)
     plans = next_plans(query, taken)
@@ -58,9 +57,9 @@ def affordable(query: Query, moves: Moves) -> Moves:
     size = abs(moves.value - query.start[moves.parent, moves.feature])
     moves = moves[np.lexsort((-size, moves.feature, moves.parent))]
     lane = moves.parent * len(query.problem.space) + moves.feature
-    rank = np.arange(len(moves)) - lane.searchsorted(lane)
+    rank = ranks_in_groups(lane)
     # The largest move of each feature comes first, then every eighth, every fourth, and so on.
     coarseness = np.where(rank == 0, np.inf, rank & -rank)
     moves = moves[np.lexsort((-coarseness, moves.parent))]
-    place = np.arange(len(moves)) - moves.parent.searchsorted(moves.parent)
+    place = ranks_in_groups(moves.parent)
     return moves[place < _MEASURING * query.rows_left[moves.parent]]

@@ -68,8 +68,10 @@ class SearchMethod(Method):
         self.stand_in = stand_in
         if train_calls is not None:
             train_calls = require_count("train_calls", train_calls, FEWEST_TRAIN_CALLS)
-            if stand_in is False:
-                raise SettingError("train_calls limits the learning of a stand-in. Set stand_in.")
+            if stand_in is not True:
+                raise SettingError(
+                    "train_calls limits the learning of a stand-in. Set stand_in=True."
+                )
         self.train_calls = train_calls
         self.device = check_device(device)
 
@@ -99,16 +101,20 @@ class SearchMethod(Method):
         lender = self.stand_in
         if problem.copy is not None or lender is False:
             return None
-        if lender is True:
-            calls = self.train_calls or calls
+        if lender is True or not lender.fitted:  # as in a clone
+            calls = self.train_calls or getattr(lender, "train_calls", None) or calls
             device = check_device(self.device)
             return learn(problem, calls=calls, seed=seed, device=device, progress=progress)
         if lender.stand_in_ is None or lender.problem is not problem:
             raise SettingError(
                 "stand_in must be True, or a method that has learned a stand-in for this very "
-                "Problem. Fit that one first."
+                "Problem."
             )
         return lender.stand_in_
+
+    @property
+    def ranks_plans(self) -> bool:
+        return self._preference is not None
 
     @property
     def _first_pass(self) -> str:

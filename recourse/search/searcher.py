@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from ..arrays import Bools, Floats, best_in_groups, numbered
+from ..arrays import Bools, Floats, best_in_groups, numbered, ranks_in_groups
 from ..envs.action_table import (
     ActionTable,
     make_action_table,
@@ -227,7 +227,7 @@ class Searcher:
 
 def _as_openings(moves: Moves, applicants: int, count: int) -> Floats:
     """Put first moves, at most `count` for each applicant, in the form that `beam_search` takes."""
-    rank = np.arange(len(moves)) - np.searchsorted(moves.parent, moves.parent)
+    rank = ranks_in_groups(moves.parent)
     openings = np.full((applicants, count, 2), -1.0)
     openings[moves.parent, rank, 0] = moves.feature
     openings[moves.parent, rank, 1] = moves.value

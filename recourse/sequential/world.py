@@ -48,7 +48,7 @@ class World:
             states.taken[:] = taken
         states.gap = self.gap(states)
         # The rules bind plans, and one who is approved from the start needs none.
-        if self.has_rules:
+        if self.has_conditions:
             unmoved = ~states.taken.any(axis=1) & (self.query.own_gap <= 0)
             states.gap[unmoved] = 0.0
         return states
@@ -94,7 +94,7 @@ class World:
         if not len(states):
             return np.empty(0)
         gap = self.query.gap(states.row, states.cells)
-        if not self.has_rules:
+        if not self.has_conditions:
             return gap
         violation = self._violation(states)
         return np.where(violation > 0, np.maximum(gap, 0.0) + violation, gap)
@@ -106,14 +106,14 @@ class World:
             return states
         some = states[near]
         approved = self.query.verdict(some.row, some.cells).cleared
-        if self.has_rules:
+        if self.has_conditions:
             approved &= (self._violation(some) == 0) | ~some.taken.any(axis=1)
         gap = states.gap.copy()
         gap[near] = np.where(approved, np.minimum(some.gap, 0), np.maximum(some.gap, BARELY_DENIED))
         return replace(states, gap=gap)
 
     @property
-    def has_rules(self) -> bool:
+    def has_conditions(self) -> bool:
         formulas = self.problem.formulas
         return bool(formulas.rules) or formulas.outliers is not None
 

@@ -43,6 +43,8 @@ def test_the_search_returns_the_plan_that_earns_most(make, family, settings, exa
     earned = prices(agent.explain(rows))
     assert earned.notna().equals(best.notna())
     assert earned.mean() < 1.02 * best.mean()
+    first_of_three = agent.explain(rows, n_plans=3).counterfactuals
+    assert first_of_three.equals(agent.explain(rows).counterfactuals)
 
 
 def test_load_asks_for_the_reward_again(tmp_path):

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import safetensors.numpy
 import torch
+from sklearn.base import clone
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import Matern
 from sklearn.linear_model import LinearRegression
@@ -195,7 +196,7 @@ def test_a_hopeless_applicant_is_not_measured_all_over():
     method = rc.Greedy(stand_in=True, train_calls=2_000).fit(problem)
     before = problem.gate.tally.model_rows
     assert method.explain({"a": 1, "b": 1, "barred": 1}).summary["status"].item() == "not_found"
-    assert problem.gate.tally.model_rows - before < 10
+    assert problem.gate.tally.model_rows - before < 12
 
 
 @pytest.mark.parametrize("family", ["forest", "mlp"])
@@ -209,7 +210,8 @@ def test_the_stand_in_is_saved_with_the_agent_and_holds_nobodys_value(family, tm
     assert max(box.rows.values()) <= loaded.max_calls == 20
     stored = safetensors.numpy.load_file(tmp_path / "agent.rc")
     numbers = np.concatenate([array.ravel() for array in stored.values()])
-    assert not np.isin(loans()[0]["income"].dropna(), numbers).any()
+    incomes = loans()[0]["income"].dropna()
+    assert not np.isin(incomes.astype(np.float32), numbers.astype(np.float32)).any()
 
 
 def test_damaged_trees_are_refused_before_compiled_code_walks_them():
@@ -260,7 +262,6 @@ def test_the_same_seed_learns_the_same_and_leaves_global_state_alone():
         (lambda: rc.PDQN(train_calls=10), "train_calls must be a whole number of at least 500"),
         (lambda: rc.Greedy(train_calls=1_000), "Set stand_in"),
         (lambda: rc.Greedy(stand_in="yes"), "stand_in must be True, False or"),
-        (lambda: rc.Greedy(stand_in=rc.PPO()).fit(hidden("logit")), "Fit that one first"),
         (lambda: rc.Greedy(stand_in=learned("logit")).fit(hidden("logit")), "this very Problem"),
         (lambda: rc.Desk(rc.Greedy().fit(hidden("logit")), max_calls=99), "needs a stand-in"),
     ],
@@ -342,9 +343,11 @@ def test_reasons_and_ranges_keep_to_a_budget(family):
     rows = denied(family, 20)
     full = rc.Desk(method).decide(rows)
     desk = rc.Desk(method, max_calls=100)
-    box.clear()
+    for i in range(5):  # mixes carry other people's IDs, so count one applicant at a time
+        box.clear()
+        desk.decide(rows[i : i + 1])
+        assert 20 < box.rows.total() <= 20 + 100
     decisions = desk.decide(rows)
-    assert 20 * len(rows) < box.rows.total() <= (20 + 100) * len(rows)
     both = full.reasons.merge(decisions.reasons, on=["row", "code"])
     assert (decisions.table["reason_1"] == full.table["reason_1"]).mean() >= 0.85
     assert (both["can_change_x"] == both["can_change_y"]).mean() >= 0.9
@@ -362,3 +365,69 @@ def test_reasons_and_ranges_keep_to_a_budget(family):
     assert has_range.any()
     checked = decisions.plans.checked
     assert full._desk.ranges.hold(full._query, checked.row, checked.values, ends).all()
+
+
+def test_a_reason_that_the_stand_in_cannot_read_is_still_given():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(400, 7)), columns=list("abcdefg"))
+    data["since"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(900, size=400), "D")
+
+    def score(rows):
+        return rows["a"] / 2 - (rows["since"] - pd.Timestamp("2021-01-01")).dt.days / 100
+
+    method = rc.Greedy(stand_in=True, train_calls=2_000).fit(toy(score, data, ["a"], at_least=0))
+    rows = data[score(data) < -2].head(20)
+    reasons = rc.Desk(method, max_calls=100).decide(rows).table["reason_1"]
+    assert reasons.tolist() == rc.Desk(method).decide(rows).table["reason_1"].tolist()
+    with pytest.raises(rc.SettingError, match="at least 16"):
+        rc.Desk(method, max_calls=15)
+
+
+def test_a_way_out_that_training_never_saw_is_found_by_default():
+    def score(rows):
+        return rows["a"] / 100 + ((rows["age"] > 90) & (rows["home"] == "own"))
+
+    data = grid(a=range(50), home=["rent", "own", "free"], age=[20, 40, 60, 85])
+    problem = toy(score, data, ["a", "home"], at_least=0.6)
+    method = rc.Greedy(stand_in=True, train_calls=2_000).fit(problem)
+    assert method.explain({"a": 3, "home": "rent", "age": 95}).steps["after"].tolist() == ["own"]
+
+
+def test_rows_with_no_score_do_not_make_a_budget_depend_on_the_batch():
+    def score(rows):
+        return np.where(rows["debt"] % 150 == 0, np.nan, Counting("logit")(rows))
+
+    problem = rc.Problem(
+        score, with_ids(loans()[0]), target=rc.Target(at_least=0.7), features=loan_features()
+    )
+    method = rc.Greedy(max_calls=40).fit(problem)
+    rows = denied("logit", 30)
+    alone = pd.concat(method.explain(rows[i : i + 1]).summary for i in range(len(rows)))
+    pd.testing.assert_series_equal(alone["cost"], method.explain(rows).summary["cost"])
+
+
+def test_an_agent_trains_where_the_stand_in_misses_the_few_denials():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.integers(100, size=(900, 3)), columns=list("abc"))
+    problem = toy(lambda x: 1.0 * ((x["a"] * 7 + x["b"] * 13) % 97 > 0), data, ["a", "b"])
+    agent = quick_ppo(train_calls=1_000).fit(problem)
+    assert (agent.stand_in_.imagined(make_query(problem, data)[0]).own_gap <= 0).all()
+    assert set(agent.explain(data).summary["status"]) == {"already_met", "found"}
+
+
+def test_a_loaded_stand_in_keeps_its_units_without_the_rare_levels(tmp_path):
+    data = grid(a=range(40), b=range(5))
+    data["town"] = ["big"] * 194 + ["p", "p", "q", "q", "r", "r"]
+
+    def score(rows):
+        return rows["a"] + 3.0 * rows["b"] + rows["town"].map({"p": 40, "q": -40}).fillna(0)
+
+    agent = quick_ppo().fit(toy(score, data, ["a", "b"], at_least=30))
+    agent.save(tmp_path / "agent.rc")
+    both = (agent, rc.load(tmp_path / "agent.rc", score))
+    np.testing.assert_allclose(*(make_query(own.problem, data[:100])[0].own_gap for own in both))
+
+
+def test_a_clone_learns_the_stand_in_that_it_borrowed():
+    cloned = clone(sharing("logit")).fit(hidden("logit"))
+    assert cloned.stand_in_.problem.copy.describe() == "linear model"

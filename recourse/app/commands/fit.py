@@ -40,6 +40,8 @@ def run(
                 start, problem, steps=steps, train_calls=train_calls, device=device
             )
         agent.max_calls = max_calls or agent.max_calls
+        if agent.max_calls and problem.over_time:
+            tell(["With actions, max_calls holds for act alone, and explain refuses this agent."])
         agent.save(saved.draft)
         publish([saved])
     tell([f"Trained {agent.name} in {agent.fit_seconds:.0f} s, and wrote {output}."])

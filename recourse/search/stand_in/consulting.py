@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...arrays import Bools, Ints
+from ...arrays import Bools, Ints, numbered, ranks_in_groups
+from ...envs.transition import Moves, values_after
 from ...plans.check import Proposals
 from ...problem.meter import Metered
 from ...problem.query import Query
@@ -13,7 +14,8 @@ from ..further import one_after_another
 from ..searcher import Searcher
 from ..tighten import MOST_ROUNDS, cuts
 from . import exploring, settling
-from .ledger import Ledger
+from .exploring import Questions
+from .ledger import Ledger, runs
 from .pool import Pools
 from .stand_in import StandIn
 
@@ -66,17 +68,24 @@ class Consultant:
         left = left[~_is_hopeless(ledger, pools, left)]
         if not len(left):
             return plans
-        more = metered_plans(self.fallback.next_plans, query.select(left), taken[left])
+        if self.max_calls is None:  # a meter would keep every row that is measured
+            more = self.fallback.next_plans(applicants.select(left), taken[left])
+        else:
+            more = metered_plans(self.fallback.next_plans, query.select(left), taken[left])
         more.row = left[more.row]
         return Proposals.join([plans, more])
 
+    @property
+    def _is_ample(self) -> bool:
+        return self.max_calls is None or self.max_calls >= _AMPLE
+
     def _ask_in_rounds(self, ledger: Ledger, pools: Pools) -> None:
-        count = len(ledger.query)
-        budget = np.inf if self.max_calls is None else self.max_calls
-        is_ample = budget >= _AMPLE
-        is_exploring = np.ones(count, bool)
-        settling_rounds = np.zeros(count, np.int64)
-        for done in range(int(np.clip(budget / _ROWS_A_ROUND, _EXPLORING_ROUNDS, MOST_ROUNDS))):
+        most_rounds = MOST_ROUNDS
+        if self.max_calls is not None:
+            most_rounds = min(max(self.max_calls // _ROWS_A_ROUND, _EXPLORING_ROUNDS), MOST_ROUNDS)
+        is_exploring = np.ones(len(ledger.query), bool)
+        settling_rounds = np.zeros(len(ledger.query), np.int64)
+        for done in range(most_rounds):
             best = ledger.best()
             if done >= _EXPLORING_ROUNDS:
                 is_exploring[:] = False
@@ -84,47 +93,69 @@ class Consultant:
                 is_exploring[best.row] = False
 
             wanted = [best.plans[:0]]
-            applicants = np.flatnonzero(is_exploring & ledger.is_denied)
-            if len(applicants):
-                wanted = self._explore(ledger, pools, applicants, done=done, is_ample=is_ample)
-                is_exploring[np.setdiff1d(best.row, wanted[0].row)] = False
-            plans = best[~is_exploring[best.row] | is_ample]
+            if len(applicants := np.flatnonzero(is_exploring & ledger.is_denied)):
+                chosen = _explored(ledger, pools, applicants, rounds_left=_EXPLORING_ROUNDS - done)
+                wanted += [chosen.plans, *self._ahead_of_need(ledger, pools, chosen)]
+                is_exploring[np.setdiff1d(best.row, chosen.plans.row)] = False
+            plans = best[~is_exploring[best.row] | self._is_ample]
             if self.search.tighten and len(plans):
                 wanted.append(settling.questions(ledger, plans, settling_rounds))
                 settling_rounds[plans.row] += 1
-            if not (ledger.ask(Proposals.join(wanted)) or (is_exploring & ledger.is_denied).any()):
+
+            has_asked_more = ledger.ask(Proposals.join(wanted))
+            may_explore = (is_exploring & ledger.is_denied).any()
+            if not (has_asked_more or may_explore):
                 return
 
-    def _explore(
-        self, ledger: Ledger, pools: Pools, applicants: Ints, *, done: int, is_ample: bool
-    ) -> list[Proposals]:
-        """List the plans to try, cuts that may save a round, and summits for those with no plan."""
-        rounds_left = _EXPLORING_ROUNDS - done
-        share = np.ceil((ledger.rows_left - _USUAL_STEPS) / rounds_left)
-        most = np.clip(share, 1, _MOST_A_ROUND).astype(np.int64)
-        chosen = exploring.questions(ledger, pools, applicants, most=most, is_last=rounds_left == 1)
-        plans = chosen.plans
-        wanted = [plans]
+    def _ahead_of_need(self, ledger: Ledger, pools: Pools, chosen: Questions) -> list[Proposals]:
+        """List what may save a later round: cuts of likely plans, and trials for the hard cases."""
+        can_spare = self._is_ample and ledger.has_asked
+        wanted = []
         if self.search.tighten:
-            rank = np.arange(len(plans)) - plans.row.searchsorted(plans.row)
-            is_cut = chosen.is_favourite | ((rank < _CUT_AHEAD) & is_ample & (done > 0))
-            wanted.append(cuts(ledger.query, plans[is_cut])[0])
-        if is_ample and done:
-            lost = np.setdiff1d(applicants, ledger.best().row)
-            wanted.append(Proposals(lost, pools.summits[lost]))
+            is_early = ranks_in_groups(chosen.plans.row) < _CUT_AHEAD
+            likely = chosen.plans[chosen.is_favourite | (is_early & can_spare)]
+            wanted.append(cuts(ledger.query, likely)[0])
+        if can_spare:
+            hard = np.flatnonzero(pools.has_summit & ledger.is_denied)
+            hard = np.setdiff1d(hard, ledger.best().row)
+            wanted += [Proposals(hard, pools.summits[hard]), _far_ends(ledger.query, hard)]
         return wanted
+
+
+def _explored(ledger: Ledger, pools: Pools, applicants: Ints, *, rounds_left: int) -> Questions:
+    """Choose plans for this round's share of each applicant's rows."""
+    share = np.ceil((ledger.rows_left - _USUAL_STEPS) / rounds_left)
+    most = np.clip(share, 1, _MOST_A_ROUND).astype(np.int64)
+    return exploring.questions(ledger, pools, applicants, most=most, is_last=rounds_left == 1)
+
+
+def _far_ends(query: Query, applicants: Ints) -> Proposals:
+    """List the plans of one change: to each level, and to either end of each amount."""
+    space = query.problem.space
+    levelled, level = numbered(np.array([len(feature.levels) for feature in space.features]))
+    feature = np.concatenate([levelled, space.every, space.every])
+    levels = np.broadcast_to(level, (len(applicants), len(level)))
+    value = np.hstack([levels, query.low[applicants], query.high[applicants]])
+    owner, place = np.nonzero(query.permits(applicants[:, None], feature, value))
+    moves = Moves(applicants[owner], feature[place], value[owner, place])
+    return Proposals(moves.parent, values_after(query.start, moves))
 
 
 def _is_hopeless(ledger: Ledger, pools: Pools, applicants: Ints) -> Bools:
     """Say who stayed far short of the target, even at the best that the stand-in sees for them.
 
-    That counts only if the score did rise. A model that stays flat may hide a plan anywhere.
+    The margin grows with whatever the black box gave that the stand-in did not foresee. And the
+    score must have risen, since a model that stays flat may hide a plan anywhere.
     """
     if ledger.ceiling < np.inf:
         return np.zeros(len(applicants), bool)
-    highest = np.full(len(ledger.query), -np.inf)
-    np.maximum.at(highest, ledger.answers.row, ledger.answers.lead)
-    size = np.array([posterior.size for posterior in ledger.posteriors(applicants)])
-    has_risen = (highest > ledger.own_leads)[applicants]
-    has_summit = (pools.summits != ledger.query.start).any(axis=1)[applicants]
-    return np.asarray(has_summit & has_risen & (highest[applicants] < -_HOPELESS * size))
+    answers = ledger.answers[np.isfinite(ledger.answers.lead)]
+    is_hopeless = pools.has_summit[applicants]
+    posteriors = ledger.posteriors(applicants)
+    for i, own in enumerate(runs(answers.row, applicants)):
+        leads = answers.lead[own]
+        errors = leads - answers.guess[own]
+        surprise = errors.max() - errors[0]  # the first answer is about the applicant's own row
+        margin = _HOPELESS * posteriors[i].size + 2 * surprise
+        is_hopeless[i] &= leads[0] < leads.max() < -margin
+    return is_hopeless

@@ -23,7 +23,7 @@ class OnStandIn:
 
     def __call__(self, world: World, states: States) -> Choices:
         real = world.query.select(states.row)  # each state has a correction of its own
-        if world.has_rules or world.problem.target.two_sided:
+        if world.has_conditions or world.problem.target.two_sided:
             leads = real_leads(real, np.arange(len(states)), states.cells)
         else:
             leads = -states.gap

@@ -56,14 +56,14 @@ def _questions(
     posteriors = ledger.posteriors(applicants)
     best = ledger.best()
     has_plan = np.isin(np.arange(len(ledger.query)), best.row)
-    is_lost = ~has_plan & (len(ledger.answers) > 0)
+    is_lost = ~has_plan & ledger.has_asked
     searched = pools.searched(applicants, posteriors, is_lost[applicants])
 
     # Savings count against the best plan so far, or else against the price of failure.
     known = Proposals.join([searched, best.plans])
     unit = _highest(known.row, ledger.imagined.cost(known.row, known.values), len(has_plan))
     unit[unit == 0] = 1.0
-    is_hard = is_lost & (pools.summits != ledger.query.start).any(axis=1)
+    is_hard = is_lost & pools.has_summit
     to_beat = _highest(searched.row, ledger.price(searched), len(has_plan))
     to_beat += unit * np.where(is_last | is_hard, _FINAL_FAILURE, _FAILURE)
     to_beat[best.row] = best.price

@@ -17,7 +17,7 @@ from ...problem.problem import Problem
 from ...problem.query import Query
 from ...progress import progress_bar
 from . import errors, networks, splits, trees, visits
-from .stand_in import JUMPS, SLACK, StandIn, ceiling, copy_of, real_leads
+from .stand_in import JUMPS, SLACK, UNIT, StandIn, ceiling, copy_of, real_leads
 
 TRAIN_CALLS = 280_000
 FEWEST_TRAIN_CALLS = 500
@@ -60,7 +60,9 @@ def learn(problem: Problem, *, calls: int, seed: int, device: str, progress: boo
                 stand_in = lessons.stand_in(lessons.fitted(lessons.kind))
         jumps = {f"{JUMPS}.{column}": own for column, own in lessons.jumps.items()}
         measured = lessons.errors(stand_in, int(_ERRORS * calls))
-        return StandIn(problem, stand_in.arrays | measured | jumps)
+        stand_in = StandIn(problem, stand_in.arrays | measured | jumps)
+    stand_in.denied = lessons.denied_rows(stand_in)
+    return stand_in
 
 
 def _is_denied(problem: Problem, leads: Floats) -> Bools:
@@ -95,23 +97,34 @@ class _Lessons:
             if len(more) <= len(self._data):
                 raise ProblemError(
                     f"No row of the data misses the target, of {len(self._data):,} that were "
-                    "scored, so there is nothing to train on. Add such rows, or use Greedy, "
-                    "which needs none."
+                    "scored, so there is nothing to train on. Add such rows, raise train_calls, "
+                    "or use Greedy with no stand-in."
                 )
             self._data = more
             leads = self._ask(more, np.arange(len(more)), more.origin)
         self._denied = self._data.select(is_denied)
+        self._denied_leads = leads[is_denied]
+
+    def _scored(self, query: Query, row: Ints, matrix: Floats, *, most: int) -> Floats:
+        """Score rows. Those past the `most` get no score."""
+        leads = np.full(len(row), -np.inf)
+        if count := min(len(row), most):
+            leads[:count] = real_leads(query, row[:count], matrix[:count])
+        self.left -= count
+        return leads
 
     def _ask(self, query: Query, row: Ints, matrix: Floats) -> Floats:
-        """Score rows and keep them. Those past the budget get no score."""
-        leads = np.full(len(row), -np.inf)
-        if count := min(len(row), self.left):
-            leads[:count] = real_leads(query, row[:count], matrix[:count])
+        """Score rows as far as the budget goes, and keep them to learn from."""
+        leads = self._scored(query, row, matrix, most=self.left)
         is_scored = np.isfinite(leads)
-        self.left -= count
         self._rows.append(matrix[is_scored, : len(self._problem.schema.inputs)])
         self._leads.append(np.clip(leads[is_scored], -_FARTHEST, _FARTHEST))
         return leads
+
+    def denied_rows(self, stand_in: StandIn) -> Query:
+        """Put the denied training rows to a stand-in, corrected so that it denies them too."""
+        correction = self._denied_leads - stand_in.leads(self._denied.origin)
+        return stand_in.imagined(self._denied, correction)
 
     def _applicants(self, count: int) -> Query:
         """Make up applicants, since a few thousand real ones would be learned by heart."""
@@ -158,19 +171,13 @@ class _Lessons:
         query, values = self._plans(stand_in, budget // (2 * _ROWS_A_SEARCH))
         matrix, defined = query.apply(np.arange(len(query)), values)
         query = query.select(defined)
-        lessons = len(self._rows)
-        reserve = self.left - budget
-        self.left -= reserve
-        self.jumps = splits.find_jumps(
-            query,
-            matrix[defined],
-            lambda row, rows: self._ask(query, row, rows),
-            budget=budget,
-            rng=self._rng,
-        )
-        self.left += reserve
-        # The later rows of a bisection are near twins, which teach little for the time they take.
-        del self._rows[lessons + 2 :], self._leads[lessons + 2 :]
+        last = self.left - budget  # what must be left afterwards
+
+        def ask(row: Ints, rows: Floats) -> Floats:
+            # The rows of a bisection are near twins, which teach little for the time they take.
+            return self._scored(query, row, rows, most=self.left - last)
+
+        self.jumps = splits.find_jumps(query, matrix[defined], ask, budget=budget, rng=self._rng)
 
     def fitted(self, kind: str, chosen: Ints | slice = slice(None), effort: int = 1) -> NamedArrays:
         """Fit one kind of stand-in to the `chosen` rows."""
@@ -195,8 +202,9 @@ class _Lessons:
         lowest_success = leads[leads >= 0].min(initial=np.inf)
         highest_failure = leads[leads < 0].max(initial=-np.inf)
         is_tied = np.count_nonzero(leads == lowest_success) >= _TIED and (leads < 0).any()
+        unit = np.array([self._problem.gate.distance.spread])
         slack = max(-(lowest_success + highest_failure) / 2, 0.0) if is_tied else 0.0
-        return StandIn(self._problem, arrays | {SLACK: np.array([slack])})
+        return StandIn(self._problem, arrays | {SLACK: np.array([slack]), UNIT: unit})
 
     def best_kind(self) -> tuple[StandIn, float]:
         """Return the stand-in that does best on rows that it has not seen, and its mean error."""

@@ -58,9 +58,14 @@ class Ledger:
         self._asked = set(_keys(self._own.plans))
 
     @property
+    def has_asked(self) -> bool:
+        """Whether the first call has been made."""
+        return len(self.answers) > 0
+
+    @property
     def own_leads(self) -> Floats:
         """Those of the applicants' own rows: the stand-in's, until the black box has been asked."""
-        return self._own.lead if len(self.answers) else self._own.guess
+        return self._own.lead if self.has_asked else self._own.guess
 
     @property
     def is_denied(self) -> Bools:
@@ -70,7 +75,7 @@ class Ledger:
     @property
     def rows_left(self) -> Floats:
         """How many more plans each applicant may have scored, or steps in the final check."""
-        return self.query.rows_left - (not len(self.answers))
+        return self.query.rows_left - (not self.has_asked)
 
     def succeeds(self, lead: Floats) -> Bools:
         return (lead >= 0) & (lead <= self.ceiling)
@@ -107,7 +112,7 @@ class Ledger:
         """Score in one call as many of the `wanted` plans as the budget allows. Say if any was."""
         new = self.candidates(wanted)
         new = new[self._is_affordable(new)]
-        is_first_call = not len(self.answers)
+        is_first_call = not self.has_asked
         if is_first_call:
             new = Candidates.join([self._own, new])
         new.lead = real_leads(self.query, new.row, new.matrix)

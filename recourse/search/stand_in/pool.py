@@ -55,6 +55,11 @@ class Pools:
         """For each applicant, 1 if the lead must rise, and -1 if it must fall."""
         return np.where(self._ledger.own_leads < 0, 1.0, -1.0)
 
+    @property
+    def has_summit(self) -> Bools:
+        """Mark the applicants for whom the target is hard to reach."""
+        return np.asarray((self.summits != self._ledger.query.start).any(axis=1))
+
     def hopes(self, plans: Candidates) -> Floats:
         """Return the stand-in's leads, moved towards the target by its slack."""
         return plans.guess + self.way[plans.row] * self._ledger.stand_in.slack

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...arrays import Bools, Floats, Ints
+from ...arrays import Bools, Floats, Ints, ranks_in_groups
 from ...envs.transition import arrived
 from ...plans.check import Proposals
 from ..tighten import cuts, tighten
@@ -49,7 +49,7 @@ def questions(ledger: Ledger, plans: Candidates, rounds: Ints) -> Proposals:
     possible = tries[tries.found_by == _POSSIBLE]
     wanted = [own_cuts, likely, cuts(query, likely)[0], possible, tries, cuts(query, possible)[0]]
     listed = ledger.unasked(Proposals.join(wanted))
-    rank = np.arange(len(listed)) - listed.row.searchsorted(listed.row)
+    rank = ranks_in_groups(listed.row)
     most = np.maximum(_MOST_ROWS[stage], np.bincount(own_cuts.row, minlength=len(query)))
     return listed[rank < most[listed.row]]
 

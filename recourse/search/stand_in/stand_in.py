@@ -25,6 +25,7 @@ from .errors import Errors
 
 JUMPS = "jumps"
 SLACK = "slack"
+UNIT = "unit"
 ROUNDING = 3e-9  # of a lead
 
 
@@ -39,11 +40,15 @@ class StandIn:
         problem: The same problem, with the stand-in as its model and as that model's exact copy.
             So every search, environment and attribution method works on it as it is.
         slack: How far a predicted lead may miss the target, and still be taken for a success.
+        denied: If it was learned just now, training rows that the black box denies. None is saved.
         errors: How far off it tends to be.
     """
 
     def __init__(self, problem: Problem, arrays: NamedArrays) -> None:
+        if problem.data is None:  # a loaded problem may lack rare levels, and so has another spread
+            problem.gate.distance.spread = float(arrays[UNIT][0])
         self.arrays = arrays
+        self.denied: Query | None = None
         self._copy = copy_of(problem, arrays)
         self.slack = ROUNDING + float(arrays[SLACK][0])
         self.problem = _with_model(problem, self._copy, self.slack)
