@@ -20,8 +20,8 @@ from .pool import Pools
 from .stand_in import StandIn
 
 _EXPLORING_ROUNDS = 4
-_ROUNDS_TO_IMPROVE = 2  # of those, for one who has a plan, if rows have no limit
-_MOST_A_ROUND = 24  # plans for one applicant, while exploring
+_ROUNDS_TO_IMPROVE = 3  # of those, for one who has a plan, if rows have no limit
+_MOST_A_ROUND = 32  # plans for one applicant, while exploring
 _ROWS_A_ROUND = 5  # a budget allows one round for so many of its rows
 _USUAL_STEPS = 2
 _AMPLE = 100  # rows, from which a budget can spare some to save calls

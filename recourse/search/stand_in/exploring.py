@@ -17,7 +17,7 @@ _APPLICANTS_AT_ONCE = 128  # each has thousands of neighbours
 _DRAWS = 256
 _TAILS = 5  # degrees of freedom, since large errors are commoner than under a normal curve
 # The share of a plan's cost that one more row must promise to save, and one more round.
-_LEAST_A_ROW = 0.001
+_LEAST_A_ROW = 0.0004
 _LEAST_A_ROUND = 0.005
 # With no plan yet, failure counts as this share of a plan's cost worse than the dearest plan.
 _FAILURE = 0.1

@@ -25,8 +25,8 @@ SIZE = 64  # of an applicant's pool
 # How far past the target the searches aim, in standard deviations of the stand-in's error.
 _AIMS = np.array([0.0, -1.0, 1.0, 2.5])
 _WIDER_AIMS = np.array([0.0, -3.0, 1.5, 4.0, 9.0])  # after a round that gave no plan
-_NEAR_MISSES = 2
-_NEIGHBOURS = 160  # that are kept for an applicant by a rough guess of their worth
+_NEAR_MISSES = 4
+_NEIGHBOURS = 320  # that are kept for an applicant by a rough guess of their worth
 _LEAST_CHANCE = 0.005
 _SEARCHED = "searched"
 
