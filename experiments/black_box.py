@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib import pyplot
 
 import recourse as rc
+from recourse.problem.query import make_query
 
 from lending import CASES, case
 from runner import options, run_all, show
@@ -16,7 +17,8 @@ ROWS = 200
 PLOTTED_ROWS = 100
 BUDGETS = (5, 10, 20, 50, 100, 300, 1_000)
 BAYES_BUDGETS = (20, 50, 100, 300)  # it takes no fewer, and its own work grows with their cube
-DELAY = 0.05  # seconds, for each call of a slow model
+REASON_BUDGETS = (50, 500)
+DELAY = 0.05  # the seconds that each call of a slow model takes
 
 
 class BlackBox:
@@ -28,10 +30,12 @@ class BlackBox:
         self.delay = 0.0
 
     def __call__(self, rows):
-        time.sleep(self.delay)
+        due = time.perf_counter() + self.delay
         self.calls += 1
         self.rows += len(rows)
-        return self._model.predict_proba(rows)[:, 1]
+        scores = self._model.predict_proba(rows)[:, 1]
+        time.sleep(max(due - time.perf_counter(), 0.0))
+        return scores
 
 
 @cache
@@ -108,7 +112,7 @@ def compare(folder, out, name):
         {"method": title, **measured(method, name, folder, max_calls=budget)}
         for title, (method, budget) in runs.items()
     ]
-    lines[0] |= training | {"slowest, s": slowest_applicant(ppo, case(name, folder).denied[:5])}
+    lines[0] |= training | {"slowest, s": slowest_applicant(ppo, case(name, folder).denied[:10])}
     return lines
 
 
@@ -127,6 +131,32 @@ def sweep(folder, out, name):
         for title, method in methods.items()
         for budget in (BAYES_BUDGETS if title == "BayesOpt" else BUDGETS)
     ]
+
+
+def reasons(folder, out, name):
+    """Compare reasons under a budget with those that are sampled until they are settled."""
+    agent, _, _ = trained(name, folder, out)
+    rows = case(name, folder).denied[:PLOTTED_ROWS]
+    box = agent.problem.model
+    lines = []
+    tables = []
+    for budget in (None, *REASON_BUDGETS):
+        desk = rc.Desk(agent, max_calls=budget)
+        query, _ = make_query(agent.problem, rows)
+        verdict = query.own_verdict()
+        box.rows = 0
+        table = desk.reasoner.table(query, desk.reasoner(query, verdict))
+        tables.append(table)
+        settled = tables[0]
+        first = table.query("rank == 1").merge(settled.query("rank == 1"), on=["row", "code"])
+        line = {
+            "max_calls": budget or "none",
+            "rows": round(box.rows / len(rows)),
+            "same first reason": f"{len(first) / len(rows):.0%}",
+            "same reasons": f"{len(table.merge(settled, on=['row', 'code'])) / len(settled):.0%}",
+        }
+        lines.append(line)
+    return lines
 
 
 def cell(line):
@@ -180,6 +210,8 @@ def main():
             partial(sweep, given.data, given.out), jobs, given.out / "black_box_budgets"
         )
         draw(swept, given.out / "black_box.png")
+        work = partial(reasons, given.data, given.out)
+        show("Reasons", run_all(work, jobs, given.out / "black_box_reasons"))
 
 
 if __name__ == "__main__":
