@@ -5,6 +5,7 @@ from functools import cache, partial
 from itertools import product
 
 import numpy as np
+import over_time
 from matplotlib import pyplot
 
 import recourse as rc
@@ -159,6 +160,39 @@ def reasons(folder, out, name):
     return lines
 
 
+def with_actions(seed):
+    """The made-up world of `over_time.py`, with its network as a black box."""
+    seen, rows = over_time.make_task(rows=60)
+    best = rc.explain(seen, rows).summary["expected_cost"].mean()
+    box = BlackBox(seen.model)
+    problem = rc.Problem(
+        box,
+        seen.data.drop(columns="cash"),
+        target=rc.Target(1, at_least=seen.target.at_least),
+        actions=over_time.ACTIONS,
+        state={"cash": 0},
+        horizon=seen.spec.horizon,
+        failure_cost=seen.failure_cost,
+    )
+    agent = rc.PPO(seed=seed, progress=False)
+    methods = {
+        "PPO": agent,
+        "Greedy on the stand-in": rc.Greedy(stand_in=agent),
+        "Greedy": rc.Greedy(),
+    }
+    lines = []
+    for title, method in methods.items():
+        box.rows = 0
+        method.fit(problem)
+        line = {"method": title, "rows to train": box.rows}
+        box.rows = box.calls = 0
+        method.act(rows)
+        line |= {"rows a decision": round(box.rows / len(rows), 1), "calls": box.calls}
+        cost = method.explain(rows).summary["expected_cost"].mean()
+        lines.append(line | {"expected cost / optimum": round(cost / best, 3)})
+    return lines
+
+
 def cell(line):
     share = f" ({line.answered:.1%})" if line.answered < 1 else ""
     return f"{line.cost:.3f}{share}, {line.rows:.0f}, {line.calls}"
@@ -195,7 +229,9 @@ def draw(results, path):
 
 
 def main():
-    given = options(__doc__, cases=CASES, plotted=["heloc-lgbm", "adult-lgbm", "heloc-mlp"])
+    given = options(
+        __doc__, cases=CASES, plotted=["heloc-lgbm", "adult-lgbm", "heloc-mlp"], action_seeds=1
+    )
     jobs = [{"name": name} for name in given.cases]
     results = run_all(partial(compare, given.data, given.out), jobs, given.out / "black_box")
     results["cell"] = [cell(line) for line in results.itertuples()]
@@ -212,6 +248,8 @@ def main():
         draw(swept, given.out / "black_box.png")
         work = partial(reasons, given.data, given.out)
         show("Reasons", run_all(work, jobs, given.out / "black_box_reasons"))
+    if jobs := [{"seed": seed} for seed in range(given.action_seeds)]:
+        show("With actions", run_all(with_actions, jobs, given.out / "black_box_actions"))
 
 
 if __name__ == "__main__":

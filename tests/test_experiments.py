@@ -69,7 +69,7 @@ def test_the_black_box_benchmark_runs_on_the_bundled_data(tmp_path, monkeypatch,
         monkeypatch.setattr(rc, agent, partial(getattr(rc, agent), steps=2_000))
     monkeypatch.setattr(black_box, "BAYES_BUDGETS", (20,))
     monkeypatch.setattr(black_box, "BUDGETS", (5, 20))
-    case = ["--cases", "german-logit", "--plotted", "german-logit"]
+    case = ["--cases", "german-logit", "--plotted", "german-logit", "--action_seeds", "0"]
     monkeypatch.setattr(sys, "argv", ["black_box.py", *case, "--out", str(tmp_path)])
     black_box.main()
     assert re.search(r"german-logit \| 1\.00\d, \d, 2 ", capsys.readouterr().out)
