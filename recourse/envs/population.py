@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Bools, Floats, Ints
+from ..arrays import Floats, Ints
 from ..density.training import training_rows
 from ..errors import DataError, ProblemError
 from ..problem.problem import Problem
-from ..problem.query import Query, make_query
+from ..problem.query import Query, is_denied, make_query
 from ..problem.schema import as_frame
 from . import transition
 from .action_table import ActionTable, make_action_table
@@ -50,11 +50,7 @@ def given_rows(problem: Problem, rows: Any, field: str) -> Query:
 
 def can_act(query: Query) -> Ints:
     """List the applicants who miss the target, and have a feature that can move."""
-    return np.flatnonzero(_is_denied(query.own_gap) & (query.low <= query.high).any(axis=1))
-
-
-def _is_denied(gap: Floats) -> Bools:
-    return (gap > 0) & np.isfinite(gap)
+    return np.flatnonzero(is_denied(query.own_gap) & (query.low <= query.high).any(axis=1))
 
 
 @dataclass(frozen=True)
@@ -79,7 +75,7 @@ class DeniedDraws:
     """Draws denied applicants from among some who are scored only once they come up.
 
     Args:
-        gap: For each applicant, NaN. It is filled in as they are scored.
+        gap: Each applicant's, or NaN if it is not known. It is filled in as they are scored.
         score: Returns the gaps of some of them.
         nobody: The error's message if none turns out to be denied.
     """
@@ -95,12 +91,12 @@ class DeniedDraws:
         drawn = np.empty(0, np.int64)
         tries = count
         while len(drawn) < count:
-            if not (np.isnan(gap) | _is_denied(gap)).any():
+            if not (np.isnan(gap) | is_denied(gap)).any():
                 raise ProblemError(self._nobody)
             row = rng.integers(len(gap), size=tries)
             if len(new := np.unique(row[np.isnan(gap[row])])):
                 gap[new] = self._score(new)
-            drawn = np.append(drawn, row[_is_denied(gap[row])])
+            drawn = np.append(drawn, row[is_denied(gap[row])])
             tries *= 2
         return drawn[:count]
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..arrays import Bools, Ints
+from ..arrays import Bools, Ints, ranks_in_groups
 from ..errors import SettingError, require_count
 from ..plans.action_plans import ActionPlans
 from ..plans.export import Entry, plain_value
@@ -213,7 +213,7 @@ class Decisions:
             found = self._found
             book = self._desk.reasoner.book
             row = self._query.position[found.row]
-            rank = np.arange(len(row)) - np.searchsorted(row, row)
+            rank = ranks_in_groups(row)
             texts, codes = (np.array(own, object)[found.number] for own in (book.texts, book.codes))
             for place in range(self._desk.top):
                 columns[f"reason_{place + 1}"] = self._joined(row, texts, rank == place)

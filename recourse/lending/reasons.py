@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import gen_batches
 
-from ..arrays import Batch, Bools, Floats, Ints
+from ..arrays import Batch, Bools, Floats, Ints, ranks_in_groups
 from ..attribution.background import enough, or_nearest
 from ..attribution.corrected import CorrectedShapley
 from ..attribution.settling import SettlingShapley
@@ -165,7 +165,7 @@ class Reasoner:
         position = query.position[found.row]
         columns = {
             "row": position,
-            "rank": np.arange(len(found)) - np.searchsorted(found.row, found.row) + 1,
+            "rank": ranks_in_groups(found.row) + 1,
             "code": np.array(self.book.codes, object)[found.number],
             "reason": np.array(self.book.texts, object)[found.number],
             "shortfall": found.shortfall,

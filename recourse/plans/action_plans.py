@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats, Ints, pick
+from ..arrays import Floats, Ints, pick, ranks_in_groups
 from ..problem.actions.dynamics import STOP
 from ..problem.query import Query
 from ..problem.schema import Faults, changed_rows
@@ -122,7 +122,7 @@ class ActionPlans(Plans):
         columns = {
             "row": self._applicants[steps.row],
             "plan": np.ones(len(steps), np.int64),
-            "step": np.arange(len(steps)) - steps.row.searchsorted(steps.row) + 1,
+            "step": ranks_in_groups(steps.row) + 1,
             "action": _objects([words.names[action] for action in steps.action]),
             "amount": _objects([words.amount(action, amount) for action, amount, _ in chosen]),
             "text": _objects([words.text(*choice) for choice in chosen]),
@@ -151,7 +151,7 @@ class ActionPlans(Plans):
         chosen = list(zip(forks.action.tolist(), forks.amount.tolist(), strict=True))
         columns = {
             "row": self._applicants[forks.row],
-            "state": np.arange(len(forks)) - forks.row.searchsorted(forks.row),
+            "state": ranks_in_groups(forks.row),
             "reach": forks.reach,
             "approved": forks.action == APPROVED,
             "action": _objects([words.names[a] if a > STOP else None for a, _ in chosen]),

@@ -17,7 +17,7 @@ from ..errors import ProblemError, SettingError, require_count
 from ..problem.actions.dynamics import Choices, States
 from ..problem.meter import FEWEST_CALLS
 from ..problem.problem import Problem
-from ..problem.query import Query, make_query
+from ..problem.query import Query, is_denied, make_query
 from ..problem.schema import Faults, as_frame
 from ..problem.scoring import Verdict
 from ..sequential.planner import Strategy
@@ -290,7 +290,7 @@ class Method(Fittable, ABC):
 
     def _wanting(self, query: Query) -> Ints:
         """List the applicants who have a score that misses the target."""
-        return ((query.own_gap > 0) & (query.own_gap < np.inf)).nonzero()[0]
+        return is_denied(query.own_gap).nonzero()[0]
 
     def _findings(self, query: Query) -> Findings:
         """Ask `propose` about the applicants who need a plan."""

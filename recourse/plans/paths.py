@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import Batch, Bools, Floats, Ints
+from ..arrays import Batch, Bools, Floats, Ints, ranks_in_groups
 from ..problem.actions.dynamics import STOP
 from ..problem.query import Query
 from ..problem.scoring import Verdict
@@ -168,7 +168,7 @@ def _forks(world: World, outcomes: Outcomes) -> Forks:
     order = outcomes.states.row.argsort(kind="stable")
     row = outcomes.states.row[order]
     number = np.empty(len(order), np.int64)
-    number[order] = np.arange(len(order)) - row.searchsorted(row)
+    number[order] = ranks_in_groups(row)
     forks = Forks(
         row=outcomes.states.row,
         reach=visits.weight,

@@ -292,6 +292,11 @@ class Query:
         return self.problem.decision.verdict(matrix, self.source, self.position[row])
 
 
+def is_denied(gap: Floats) -> Bools:
+    """Mark the gaps of rows that have a score, and miss the target."""
+    return (gap > 0) & (gap < np.inf)
+
+
 def _coarse(gap: Floats) -> Floats:
     """Round gaps, since a score's last bits vary with the batch and must not break ties.
 

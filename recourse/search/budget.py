@@ -45,15 +45,10 @@ def metered_plans(next_plans: NextPlans, query: Metered, taken: Bools) -> Propos
     return plans[steps <= query.rows_left[plans.row]]
 
 
-def is_limited(query: Query) -> bool:
-    return isinstance(query, Metered) and bool(np.isfinite(query.rows_left).any())
-
-
 def affordable(query: Query, moves: Moves) -> Moves:
     """Thin each applicant's options to what the budget allows, evenly over every feature."""
-    if not (is_limited(query) and len(moves)):
+    if not (isinstance(query, Metered) and len(moves)):
         return moves
-    assert isinstance(query, Metered)
     size = abs(moves.value - query.start[moves.parent, moves.feature])
     moves = moves[np.lexsort((-size, moves.feature, moves.parent))]
     lane = moves.parent * len(query.problem.space) + moves.feature

@@ -20,9 +20,10 @@ from ..envs.transition import Moves, State, arrived, start
 from ..models.copies.network import DeviceNetwork, Network
 from ..plans import passes
 from ..plans.check import Proposals, cheapest, feasible
+from ..problem.meter import Metered
 from ..problem.query import Query
 from .beam import NO_PLAN, beam_search
-from .budget import is_limited, plans_within
+from .budget import plans_within
 from .extremes import extreme_search
 from .further import NextPlans, is_new, without_one_of_each
 from .guides import Guide, best_merit, play
@@ -222,7 +223,7 @@ class Searcher:
     def _tightened(self, query: Query, plans: State) -> State:
         if not self.tighten:
             return plans
-        return tighten(query, self.actions.thresholds, plans, frugal=is_limited(query))
+        return tighten(query, self.actions.thresholds, plans, frugal=isinstance(query, Metered))
 
 
 def _as_openings(moves: Moves, applicants: int, count: int) -> Floats:

@@ -11,7 +11,7 @@ from ..problem.actions.dynamics import Branches, Choices, States
 from ..problem.actions.kernels import Counts
 from ..problem.costs import intended_rows
 from ..problem.profile import blank
-from ..problem.query import Query
+from ..problem.query import Query, is_denied
 
 Keys = NDArray[np.uint64]
 
@@ -87,7 +87,7 @@ class World:
 
     def is_open(self, states: States) -> Bools:
         """Mark the states that miss success, have a score, and lie before the horizon."""
-        return (states.gap > 0) & (states.gap < np.inf) & (states.steps < self.horizon)
+        return is_denied(states.gap) & (states.steps < self.horizon)
 
     def gap(self, states: States) -> Floats:
         """Score states, on the copy if there is one. A broken rule adds to the distance."""

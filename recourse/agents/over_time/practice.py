@@ -13,7 +13,7 @@ from ...density.training import training_rows
 from ...errors import ProblemError
 from ...problem.actions.dynamics import Branches
 from ...problem.problem import Problem
-from ...problem.query import Query
+from ...problem.query import Query, is_denied
 from ...sequential.world import World
 
 if TYPE_CHECKING:  # it brings in torch
@@ -50,7 +50,7 @@ def practice_rows(problem: Problem, *, count: int, seed: int) -> Query:
 
 
 def _denied(query: Query) -> Ints:
-    return np.flatnonzero((query.own_gap > 0) & np.isfinite(query.own_gap))
+    return np.flatnonzero(is_denied(query.own_gap))
 
 
 class Practice:

@@ -53,7 +53,7 @@ class Ledger:
         self.ceiling = ceiling(query.problem)
         self._pricing = pricing
         everyone = np.arange(len(query))
-        self._own = self._described(Proposals(everyone, query.start))
+        self._own = self.candidates(Proposals(everyone, query.start))
         self.answers = self._own[everyone[:0]]
         self._asked = set(_keys(self._own.plans))
 
@@ -94,10 +94,7 @@ class Ledger:
         return plans[feasible(self.imagined, plans)]
 
     def candidates(self, plans: Proposals) -> Candidates:
-        """Describe the plans that are `unasked`."""
-        return self._described(self.unasked(plans))
-
-    def _described(self, plans: Proposals) -> Candidates:
+        """Work out the final rows, prices and guesses of feasible plans."""
         matrix, _ = self.imagined.apply(plans.row, plans.values)
         return Candidates(
             row=plans.row,
@@ -110,7 +107,7 @@ class Ledger:
 
     def ask(self, wanted: Proposals) -> bool:
         """Score in one call as many of the `wanted` plans as the budget allows. Say if any was."""
-        new = self.candidates(wanted)
+        new = self.candidates(self.unasked(wanted))
         new = new[self._is_affordable(new)]
         is_first_call = not self.has_asked
         if is_first_call:
