@@ -23,6 +23,7 @@ def from_the_docs():
 
 METHODS = {
     "greedy": rc.Greedy,
+    "stand-in": lambda: rc.Greedy(stand_in=True, train_calls=2_000),
     "policy": lambda: rc.Policy(lambda seen, masks: seen[:, -masks.shape[1] :]),
     "hybrid": lambda: rc.Policy(lambda _, m: (m * 1.0, np.ones(m.shape)), actions="hybrid"),
     "ppo": quick_ppo,
@@ -104,7 +105,7 @@ ON_ACTIONS = checks(
     "no_claim_about_the_expected_cost_is_false",
     "the_chance_and_cost_are_those_of_following_act",
 )
-PLAN_OVER_TIME = ("greedy", "policy", "hybrid", "ppo", "pdqn", "auto")
+PLAN_OVER_TIME = ("greedy", "stand-in", "policy", "hybrid", "ppo", "pdqn", "auto")
 
 # The checks that each method must refuse, by the words that say why. It must pass all others.
 NO_COPY = {"needs an exact copy": ON_BLACK_BOXES}
